@@ -1,0 +1,77 @@
+/* Names for what a call is and how it ran. */
+#ifndef ONC_CORE_VOCABULARY_H
+#define ONC_CORE_VOCABULARY_H
+
+typedef enum {
+    KIND_ALLREDUCE,
+    KIND_REDUCE,
+    KIND_REDUCE_SCATTER,
+    KIND_REDUCE_SCATTER_BLOCK,
+    KIND_SCAN,
+    KIND_EXSCAN,
+    KIND_BCAST,
+    KIND_ALLGATHER,
+    KIND_ALLGATHERV,
+    KIND_GATHER,
+    KIND_GATHERV,
+    KIND_SCATTER,
+    KIND_SCATTERV,
+    KIND_ALLTOALL,
+    KIND_ALLTOALLV,
+    KIND_ALLTOALLW,
+    KIND_NEIGHBOR_ALLGATHER,
+    KIND_NEIGHBOR_ALLGATHERV,
+    KIND_NEIGHBOR_ALLTOALL,
+    KIND_NEIGHBOR_ALLTOALLV,
+    KIND_NEIGHBOR_ALLTOALLW,
+    KIND_BARRIER,
+    KIND_REDUCE_LOCAL,
+    KIND_COUNT
+} kind_t;
+
+typedef enum {
+    FORM_BLOCKING,
+    FORM_NONBLOCKING,
+    FORM_PERSISTENT,
+    FORM_COUNT
+} form_t;
+
+typedef enum {
+    ROUTE_PASS,
+    ROUTE_SHARED,
+    ROUTE_NCCL,
+    ROUTE_STAGED,
+    ROUTE_COUNT
+} route_t;
+
+/* Why device buffers were staged. Where ranks have different reasons, the later one is told. */
+typedef enum {
+    REASON_NONE,
+    REASON_SMALL,
+    REASON_NOT_AGREED,
+    REASON_SINGLE_INT,
+    REASON_HOST_MEMORY,
+    REASON_TWO_DEVICES,
+    REASON_COMMUNICATOR,
+    REASON_TYPE,
+    REASON_USER_OP,
+    REASON_FORCED,
+    REASON_CROWDED,
+    REASON_NO_SHARED_MEMORY,
+    REASON_NO_KERNELS,
+    REASON_NO_SCRATCH,
+    REASON_NO_IPC,
+    REASON_NO_NCCL,
+    REASON_NCCL_FAILED,
+    REASON_BROKEN,
+    REASON_SETTINGS_DIFFER,
+    REASON_COUNT
+} reason_t;
+
+const char *kind_name(kind_t kind);    /* "Allreduce", "Reduce_scatter_block" */
+const char *form_name(form_t form);    /* "blocking", "nonblocking", "persistent" */
+const char *route_name(route_t route); /* "pass", "shared", "nccl", "staged" */
+const char *reason_text(reason_t reason);   /* "user-defined op" */
+const char *reason_remedy(reason_t reason); /* a sentence */
+
+#endif

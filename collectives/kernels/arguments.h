@@ -1,0 +1,60 @@
+/* What the kernels take, each as its one by-value parameter. Plain C, shared with CUDA C++. */
+#ifndef ONC_KERNELS_ARGUMENTS_H
+#define ONC_KERNELS_ARGUMENTS_H
+
+#include <stdint.h>
+
+enum {
+    KERNEL_THREADS = 512,
+    BATCH_TASKS = 16,
+    BATCH_ADDRESSES = 128
+};
+
+/* The last block to finish stores `value` at `flag`, unless flag is 0. */
+typedef struct {
+    uint64_t flag;
+    uint64_t value;
+    uint64_t finished_blocks; /* a zeroed uint32_t in device memory, one for each stream */
+} signal_t;
+
+typedef enum {
+    FOLD_TOTAL,     /* every target gets the reduction of all sources */
+    FOLD_INCLUSIVE, /* target i, unless 0, gets that of sources 0..i */
+    FOLD_EXCLUSIVE  /* target i, unless 0, gets that of sources 0..i-1 */
+} fold_t;
+
+/* A copy is a task with one source. Sources and targets are ranges of batch_t.addresses. */
+typedef struct {
+    uint64_t bytes;
+    uint8_t first_source, sources, first_target, targets;
+    uint32_t fold;
+} task_t;
+
+/* For onc_copy and onc_reduce_<op>_<element>. Row y of the grid runs task y. */
+typedef struct {
+    signal_t signal;
+    task_t tasks[BATCH_TASKS];
+    uint64_t addresses[BATCH_ADDRESSES];
+} batch_t;
+
+/* Equal blocks at equal distances within one element of a datatype. */
+typedef struct {
+    int64_t offset, stride;
+    uint64_t block_bytes;
+    uint64_t packed_start; /* bytes of the element that precede this run */
+} run_t;
+
+/* For onc_pack: moves bytes [first, first + bytes) of a typed buffer to or from `packed`. */
+typedef struct {
+    uint64_t typed, packed;
+    uint64_t first, bytes;
+    uint64_t element_bytes;
+    int64_t extent;
+    uint64_t runs; /* run_t[run_count] in memory that the GPU can read; unused for one run */
+    uint64_t run_count;
+    run_t only_run;
+    uint32_t unit; /* 1, 2, 4, 8 or 16: divides every address and length */
+    uint32_t unpack;
+} packing_t;
+
+#endif

@@ -1,0 +1,76 @@
+/* The CUDA driver, loaded at run time so that one install serves GPU and CPU nodes. */
+#ifndef ONC_COMMON_DRIVER_H
+#define ONC_COMMON_DRIVER_H
+
+#include "common/export.h"
+
+#include <cuda.h>
+#include <stdbool.h>
+
+#define ONC_DRIVER_CALLS(X)                                                                        \
+    X(cuInit)                                                                                      \
+    X(cuDriverGetVersion)                                                                          \
+    X(cuGetErrorName)                                                                              \
+    X(cuDeviceGet)                                                                                 \
+    X(cuDeviceGetCount)                                                                            \
+    X(cuDeviceGetName)                                                                             \
+    X(cuDeviceGetAttribute)                                                                        \
+    X(cuDeviceGetUuid_v2)                                                                          \
+    X(cuDeviceGetPCIBusId)                                                                         \
+    X(cuDeviceCanAccessPeer)                                                                       \
+    X(cuDevicePrimaryCtxGetState)                                                                  \
+    X(cuDevicePrimaryCtxRetain)                                                                    \
+    X(cuDevicePrimaryCtxRelease)                                                                   \
+    X(cuCtxGetCurrent)                                                                             \
+    X(cuCtxSetCurrent)                                                                             \
+    X(cuCtxPushCurrent)                                                                            \
+    X(cuCtxPopCurrent)                                                                             \
+    X(cuCtxGetDevice)                                                                              \
+    X(cuThreadExchangeStreamCaptureMode)                                                           \
+    X(cuPointerGetAttributes)                                                                      \
+    X(cuPointerSetAttribute)                                                                       \
+    X(cuMemGetAddressRange)                                                                        \
+    X(cuMemAlloc)                                                                                  \
+    X(cuMemFree)                                                                                   \
+    X(cuMemHostRegister)                                                                           \
+    X(cuMemHostUnregister)                                                                         \
+    X(cuMemHostGetDevicePointer)                                                                   \
+    X(cuMemcpyAsync)                                                                               \
+    X(cuMemcpy2DAsync)                                                                             \
+    X(cuMemsetD8Async)                                                                             \
+    X(cuIpcGetMemHandle)                                                                           \
+    X(cuIpcOpenMemHandle)                                                                          \
+    X(cuIpcCloseMemHandle)                                                                         \
+    X(cuStreamCreate)                                                                              \
+    X(cuStreamDestroy)                                                                             \
+    X(cuStreamQuery)                                                                               \
+    X(cuStreamSynchronize)                                                                         \
+    X(cuStreamWaitEvent)                                                                           \
+    X(cuStreamWriteValue64)                                                                        \
+    X(cuEventCreate)                                                                               \
+    X(cuEventDestroy)                                                                              \
+    X(cuEventRecord)                                                                               \
+    X(cuEventQuery)                                                                                \
+    X(cuModuleLoadData)                                                                            \
+    X(cuModuleUnload)                                                                              \
+    X(cuModuleGetFunction)                                                                         \
+    X(cuLaunchKernel)
+
+/* cuda.h renames calls to their versioned symbols, and so the members follow. */
+typedef struct {
+#define ONC_DECLARE(name) __typeof__(name) *(name);
+    ONC_DRIVER_CALLS(ONC_DECLARE)
+#undef ONC_DECLARE
+} onc_driver_t;
+
+ONC_EXPORT extern onc_driver_t onc_cuda;
+
+/* Fills onc_cuda on the first call; false without a usable driver. Never starts CUDA. */
+ONC_EXPORT bool onc_driver_load(void);
+
+/* Why onc_driver_load failed, in the dynamic loader's words. */
+ONC_EXPORT const char *onc_driver_problem(void);
+
+ONC_EXPORT const char *onc_cuda_error_name(CUresult result);
+
+#endif

@@ -1,0 +1,68 @@
+/* All that the plug-ins hold on one device, in one of the application's contexts. */
+#ifndef ONC_COMMON_GPU_H
+#define ONC_COMMON_GPU_H
+
+#include "common/pointer.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+typedef enum {
+    ONC_STREAM_MEMCPY,  /* point-to-point copies; waits for the legacy default stream */
+    ONC_STREAM_KERNELS, /* the shared route, packing and staging */
+    ONC_STREAM_DRAIN,   /* staged results on their way back, beside the next copy out */
+    ONC_STREAM_NCCL,    /* may wait for other GPUs, so nothing else queues behind it */
+    ONC_STREAM_COUNT
+} onc_stream_t;
+
+/* Parts that their users create on demand. They are released with the GPU. */
+typedef enum {
+    ONC_PART_KERNELS,
+    ONC_PART_SCRATCH,
+    ONC_PART_FLAGS,
+    ONC_PART_COUNT
+} onc_part_t;
+
+typedef struct onc_gpu onc_gpu_t;
+
+typedef struct {
+    size_t size;
+    CUresult (*create)(onc_gpu_t *gpu, void *part); /* part is zeroed; the context is current */
+    void (*destroy)(void *part, bool context_alive);
+} onc_part_class_t;
+
+/* Stays allocated until the last onc_gpus_release, also once its context is gone. */
+struct onc_gpu {
+    onc_gpu_t *next;
+    CUcontext context;
+    int device;
+    uint32_t serial; /* never reused within a process, and never 0 */
+    CUuuid uuid;
+    int multiprocessors;
+    void *checkmem; /* registered with the context, which forgets it when it is destroyed */
+    atomic_bool gone;
+    CUstream streams[ONC_STREAM_COUNT];
+    pthread_mutex_t lock;
+    void *_Atomic parts[ONC_PART_COUNT];
+    const onc_part_class_t *part_classes[ONC_PART_COUNT];
+};
+
+/* Each plug-in holds the set of GPUs from its start to its end; the last release frees them. */
+ONC_EXPORT void onc_gpus_retain(void);
+ONC_EXPORT void onc_gpus_release(void);
+
+/* Neither creates a context: they return CUDA_ERROR_INVALID_CONTEXT if there is none. */
+ONC_EXPORT CUresult onc_gpu_of(const onc_pointer_t *pointer, onc_gpu_t **gpu);
+ONC_EXPORT CUresult onc_gpu_current(onc_gpu_t **gpu);
+
+/* False after cudaDeviceReset, cuCtxDestroy or the driver's shutdown: touch nothing of it then. */
+ONC_EXPORT bool onc_gpu_alive(onc_gpu_t *gpu);
+
+/* Makes the GPU's context current. Pass the result to onc_gpu_leave, which undoes it. */
+ONC_EXPORT bool onc_gpu_enter(const onc_gpu_t *gpu);
+ONC_EXPORT void onc_gpu_leave(bool switched);
+
+ONC_EXPORT CUresult onc_gpu_part(onc_gpu_t *gpu, onc_part_t which, const onc_part_class_t *class,
+                                 void **part);
+
+#endif

@@ -1,0 +1,41 @@
+/* NCCL, loaded when a communicator first spans several GPUs. */
+#ifndef ONC_COMMON_NCCL_LIBRARY_H
+#define ONC_COMMON_NCCL_LIBRARY_H
+
+#include "common/export.h"
+
+#include <nccl.h>
+#include <stdbool.h>
+
+#define ONC_NCCL_CALLS(X)                                                                          \
+    X(ncclGetVersion)                                                                              \
+    X(ncclGetErrorString)                                                                          \
+    X(ncclGetUniqueId)                                                                             \
+    X(ncclCommInitRankConfig)                                                                      \
+    X(ncclCommGetAsyncError)                                                                       \
+    X(ncclCommAbort)                                                                               \
+    X(ncclGroupStart)                                                                              \
+    X(ncclGroupEnd)                                                                                \
+    X(ncclAllReduce)                                                                               \
+    X(ncclReduce)                                                                                  \
+    X(ncclReduceScatter)                                                                           \
+    X(ncclBroadcast)                                                                               \
+    X(ncclAllGather)                                                                               \
+    X(ncclSend)                                                                                    \
+    X(ncclRecv)
+
+typedef struct {
+#define ONC_DECLARE(name) __typeof__(name) *(name);
+    ONC_NCCL_CALLS(ONC_DECLARE)
+#undef ONC_DECLARE
+} onc_nccl_t;
+
+ONC_EXPORT extern onc_nccl_t onc_nccl;
+
+/* Fills onc_nccl from the library that the first call names. */
+ONC_EXPORT bool onc_nccl_load(const char *library);
+
+/* Why onc_nccl_load failed, in the dynamic loader's words. */
+ONC_EXPORT const char *onc_nccl_problem(void);
+
+#endif

@@ -1,0 +1,34 @@
+# shellcheck shell=bash
+# Paths and helpers that every script shares.
+
+source_dir=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+cache_dir=${OMPI_NCCL_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/ompi-nccl}
+export source_dir cache_dir
+
+say() {
+    printf '==> %s\n' "$*" >&2
+}
+
+die() {
+    printf '%s: %s\n' "$(basename "$0")" "$*" >&2
+    exit 1
+}
+
+as_root() {
+    if [ "$(id -u)" -eq 0 ]; then "$@"; else sudo "$@"; fi
+}
+
+# Runs a noisy command; its output is shown only if it fails.
+logged() {
+    local log=$1
+    shift
+    mkdir -p "$(dirname "$log")"
+    if ! "$@" >"$log" 2>&1; then
+        tail -n 40 "$log" >&2
+        die "'$*' failed; the whole output is in $log"
+    fi
+}
+
+have_gpu() {
+    nvidia-smi -L 2>/dev/null | grep -q '^GPU'
+}

@@ -1,0 +1,72 @@
+# shellcheck shell=bash
+# Fetches, builds and caches the Open MPI that the scripts use.
+# shellcheck disable=SC2154  # cache_dir and cuda_dir come from the sibling files
+
+openmpi_version=5.0.7
+openmpi_sha256=97f10c04e9b9a1771db3fd005009e4c07afa3ce739f940e41eb0fc7397cb9473
+openmpi_tarball=$cache_dir/openmpi-$openmpi_version.tar.xz
+openmpi_source=$cache_dir/openmpi-$openmpi_version
+openmpi_prefix=$cache_dir/openmpi-cuda
+
+# The mirror that apt already uses; Ubuntu machines name one in DEBIAN_MIRROR.
+debian_mirror() {
+    # shellcheck disable=SC2016  # apt expands these fields
+    echo "${DEBIAN_MIRROR:-$(apt-get indextargets --format '$(LABEL) $(REPO_URI)' |
+        awk '$1 == "Debian" && NF == 2 { print $2; exit }')}"
+}
+
+# Debian 13's source package is the upstream release with PMIx and PRRTE inside.
+# The checksum vouches for it, so the private package list needs no keyring.
+download_from_debian() {
+    local apt=$cache_dir/apt
+    local options=(-o "Dir::Etc::SourceList=$apt/sources.list" -o "Dir::Etc::SourceParts=$apt/none"
+        -o "Dir::State::Lists=$apt/lists" -o "Dir::Cache=$apt/cache")
+    mkdir -p "$apt/none" "$apt/lists/partial" "$apt/cache"
+    echo "deb-src [trusted=yes] $1 trixie main" >"$apt/sources.list"
+    apt-get "${options[@]}" update &&
+        (cd "$apt" && apt-get "${options[@]}" source --download-only openmpi) &&
+        mv "$apt/openmpi_$openmpi_version".orig.tar.* "$openmpi_tarball"
+}
+
+fetch_openmpi() {
+    [ -d "$openmpi_source" ] && return
+    if [ ! -f "$openmpi_tarball" ]; then
+        local mirror
+        mirror=$(debian_mirror)
+        [ -n "$mirror" ] || die "apt knows no Debian mirror; set DEBIAN_MIRROR to the URL of one"
+        say "Fetching the source of Open MPI $openmpi_version"
+        logged "$cache_dir/logs/fetch.log" download_from_debian "$mirror"
+    fi
+    echo "$openmpi_sha256  $openmpi_tarball" | sha256sum --check --quiet ||
+        die "$openmpi_tarball is damaged; delete it and run this again"
+    rm -rf "$openmpi_source.part"
+    mkdir "$openmpi_source.part"
+    tar -xf "$openmpi_tarball" -C "$openmpi_source.part" --strip-components=1
+    mv "$openmpi_source.part" "$openmpi_source"
+}
+
+compile_openmpi() (
+    local prefix=$1
+    shift
+    rm -rf "$prefix.build"
+    mkdir -p "$prefix.build"
+    cd "$prefix.build" &&
+        "$openmpi_source/configure" --prefix="$prefix" --with-pmix=internal --with-prrte=internal \
+            --disable-mpi-fortran --disable-oshmem --disable-sphinx --disable-io-romio \
+            --disable-dependency-tracking "$@" &&
+        make -j "$(nproc)" && make install && rm -rf "$prefix.build"
+)
+
+# build_openmpi PREFIX CONFIGURE_OPTION...
+build_openmpi() {
+    [ -f "$1/.complete" ] && return
+    fetch_openmpi
+    say "Building Open MPI $openmpi_version into $1 (about 9 minutes on 2 cores, once)"
+    logged "$cache_dir/logs/$(basename "$1").log" compile_openmpi "$@"
+    touch "$1/.complete"
+}
+
+ensure_openmpi() {
+    build_openmpi "$openmpi_prefix" --with-devel-headers \
+        --with-cuda="$cuda_dir" --with-cuda-libdir="$cuda_dir/lib64/stubs"
+}
