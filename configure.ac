@@ -1,0 +1,49 @@
+AC_PREREQ([2.69])
+AC_INIT([ompi-nccl], [0.1.0])
+AC_CONFIG_SRCDIR([common/abi.h])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIRS([m4])
+AM_INIT_AUTOMAKE([1.16 foreign subdir-objects tar-ustar -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AC_PROG_CXX
+AC_PROG_AWK
+AC_PROG_SED
+AC_PROG_LN_S
+AM_PROG_AR
+LT_INIT([disable-static])
+AM_PATH_PYTHON([3.9])
+PKG_PROG_PKG_CONFIG
+AC_DEFINE([_GNU_SOURCE], [1], [Use the whole of glibc.])
+
+ONC_CHECK_CUDA
+ONC_CHECK_NCCL
+ONC_CHECK_HWLOC
+ONC_CHECK_OMPI
+ONC_CHECK_UNIT_TESTS
+ONC_COMPILER_FLAGS
+
+AC_SUBST([plugindir], ['${libdir}/ompi-nccl'])
+
+AC_CONFIG_FILES([
+    Makefile
+    common/Makefile
+    component/Makefile
+    collectives/Makefile
+    tools/Makefile
+    tools/bench/Makefile
+    examples/Makefile
+    tests/sim/Makefile
+    tests/unit/Makefile
+    tests/mpi/Makefile
+    tests/tools/Makefile
+])
+AC_OUTPUT
+
+AC_MSG_NOTICE([ompi-nccl $PACKAGE_VERSION
+    Open MPI:       $OMPI_VERSION in $OMPI_PREFIX
+    Plug-ins:       $onc_plugins
+    CUDA:           $CUDA_HOME
+    Architectures:  $onc_cuda_arch
+    Prefix:         $prefix])

@@ -1,0 +1,23 @@
+# ONC_COMPILER_FLAGS: language levels, WARNING_CFLAGS and SANITIZER_FLAGS.
+# Call it last, so that the other checks compile without them.
+AC_DEFUN([ONC_COMPILER_FLAGS], [
+    AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make warnings errors])])
+    WARNING_CFLAGS="-Wall -Wextra"
+    AS_IF([test "$enable_werror" = yes], [WARNING_CFLAGS="$WARNING_CFLAGS -Werror"])
+    AC_SUBST([WARNING_CFLAGS])
+
+    AC_ARG_ENABLE([sanitizer],
+        [AS_HELP_STRING([--enable-sanitizer=address|thread],
+            [build with AddressSanitizer and UBSan, or with ThreadSanitizer])],
+        [], [enable_sanitizer=no])
+    AS_CASE([$enable_sanitizer],
+        [no], [SANITIZER_FLAGS=],
+        [address], [SANITIZER_FLAGS="-fsanitize=address,undefined -fno-sanitize-recover=undefined -fno-omit-frame-pointer"],
+        [thread], [SANITIZER_FLAGS=-fsanitize=thread],
+        [AC_MSG_ERROR([--enable-sanitizer takes address or thread, not '$enable_sanitizer'])])
+    AC_SUBST([SANITIZER_FLAGS])
+
+    CFLAGS="-std=gnu11 $CFLAGS $SANITIZER_FLAGS"
+    CXXFLAGS="-std=gnu++17 $CXXFLAGS $SANITIZER_FLAGS"
+    LDFLAGS="$LDFLAGS $SANITIZER_FLAGS"
+])
