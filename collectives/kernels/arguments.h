@@ -6,6 +6,7 @@
 
 enum {
     KERNEL_THREADS = 512,
+    VECTOR_BYTES = 16,
     BATCH_TASKS = 16,
     BATCH_ADDRESSES = 128
 };
@@ -18,16 +19,18 @@ typedef struct {
 } signal_t;
 
 typedef enum {
-    FOLD_TOTAL,     /* every target gets the reduction of all sources */
-    FOLD_INCLUSIVE, /* target i, unless 0, gets that of sources 0..i */
-    FOLD_EXCLUSIVE  /* target i, unless 0, gets that of sources 0..i-1 */
+    FOLD_TOTAL, /* every target gets the reduction of all sources */
+    FOLD_PREFIX /* target i, unless it is 0, gets that of sources 0 to i */
 } fold_t;
 
 /* A copy is a task with one source. Sources and targets are ranges of batch_t.addresses. */
 typedef struct {
     uint64_t bytes;
+    uint64_t vectors; /* these follow `head`; the bytes around them go element by element */
+    uint16_t head;
+    uint8_t aligned; /* every vector of every buffer is on a 16-byte boundary */
+    uint8_t fold;
     uint8_t first_source, sources, first_target, targets;
-    uint32_t fold;
 } task_t;
 
 /* For onc_copy and onc_reduce_<op>_<element>. Row y of the grid runs task y. */

@@ -1,0 +1,232 @@
+// Copies, reductions and scans over several ranks' buffers, and datatype packing.
+#include "collectives/kernels/access.cuh"
+#include "collectives/kernels/reductions.h"
+
+namespace
+{
+
+constexpr unsigned loads_in_flight = 4;
+
+DEVICE uint64_t thread_index()
+{
+    return static_cast<uint64_t>(blockIdx.x) * blockDim.x + threadIdx.x;
+}
+
+DEVICE uint64_t thread_count()
+{
+    return static_cast<uint64_t>(gridDim.x) * blockDim.x;
+}
+
+DEVICE void signal_when_finished(const signal_t &signal)
+{
+    if (signal.flag == 0) {
+        return;
+    }
+    wait_for_block();
+    uint32_t blocks = gridDim.x * gridDim.y;
+    if (threadIdx.x == 0 && (blocks == 1 || count_up_to(signal.finished_blocks, blocks - 1))) {
+        store_for_host(signal.flag, signal.value);
+    }
+}
+
+template <class Op, class Value>
+DEVICE Value combine(Value total, const Value &next)
+{
+    UNROLL
+    for (unsigned i = 0; i < Value::count; i++) {
+        total.lane[i] = Op::apply(total.lane[i], next.lane[i]);
+    }
+    return total;
+}
+
+// One thread reads a position of every source, in order, before it writes that position of any
+// target. That gives every rank the same bits, and lets a target be a source too.
+template <class Op, class Access>
+DEVICE void reduce_at(const batch_t &batch, const task_t &task, uint64_t offset)
+{
+    const uint64_t *sources = batch.addresses + task.first_source;
+    typename Access::value total{};
+    for (unsigned first = 0; first < task.sources; first += loads_in_flight) {
+        typename Access::value loaded[loads_in_flight];
+        UNROLL
+        for (unsigned i = 0; i < loads_in_flight; i++) {
+            if (first + i < task.sources) {
+                loaded[i] = Access::load(sources[first + i] + offset);
+            }
+        }
+        UNROLL
+        for (unsigned i = 0; i < loads_in_flight; i++) {
+            if (first + i < task.sources) {
+                total = first + i == 0 ? loaded[i] : combine<Op>(total, loaded[i]);
+            }
+        }
+    }
+    for (unsigned i = 0; i < task.targets; i++) {
+        Access::store(batch.addresses[task.first_target + i] + offset, total);
+    }
+}
+
+// Source i + 1 is read before target i is written: an exclusive scan passes its targets shifted
+// by one, so in place those two are the same buffer.
+template <class Op, class Access>
+DEVICE void scan_at(const batch_t &batch, const task_t &task, uint64_t offset)
+{
+    const uint64_t *sources = batch.addresses + task.first_source;
+    const uint64_t *targets = batch.addresses + task.first_target;
+    typename Access::value total = Access::load(sources[0] + offset);
+    for (unsigned i = 0; i < task.sources; i++) {
+        bool more = i + 1 < task.sources;
+        typename Access::value next = more ? Access::load(sources[i + 1] + offset) : total;
+        if (targets[i] != 0) {
+            Access::store(targets[i] + offset, total);
+        }
+        total = combine<Op>(total, next);
+    }
+}
+
+template <class Op, class Access>
+DEVICE void fold_range(const batch_t &batch, const task_t &task, uint64_t begin, uint64_t end)
+{
+    constexpr uint64_t width = sizeof(typename Access::value);
+    for (uint64_t at = begin + thread_index() * width; at < end; at += thread_count() * width) {
+        if (task.fold == FOLD_TOTAL) {
+            reduce_at<Op, Access>(batch, task, at);
+        } else {
+            scan_at<Op, Access>(batch, task, at);
+        }
+    }
+}
+
+template <class Op, class T>
+DEVICE void fold_edges(const batch_t &batch, const task_t &task)
+{
+    uint64_t body = task.vectors * VECTOR_BYTES;
+    for (uint64_t at = thread_index() * sizeof(T); at < task.bytes - body;
+         at += thread_count() * sizeof(T)) {
+        uint64_t offset = at < task.head ? at : at + body;
+        if (task.fold == FOLD_TOTAL) {
+            reduce_at<Op, single_access<T>>(batch, task, offset);
+        } else {
+            scan_at<Op, single_access<T>>(batch, task, offset);
+        }
+    }
+}
+
+template <class Op, class T>
+DEVICE void reduce(const batch_t &batch)
+{
+    const task_t &task = batch.tasks[blockIdx.y];
+    uint64_t end = task.head + task.vectors * VECTOR_BYTES;
+    if (task.aligned != 0) {
+        fold_range<Op, aligned_access<T>>(batch, task, task.head, end);
+    } else {
+        fold_range<Op, shifted_access<T>>(batch, task, task.head, end);
+    }
+    fold_edges<Op, T>(batch, task);
+    signal_when_finished(batch.signal);
+}
+
+// With one source, loads in flight come from several positions.
+template <class Access>
+DEVICE void copy_vectors(const batch_t &batch, const task_t &task)
+{
+    uint64_t source = batch.addresses[task.first_source] + task.head;
+    uint64_t end = task.vectors * VECTOR_BYTES;
+    uint64_t step = thread_count() * VECTOR_BYTES;
+    for (uint64_t at = thread_index() * VECTOR_BYTES; at < end; at += loads_in_flight * step) {
+        typename Access::value loaded[loads_in_flight];
+        UNROLL
+        for (unsigned i = 0; i < loads_in_flight; i++) {
+            if (at + i * step < end) {
+                loaded[i] = Access::load(source + at + i * step);
+            }
+        }
+        for (unsigned t = 0; t < task.targets; t++) {
+            uint64_t target = batch.addresses[task.first_target + t] + task.head;
+            UNROLL
+            for (unsigned i = 0; i < loads_in_flight; i++) {
+                if (at + i * step < end) {
+                    Access::store(target + at + i * step, loaded[i]);
+                }
+            }
+        }
+    }
+}
+
+DEVICE run_t find_run(const packing_t &packing, uint64_t position)
+{
+    if (packing.run_count == 1) {
+        return packing.only_run;
+    }
+    uint64_t low = 0;
+    for (uint64_t high = packing.run_count; high - low > 1;) {
+        uint64_t middle = (low + high) / 2;
+        if (memory<run_t>(packing.runs + middle * sizeof(run_t))->packed_start <= position) {
+            low = middle;
+        } else {
+            high = middle;
+        }
+    }
+    return *memory<run_t>(packing.runs + low * sizeof(run_t));
+}
+
+template <class Unit>
+DEVICE void pack_units(const packing_t &packing)
+{
+    for (uint64_t at = thread_index() * sizeof(Unit); at < packing.bytes;
+         at += thread_count() * sizeof(Unit)) {
+        uint64_t element = (packing.first + at) / packing.element_bytes;
+        uint64_t in_element = (packing.first + at) % packing.element_bytes;
+        run_t run = find_run(packing, in_element);
+        uint64_t in_run = in_element - run.packed_start;
+        uint64_t typed = packing.typed + element * packing.extent + run.offset +
+                         in_run / run.block_bytes * run.stride + in_run % run.block_bytes;
+        if (packing.unpack != 0) {
+            *memory<Unit>(typed) = *memory<Unit>(packing.packed + at);
+        } else {
+            *memory<Unit>(packing.packed + at) = *memory<Unit>(typed);
+        }
+    }
+}
+
+} // namespace
+
+KERNEL(onc_copy, batch_t)
+{
+    const task_t &task = arguments.tasks[blockIdx.y];
+    if (task.aligned != 0) {
+        copy_vectors<aligned_access<u32>>(arguments, task);
+    } else {
+        copy_vectors<shifted_access<u32>>(arguments, task);
+    }
+    fold_edges<op_bor, u8>(arguments, task);
+    signal_when_finished(arguments.signal);
+}
+
+KERNEL(onc_pack, packing_t)
+{
+    switch (arguments.unit) {
+    case sizeof(words):
+        pack_units<words>(arguments);
+        break;
+    case sizeof(u64):
+        pack_units<u64>(arguments);
+        break;
+    case sizeof(u32):
+        pack_units<u32>(arguments);
+        break;
+    case sizeof(u16):
+        pack_units<u16>(arguments);
+        break;
+    default:
+        pack_units<u8>(arguments);
+    }
+}
+
+#define DEFINE_REDUCTION(op, element)                                                              \
+    KERNEL(onc_reduce_##op##_##element, batch_t)                                                   \
+    {                                                                                              \
+        reduce<op_##op, element>(arguments);                                                       \
+    }
+
+ONC_REDUCTIONS(DEFINE_REDUCTION)
