@@ -1,0 +1,1 @@
+"""The ompi-nccl command."""
