@@ -1,9 +1,14 @@
 ACLOCAL_AMFLAGS = -I m4
 
-# tools/bench is listed here, not by tools, so that the order can be read in one place.
-SUBDIRS = common component collectives tools tools/bench \
-    tests/sim examples tests/unit tests/mpi tests/tools
+SUBDIRS = common component collectives tools tools/bench
+if BUILD_TESTS
+SUBDIRS += tests/sim examples tests/unit tests/mpi tests/tools
+endif
 
-EXTRA_DIST = LICENSE autogen.sh scripts .clang-format .clang-tidy
+EXTRA_DIST = LICENSE autogen.sh config scripts .clang-format .clang-tidy
 
-AM_DISTCHECK_CONFIGURE_FLAGS = $(DEPENDENCY_OPTIONS)
+# Build against the same dependencies as this tree.
+AM_DISTCHECK_CONFIGURE_FLAGS = @DEPENDENCY_OPTIONS@
+
+distclean-local:
+	rm -rf ompi-headers

@@ -13,6 +13,7 @@ AC_PROG_SED
 AC_PROG_LN_S
 AM_PROG_AR
 LT_INIT([disable-static])
+m4_define([_AM_PYTHON_INTERPRETER_LIST], [python3])
 AM_PATH_PYTHON([3.9])
 PKG_PROG_PKG_CONFIG
 AC_DEFINE([_GNU_SOURCE], [1], [Use the whole of glibc.])
@@ -21,10 +22,13 @@ ONC_CHECK_CUDA
 ONC_CHECK_NCCL
 ONC_CHECK_HWLOC
 ONC_CHECK_OMPI
-ONC_CHECK_UNIT_TESTS
+ONC_CHECK_TESTS
 ONC_COMPILER_FLAGS
 
 AC_SUBST([plugindir], ['${libdir}/ompi-nccl'])
+AC_SUBST([DEPENDENCY_OPTIONS], ["--with-ompi='${OMPI_INFO%/bin/*}' \
+--with-ompi-source='${with_ompi_source:+$(realpath "$with_ompi_source")}' \
+--with-cuda='$CUDA_HOME' --with-nccl='$with_nccl' --with-cuda-arch='$onc_cuda_arch'"])
 
 AC_CONFIG_FILES([
     Makefile

@@ -21,7 +21,11 @@ AC_DEFUN([ONC_CHECK_CUDA], [
 #error
 #endif]], [], [AC_MSG_ERROR([$CUDA_HOME has no cuda.h of CUDA 12 or later; name another with --with-cuda=DIR])])
 
-    AC_SUBST([CUDA_STUB_LIBS], ["-L$CUDA_HOME/lib64/stubs -lcuda"])
+    CUDA_STUB_LIBS=-lcuda
+    for onc_dir in "$CUDA_HOME"/lib/*/stubs "$CUDA_HOME"/lib/stubs "$CUDA_HOME"/lib64/stubs; do
+        AS_IF([test -f "$onc_dir/libcuda.so"], [CUDA_STUB_LIBS="-L$onc_dir -lcuda"])
+    done
+    AC_SUBST([CUDA_STUB_LIBS])
     _ONC_CUDA_ARCHITECTURES
 ])
 

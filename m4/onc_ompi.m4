@@ -34,12 +34,62 @@ AC_DEFUN([ONC_CHECK_OMPI], [
     AC_SUBST([OMPI_LIBS], ["-L$onc_ompi_libdir -lmpi -lopen-pal"])
     AC_SUBST([OPAL_LIBS], ["-L$onc_ompi_libdir -lopen-pal"])
 
+    _ONC_OMPI_INTERNAL_HEADERS
+    _ONC_OMPI_LAYOUT
+])
+
+m4_define([_ONC_OMPI_PATH], [$("$OMPI_INFO" --parsable --path $1 2>/dev/null | $SED -n 's/^path:$1://p')])
+
+# Installed headers come first. The source fills the gaps, which every 5.0 installation has.
+AC_DEFUN([_ONC_OMPI_INTERNAL_HEADERS], [
     AC_ARG_WITH([ompi-source],
         [AS_HELP_STRING([--with-ompi-source=PATH],
             [the source of the same Open MPI release, as a tarball or a folder;
              it supplies the internal headers that are not installed])])
-    OMPI_CPPFLAGS="$MPI_CPPFLAGS -isystem $onc_ompi_incdir/openmpi -idirafter $with_ompi_source -idirafter $with_ompi_source/opal/include -idirafter $with_ompi_source/ompi/include"
+    AC_ARG_VAR([OMPI_HEADER_CACHE],
+        [absolute path of a folder for the headers taken from Open MPI's source (default: ./ompi-headers)])
+    onc_source_advice="supply the source of Open MPI $OMPI_VERSION with --with-ompi-source=openmpi-$OMPI_VERSION.tar.bz2"
+
+    OMPI_CPPFLAGS="$MPI_CPPFLAGS -isystem $onc_ompi_incdir/openmpi"
+    AS_CASE([$with_ompi_source], [yes|no|""], [], [
+        onc_headers=$("$srcdir/config/ompi-headers" "$OMPI_INFO" "$with_ompi_source" \
+            "${OMPI_HEADER_CACHE:-$PWD/ompi-headers}") || AC_MSG_ERROR([$onc_source_advice])
+        OMPI_CPPFLAGS="$OMPI_CPPFLAGS -idirafter $onc_headers"])
+    for onc_dir in $("$OMPI_INFO" --parsable --config 2>/dev/null | tr "'" '\n' |
+                     $SED -n -E 's,^--with-(pmix|hwloc|libevent)=/,/,p'); do
+        OMPI_CPPFLAGS="$OMPI_CPPFLAGS -idirafter $onc_dir/include"
+    done
+    OMPI_CPPFLAGS="$OMPI_CPPFLAGS -idirafter $(cd "$srcdir" && pwd)/config/include"
     AC_SUBST([OMPI_CPPFLAGS])
+
+    ONC_TRY_COMPILE([for the headers of libevent], [$OMPI_CPPFLAGS], [[#include <event.h>]], [],
+        [AC_MSG_ERROR([Open MPI's internal headers need libevent's; install libevent-dev])])
+    ONC_TRY_COMPILE([for Open MPI's internal headers], [$OMPI_CPPFLAGS], [_ONC_OMPI_INCLUDES], [],
+        [AS_IF([test -n "$onc_headers"],
+            [AC_MSG_ERROR([Open MPI's internal headers do not compile; config.log has the message])],
+            [AC_MSG_ERROR([$OMPI_PREFIX lacks internal headers; $onc_source_advice])])])
 ])
 
-m4_define([_ONC_OMPI_PATH], [$("$OMPI_INFO" --parsable --path $1 2>/dev/null | $SED -n 's/^path:$1://p')])
+m4_define([_ONC_OMPI_INCLUDES], [[
+#include "ompi_config.h"
+#include "ompi/communicator/communicator.h"
+#include "ompi/datatype/ompi_datatype.h"
+#include "ompi/mca/coll/base/coll_base_util.h"
+#include "ompi/op/op.h"
+]])
+
+# Headers from other options compile just as well, so their sizes are compared with libmpi's.
+AC_DEFUN([_ONC_OMPI_LAYOUT], [
+    AC_MSG_CHECKING([whether those headers match libmpi])
+    onc_saved_cppflags=$CPPFLAGS onc_saved_libs=$LIBS
+    CPPFLAGS="$OMPI_CPPFLAGS $CPPFLAGS" LIBS="$MPI_LIBS $LIBS"
+    AC_RUN_IFELSE([AC_LANG_PROGRAM([_ONC_OMPI_INCLUDES], [[
+#define DIFFERS(type) (OBJ_CLASS(type)->cls_sizeof != sizeof(type))
+return DIFFERS(ompi_communicator_t) || DIFFERS(ompi_datatype_t) || DIFFERS(ompi_op_t) ||
+       DIFFERS(ompi_request_t) || DIFFERS(mca_coll_base_module_t);]])],
+        [AC_MSG_RESULT([yes])],
+        [AC_MSG_RESULT([no])
+         AC_MSG_ERROR([the headers do not describe $onc_ompi_libdir/libmpi.so (see config.log); $onc_source_advice])],
+        [AC_MSG_RESULT([not known when cross-compiling])])
+    CPPFLAGS=$onc_saved_cppflags LIBS=$onc_saved_libs
+])

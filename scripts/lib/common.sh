@@ -32,3 +32,16 @@ logged() {
 have_gpu() {
     nvidia-smi -L 2>/dev/null | grep -q '^GPU'
 }
+
+# prepend VARIABLE DIR: extends a search path.
+prepend() {
+    export "$1=$2${!1:+:${!1}}"
+}
+
+# Prints the comment at the top of the calling script.
+usage() {
+    sed -n '2,/^[^#]/s/^# \?//p' "$0"
+}
+
+# Containers and CI machines often have no other user.
+export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1

@@ -8,11 +8,18 @@ openmpi_tarball=$cache_dir/openmpi-$openmpi_version.tar.xz
 openmpi_source=$cache_dir/openmpi-$openmpi_version
 openmpi_prefix=$cache_dir/openmpi-cuda
 
-# The mirror that apt already uses; Ubuntu machines name one in DEBIAN_MIRROR.
+# DEBIAN_MIRROR, else the mirror that apt uses, else (on Ubuntu) the one that debootstrap would.
 debian_mirror() {
+    local mirror
     # shellcheck disable=SC2016  # apt expands these fields
-    echo "${DEBIAN_MIRROR:-$(apt-get indextargets --format '$(LABEL) $(REPO_URI)' |
-        awk '$1 == "Debian" && NF == 2 { print $2; exit }')}"
+    mirror=${DEBIAN_MIRROR:-$(apt-get indextargets --format '$(LABEL) $(REPO_URI)' |
+        awk '$1 == "Debian" && NF == 2 && !found++ { print $2 }')}
+    if [ -z "$mirror" ]; then
+        ensure_packages debootstrap
+        mirror=$(sed -n 's/^DEF_MIRROR="\(.*\)"$/\1/p' /usr/sbin/debootstrap)
+    fi
+    [ -n "$mirror" ] || die "found no Debian mirror; set DEBIAN_MIRROR to the URL of one"
+    echo "$mirror"
 }
 
 # Debian 13's source package is the upstream release with PMIx and PRRTE inside.
@@ -29,17 +36,16 @@ download_from_debian() {
 }
 
 fetch_openmpi() {
-    [ -d "$openmpi_source" ] && return
+    [ -d "$openmpi_source" ] && [ -f "$openmpi_tarball" ] && return
     if [ ! -f "$openmpi_tarball" ]; then
         local mirror
         mirror=$(debian_mirror)
-        [ -n "$mirror" ] || die "apt knows no Debian mirror; set DEBIAN_MIRROR to the URL of one"
         say "Fetching the source of Open MPI $openmpi_version"
         logged "$cache_dir/logs/fetch.log" download_from_debian "$mirror"
     fi
     echo "$openmpi_sha256  $openmpi_tarball" | sha256sum --check --quiet ||
         die "$openmpi_tarball is damaged; delete it and run this again"
-    rm -rf "$openmpi_source.part"
+    rm -rf "$openmpi_source" "$openmpi_source.part"
     mkdir "$openmpi_source.part"
     tar -xf "$openmpi_tarball" -C "$openmpi_source.part" --strip-components=1
     mv "$openmpi_source.part" "$openmpi_source"
@@ -67,6 +73,10 @@ build_openmpi() {
 }
 
 ensure_openmpi() {
+    fetch_openmpi
     build_openmpi "$openmpi_prefix" --with-devel-headers \
         --with-cuda="$cuda_dir" --with-cuda-libdir="$cuda_dir/lib64/stubs"
+    # Open MPI's own CUDA components link libcuda, and would complain on a node without a driver.
+    echo 'mca_base_component_show_load_errors = ^accelerator/cuda,btl/smcuda,rcache/gpusm,rcache/rgpusm' \
+        >"$openmpi_prefix/etc/openmpi-mca-params.conf"
 }

@@ -1,0 +1,59 @@
+# shellcheck shell=bash
+# Sets up the dependencies and builds this project. Sourcing it brings in the other files here.
+
+# shellcheck source-path=SCRIPTDIR
+source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
+source "$source_dir/scripts/lib/packages.sh"
+source "$source_dir/scripts/lib/cuda.sh"
+source "$source_dir/scripts/lib/openmpi.sh"
+
+build_root=${OMPI_NCCL_BUILD:-$source_dir/build}
+
+# The compute capabilities of this machine's GPUs. Without one any will do, and one is quickest.
+local_cuda_arch() {
+    if have_gpu; then
+        nvidia-smi --query-gpu=compute_cap --format=csv,noheader | tr -d . | sort -u | paste -sd,
+    else
+        echo 90
+    fi
+}
+
+# set_up DEFAULT_ARCHITECTURES: after it, cuda_options and ompi_options are ready for configure.
+set_up() {
+    ensure_packages "${build_packages[@]}"
+    ensure_cuda
+    ensure_nccl
+    ensure_openmpi
+    [ -x "$source_dir/configure" ] || logged "$build_root/autogen.log" "$source_dir/autogen.sh"
+    cuda_arch=${OMPI_NCCL_CUDA_ARCH:-$1}
+    cuda_options=(--with-cuda="$cuda_dir" --with-nccl="$nccl_dir" --with-cuda-arch="$cuda_arch")
+    ompi_options=(--with-ompi="$openmpi_prefix" --with-ompi-source="$openmpi_source")
+}
+
+# build_project NAME CONFIGURE_OPTION...: builds in $build_root/NAME and installs into its prefix/.
+# Only what changed is rebuilt, unless the options differ from the last time.
+build_project() {
+    local dir=$build_root/$1
+    shift
+    local options=(--prefix="$dir/prefix" "${ompi_options[@]}" "${cuda_options[@]}" "$@")
+    say "Building in $dir"
+    if [ "$(cat "$dir/options" 2>/dev/null)" != "$source_dir ${options[*]}" ]; then
+        rm -rf "$dir"
+        logged "$dir/configure.log" env -C "$dir" "$source_dir/configure" "${options[@]}"
+        echo "$source_dir ${options[*]}" >"$dir/options"
+    fi
+    rm -rf "$dir/prefix"
+    logged "$dir/make.log" make -C "$dir" -j "$(nproc)"
+    logged "$dir/install.log" make -C "$dir" install
+}
+
+# use_build NAME: puts that build and its Open MPI on PATH.
+use_build() {
+    prepend PATH "$build_root/$1/prefix/bin:$openmpi_prefix/bin"
+    use_cuda_libraries
+}
+
+# use_simulator NAME: replaces the CUDA driver and NCCL with that build's stand-ins.
+use_simulator() {
+    prepend LD_LIBRARY_PATH "$build_root/$1/tests/sim/lib"
+}
