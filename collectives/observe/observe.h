@@ -14,10 +14,11 @@ typedef struct {
     form_t form;
     size_t bytes;             /* the larger of what this rank sends and receives */
     const char *communicator; /* its name, possibly empty; read by observe_begin alone */
-    const void *site;
+    uint64_t serial;
     uint64_t begin_ns;
     uint64_t nvtx_range;
-    const char *label;
+    uint32_t recording; /* which opening of the record files the next two refer to */
+    uint32_t site, event;
 } observation_t;
 
 /* While this is false, callers skip observe_begin and observe_end. */
