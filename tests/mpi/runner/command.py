@@ -1,0 +1,85 @@
+"""The command line and environment that start a job."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from .job import Job
+
+HOSTS_SCRIPT = Path(__file__).with_name("hosts.sh")
+
+MPI_ENVIRONMENT = {
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_mpi_yield_when_idle": "1",
+    "NCCL_SOCKET_IFNAME": "lo",
+    "NCCL_IB_DISABLE": "1",
+}
+NO_THRESHOLDS = {"coll_nccl_nccl_min_bytes": 0, "coll_nccl_scratch_min_bytes": 0}
+
+# Open MPI leaks at exit and is not instrumented, so only what our own code does is judged.
+SANITIZER_ENVIRONMENT = {
+    "address": {
+        "ASAN_OPTIONS": "detect_leaks=0:protect_shadow_gap=0",
+        "UBSAN_OPTIONS": "print_stacktrace=1:halt_on_error=1",
+    },
+    "thread": {"TSAN_OPTIONS": "ignore_noninstrumented_modules=1:halt_on_error=1"},
+}
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What the runner's options say about every job."""
+
+    driver: str
+    programs: Path
+    sim_lib: Path | None
+    sanitizer: str | None
+    wrapper: str
+    arguments: str
+    patience: float
+
+
+def assignments(settings: Mapping[str, object]) -> list[str]:
+    return [f"{name}={value}" for name, value in settings.items()]
+
+
+def job_environment(job: Job, setup: Setup, library_path: str) -> dict[str, object]:
+    settings: dict[str, object] = {**MPI_ENVIRONMENT, "TEST_ROUTE": job.expected_route}
+    if setup.sim_lib:
+        settings["LD_LIBRARY_PATH"] = f"{setup.sim_lib}:{library_path}".rstrip(":")
+    if any(job.layout.devices):
+        settings["ONC_SIM_DEVICES"] = max(job.layout.devices) + 1
+    if setup.sanitizer:
+        settings.update(SANITIZER_ENVIRONMENT[setup.sanitizer])
+    parameters = {**({} if job.thresholds else NO_THRESHOLDS), **job.mca}
+    settings.update({f"OMPI_MCA_{name}": value for name, value in parameters.items()})
+    return {**settings, **job.env}
+
+
+def program_words(job: Job, setup: Setup) -> list[str]:
+    real_arguments = job.real_arguments if setup.driver == "real" else ""
+    program, *arguments = shlex.split(f"{job.command} {real_arguments} {setup.arguments}")
+    return [*shlex.split(setup.wrapper), str(setup.programs / program), *arguments]
+
+
+def rank_words(job: Job, setup: Setup) -> list[str]:
+    program = program_words(job, setup)
+    settings = [
+        assignments({**job.layout.environment(rank), **job.rank_env.get(rank, {})})
+        for rank in range(job.layout.ranks)
+    ]
+    if not any(settings):
+        return ["-np", str(job.layout.ranks), *program]
+    return [word for own in settings for word in (":", "-np", "1", "env", *own, *program)][1:]
+
+
+def command_line(job: Job, setup: Setup, library_path: str) -> list[str]:
+    words = ["env", *assignments(job_environment(job, setup, library_path)), "ompi-nccl", "run"]
+    if job.layout.hosts > 1:
+        per_host = job.layout.ranks // job.layout.hosts
+        words += [str(HOSTS_SCRIPT), "start", str(job.layout.hosts), str(per_host)]
+    return [*words, "mpirun", "--oversubscribe", "--bind-to", "none", *rank_words(job, setup)]

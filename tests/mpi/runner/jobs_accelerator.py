@@ -1,0 +1,5 @@
+"""Jobs that test the accelerator plug-in."""
+
+from .job import Job
+
+JOBS: list[Job] = []

@@ -1,0 +1,3 @@
+from .job import Job
+
+JOBS: list[Job] = []

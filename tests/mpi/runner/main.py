@@ -1,0 +1,119 @@
+"""Runs the MPI test programs under `ompi-nccl run mpirun`; both commands must be on PATH."""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+import shutil
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from fnmatch import fnmatch
+from pathlib import Path
+
+from . import jobs_accelerator, jobs_collectives, jobs_reliability
+from .command import SANITIZER_ENVIRONMENT, Setup
+from .execute import Outcome, execute
+from .job import Job
+from .mps import CONTROL, private_mps
+
+JOBS = [*jobs_collectives.JOBS, *jobs_reliability.JOBS, *jobs_accelerator.JOBS]
+MOST_LINES = 80
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("globs", nargs="*", metavar="GLOB", help="run the jobs whose names match (default: all)")
+    add("--driver", choices=("sim", "real"), default="real", help="default: real")
+    add("--programs", type=Path, default=Path(__file__).parent.parent, metavar="DIR")
+    add("--sim-lib", type=Path, metavar="DIR", help="default: ../sim/lib from the programs")
+    add("-j", "--jobs", type=int, default=1, metavar="N", help="jobs to run at once")
+    add("--exclude", action="append", default=[], metavar="GLOB", help="leave these jobs out")
+    add("--quick", action="store_true", help="only a short list of jobs")
+    add("--sanitizer", choices=SANITIZER_ENVIRONMENT, help="the one that the build has")
+    add("--mps", action="store_true", help="start a private MPS daemon for the run")
+    add("--wrapper", default="", metavar="COMMAND", help="run each rank under this command")
+    add("--arguments", default="", metavar="WORDS", help="add these to each program's arguments")
+    add("--patience", type=float, metavar="FACTOR", help="multiply each job's time limit")
+    add("-v", "--verbose", action="store_true", help="print the output of every job")
+    add("--list", action="store_true", help="print the jobs' names and stop")
+    return parser
+
+
+def select(options: argparse.Namespace) -> list[Job]:
+    """Jobs written for the other driver are no part of this run, so they are not skips."""
+    shortlist = options.sanitizer and not options.globs
+    return [
+        job
+        for job in JOBS
+        if job.needs in (None, options.driver)
+        and any(fnmatch(job.name, glob) for glob in options.globs or ["*"])
+        and not any(fnmatch(job.name, glob) for glob in options.exclude)
+        and (job.quick or not options.quick)
+        and (options.sanitizer in job.sanitizers or not shortlist)
+    ]
+
+
+def make_setup(parser: argparse.ArgumentParser, options: argparse.Namespace) -> Setup:
+    programs, sim_lib = options.programs.resolve(), None
+    for command in ("mpirun", "ompi-nccl", *([CONTROL] if options.mps else [])):
+        if not shutil.which(command):
+            parser.error(f"{command} is not on PATH")
+    if not (programs / "smoke").exists():
+        parser.error(f"no test programs in {programs}: name the build's tests/mpi with --programs")
+    if options.driver == "sim":
+        sim_lib = (options.sim_lib or programs.parent / "sim" / "lib").resolve()
+        if not (sim_lib / "libcuda.so.1").exists():
+            parser.error(f"no simulated driver in {sim_lib}: name its folder with --sim-lib")
+    if options.jobs < 1:
+        parser.error("-j needs a number of 1 or more")
+    patience = options.patience or (4 if options.sanitizer or options.wrapper else 1)
+    return Setup(
+        options.driver,
+        programs,
+        sim_lib,
+        options.sanitizer,
+        options.wrapper,
+        options.arguments,
+        patience,
+    )
+
+
+def run_all(jobs: list[Job], setup: Setup, options: argparse.Namespace) -> Iterator[Outcome]:
+    with private_mps() if options.mps else contextlib.nullcontext():
+        pool = ThreadPoolExecutor(options.jobs)
+        try:
+            running = [pool.submit(execute, job, setup) for job in jobs if not job.alone]
+            yield from (future.result() for future in as_completed(running))
+        finally:
+            pool.shutdown(cancel_futures=True)
+    yield from (execute(job, setup) for job in jobs if job.alone)
+
+
+def report(outcome: Outcome, verbose: bool) -> None:
+    reason = f": {outcome.reason}" if outcome.reason else ""
+    lines = outcome.transcript.splitlines() if verbose or outcome.verdict == "failed" else []
+    if len(lines) > MOST_LINES and not verbose:
+        lines[MOST_LINES // 2 : -MOST_LINES // 2] = ["..."]
+    heading = f"{outcome.verdict:7} {outcome.seconds:6.1f} s  {outcome.job.name}{reason}"
+    print("\n    ".join([heading, *lines]), flush=True)
+
+
+def main() -> int:
+    parser = make_parser()
+    options = parser.parse_args()
+    jobs = select(options)
+    if not jobs:
+        parser.error("no job matches; --list prints their names")
+    if options.list:
+        print("\n".join(job.name for job in jobs))
+        return 0
+    setup = make_setup(parser, options)
+    print(f"{len(jobs)} jobs on {'the simulated driver' if setup.sim_lib else 'the real driver'}")
+    verdicts: Counter[str] = Counter()
+    for outcome in run_all(jobs, setup, options):
+        report(outcome, options.verbose)
+        verdicts[outcome.verdict] += 1
+    print(", ".join(f"{verdicts[name]} {name}" for name in ("passed", "failed", "skipped")))
+    return 1 if verdicts["failed"] else 0

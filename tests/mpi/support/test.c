@@ -1,0 +1,215 @@
+#include "tests/mpi/support/test.h"
+
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum {
+    EXIT_SKIPPED = 77
+};
+
+int world_rank, world_size;
+static char **arguments;
+static const char *running_case = "set-up";
+static _Thread_local char note[512], replay[128];
+
+static int environment_number(const char *name, int otherwise)
+{
+    const char *text = getenv(name);
+    return text ? (int)strtol(text, NULL, 10) : otherwise;
+}
+
+void test_note(const char *format, ...)
+{
+    va_list values;
+    va_start(values, format);
+    vsnprintf(note, sizeof note, format, values);
+    va_end(values);
+}
+
+void test_replay(const char *format, ...)
+{
+    va_list values;
+    va_start(values, format);
+    vsnprintf(replay, sizeof replay, format, values);
+    va_end(values);
+}
+
+static void print_whereabouts(void)
+{
+    dprintf(STDERR_FILENO, "rank %d is in %s%s%s%s%s\n", world_rank, running_case,
+            *note ? ": " : "", note, *replay ? "; replay with " : "", replay);
+}
+
+static struct sigaction crash_handlers[NSIG];
+
+static void on_signal(int number)
+{
+    print_whereabouts(); // NOLINT(bugprone-signal-handler,cert-sig30-c): the job is lost anyway
+    if (number == SIGUSR1)
+        return;
+    sigaction(number, &crash_handlers[number], NULL);
+    if (number != SIGSEGV) /* A fault repeats by itself, with its address. */
+        raise(number);
+}
+
+/* mpirun forwards SIGUSR1, by which the runner asks a job that hangs where it is. */
+static void catch_signals(void)
+{
+    static const int numbers[] = {SIGUSR1, SIGSEGV, SIGABRT};
+    struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
+    for (int i = 0; i < LENGTH(numbers); i++)
+        sigaction(numbers[i], &action, &crash_handlers[numbers[i]]);
+}
+
+void test_setup(int argc, char **argv)
+{
+    (void)argc;
+    arguments = argv + 1;
+    world_rank = environment_number("OMPI_COMM_WORLD_RANK", 0);
+    world_size = environment_number("OMPI_COMM_WORLD_SIZE", 1);
+    setvbuf(stdout, NULL, _IOLBF, 0);
+}
+
+static void run_case(const test_case_t *test)
+{
+    running_case = test->name;
+    test->run();
+    running_case = "tear-down";
+    if (world_rank == 0)
+        printf("ok %s\n", test->name);
+}
+
+void test_run_cases(const test_case_t *cases, int count)
+{
+    bool named = false;
+    catch_signals();
+    for (char **word = arguments; *word; word++) {
+        if (**word == '-')
+            continue;
+        int found = 0;
+        while (found < count && strcmp(cases[found].name, *word) != 0)
+            found++;
+        CHECK(found < count, "this program has no case named %s", *word);
+        run_case(&cases[found]);
+        named = true;
+    }
+    for (int i = 0; i < count && !named; i++)
+        run_case(&cases[i]);
+}
+
+void test_start(int argc, char **argv, int thread_level)
+{
+    int provided;
+    test_setup(argc, argv);
+    gpu_start();
+    MPI_Init_thread(NULL, NULL, thread_level, &provided);
+    CHECK(provided >= thread_level, "MPI gives thread level %d, not %d", provided, thread_level);
+}
+
+int test_main(int argc, char **argv, const test_case_t *cases, int count)
+{
+    test_start(argc, argv, MPI_THREAD_SINGLE);
+    test_run_cases(cases, count);
+    return MPI_Finalize();
+}
+
+const char *option_text(const char *name, const char *otherwise)
+{
+    size_t length = strlen(name);
+    const char *value = otherwise;
+    for (char **word = arguments; *word; word++) {
+        if (strncmp(*word, "--", 2) != 0 || strncmp(*word + 2, name, length) != 0)
+            continue;
+        const char *rest = *word + 2 + length;
+        if (*rest == '=' || *rest == '\0')
+            value = *rest ? rest + 1 : "1";
+    }
+    return value;
+}
+
+long option_number(const char *name, long otherwise)
+{
+    const char *text = option_text(name, NULL);
+    if (!text)
+        return otherwise;
+    char *end;
+    long number = strtol(text, &end, 10);
+    CHECK(end != text && *end == '\0', "--%s needs a whole number, not \"%s\"", name, text);
+    return number;
+}
+
+void test_fail(const char *file, int line, const char *format, ...)
+{
+    char message[1024];
+    va_list values;
+    va_start(values, format);
+    vsnprintf(message, sizeof message, format, values);
+    va_end(values);
+    fprintf(stderr, "FAILED on rank %d in %s (%s:%d): %s\n", world_rank, running_case,
+            basename(file), line, message);
+    if (*note || *replay)
+        print_whereabouts();
+    _exit(EXIT_FAILURE);
+}
+
+void test_skip(const char *reason)
+{
+    printf("skipped: %s\n", reason);
+    _exit(EXIT_SKIPPED);
+}
+
+void test_check_cuda(CUresult result, const char *call, const char *file, int line)
+{
+    if (result == CUDA_SUCCESS)
+        return;
+    const char *name = "an unknown error";
+    cuGetErrorName(result, &name);
+    test_fail(file, line, "%s gave %s (%d)", call, name, (int)result);
+}
+
+void *test_allocate(size_t count, size_t size)
+{
+    void *memory = calloc(count ? count : 1, size);
+    CHECK(memory, "no host memory for %zu items of %zu bytes", count, size);
+    return memory;
+}
+
+CUdevice gpu_device(void)
+{
+    CUdevice device;
+    CU(cuDeviceGet(&device, environment_number("TEST_DEVICE", 0)));
+    return device;
+}
+
+void gpu_use(CUdevice device)
+{
+    CUcontext context;
+    CU(cuDevicePrimaryCtxRetain(&context, device));
+    CU(cuCtxSetCurrent(context));
+}
+
+void gpu_start(void)
+{
+    CUresult result = cuInit(0);
+    if (result == CUDA_ERROR_NO_DEVICE || result == CUDA_ERROR_STUB_LIBRARY)
+        test_skip("no GPU");
+    CU(result);
+    gpu_use(gpu_device());
+}
+
+void gpu_reset(void)
+{
+    CU(cuDevicePrimaryCtxReset(gpu_device()));
+    CU(cuCtxSetCurrent(NULL));
+}
+
+bool gpu_is_simulated(void)
+{
+    char name[256];
+    CU(cuDeviceGetName(name, sizeof name, gpu_device()));
+    return strstr(name, "Simulated GPU") != NULL;
+}

@@ -1,0 +1,49 @@
+/* A communicator under test, with a twin that Open MPI serves without the plug-in. */
+#ifndef TEST_TRIAL_TEAM_H
+#define TEST_TRIAL_TEAM_H
+
+#include "tests/mpi/support/test.h"
+
+enum {
+    MOST_PEERS = 16
+};
+
+/* By rank in the world, which names a process alike on both sides of an intercommunicator. */
+typedef struct {
+    int count;
+    int world_ranks[MOST_PEERS];
+} peers_t;
+
+typedef struct {
+    const char *name;
+    MPI_Comm comm, reference;
+    int rank, size;
+    bool is_inter;
+    bool leads;               /* this group of an intercommunicator holds the lowest world rank */
+    peers_t members;          /* of the remote group, where there is one */
+    peers_t sources, targets; /* neighbours, where there is a topology */
+} team_t;
+
+/* Takes over comm, and primes it unless it is an intercommunicator. */
+team_t *team_new(const char *name, MPI_Comm comm);
+team_t *team_unprimed(const char *name, MPI_Comm comm);
+void team_free(team_t *team);
+
+typedef enum {
+    TEAM_WORLD,
+    TEAM_REVERSED,
+    TEAM_HALVES, /* even and odd ranks */
+    TEAM_UNEVEN, /* rank 0 alone, and the others */
+    TEAM_SELF,
+    TEAM_GRAPH, /* each rank sends to the next two */
+    TEAM_LINE,  /* Cartesian, with no neighbour at the ends */
+    TEAM_INTER, /* the first third of the ranks against the others */
+    TEAM_KINDS
+} team_kind_t;
+
+team_t *team_of_kind(team_kind_t kind);
+
+/* A new duplicate of the world communicator. */
+MPI_Comm world_copy(void);
+
+#endif
