@@ -55,9 +55,11 @@ AC_DEFUN([_ONC_OMPI_INTERNAL_HEADERS], [
         onc_headers=$("$srcdir/config/ompi-headers" "$OMPI_INFO" "$with_ompi_source" \
             "${OMPI_HEADER_CACHE:-$PWD/ompi-headers}") || AC_MSG_ERROR([$onc_source_advice])
         OMPI_CPPFLAGS="$OMPI_CPPFLAGS -idirafter $onc_headers"])
+    # The headers of Open MPI's own dependencies are where its configure found them.
     for onc_dir in $("$OMPI_INFO" --parsable --config 2>/dev/null | tr "'" '\n' |
-                     $SED -n -E 's,^--with-(pmix|hwloc|libevent)=/,/,p'); do
-        OMPI_CPPFLAGS="$OMPI_CPPFLAGS -idirafter $onc_dir/include"
+                     $SED -n -E 's,^--with-(pmix|hwloc|libevent)=(/.*),\2/include,p') \
+                   $(${PKG_CONFIG:-true} --variable=includedir pmix 2>/dev/null); do
+        OMPI_CPPFLAGS="$OMPI_CPPFLAGS -idirafter $onc_dir"
     done
     OMPI_CPPFLAGS="$OMPI_CPPFLAGS -idirafter $(cd "$srcdir" && pwd)/config/include"
     AC_SUBST([OMPI_CPPFLAGS])

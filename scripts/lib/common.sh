@@ -43,5 +43,17 @@ usage() {
     sed -n '2,/^[^#]/s/^# \?//p' "$0"
 }
 
+# require_functions KIND NAME...: each argument must select a function KIND_NAME.
+require_functions() {
+    local name
+    for name in "${@:2}"; do
+        if [[ $name == -h || $name == --help ]]; then
+            usage
+            exit
+        fi
+        declare -F "$1_$name" >/dev/null || die "there is no $1 '$name'; --help lists them"
+    done
+}
+
 # Containers and CI machines often have no other user.
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1

@@ -31,10 +31,14 @@ make_driver_stub() {
         cc -x c -shared -fPIC -Wl,-soname,libcuda.so.1 -o "$1/lib64/stubs/libcuda.so" -
 }
 
-ensure_cuda() {
+system_cuda() {
     local nvcc
-    nvcc=$(command -v nvcc || echo /usr/local/cuda/bin/nvcc)
-    cuda_dir=${CUDA_HOME:-${nvcc%/bin/nvcc}}
+    nvcc=$(realpath -m "$(command -v nvcc || echo /usr/local/cuda/bin/nvcc)")
+    echo "${CUDA_HOME:-${nvcc%/bin/nvcc}}"
+}
+
+ensure_cuda() {
+    cuda_dir=$(system_cuda)
     is_toolkit "$cuda_dir" && return
     cuda_dir=$cache_dir/cuda/nvidia/cu13
     is_toolkit "$cuda_dir" && return

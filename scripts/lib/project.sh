@@ -30,12 +30,21 @@ set_up() {
     ompi_options=(--with-ompi="$openmpi_prefix" --with-ompi-source="$openmpi_source")
 }
 
-# build_project NAME CONFIGURE_OPTION...: builds in $build_root/NAME and installs into its prefix/.
+# build_project NAME: builds in $build_root/NAME and installs into its prefix/.
 # Only what changed is rebuilt, unless the options differ from the last time.
 build_project() {
     local dir=$build_root/$1
-    shift
-    local options=(--prefix="$dir/prefix" "${ompi_options[@]}" "${cuda_options[@]}" "$@")
+    local options=(--prefix="$dir/prefix" "${ompi_options[@]}" "${cuda_options[@]}")
+    local make=(make -j "$(nproc)")
+    case $1 in
+    check)
+        # bear records the compiler's command lines for clang-tidy.
+        ensure_packages bear check
+        options+=(--enable-werror)
+        make=(bear --append -- "${make[@]}")
+        ;;
+    address | thread) options+=(--enable-sanitizer="$1" CFLAGS="-g -O1" CXXFLAGS="-g -O1") ;;
+    esac
     say "Building in $dir"
     if [ "$(cat "$dir/options" 2>/dev/null)" != "$source_dir ${options[*]}" ]; then
         rm -rf "$dir"
@@ -43,7 +52,7 @@ build_project() {
         echo "$source_dir ${options[*]}" >"$dir/options"
     fi
     rm -rf "$dir/prefix"
-    logged "$dir/make.log" make -C "$dir" -j "$(nproc)"
+    logged "$dir/make.log" env -C "$dir" "${make[@]}"
     logged "$dir/install.log" make -C "$dir" install
 }
 

@@ -1,0 +1,41 @@
+# shellcheck shell=bash
+# Steps that the installation tests share. They need no network, so they also serve inside a
+# Debian root and on an offline GPU node.
+# shellcheck disable=SC2154  # the caller sets cuda_dir, and common.sh source_dir
+
+skip() {
+    echo "$*"
+    exit 77
+}
+
+# Moves to an empty folder outside the checkout, $work, which goes when the shell exits.
+enter_work_folder() {
+    work=$(mktemp -d)
+    trap 'chmod -R u+w "$work"; rm -rf "$work"' EXIT
+    cd "$work" || exit
+}
+
+# unpack TARBALL: into ./source
+unpack() {
+    mkdir source
+    tar -xf "$1" -C source --strip-components=1
+}
+
+# install_source CONFIGURE_OPTION...: installs ./source into ./prefix, and puts that on PATH.
+install_source() {
+    env -C source ./configure --prefix="$work/prefix" "$@"
+    make -C source -j "$(nproc)"
+    make -C source install
+    prepend PATH "$work/prefix/bin"
+}
+
+# try_allreduce LAUNCHER [--send]: with the mpicc and mpirun on PATH. A warning is a failure.
+try_allreduce() {
+    local launcher
+    read -ra launcher <<<"$1"
+    mpicc -o allreduce "$source_dir/tests/install/allreduce.c" \
+        -I"$cuda_dir/include" -L"$cuda_dir/lib64/stubs" -lcuda
+    timeout 120 "${launcher[@]}" -np 3 --oversubscribe --bind-to none --mca mpi_yield_when_idle 1 \
+        ./allreduce "${@:2}" 2>errors || die "the Allreduce failed: $(cat errors)"
+    [ ! -s errors ] || die "the Allreduce printed warnings: $(cat errors)"
+}
