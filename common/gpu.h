@@ -36,6 +36,7 @@ struct onc_gpu {
     onc_gpu_t *next;
     CUcontext context;
     int device;
+    bool primary; /* the runtime API's context, as opposed to one made by cuCtxCreate */
     uint32_t serial; /* never reused within a process, and never 0 */
     CUuuid uuid;
     int multiprocessors;

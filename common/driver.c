@@ -1,0 +1,38 @@
+#include "common/driver.h"
+
+#include "common/symbols.h"
+
+#include <pthread.h>
+
+onc_driver_t onc_cuda;
+
+static const char *problem;
+
+static void load(void)
+{
+    static const char *const names[] = {ONC_DRIVER_CALLS(ONC_SYMBOL_NAME)};
+    onc_driver_t table;
+    problem = onc_symbols_load("libcuda.so.1", names, sizeof names / sizeof *names, &table);
+    if (problem == NULL) {
+        onc_cuda = table;
+    }
+}
+
+bool onc_driver_load(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load);
+    return problem == NULL;
+}
+
+const char *onc_driver_problem(void)
+{
+    return problem;
+}
+
+const char *onc_cuda_error_name(CUresult result)
+{
+    const char *name = NULL;
+    onc_cuda.cuGetErrorName(result, &name);
+    return name != NULL ? name : "an unknown CUDA error";
+}

@@ -1,0 +1,228 @@
+#include "common/gpu.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+static pthread_mutex_t registry_lock = PTHREAD_MUTEX_INITIALIZER;
+static onc_gpu_t *_Atomic registry; /* newest first; grows under the lock, is read without it */
+static int holders;
+static uint32_t last_serial;
+
+bool onc_gpu_alive(onc_gpu_t *gpu)
+{
+    if (atomic_load_explicit(&gpu->gone, memory_order_relaxed)) {
+        return false;
+    }
+    unsigned type = 0;
+    CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
+    void *value = &type;
+    onc_cuda.cuPointerGetAttributes(1, &attribute, &value, (CUdeviceptr)gpu->checkmem);
+    if (type != CU_MEMORYTYPE_HOST) {
+        atomic_store(&gpu->gone, true);
+    }
+    return type == CU_MEMORYTYPE_HOST;
+}
+
+bool onc_gpu_enter(const onc_gpu_t *gpu)
+{
+    CUcontext current = NULL;
+    onc_cuda.cuCtxGetCurrent(&current);
+    return current != gpu->context && onc_cuda.cuCtxPushCurrent(gpu->context) == CUDA_SUCCESS;
+}
+
+void onc_gpu_leave(bool switched)
+{
+    CUcontext popped = NULL;
+    if (switched) {
+        onc_cuda.cuCtxPopCurrent(&popped);
+    }
+}
+
+static void destroy_gpu(onc_gpu_t *gpu)
+{
+    bool alive = onc_gpu_alive(gpu);
+    bool switched = alive && onc_gpu_enter(gpu);
+    for (int i = 0; i < ONC_PART_COUNT; i++) {
+        if (gpu->parts[i] != NULL) {
+            gpu->part_classes[i]->destroy(gpu->parts[i], alive);
+            free(gpu->parts[i]);
+        }
+    }
+    for (int i = 0; alive && i < ONC_STREAM_COUNT && gpu->streams[i] != NULL; i++) {
+        onc_cuda.cuStreamDestroy(gpu->streams[i]);
+    }
+    if (alive) {
+        onc_cuda.cuMemHostUnregister(gpu->checkmem);
+    }
+    onc_gpu_leave(switched);
+    pthread_mutex_destroy(&gpu->lock);
+    free(gpu->checkmem);
+    free(gpu);
+}
+
+static CUcontext active_primary_context(int device)
+{
+    unsigned flags = 0;
+    int active = 0;
+    CUcontext context = NULL;
+    onc_cuda.cuDevicePrimaryCtxGetState(device, &flags, &active);
+    if (active != 0 && onc_cuda.cuDevicePrimaryCtxRetain(&context, device) == CUDA_SUCCESS) {
+        onc_cuda.cuDevicePrimaryCtxRelease(device);
+    }
+    return context;
+}
+
+static CUresult start_gpu(onc_gpu_t *gpu)
+{
+    CUresult result = onc_cuda.cuCtxGetDevice(&gpu->device);
+    if (result == CUDA_SUCCESS) {
+        gpu->primary = active_primary_context(gpu->device) == gpu->context;
+        result = onc_cuda.cuDeviceGetUuid_v2(&gpu->uuid, gpu->device);
+    }
+    if (result == CUDA_SUCCESS) {
+        result = onc_cuda.cuDeviceGetAttribute(
+            &gpu->multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, gpu->device);
+    }
+    if (result == CUDA_SUCCESS) {
+        result =
+            onc_cuda.cuMemHostRegister(gpu->checkmem, sizeof(int), CU_MEMHOSTREGISTER_PORTABLE);
+    }
+    for (int i = 0; result == CUDA_SUCCESS && i < ONC_STREAM_COUNT; i++) {
+        unsigned flags = i == ONC_STREAM_MEMCPY ? CU_STREAM_DEFAULT : CU_STREAM_NON_BLOCKING;
+        result = onc_cuda.cuStreamCreate(&gpu->streams[i], flags);
+    }
+    return result;
+}
+
+static CUresult add_gpu(CUcontext context, onc_gpu_t **added)
+{
+    /* A page of its own, so that no registration of the application's overlaps it. */
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    void *checkmem = aligned_alloc(page, page);
+    onc_gpu_t *gpu = calloc(1, sizeof *gpu);
+    if (gpu == NULL || checkmem == NULL) {
+        free(checkmem);
+        free(gpu);
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    }
+    gpu->context = context;
+    gpu->checkmem = checkmem;
+    pthread_mutex_init(&gpu->lock, NULL);
+    bool switched = onc_gpu_enter(gpu);
+    CUresult result = start_gpu(gpu);
+    onc_gpu_leave(switched);
+    if (result != CUDA_SUCCESS) {
+        destroy_gpu(gpu);
+        return result;
+    }
+    gpu->serial = ++last_serial;
+    gpu->next = registry;
+    registry = gpu;
+    *added = gpu;
+    return CUDA_SUCCESS;
+}
+
+/* A reset keeps the primary context's handle, so only the newest match can be alive. */
+static onc_gpu_t *find_gpu(CUcontext context)
+{
+    onc_gpu_t *gpu = atomic_load_explicit(&registry, memory_order_acquire);
+    while (gpu != NULL && gpu->context != context) {
+        gpu = gpu->next;
+    }
+    return gpu != NULL && onc_gpu_alive(gpu) ? gpu : NULL;
+}
+
+static CUresult gpu_in_context(CUcontext context, onc_gpu_t **gpu)
+{
+    *gpu = find_gpu(context);
+    if (*gpu != NULL) {
+        return CUDA_SUCCESS;
+    }
+    if (context == NULL) {
+        return CUDA_ERROR_INVALID_CONTEXT;
+    }
+    pthread_mutex_lock(&registry_lock);
+    *gpu = find_gpu(context);
+    CUresult result = *gpu != NULL ? CUDA_SUCCESS : add_gpu(context, gpu);
+    pthread_mutex_unlock(&registry_lock);
+    return result == CUDA_ERROR_CONTEXT_IS_DESTROYED ? CUDA_ERROR_INVALID_CONTEXT : result;
+}
+
+CUresult onc_gpu_current(onc_gpu_t **gpu)
+{
+    CUcontext context = NULL;
+    if (onc_cuda.cuCtxGetCurrent != NULL) {
+        onc_cuda.cuCtxGetCurrent(&context);
+    }
+    return gpu_in_context(context, gpu);
+}
+
+CUresult onc_gpu_of(const onc_pointer_t *pointer, onc_gpu_t **gpu)
+{
+    if (pointer->context != NULL) {
+        return gpu_in_context(pointer->context, gpu);
+    }
+    /* Any context on the memory's device will do; the thread's own has the work to wait for. */
+    if (onc_gpu_current(gpu) == CUDA_SUCCESS && (*gpu)->device == pointer->device) {
+        return CUDA_SUCCESS;
+    }
+    CUcontext primary = active_primary_context(pointer->device);
+    for (*gpu = registry; primary == NULL && *gpu != NULL; *gpu = (*gpu)->next) {
+        if ((*gpu)->device == pointer->device && onc_gpu_alive(*gpu)) {
+            return CUDA_SUCCESS;
+        }
+    }
+    return gpu_in_context(primary, gpu);
+}
+
+static CUresult create_part(onc_gpu_t *gpu, onc_part_t which, const onc_part_class_t *class)
+{
+    void *part = calloc(1, class->size);
+    if (part == NULL) {
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    }
+    bool switched = onc_gpu_enter(gpu);
+    CUresult result = class->create(gpu, part);
+    if (result == CUDA_SUCCESS) {
+        gpu->part_classes[which] = class;
+        gpu->parts[which] = part;
+    } else {
+        class->destroy(part, true);
+        free(part);
+    }
+    onc_gpu_leave(switched);
+    return result;
+}
+
+CUresult onc_gpu_part(onc_gpu_t *gpu, onc_part_t which, const onc_part_class_t *class, void **part)
+{
+    CUresult result = CUDA_SUCCESS;
+    if (atomic_load_explicit(&gpu->parts[which], memory_order_acquire) == NULL) {
+        pthread_mutex_lock(&gpu->lock);
+        if (gpu->parts[which] == NULL) {
+            result = create_part(gpu, which, class);
+        }
+        pthread_mutex_unlock(&gpu->lock);
+    }
+    *part = gpu->parts[which];
+    return result;
+}
+
+void onc_gpus_retain(void)
+{
+    pthread_mutex_lock(&registry_lock);
+    holders++;
+    pthread_mutex_unlock(&registry_lock);
+}
+
+void onc_gpus_release(void)
+{
+    pthread_mutex_lock(&registry_lock);
+    holders--;
+    while (holders == 0 && registry != NULL) {
+        onc_gpu_t *gpu = registry;
+        registry = gpu->next;
+        destroy_gpu(gpu);
+    }
+    pthread_mutex_unlock(&registry_lock);
+}
