@@ -54,7 +54,7 @@ inline uint32_t shift_right(uint32_t low, uint32_t high, uint32_t bits)
 template <class T>
 DEVICE T *memory(uint64_t address)
 {
-    return static_cast<T *>(__cvta_global_to_generic(address));
+    return reinterpret_cast<T *>(address);
 }
 
 DEVICE void wait_for_block()
