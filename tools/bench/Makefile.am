@@ -1,0 +1,61 @@
+bin_SCRIPTS = ompi-nccl-bench
+pkglibexec_PROGRAMS = bench-worker
+
+bench_worker_SOURCES = \
+	worker/collective.c worker/collective.h \
+	worker/entry.c worker/entry.h \
+	worker/floor.c \
+	worker/gpu.c worker/gpu.h \
+	worker/job.c worker/job.h \
+	worker/kernels.h \
+	worker/main.c \
+	worker/memory.c worker/memory.h \
+	worker/methods.c worker/methods.h \
+	worker/nccl.c \
+	worker/pattern.h \
+	worker/race.c worker/race.h \
+	worker/routes.c worker/routes.h
+nodist_bench_worker_SOURCES = kernel_image.c
+
+AM_CPPFLAGS = -I$(top_srcdir) $(MPI_CPPFLAGS) $(CUDA_CPPFLAGS)
+AM_CFLAGS = $(WARNING_CFLAGS) -fvisibility=hidden
+# RUNPATH yields to LD_LIBRARY_PATH, which is how the worker runs on a peer's Open MPI.
+AM_LDFLAGS = -Wl,--enable-new-dtags
+LDADD = $(MPI_LIBS) -ldl
+
+kernels.fatbin: worker/kernels.cu worker/kernels.h worker/pattern.h
+	$(AM_V_GEN)$(NVCC) $(NVCC_ARCH_FLAGS) -I$(top_srcdir) -fatbin -o $@ $(srcdir)/worker/kernels.cu
+
+kernel_image.c: kernels.fatbin
+	$(AM_V_GEN)$(CUDA_HOME)/bin/bin2c --const --type longlong --padd 0 --name kernel_image \
+	    kernels.fatbin >$@.part && mv $@.part $@
+
+frontenddir = $(pkglibexecdir)/ompi_nccl_bench
+dist_frontend_DATA = \
+	ompi_nccl_bench/__init__.py \
+	ompi_nccl_bench/cli.py \
+	ompi_nccl_bench/collectives.py \
+	ompi_nccl_bench/launch.py \
+	ompi_nccl_bench/model.py \
+	ompi_nccl_bench/options.py \
+	ompi_nccl_bench/plan.py \
+	ompi_nccl_bench/plot.py \
+	ompi_nccl_bench/process.py \
+	ompi_nccl_bench/report.py \
+	ompi_nccl_bench/results.py \
+	ompi_nccl_bench/runner.py \
+	ompi_nccl_bench/sizes.py \
+	ompi_nccl_bench/suites.py \
+	ompi_nccl_bench/targets.py \
+	ompi_nccl_bench/tune.py
+
+ompi-nccl-bench: ompi-nccl-bench.in Makefile
+	$(AM_V_GEN)sed -e 's|%version%|$(PACKAGE_VERSION)|' -e 's|%mpirun%|$(MPIRUN)|' \
+	    -e "s|%pkglibexecdir%|$$(realpath -ms --relative-to='$(bindir)' '$(pkglibexecdir)')|" \
+	    $(srcdir)/ompi-nccl-bench.in >$@ && chmod +x $@
+
+uninstall-hook:
+	-rmdir '$(DESTDIR)$(frontenddir)' '$(DESTDIR)$(pkglibexecdir)'
+
+EXTRA_DIST = ompi-nccl-bench.in worker/kernels.cu
+CLEANFILES = ompi-nccl-bench kernels.fatbin kernel_image.c

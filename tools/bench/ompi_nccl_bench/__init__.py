@@ -1,0 +1,1 @@
+"""ompi-nccl-bench: races the plug-ins against their baselines and peers."""

@@ -1,0 +1,112 @@
+"""The command and environment of each contender's mpirun."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from .collectives import COLLECTIVES
+from .model import Race, Setup
+from .plan import UCC, element_count
+
+COMPONENT_PATH = "OMPI_MCA_mca_base_component_path"
+
+UCC_ON = {
+    "OMPI_MCA_opal_cuda_support": "1",
+    "OMPI_MCA_coll_ucc_enable": "1",
+    "OMPI_MCA_coll_ucc_priority": "100",
+}
+# Each of UCC's transports leaves what it cannot do to TL/UCP.
+STACKS = {
+    "plugin": {},
+    "stock": {},
+    "no-accelerator": {"OMPI_MCA_accelerator": "null"},
+    "ucc-ucp": {**UCC_ON, "UCC_CL_BASIC_TLS": "ucp"},
+    "ucc-cuda": {**UCC_ON, "UCC_CL_BASIC_TLS": "ucp,cuda", "UCC_TL_CUDA_TUNE": "cuda:inf"},
+    "ucc-nccl": {**UCC_ON, "UCC_CL_BASIC_TLS": "ucp,nccl", "UCC_TL_NCCL_TUNE": "cuda:inf"},
+}
+
+
+def plugins_off(environment: Mapping[str, str]) -> dict[str, str]:
+    """Undoes `ompi-nccl env`, and keeps the user's other components."""
+    kept = {
+        name: value
+        for name, value in environment.items()
+        if name != COMPONENT_PATH and not name.startswith("OMPI_MCA_coll_nccl_")
+    }
+    folders = [
+        folder
+        for folder in environment.get(COMPONENT_PATH, "").split(":")
+        if folder and not os.path.exists(os.path.join(folder, "mca_coll_nccl.so"))
+    ]
+    return {**kept, COMPONENT_PATH: ":".join(folders)} if folders else kept
+
+
+def pack_variables(pack: Path, environment: Mapping[str, str]) -> dict[str, str]:
+    def first(folder: Path, variable: str) -> str:
+        return ":".join(filter(None, [str(folder), environment.get(variable)]))
+
+    return {
+        **dict.fromkeys(("OPAL_PREFIX", "PMIX_PREFIX", "PRTE_PREFIX"), str(pack)),
+        "PATH": first(pack / "bin", "PATH"),
+        "LD_LIBRARY_PATH": first(pack / "lib", "LD_LIBRARY_PATH"),
+        "UCX_MODULE_DIR": str(pack / "lib/ucx"),
+    }
+
+
+def race_argument(race: Race, first_id: int) -> str:
+    collective = {"collective": race.collective} if race.collective in COLLECTIVES else {}
+    entries = (
+        {"id": number, "count": element_count(entry, race.size), **collective, **entry.fields}
+        for number, entry in enumerate(race.entries, first_id)
+    )
+    return "/".join(",".join(f"{key}={value}" for key, value in e.items()) for e in entries)
+
+
+@dataclass(frozen=True)
+class Launcher:
+    ompi_nccl: str
+    worker: str
+    mpirun: str
+    mpirun_options: tuple[str, ...]
+    ucc_pack: Path | None
+    budget_us: float
+    nodes: int = 1
+
+    def variables(self, setup: Setup, environment: Mapping[str, str]) -> dict[str, str]:
+        crowded = setup.ranks > len(os.sched_getaffinity(0)) * self.nodes
+        variables = {**STACKS[setup.stack], "OMPI_MCA_mpi_yield_when_idle": str(int(crowded))}
+        if setup.route:
+            variables["OMPI_MCA_coll_nccl_route"] = setup.route
+        if setup.stack in UCC and self.ucc_pack:
+            variables.update(pack_variables(self.ucc_pack, environment))
+        return variables
+
+    def start(
+        self, setup: Setup, arguments: list[str], environment: Mapping[str, str]
+    ) -> tuple[list[str], dict[str, str]]:
+        """The command line and the whole environment that run the worker."""
+        command = [self.mpirun]
+        if setup.stack == "plugin":
+            command = [self.ompi_nccl, "run", self.mpirun]
+        else:
+            environment = plugins_off(environment)
+        if setup.stack in UCC and self.ucc_pack:
+            command = [str(self.ucc_pack / "bin/mpirun")]
+        if os.geteuid() == 0:
+            command.append("--allow-run-as-root")
+        variables = self.variables(setup, environment)
+        # mpirun carries only its own variables to other nodes unasked.
+        exports = [word for name in variables if name.startswith("UC") for word in ("-x", name)]
+        command += [*self.mpirun_options, *exports, "-np", str(setup.ranks), self.worker]
+        return command + arguments, {**environment, **variables}
+
+    def worker_arguments(self, setup: Setup, races: list[Race]) -> list[str]:
+        arguments = [setup.cuda, str(setup.ranks_per_gpu), f"{self.budget_us:.0f}"]
+        first_id = 0
+        for race in races:
+            arguments.append(race_argument(race, first_id))
+            first_id += len(race.entries)
+        return arguments

@@ -1,0 +1,130 @@
+/* Entries take turns in rounds, so that drift in clocks and load hits them alike. They do not
+ * alternate by sample: that could add a switch between GPU processes to each one. */
+#include "tools/bench/worker/race.h"
+
+#include "tools/bench/worker/job.h"
+#include "tools/bench/worker/routes.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+#define ROUNDS 5
+#define MIN_SAMPLES 3
+#define MAX_SAMPLES_PER_ROUND 1000
+#define PILOT_SAMPLES 5
+#define WARM_UP_CALLS 3
+#define BARRIER_ALLOWANCE_US 2
+
+race_t race_parse(char *text)
+{
+    race_t race = {.count = 1};
+    for (const char *slash = text; (slash = strchr(slash, '/')); slash++)
+        race.count++;
+    race.entries = allocate((size_t)race.count, sizeof(entry_t));
+    for (int i = 0; i < race.count; i++) {
+        entry_parse(&race.entries[i], strsep(&text, "/"));
+        race.entries[i].baseline = race.entries;
+    }
+    return race;
+}
+
+static double time_once(entry_t *entry)
+{
+    starting_line();
+    double start = now_us();
+    entry->method->run(entry);
+    double took = now_us() - start - entry->uncounted_us;
+    if (entry->method->tidy)
+        entry->method->tidy(entry);
+    return took;
+}
+
+static int ascending(const void *left, const void *right)
+{
+    double a = *(const double *)left, b = *(const double *)right;
+    return (a > b) - (a < b);
+}
+
+/* Every rank ends up with the same estimate, and so makes the same choices from it. */
+static void take_samples(entry_t *entry, int count)
+{
+    double *fresh = entry->samples + entry->sample_count;
+    for (int i = 0; i < count; i++)
+        fresh[i] = time_once(entry);
+    starting_line();
+    MPI_Allreduce(MPI_IN_PLACE, fresh, count, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
+
+    int all = entry->sample_count += count;
+    qsort(entry->samples, (size_t)all, sizeof(double), ascending);
+    entry->estimate_us = (entry->samples[(all - 1) / 2] + entry->samples[all / 2]) / 2;
+}
+
+/* The first call pays for set-up. Later ones give the estimate, and count only if they are slow. */
+static void run_pilot(entry_t *entry, double round_us)
+{
+    entry->samples = allocate(ROUNDS * MAX_SAMPLES_PER_ROUND + 1 + PILOT_SAMPLES, sizeof(double));
+    time_once(entry);
+    take_samples(entry, 1);
+    if (entry->estimate_us < round_us) {
+        take_samples(entry, PILOT_SAMPLES);
+        entry->sample_count = 0;
+    }
+}
+
+static void run_round(entry_t *entry, bool first, double budget_us)
+{
+    double round_us = budget_us / ROUNDS;
+    bool slow = entry->estimate_us >= round_us;
+    if (slow && entry->sample_count >= MAX(MIN_SAMPLES, budget_us / entry->estimate_us))
+        return;
+
+    entry_prepare(entry);
+    if (first)
+        run_pilot(entry, round_us);
+    else if (!slow)
+        for (int i = 0; i < WARM_UP_CALLS; i++)
+            time_once(entry);
+    double affordable = round_us / (entry->estimate_us + BARRIER_ALLOWANCE_US);
+    take_samples(entry, (int)MAX(1, MIN(affordable, MAX_SAMPLES_PER_ROUND)));
+    entry_check(entry);
+}
+
+static void measure_once(entry_t *entry)
+{
+    double mine = entry->method->measure(entry);
+    MPI_Allreduce(&mine, &entry->estimate_us, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
+    entry->sample_count = 1;
+}
+
+static void report(entry_t *entry)
+{
+    const char *route = entry->sample_count ? route_of(entry) : "-";
+    MPI_Allreduce(MPI_IN_PLACE, &entry->wrong, 1, MPI_C_BOOL, MPI_LOR, MPI_COMM_WORLD);
+    const char *status = entry->wrong ? "wrong" : entry->sample_count ? "ok" : "skipped";
+    if (job.rank == 0)
+        printf("result %ld %s %.3f %d %s\n", entry->id, status, entry->estimate_us,
+               entry->sample_count, route);
+}
+
+void race_run(race_t race, double budget_us)
+{
+    bool *can_run = allocate((size_t)race.count, sizeof(bool));
+    for (int i = 0; i < race.count; i++)
+        can_run[i] = entry_open(&race.entries[i]);
+    for (int round = 0; round < ROUNDS; round++) {
+        for (int i = 0; i < race.count; i++) {
+            if (can_run[i] && !race.entries[i].method->measure)
+                run_round(&race.entries[i], round == 0, budget_us);
+            else if (can_run[i] && round == 0)
+                measure_once(&race.entries[i]);
+        }
+    }
+    for (int i = 0; i < race.count; i++)
+        report(&race.entries[i]);
+    for (int i = 0; i < race.count; i++)
+        entry_close(&race.entries[i]);
+    free(can_run);
+    free(race.entries);
+}

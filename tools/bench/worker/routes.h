@@ -1,0 +1,15 @@
+/* Asks the plug-in, through MPI_T, which way a call went. */
+#ifndef BENCH_ROUTES_H
+#define BENCH_ROUTES_H
+
+#include "tools/bench/worker/entry.h"
+
+bool plugins_are_loaded(void);
+
+void routes_start(void);
+void routes_stop(void);
+
+/* Runs the entry once more, since counting costs time. "-" where there is no route. */
+const char *route_of(entry_t *entry);
+
+#endif
