@@ -1,0 +1,21 @@
+# The stand-ins are built as programs: libtool would add versions to their names, hide them in
+# .libs and give them a run path.
+AM_CPPFLAGS = -I$(top_srcdir) $(CUDA_CPPFLAGS)
+AM_CFLAGS = $(WARNING_CFLAGS) -fvisibility=hidden -fPIC -pthread
+AM_CXXFLAGS = $(AM_CFLAGS) -fno-exceptions -fno-rtti -fno-strict-aliasing
+link_stand_in = $(CC) $(AM_CFLAGS) $(CFLAGS) $(LDFLAGS) -shared \
+    -Wl,-z,nodelete,-Bsymbolic-functions,-soname,$(@F) -o $@
+
+noinst_PROGRAMS = lib/libcuda.so.1 lib/libnvidia-ml.so.1
+noinst_HEADERS = bridge.h sim.h
+EXTRA_DIST = .clang-tidy README.md
+
+lib_libcuda_so_1_SOURCES = cuda/allocate.c cuda/cards.c cuda/context.c cuda/control.c cuda/copy.c \
+    cuda/core.c cuda/core.h cuda/device.c cuda/errors.c cuda/ipc.c cuda/kernels.cpp \
+    cuda/kernels.h cuda/launch.c cuda/memory.h cuda/objects.c cuda/pointer.c cuda/queue.c \
+    cuda/queue.h cuda/regions.c cuda/storage.c cuda/stream.c cuda/virtual.c cuda/window.h
+lib_libcuda_so_1_LINK = $(link_stand_in)
+
+lib_libnvidia_ml_so_1_SOURCES = nvml.c
+lib_libnvidia_ml_so_1_LDADD = lib/libcuda.so.1
+lib_libnvidia_ml_so_1_LINK = $(link_stand_in)

@@ -1,0 +1,152 @@
+/* Modules and kernel launches. A function's handle is its module's plus its place in the list. */
+#include "tests/sim/cuda/kernels.h"
+#include "tests/sim/cuda/memory.h"
+#include "tests/sim/cuda/queue.h"
+
+#include <inttypes.h>
+#include <setjmp.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum {
+    MAX_GRID_ROWS = 65535,
+    KNOWN_HOST_RANGES = 8
+};
+
+typedef struct {
+    const sim_kernel_t *kernel;
+    sim_extent_t grid;
+    unsigned threads;
+    CUresult injected;
+    char argument[];
+} launch_t;
+
+typedef struct {
+    uint64_t base, size;
+} range_t;
+
+static pthread_mutex_t kernel_lock = PTHREAD_MUTEX_INITIALIZER;
+static jmp_buf kernel_end;
+static struct running {
+    const char *name;
+    CUcontext context;
+    uint32_t context_serial;
+    CUresult result;
+    range_t host_ranges[KNOWN_HOST_RANGES];
+    unsigned host_ranges_seen;
+} running;
+
+__attribute__((noreturn)) static void end_kernel(CUresult error)
+{
+    running.result = error;
+    longjmp(kernel_end, 1);
+}
+
+static void remember_host_range(uint64_t address)
+{
+    pthread_mutex_lock(&sim_lock);
+    const region_t *region = sim_region_at(address);
+    running.host_ranges[running.host_ranges_seen++ % KNOWN_HOST_RANGES] =
+        (range_t){region->base, region->size};
+    pthread_mutex_unlock(&sim_lock);
+}
+
+__attribute__((noinline)) static void *access_slowly(uint64_t address, uint64_t bytes)
+{
+    for (size_t i = 0; i < KNOWN_HOST_RANGES; i++) {
+        const range_t known = running.host_ranges[i];
+        if (address - known.base < known.size && address - known.base + bytes <= known.size) {
+            return (void *)address;
+        }
+    }
+    void *found = onc_sim_reach(running.context, address, bytes, running.name);
+    if (!found) {
+        end_kernel(CUDA_ERROR_ILLEGAL_ADDRESS);
+    }
+    if (!sim_in_window(address)) {
+        remember_host_range(address);
+    }
+    return found;
+}
+
+void *sim_kernel_access(uint64_t address, uint64_t bytes, uint64_t alignment)
+{
+    if (address & (alignment - 1)) {
+        onc_sim_say("misaligned address: %s touched %" PRIu64 " bytes at %#" PRIx64, running.name,
+                    bytes, address);
+        end_kernel(CUDA_ERROR_MISALIGNED_ADDRESS);
+    }
+    void *found = sim_reach_known(running.context_serial, address, bytes);
+    return found ? found : access_slowly(address, bytes);
+}
+
+static CUresult run_kernel(CUcontext context, void *data)
+{
+    const launch_t *launch = data;
+    TRY(launch->injected);
+    pthread_mutex_lock(&kernel_lock);
+    running = (struct running){
+        .name = launch->kernel->name, .context = context, .context_serial = context->serial};
+    if (setjmp(kernel_end) == 0) {
+        launch->kernel->run_grid(launch->grid, launch->threads, launch->argument);
+    }
+    const CUresult result = running.result;
+    pthread_mutex_unlock(&kernel_lock);
+    return result;
+}
+
+CUresult cuModuleLoadData(CUmodule *module, const void *image)
+{
+    ENTER_ALLOCATING(NEEDS_CONTEXT);
+    REQUIRE_VALUE(image);
+    *module = sim_object_create(OBJECT_MODULE, 0);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuModuleUnload(CUmodule module)
+{
+    ENTER(NEEDS_CONTEXT);
+    REQUIRE(module, CUDA_ERROR_INVALID_HANDLE);
+    REQUIRE(sim_object(module, OBJECT_MODULE)->context == sim_current(),
+            CUDA_ERROR_INVALID_CONTEXT);
+    TRY(sim_wait_for_context(sim_current()));
+    sim_object_destroy(sim_object(module, OBJECT_MODULE));
+    return CUDA_SUCCESS;
+}
+
+CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name)
+{
+    ENTER(NEEDS_CONTEXT);
+    REQUIRE(module, CUDA_ERROR_INVALID_HANDLE);
+    sim_object(module, OBJECT_MODULE);
+    for (size_t i = 0; sim_kernels[i].name; i++) {
+        if (strcmp(sim_kernels[i].name, name) == 0) {
+            *function = (CUfunction)((uintptr_t)module + i);
+            return CUDA_SUCCESS;
+        }
+    }
+    return CUDA_ERROR_NOT_FOUND;
+}
+
+CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                        unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
+                        CUstream handle, void **arguments, void **extra)
+{
+    ENTER(NEEDS_CONTEXT);
+    stream_t stream;
+    TRY(sim_stream(handle, sim_current(), &stream));
+    REQUIRE(function && sim_object(function, OBJECT_MODULE)->context == sim_current() &&
+                stream.context == sim_current(),
+            CUDA_ERROR_INVALID_HANDLE);
+    REQUIRE_VALUE(grid_x > 0 && grid_x <= INT32_MAX && grid_y > 0 && grid_y <= MAX_GRID_ROWS);
+    REQUIRE_VALUE(block_x > 0 && block_x <= sim_kernel_max_threads);
+    REQUIRE(grid_z == 1 && block_y == 1 && block_z == 1 && shared_bytes == 0 && arguments && !extra,
+            CUDA_ERROR_NOT_SUPPORTED);
+    const sim_kernel_t *kernel = &sim_kernels[(uintptr_t)function % (1 << HANDLE_SPARE_BITS)];
+    launch_t *launch = onc_sim_calloc(sizeof *launch + kernel->argument_bytes);
+    *launch = (launch_t){
+        kernel, {grid_x, grid_y}, block_x, onc_sim_fault("kernel", CUDA_ERROR_LAUNCH_FAILED)};
+    memcpy(launch->argument, arguments[0], kernel->argument_bytes);
+    sim_enqueue((work_t){.stream = stream, .task = {run_kernel, free, launch}});
+    return CUDA_SUCCESS;
+}

@@ -1,0 +1,84 @@
+/* Every address range that the driver knows, and what backs it. Callers hold the lock. */
+#ifndef ONC_SIM_CUDA_MEMORY_H
+#define ONC_SIM_CUDA_MEMORY_H
+
+#include "tests/sim/cuda/core.h"
+#include "tests/sim/cuda/window.h"
+
+#include <stdatomic.h>
+#include <sys/param.h>
+#include <sys/types.h>
+
+/* A piece of a device's memory: a memfd, alive while any process has it open. */
+typedef struct {
+    int references;
+    int descriptor;
+    ino_t inode;
+    CUdevice device;
+    size_t bytes;              /* whole pages */
+    atomic_uchar *page_states; /* kept after the bytes, so that all processes share them */
+} storage_t;
+
+CUresult sim_storage_create(CUdevice device, size_t bytes, storage_t **storage);
+CUresult sim_storage_open(pid_t owner, const storage_t *theirs, storage_t **storage);
+void sim_storage_release(storage_t *storage);
+
+/* Poisons a page on its first use, so that untouched memory costs nothing. */
+void sim_storage_touch(storage_t *storage, size_t page, void *bytes);
+
+/* By all processes of the job. */
+size_t sim_storage_used(CUdevice device);
+
+typedef struct mapping mapping_t;
+struct mapping {
+    mapping_t *next;
+    uint64_t base, size;
+    uint64_t buffer_id;
+    storage_t *storage;
+    uint32_t devices_with_access; /* one bit each; for memory without a context */
+};
+
+typedef enum {
+    REGION_DEVICE,
+    REGION_POOL,
+    REGION_IMPORTED,
+    REGION_RESERVED,
+    /* The CPU can touch the rest. */
+    REGION_MANAGED,
+    REGION_PINNED,
+    REGION_REGISTERED
+} region_kind_t;
+
+typedef struct region region_t;
+struct region {
+    uint64_t base, size;
+    region_kind_t kind;
+    CUcontext context; /* NULL for pool and reserved memory */
+    CUdevice device;
+    uint64_t buffer_id;
+    mapping_t *mappings;
+    bool portable, sync_memops;
+    int opens; /* of imported memory */
+};
+
+void sim_window_create(void);
+bool sim_in_window(uint64_t address);
+
+/* With a base of 0 it takes the lowest free range of the window. NULL if there is no room. */
+region_t *sim_region_create(region_t wanted, size_t alignment);
+void sim_region_destroy(region_t *region);
+void sim_regions_destroy(CUcontext context);
+region_t *sim_region_at(uint64_t address);
+region_t *sim_region_after(const region_t *region); /* NULL gives the first */
+
+/* Takes over a reference to the storage. */
+mapping_t *sim_map(region_t *region, uint64_t base, uint64_t size, storage_t *storage);
+void sim_unmap(region_t *region, mapping_t *mapping);
+mapping_t *sim_mapping_at(const region_t *region, uint64_t address);
+
+/* Whether one region has all of the range, mapped and open to the context (NULL: to copies). */
+bool sim_accessible(CUcontext context, uint64_t address, size_t bytes);
+
+CUresult sim_allocate(region_kind_t kind, CUcontext context, size_t bytes, CUdeviceptr *address);
+
+#endif
