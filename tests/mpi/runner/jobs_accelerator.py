@@ -1,5 +1,104 @@
 """Jobs that test the accelerator plug-in."""
 
-from .job import Job
+from __future__ import annotations
 
-JOBS: list[Job] = []
+from typing import Any
+
+from .job import Job, devices, one_gpu
+
+ENTRIES = "accelerator_entries classify copy move streams allocate register devices"
+ASAN = ["address"]
+LATE = "--early-ranks=0 --ipc=0"
+
+
+def messages(name: str, arguments: str, ranks: int = 2, **options: Any) -> Job:
+    return Job(f"accelerator-{name}", f"accelerator_messages {arguments}", one_gpu(ranks), **options)
+
+
+def failure(name: str, fault: str, **options: Any) -> Job:
+    return messages(name, "thread", env={"ONC_SIM_FAIL": fault}, driver="sim", **options)
+
+
+def selection(name: str, sockets: str, gpus: str, more: str = "", **options: Any) -> Job:
+    return Job(
+        f"accelerator-select-{name}",
+        f"accelerator_selection --sockets={sockets} --gpus={gpus} {more}",
+        one_gpu(len(sockets)),
+        mca={"accelerator_cuda_select_device": "Nearest", **options.pop("mca", {})},
+        env={"ONC_SIM_DEVICES": 8, **options.pop("env", {})},
+        driver="sim",
+        **options,
+    )
+
+
+def says_on_failure(call: str, error: str, remedy: str) -> str:
+    return rf"ompi-nccl: {call} failed with CUDA_ERROR_{error} on \S+\.\n.*{remedy}"
+
+
+JOBS: list[Job] = [
+    Job("accelerator-entries", ENTRIES, one_gpu(1), quick=True, sanitizers=ASAN),
+    Job("accelerator-entries-devices", ENTRIES, devices(0, 1)),
+    Job(
+        "accelerator-entries-fail",
+        "accelerator_entries failures",
+        one_gpu(1),
+        says_once=[
+            says_on_failure("cuMemAlloc", "OUT_OF_MEMORY", "Free some"),
+            says_on_failure("cuMemFree", "INVALID_VALUE", "Check that"),
+            says_on_failure("cuMemAlloc", "INVALID_CONTEXT", "cudaSetDevice"),
+        ],
+    ),
+    Job("accelerator-absent", "accelerator_absent", one_gpu(2), env={"LD_LIBRARY_PATH": ""}),
+    *(
+        Job(f"accelerator-{case}", f"accelerator_lifetime {case}", one_gpu(2), sanitizers=ASAN)
+        for case in ("never", "no-context", "release", "reset", "at-exit", "sessions")
+    ),
+    messages("cuda-first", "--ipc=1", quick=True, sanitizers=ASAN),
+    messages("mpi-first", LATE, quick=True, sanitizers=ASAN),
+    messages("mixed-start", "thread reset --early-ranks=2 --ipc=0", ranks=3),
+    messages("ipc-off", "thread --ipc=0", rank_env={1: {"OMPI_MCA_accelerator_cuda_ipc": "no"}}),
+    messages(
+        "ipc-without-context",
+        "thread reset --early-ranks=0 --ipc=1",
+        mca={"accelerator_cuda_ipc_without_context": 1},
+    ),
+    messages("ipc-uncached", "thread reset --ipc=1", mca={"rcache_rgpusm_leave_pinned": 0}),
+    messages("tcp", "thread derived --ipc=0", mca={"btl": "self,tcp", "btl_tcp_if_include": "lo"}),
+    Job("accelerator-devices-ipc", "accelerator_messages switch reset --ipc=1", devices(0, 1)),
+    Job("accelerator-devices-host", f"accelerator_messages switch reset {LATE}", devices(0, 1)),
+    messages(
+        "own-visible-device",
+        "thread reset",
+        env={"ONC_SIM_DEVICES": 2},
+        rank_env={rank: {"CUDA_VISIBLE_DEVICES": rank} for rank in range(2)},
+        driver="sim",
+    ),
+    failure("export-refused", "cuIpcGetMemHandle"),
+    failure("import-refused", "cuIpcOpenMemHandle", noisy=True),
+    failure("pool-not-pinned", "cuMemHostRegister:nth=2:times=1"),
+    failure("copy-fails", "cuMemcpyAsync", fails=True, says=["cuMemcpyAsync failed"]),
+    failure("event-fails", "cuEventQuery", fails=True, says=["cannot complete"]),
+    Job(
+        "accelerator-select",
+        "accelerator_selection",
+        one_gpu(2),
+        mca={"accelerator_cuda_select_device": "nearest", "accelerator_cuda_verbose": 1},
+        says=[rf"local rank {rank} is given GPU-\S+ at [0-9a-f:.]+" for rank in range(2)],
+    ),
+    selection("nearest", "1010", "4051", sanitizers=ASAN),
+    selection("one-socket", "11111", "45670"),
+    selection("unbound", "---", "012"),
+    selection("whole-list", "10", "40", env={"CUDA_VISIBLE_DEVICES": "0,1,2,3,4,5,6,7"}),
+    selection("chosen", "110", "245", rank_env={0: {"CUDA_VISIBLE_DEVICES": 2}, 2: {"CUDA_VISIBLE_DEVICES": 5}}),
+    selection("chosen-list", "11", "33", "--visible=2", env={"CUDA_VISIBLE_DEVICES": "3,1"}),
+    selection("started", "11", "00", "--visible=8 --early"),
+    selection("off", "11", "00", "--visible=8", mca={"accelerator_cuda_select_device": "none"}),
+    selection(
+        "misspelt",
+        "11",
+        "00",
+        "--visible=8",
+        mca={"accelerator_cuda_select_device": "closest"},
+        says_once=["accelerator_cuda_select_device", "none, nearest"],
+    ),
+]

@@ -1,0 +1,119 @@
+/* Copies, on the memcpy stream of the GPU that holds the memory. */
+#include "component/entries.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+int onc_wait_for_stream(const onc_gpu_t *gpu, CUstream stream)
+{
+    bool switched = onc_gpu_enter(gpu);
+    int status = ONC_CHECKED(cuStreamSynchronize, stream);
+    onc_gpu_leave(switched);
+    return status;
+}
+
+/* Leaves *gpu NULL for host memory. */
+static int find_holder(const void *address, onc_gpu_t **gpu)
+{
+    onc_pointer_t pointer;
+    *gpu = NULL;
+    if (!onc_pointer_on_device(address, &pointer)) {
+        return OPAL_SUCCESS;
+    }
+    return onc_status_of("Setting up a CUDA stream", onc_gpu_of(&pointer, gpu));
+}
+
+/* Picks the GPU that runs a copy, or NULL if the CPU does. */
+static int find_copier(void *to, const void *from, onc_gpu_t **copier)
+{
+    onc_gpu_t *source = NULL;
+    int status = find_holder(to, copier);
+    if (status == OPAL_SUCCESS) {
+        status = find_holder(from, &source);
+    }
+    if (status != OPAL_SUCCESS || source == NULL || source == *copier) {
+        return status;
+    }
+    if (*copier == NULL) {
+        *copier = source;
+        return OPAL_SUCCESS;
+    }
+    /* The memcpy stream waits for its own context's default stream only. */
+    return onc_wait_for_stream(source, CU_STREAM_LEGACY);
+}
+
+static int run_copy(const onc_gpu_t *gpu, void *to, const void *from, size_t bytes, bool wait)
+{
+    if (gpu == NULL) {
+        memcpy(to, from, bytes);
+        return OPAL_SUCCESS;
+    }
+    CUstream stream = gpu->streams[ONC_STREAM_MEMCPY];
+    bool switched = onc_gpu_enter(gpu);
+    int status = ONC_CHECKED(cuMemcpyAsync, (CUdeviceptr)to, (CUdeviceptr)from, bytes, stream);
+    if (status == OPAL_SUCCESS && wait) {
+        status = ONC_CHECKED(cuStreamSynchronize, stream);
+    }
+    onc_gpu_leave(switched);
+    return status;
+}
+
+/* Without a stream, returns once the copy has finished. */
+static int copy_on(opal_accelerator_stream_t *stream, void *to, const void *from, size_t bytes)
+{
+    if (bytes == 0) {
+        return OPAL_SUCCESS;
+    }
+    if (to == NULL || from == NULL) {
+        return OPAL_ERR_BAD_PARAM;
+    }
+    onc_gpu_t *gpu = NULL;
+    int status = find_copier(to, from, &gpu);
+    if (status == OPAL_SUCCESS && stream != NULL) {
+        status = onc_stream_move(stream, gpu);
+    }
+    return status == OPAL_SUCCESS ? run_copy(gpu, to, from, bytes, stream == NULL) : status;
+}
+
+int onc_copy(void *to, const void *from, size_t bytes)
+{
+    return copy_on(NULL, to, from, bytes);
+}
+
+int onc_mem_copy(ONC_UNUSED int to_device, ONC_UNUSED int from_device, void *to, const void *from,
+                 size_t bytes, ONC_UNUSED opal_accelerator_transfer_type_t type)
+{
+    return onc_copy(to, from, bytes);
+}
+
+int onc_mem_copy_async(ONC_UNUSED int to_device, ONC_UNUSED int from_device, void *to,
+                       const void *from, size_t bytes, opal_accelerator_stream_t *stream,
+                       ONC_UNUSED opal_accelerator_transfer_type_t type)
+{
+    return stream != NULL ? copy_on(stream, to, from, bytes) : OPAL_ERR_BAD_PARAM;
+}
+
+/* Goes through the host piece by piece, starting at the end that would be overwritten first. */
+static int move_overlapping(char *to, const char *from, size_t bytes)
+{
+    char *bounce = malloc(MIN(bytes, ONC_BOUNCE_BYTES));
+    int status = bounce != NULL ? OPAL_SUCCESS : OPAL_ERR_OUT_OF_RESOURCE;
+    for (size_t done = 0; status == OPAL_SUCCESS && done < bytes; done += ONC_BOUNCE_BYTES) {
+        size_t piece = MIN(bytes - done, ONC_BOUNCE_BYTES);
+        size_t offset = to < from ? done : bytes - done - piece;
+        status = onc_copy(bounce, from + offset, piece);
+        if (status == OPAL_SUCCESS) {
+            status = onc_copy(to + offset, bounce, piece);
+        }
+    }
+    free(bounce);
+    return status;
+}
+
+int onc_mem_move(ONC_UNUSED int to_device, ONC_UNUSED int from_device, void *to, const void *from,
+                 size_t bytes, ONC_UNUSED opal_accelerator_transfer_type_t type)
+{
+    uintptr_t gap = MAX((uintptr_t)to, (uintptr_t)from) - MIN((uintptr_t)to, (uintptr_t)from);
+    return gap < bytes ? move_overlapping(to, from, bytes) : onc_copy(to, from, bytes);
+}

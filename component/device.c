@@ -1,0 +1,98 @@
+/* Which device an address or a thread belongs to. Nothing here starts CUDA or sets a context. */
+#include "component/entries.h"
+
+#include <stdlib.h>
+
+static atomic_int last_device = MCA_ACCELERATOR_NO_DEVICE_ID;
+
+void onc_remember_device(int device)
+{
+    if (atomic_load_explicit(&last_device, memory_order_relaxed) != device) {
+        atomic_store_explicit(&last_device, device, memory_order_relaxed);
+    }
+}
+
+int onc_check_addr(const void *address, int *device, uint64_t *flags)
+{
+    if (device == NULL || flags == NULL) {
+        return OPAL_ERR_BAD_PARAM;
+    }
+    *device = MCA_ACCELERATOR_NO_DEVICE_ID;
+    *flags = 0;
+    onc_pointer_t pointer;
+    if (address == NULL || !onc_pointer_on_device(address, &pointer)) {
+        return 0;
+    }
+    *device = pointer.device;
+    *flags = pointer.managed ? MCA_ACCELERATOR_FLAGS_UNIFIED_MEMORY : 0;
+    onc_remember_device(pointer.device);
+    return 1;
+}
+
+/* Succeeds without a context too: btl/smcuda asks on any thread, and complains of a failure. */
+int onc_get_device(int *device)
+{
+    if (device == NULL) {
+        return OPAL_ERR_BAD_PARAM;
+    }
+    if (onc_cuda.cuCtxGetDevice(device) == CUDA_SUCCESS) {
+        onc_remember_device(*device);
+    } else {
+        *device = atomic_load_explicit(&last_device, memory_order_relaxed);
+    }
+    return OPAL_SUCCESS;
+}
+
+CUresult onc_gpu_numbered(int device, onc_gpu_t **gpu)
+{
+    if (device == MCA_ACCELERATOR_NO_DEVICE_ID) {
+        onc_get_device(&device);
+    }
+    return onc_gpu_of(&(onc_pointer_t){.device = device}, gpu);
+}
+
+CUresult onc_gpu_holding(const void *address, onc_pointer_t *pointer, onc_gpu_t **gpu)
+{
+    return onc_pointer_on_device(address, pointer) ? onc_gpu_of(pointer, gpu)
+                                                   : CUDA_ERROR_INVALID_VALUE;
+}
+
+/* For questions whose askers cope with getting no answer. */
+static int quiet_status_of(const char *call, CUresult result)
+{
+    if (result == CUDA_SUCCESS) {
+        return OPAL_SUCCESS;
+    }
+    onc_note("%s failed with %s", call, onc_cuda_error_name(result));
+    return OPAL_ERROR;
+}
+
+int onc_get_device_pci_attr(int device, opal_accelerator_pci_attr_t *pci)
+{
+    if (pci == NULL) {
+        return OPAL_ERR_BAD_PARAM;
+    }
+    if (device == MCA_ACCELERATOR_NO_DEVICE_ID) {
+        onc_get_device(&device);
+    }
+    char bus_id[32] = "";
+    CUresult result = onc_cuda.cuDeviceGetPCIBusId(bus_id, sizeof bus_id - 1, device);
+    unsigned long fields[4] = {0}; /* domain:bus:device.function */
+    char *rest = bus_id;
+    for (int i = 0; i < 4 && *rest != '\0'; i++) {
+        fields[i] = strtoul(rest + (i > 0), &rest, 16);
+    }
+    *pci = (opal_accelerator_pci_attr_t){(uint16_t)fields[0], (uint8_t)fields[1],
+                                         (uint8_t)fields[2], (uint8_t)fields[3]};
+    return quiet_status_of("cuDeviceGetPCIBusId", result);
+}
+
+/* btl/smcuda passes a peer's device number, which need not exist in this process. */
+int onc_device_can_access_peer(int *access, int device, int peer)
+{
+    if (access == NULL) {
+        return OPAL_ERR_BAD_PARAM;
+    }
+    return quiet_status_of("cuDeviceCanAccessPeer",
+                           onc_cuda.cuDeviceCanAccessPeer(access, device, peer));
+}

@@ -1,0 +1,64 @@
+/* The entries of Open MPI's accelerator module; its accelerator.h documents them. */
+#ifndef ONC_COMPONENT_ENTRIES_H
+#define ONC_COMPONENT_ENTRIES_H
+
+#include "component/accelerator_cuda.h"
+
+#include "opal_config.h"
+
+#include "opal/constants.h"
+#include "opal/mca/accelerator/accelerator.h"
+
+/* Declares a function with the type of the module's member. */
+#define ONC_ENTRY(member) __typeof__(*opal_accelerator.member) onc_##member
+
+/* Most device ids and directions that callers pass go unused: addresses say where memory is. */
+#define ONC_UNUSED __attribute__((unused))
+
+/* device.c */
+ONC_ENTRY(check_addr);
+ONC_ENTRY(get_device);
+ONC_ENTRY(get_device_pci_attr);
+ONC_ENTRY(device_can_access_peer);
+
+/* The device seen last stands in for the current one on a thread that has no context. */
+void onc_remember_device(int device);
+
+/* The GPU meant by a device id, which may be MCA_ACCELERATOR_NO_DEVICE_ID. */
+CUresult onc_gpu_numbered(int device, onc_gpu_t **gpu);
+
+/* The GPU that holds an address; CUDA_ERROR_INVALID_VALUE for host memory. */
+CUresult onc_gpu_holding(const void *address, onc_pointer_t *pointer, onc_gpu_t **gpu);
+
+/* streams.c */
+ONC_ENTRY(create_stream);
+ONC_ENTRY(create_event);
+ONC_ENTRY(record_event);
+ONC_ENTRY(query_event);
+
+/* Moves a stream to a GPU, once its work on any other has finished. */
+int onc_stream_move(opal_accelerator_stream_t *stream, onc_gpu_t *gpu);
+
+/* copy.c */
+ONC_ENTRY(mem_copy_async);
+ONC_ENTRY(mem_copy);
+ONC_ENTRY(mem_move);
+
+/* The most host memory that one copy passes its data through. */
+#define ONC_BOUNCE_BYTES ((size_t)1 << 20)
+
+int onc_copy(void *to, const void *from, size_t bytes);
+int onc_wait_for_stream(const onc_gpu_t *gpu, CUstream stream);
+
+/* memory.c */
+ONC_ENTRY(mem_alloc);
+ONC_ENTRY(mem_release);
+ONC_ENTRY(get_address_range);
+ONC_ENTRY(get_buffer_id);
+ONC_ENTRY(host_register);
+ONC_ENTRY(host_unregister);
+
+/* Undoes the registrations that Open MPI leaves behind. */
+void onc_host_unregister_all(void);
+
+#endif

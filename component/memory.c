@@ -1,0 +1,146 @@
+/* Device allocations and page-locked host memory. */
+#include "component/entries.h"
+
+#include <stdlib.h>
+
+typedef struct registration {
+    struct registration *next;
+    void *address;
+    onc_gpu_t *gpu;
+} registration_t;
+
+static pthread_mutex_t registrations_lock = PTHREAD_MUTEX_INITIALIZER;
+static registration_t *registrations;
+
+int onc_mem_alloc(int device, void **address, size_t bytes)
+{
+    if (address == NULL || bytes == 0) {
+        return OPAL_ERR_BAD_PARAM;
+    }
+    onc_gpu_t *gpu = NULL;
+    CUdeviceptr allocation = 0;
+    CUresult result = onc_gpu_numbered(device, &gpu);
+    if (result == CUDA_SUCCESS) {
+        bool switched = onc_gpu_enter(gpu);
+        result = onc_cuda.cuMemAlloc(&allocation, bytes);
+        onc_gpu_leave(switched);
+    }
+    *address = (void *)allocation;
+    return onc_status_of("cuMemAlloc", result);
+}
+
+int onc_mem_release(ONC_UNUSED int device, void *address)
+{
+    if (address == NULL) {
+        return OPAL_SUCCESS;
+    }
+    onc_pointer_t pointer;
+    onc_gpu_t *gpu = NULL;
+    CUresult result = onc_gpu_holding(address, &pointer, &gpu);
+    if (result == CUDA_SUCCESS) {
+        bool switched = onc_gpu_enter(gpu);
+        result = onc_cuda.cuMemFree((CUdeviceptr)address);
+        onc_gpu_leave(switched);
+    }
+    return onc_status_of("cuMemFree", result);
+}
+
+/* Network cards register this range, so for virtual memory it is not the whole reservation. */
+int onc_get_address_range(ONC_UNUSED int device, const void *address, void **base, size_t *bytes)
+{
+    if (address == NULL || base == NULL || bytes == NULL) {
+        return OPAL_ERR_BAD_PARAM;
+    }
+    onc_pointer_t pointer;
+    onc_gpu_t *gpu = NULL;
+    CUdeviceptr start = 0;
+    CUresult result = onc_gpu_holding(address, &pointer, &gpu);
+    if (result == CUDA_SUCCESS) {
+        bool switched = onc_gpu_enter(gpu);
+        result = onc_cuda.cuMemGetAddressRange(&start, bytes, (CUdeviceptr)address);
+        onc_gpu_leave(switched);
+    }
+    *base = (void *)start;
+    return onc_status_of("cuMemGetAddressRange", result);
+}
+
+int onc_get_buffer_id(ONC_UNUSED int device, const void *address, opal_accelerator_buffer_id_t *id)
+{
+    onc_pointer_t pointer;
+    onc_gpu_t *gpu = NULL;
+    if (id == NULL || onc_gpu_holding(address, &pointer, &gpu) != CUDA_SUCCESS) {
+        return OPAL_ERR_BAD_PARAM;
+    }
+    *id = pointer.buffer_id;
+    if (!pointer.exportable) {
+        return OPAL_SUCCESS;
+    }
+    /* A network card is about to read the buffer, so cudaMemcpy must not return early. */
+    unsigned enable = 1;
+    bool switched = onc_gpu_enter(gpu);
+    int status = ONC_CHECKED(cuPointerSetAttribute, &enable, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS,
+                             (CUdeviceptr)address);
+    onc_gpu_leave(switched);
+    return status;
+}
+
+/* Copies work without it, only slower, so a failure is not worth a warning. */
+int onc_host_register(int device, void *address, size_t bytes)
+{
+    if (address == NULL || bytes == 0) {
+        return OPAL_ERR_BAD_PARAM;
+    }
+    registration_t *added = malloc(sizeof *added);
+    CUresult result = added ? onc_gpu_numbered(device, &added->gpu) : CUDA_ERROR_OUT_OF_MEMORY;
+    if (result == CUDA_SUCCESS) {
+        bool switched = onc_gpu_enter(added->gpu);
+        result = onc_cuda.cuMemHostRegister(address, bytes, CU_MEMHOSTREGISTER_PORTABLE);
+        onc_gpu_leave(switched);
+    }
+    if (result != CUDA_SUCCESS) {
+        onc_note("cuMemHostRegister of %zu bytes failed with %s; they stay pageable", bytes,
+                 onc_cuda_error_name(result));
+        free(added);
+        return OPAL_ERROR;
+    }
+    pthread_mutex_lock(&registrations_lock);
+    *added = (registration_t){registrations, address, added->gpu};
+    registrations = added;
+    pthread_mutex_unlock(&registrations_lock);
+    return OPAL_SUCCESS;
+}
+
+static CUresult remove_registration(registration_t **link)
+{
+    registration_t *removed = *link;
+    CUresult result = CUDA_SUCCESS;
+    if (onc_gpu_alive(removed->gpu)) {
+        bool switched = onc_gpu_enter(removed->gpu);
+        result = onc_cuda.cuMemHostUnregister(removed->address);
+        onc_gpu_leave(switched);
+    }
+    *link = removed->next;
+    free(removed);
+    return result;
+}
+
+int onc_host_unregister(ONC_UNUSED int device, void *address)
+{
+    pthread_mutex_lock(&registrations_lock);
+    registration_t **link = &registrations;
+    while (*link != NULL && (*link)->address != address) {
+        link = &(*link)->next;
+    }
+    CUresult result = *link != NULL ? remove_registration(link) : CUDA_SUCCESS;
+    pthread_mutex_unlock(&registrations_lock);
+    return onc_status_of("cuMemHostUnregister", result);
+}
+
+void onc_host_unregister_all(void)
+{
+    pthread_mutex_lock(&registrations_lock);
+    while (registrations != NULL) {
+        remove_registration(&registrations);
+    }
+    pthread_mutex_unlock(&registrations_lock);
+}

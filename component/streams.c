@@ -1,0 +1,156 @@
+/* Streams and events. Open MPI creates them once, before it knows which devices will be used,
+ * so they hold nothing of CUDA's until a copy ties them to the GPU of its memory. */
+#include "component/entries.h"
+#include "component/transports.h"
+
+#include <stdlib.h>
+
+typedef struct {
+    opal_accelerator_stream_t base;
+    onc_gpu_t *gpu; /* whose memcpy stream has the latest copy */
+} onc_lazy_stream_t;
+
+typedef struct {
+    opal_accelerator_event_t base;
+    onc_gpu_t *gpu; /* NULL if there is nothing to wait for */
+    CUevent handle;
+    bool failed;
+} onc_lazy_event_t;
+
+/* Open MPI releases some of these objects after the accelerator has finished. */
+static void hold_gpu(onc_gpu_t **held, onc_gpu_t *gpu)
+{
+    bool was_holding = *held != NULL;
+    *held = gpu;
+    if (gpu != NULL && !was_holding) {
+        onc_gpus_retain();
+    } else if (gpu == NULL && was_holding) {
+        onc_gpus_release();
+    }
+}
+
+static onc_gpu_t *if_alive(onc_gpu_t *gpu)
+{
+    return gpu != NULL && onc_gpu_alive(gpu) ? gpu : NULL;
+}
+
+static void construct_stream(onc_lazy_stream_t *stream)
+{
+    stream->base.stream = NULL;
+    stream->gpu = NULL;
+}
+
+static void destruct_stream(onc_lazy_stream_t *stream)
+{
+    hold_gpu(&stream->gpu, NULL);
+}
+
+static void construct_event(onc_lazy_event_t *event)
+{
+    event->base.event = NULL;
+    event->gpu = NULL;
+    event->failed = false;
+}
+
+static void clear_event(onc_lazy_event_t *event)
+{
+    if (if_alive(event->gpu) != NULL) {
+        bool switched = onc_gpu_enter(event->gpu);
+        onc_cuda.cuEventDestroy(event->handle);
+        onc_gpu_leave(switched);
+    }
+    hold_gpu(&event->gpu, NULL);
+}
+
+static OBJ_CLASS_INSTANCE(onc_lazy_stream_t, opal_accelerator_stream_t, construct_stream,
+                          destruct_stream);
+static OBJ_CLASS_INSTANCE(onc_lazy_event_t, opal_accelerator_event_t, construct_event, clear_event);
+
+/* Also our only word of the transports' start: btl/smcuda calls this to learn whether it may
+ * run, and pml/ob1 calls it once all transports are up. */
+int onc_create_stream(ONC_UNUSED int device, opal_accelerator_stream_t **stream)
+{
+    if (stream == NULL) {
+        return OPAL_ERR_BAD_PARAM;
+    }
+    if (onc_smcuda_must_stay_off()) {
+        *stream = NULL;
+        return OPAL_ERR_NOT_AVAILABLE;
+    }
+    onc_guard_ipc_caches();
+    onc_guard_single_copy();
+    *stream = (opal_accelerator_stream_t *)OBJ_NEW(onc_lazy_stream_t);
+    return *stream != NULL ? OPAL_SUCCESS : OPAL_ERR_OUT_OF_RESOURCE;
+}
+
+int onc_stream_move(opal_accelerator_stream_t *stream, onc_gpu_t *gpu)
+{
+    onc_gpu_t **held = &((onc_lazy_stream_t *)stream)->gpu;
+    int status = OPAL_SUCCESS;
+    if (*held != gpu && if_alive(*held) != NULL) {
+        status = onc_wait_for_stream(*held, (*held)->streams[ONC_STREAM_MEMCPY]);
+    }
+    hold_gpu(held, gpu);
+    return status;
+}
+
+int onc_create_event(ONC_UNUSED int device, opal_accelerator_event_t **event)
+{
+    if (event == NULL) {
+        return OPAL_ERR_BAD_PARAM;
+    }
+    *event = (opal_accelerator_event_t *)OBJ_NEW(onc_lazy_event_t);
+    return *event != NULL ? OPAL_SUCCESS : OPAL_ERR_OUT_OF_RESOURCE;
+}
+
+int onc_record_event(ONC_UNUSED int device, opal_accelerator_event_t *base,
+                     opal_accelerator_stream_t *stream)
+{
+    if (base == NULL || stream == NULL) {
+        return OPAL_ERR_BAD_PARAM;
+    }
+    onc_lazy_event_t *event = (onc_lazy_event_t *)base;
+    onc_gpu_t *gpu = if_alive(((onc_lazy_stream_t *)stream)->gpu);
+    event->failed = false;
+    if (event->gpu != gpu) {
+        clear_event(event);
+    }
+    if (gpu == NULL) {
+        return OPAL_SUCCESS;
+    }
+    bool switched = onc_gpu_enter(gpu);
+    int status = OPAL_SUCCESS;
+    if (event->gpu == NULL) {
+        status = ONC_CHECKED(cuEventCreate, &event->handle, CU_EVENT_DISABLE_TIMING);
+    }
+    if (status == OPAL_SUCCESS) {
+        hold_gpu(&event->gpu, gpu);
+        status = ONC_CHECKED(cuEventRecord, event->handle, gpu->streams[ONC_STREAM_MEMCPY]);
+    }
+    onc_gpu_leave(switched);
+    return status;
+}
+
+int onc_query_event(ONC_UNUSED int device, opal_accelerator_event_t *base)
+{
+    if (base == NULL) {
+        return OPAL_ERR_BAD_PARAM;
+    }
+    onc_lazy_event_t *event = (onc_lazy_event_t *)base;
+    if (event->failed) {
+        /* Open MPI's transports ignore the error and would ask for ever. */
+        onc_help(onc_accelerator_topics(), "transfer lost", onc_hostname());
+        abort();
+    }
+    if (if_alive(event->gpu) == NULL) {
+        return OPAL_SUCCESS;
+    }
+    bool switched = onc_gpu_enter(event->gpu);
+    CUresult result = onc_cuda.cuEventQuery(event->handle);
+    onc_gpu_leave(switched);
+    if (result == CUDA_ERROR_NOT_READY) {
+        return OPAL_ERR_RESOURCE_BUSY;
+    }
+    event->failed = result != CUDA_SUCCESS;
+    return onc_status_of("cuEventQuery", result);
+}
