@@ -43,14 +43,24 @@ usage() {
     sed -n '2,/^[^#]/s/^# \?//p' "$0"
 }
 
+help_if_asked() {
+    if [[ ${1-} == -h || ${1-} == --help ]]; then
+        usage
+        exit
+    fi
+}
+
+# For a script whose only argument is an optional folder.
+require_at_most_folder() {
+    help_if_asked "$@"
+    [[ $# -le 1 && ${1-} != -* ]] || die "unexpected arguments '$*'; see --help"
+}
+
 # require_functions KIND NAME...: each argument must select a function KIND_NAME.
 require_functions() {
     local name
     for name in "${@:2}"; do
-        if [[ $name == -h || $name == --help ]]; then
-            usage
-            exit
-        fi
+        help_if_asked "$name"
         declare -F "$1_$name" >/dev/null || die "there is no $1 '$name'; --help lists them"
     done
 }

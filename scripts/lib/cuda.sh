@@ -26,7 +26,7 @@ unpack_wheels() {
 # The wheels lack the library that stands in for the driver at link time.
 make_driver_stub() {
     mkdir -p "$1/lib64/stubs"
-    cc -E "$1/include/cuda.h" | grep -oP '^CUresult +\Kcu\w+' | sort -u |
+    cc -E -P "$1/include/cuda.h" | grep -oP '\bcu[A-Z]\w+(?= *\()' | sort -u |
         sed 's/.*/int &(void) { return 34; \/* CUDA_ERROR_STUB_LIBRARY *\/ }/' |
         cc -x c -shared -fPIC -Wl,-soname,libcuda.so.1 -o "$1/lib64/stubs/libcuda.so" -
 }

@@ -7,7 +7,7 @@ source "$source_dir/scripts/lib/packages.sh"
 source "$source_dir/scripts/lib/cuda.sh"
 source "$source_dir/scripts/lib/openmpi.sh"
 
-build_root=${OMPI_NCCL_BUILD:-$source_dir/build}
+build_root=$(realpath -m "${OMPI_NCCL_BUILD:-$source_dir/build}")
 
 # The compute capabilities of this machine's GPUs. Without one any will do, and one is quickest.
 local_cuda_arch() {
@@ -38,12 +38,13 @@ build_project() {
     local make=(make -j "$(nproc)")
     case $1 in
     check)
-        # bear records the compiler's command lines for clang-tidy.
+        # bear records the compiler's command lines for clang-tidy, those of the Check suites too.
         ensure_packages bear check
         options+=(--enable-werror)
-        make=(bear --append -- "${make[@]}")
+        make=(bear --append -- "${make[@]}" check TESTS=)
         ;;
     address | thread) options+=(--enable-sanitizer="$1" CFLAGS="-g -O1" CXXFLAGS="-g -O1") ;;
+    bundle) options+=(--disable-tests) ;;
     esac
     say "Building in $dir"
     if [ "$(cat "$dir/options" 2>/dev/null)" != "$source_dir ${options[*]}" ]; then
