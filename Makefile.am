@@ -5,7 +5,8 @@ if BUILD_TESTS
 SUBDIRS += tests/sim examples tests/unit tests/mpi tests/tools
 endif
 
-EXTRA_DIST = LICENSE autogen.sh config scripts .clang-format .clang-tidy
+EXTRA_DIST = LICENSE autogen.sh config debian docs scripts tests/install \
+    .ci .clang-format .clang-tidy .shellcheckrc mypy.ini ruff.toml
 
 # Build against the same dependencies as this tree.
 AM_DISTCHECK_CONFIGURE_FLAGS = @DEPENDENCY_OPTIONS@

@@ -5,7 +5,8 @@
 ensure_linters() {
     ensure_packages shellcheck
     # Releases of LLVM disagree on details, so the one that the code was checked with comes first.
-    llvm=$(apt-cache show clang-tidy-14 >/dev/null 2>&1 && echo -14 || true)
+    llvm=
+    if apt-cache show clang-tidy-14 >/dev/null 2>&1; then llvm=-14; fi
     ensure_packages "clang-format$llvm" "clang-tidy$llvm"
     pip install ruff==0.14.0 mypy==1.18.2
 }
@@ -28,7 +29,7 @@ lint_tidy() {
 
 lint_shell() {
     code_files -name '*.sh' -o -executable -exec grep -qE '^#!.*\b(ba)?sh$' {} \; |
-        xargs -0 shellcheck --external-sources
+        xargs -0 shellcheck
 }
 
 lint_python() {

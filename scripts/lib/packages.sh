@@ -2,9 +2,6 @@
 # Installs what is missing from the system's packages and from PyPI.
 # shellcheck disable=SC2154  # cache_dir comes from common.sh
 
-build_packages=(build-essential autoconf automake libtool pkg-config python3 python3-venv xz-utils
-    libhwloc-dev libevent-dev zlib1g-dev)
-
 # ensure_packages NAME...
 ensure_packages() {
     command -v apt-get >/dev/null ||

@@ -1,7 +1,7 @@
 # shellcheck shell=bash
 # Sets up the dependencies and builds this project. Sourcing it brings in the other files here.
 
-# shellcheck source-path=SCRIPTDIR
+# shellcheck source=scripts/lib/common.sh
 source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 source "$source_dir/scripts/lib/packages.sh"
 source "$source_dir/scripts/lib/cuda.sh"
@@ -20,7 +20,8 @@ local_cuda_arch() {
 
 # set_up DEFAULT_ARCHITECTURES: after it, cuda_options and ompi_options are ready for configure.
 set_up() {
-    ensure_packages "${build_packages[@]}"
+    ensure_packages build-essential autoconf automake libtool pkg-config python3 python3-venv \
+        xz-utils libhwloc-dev libevent-dev zlib1g-dev
     ensure_cuda
     ensure_nccl
     ensure_openmpi
