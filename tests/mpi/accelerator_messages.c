@@ -4,6 +4,7 @@
 #include "tests/mpi/support/memory.h"
 #include "tests/sim/sim.h"
 
+#include <mpi-ext.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -13,20 +14,26 @@ static const size_t sizes[] = {4, 3 * KIB, 70 * KIB, MIB + 4 * KIB};
 
 typedef struct {
     buffer_t sent, received;
-    int distance;
+    int distance, tag;
+    uint32_t stamp; /* differs from one message to the next */
 } exchange_t;
-
-static uint32_t rounds;
 
 static int rank_at(int distance)
 {
     return (world_rank + world_size + distance) % world_size;
 }
 
+static void write_message(exchange_t *exchange)
+{
+    static uint32_t messages;
+    exchange->stamp = ++messages * 1000;
+    buffer_set_ramp(&exchange->sent, exchange->stamp + world_rank, 1);
+}
+
 static exchange_t prepare(memory_t from, memory_t to, size_t bytes)
 {
     exchange_t exchange = {buffer_new(from, bytes), buffer_new(to, bytes), .distance = 1};
-    buffer_set_ramp(&exchange.sent, ++rounds * 1000 + world_rank, 1);
+    write_message(&exchange);
     test_note("%zu bytes from %s to %s memory", bytes, memory_name(from), memory_name(to));
     return exchange;
 }
@@ -35,9 +42,9 @@ static void *transfer(void *argument)
 {
     const exchange_t *exchange = argument;
     int bytes = (int)exchange->sent.bytes;
-    MPI_Sendrecv(exchange->sent.data, bytes, MPI_BYTE, rank_at(exchange->distance), 0,
-                 exchange->received.data, bytes, MPI_BYTE, rank_at(-exchange->distance), 0,
-                 MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    MPI_Sendrecv(exchange->sent.data, bytes, MPI_BYTE, rank_at(exchange->distance), exchange->tag,
+                 exchange->received.data, bytes, MPI_BYTE, rank_at(-exchange->distance),
+                 exchange->tag, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     return NULL;
 }
 
@@ -49,7 +56,7 @@ static void discard(exchange_t *exchange)
 
 static void check_received(const exchange_t *exchange)
 {
-    buffer_check_ramp(&exchange->received, rounds * 1000 + rank_at(-exchange->distance), 1);
+    buffer_check_ramp(&exchange->received, exchange->stamp + rank_at(-exchange->distance), 1);
 }
 
 static void exchange_once(memory_t from, memory_t to, size_t bytes, int distance)
@@ -124,6 +131,23 @@ static void many_outstanding(void)
     discard(&exchange);
 }
 
+/* MPI-IO pins a host buffer of its own and copies through it. */
+static void through_file(void)
+{
+    exchange_t exchange = prepare(MEMORY_DEVICE, MEMORY_POOL, MIB);
+    exchange.distance = 0;
+    char path[] = "/tmp/ompi-nccl-test.XXXXXX";
+    close(mkstemp(path));
+    MPI_File file;
+    int mode = MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE;
+    CHECK(MPI_File_open(MPI_COMM_SELF, path, mode, MPI_INFO_NULL, &file) == 0, "no file");
+    MPI_File_write_at(file, 0, exchange.sent.data, MIB, MPI_BYTE, MPI_STATUS_IGNORE);
+    MPI_File_read_at(file, 0, exchange.received.data, MIB, MPI_BYTE, MPI_STATUS_IGNORE);
+    MPI_File_close(&file);
+    check_received(&exchange);
+    discard(&exchange);
+}
+
 static void delay(void *unused)
 {
     (void)unused;
@@ -144,22 +168,33 @@ static void waits_for_default_stream(void)
 
 static void *transfer_without_context(void *exchange)
 {
-    transfer(exchange);
+    for (int i = 0; i < 5; i++) {
+        transfer(exchange);
+    }
     CUcontext context;
     CU(cuCtxGetCurrent(&context));
     CHECK(context == NULL, "a thread without a context was given one");
     return NULL;
 }
 
-static void from_bare_thread(void)
+/* A thread for each kind of memory; any of them may make progress on the others' messages. */
+static void from_bare_threads(void)
 {
-    for (memory_t kind = 0; kind < MEMORY_KINDS; kind++) {
-        exchange_t exchange = prepare(kind, kind, MIB);
-        pthread_t thread;
-        pthread_create(&thread, NULL, transfer_without_context, &exchange);
-        pthread_join(thread, NULL);
-        check_received(&exchange);
-        discard(&exchange);
+    exchange_t exchanges[MEMORY_KINDS];
+    pthread_t threads[MEMORY_KINDS];
+    for (int kind = 0; kind < MEMORY_KINDS; kind++) {
+        exchanges[kind] = prepare(kind, kind, 200 * KIB);
+        exchanges[kind].tag = kind;
+    }
+    for (int kind = 0; kind < MEMORY_KINDS; kind++) {
+        pthread_create(&threads[kind], NULL, transfer_without_context, &exchanges[kind]);
+    }
+    for (int kind = 0; kind < MEMORY_KINDS; kind++) {
+        pthread_join(threads[kind], NULL);
+    }
+    for (int kind = 0; kind < MEMORY_KINDS; kind++) {
+        check_received(&exchanges[kind]);
+        discard(&exchanges[kind]);
     }
 }
 
@@ -168,7 +203,7 @@ static void after_reset(void)
 {
     exchange_t exchange = prepare(MEMORY_DEVICE, MEMORY_DEVICE, MIB);
     for (int resetting = 0; resetting <= world_size; resetting++) {
-        buffer_set_ramp(&exchange.sent, ++rounds * 1000 + world_rank, 1);
+        write_message(&exchange);
         transfer(&exchange);
         check_received(&exchange);
         if (resetting == world_rank) {
@@ -213,7 +248,7 @@ static void switching_devices(void)
 int main(int argc, char **argv)
 {
     static const test_case_t cases[] = {
-        {"thread", from_bare_thread},
+        {"thread", from_bare_threads},
         {"kinds", all_kinds},
         {"self", to_self},
         {"derived", derived_types},
@@ -222,18 +257,20 @@ int main(int argc, char **argv)
         {"reset", after_reset},
         {"context", in_own_context},
         {"switch", switching_devices},
+        {"file", through_file},
     };
     int provided;
     test_setup(argc, argv);
     if (world_rank < option_number("early-ranks", world_size)) {
         gpu_start();
     }
-    MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &provided);
+    MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &provided);
     gpu_start();
     test_run_cases(cases, LENGTH(cases));
     if (sim_control() != NULL && option_text("ipc", NULL) != NULL) {
         bool mapped = sim_control()->calls("cuIpcOpenMemHandle") > 0;
-        CHECK(mapped == option_number("ipc", 0), "CUDA IPC was %sused", mapped ? "" : "not ");
+        bool wanted = option_number("ipc", 0) && MPIX_CUDA_AWARE_SUPPORT; /* else no btl/smcuda */
+        CHECK(mapped == wanted, "CUDA IPC was %sused", mapped ? "" : "not ");
     }
     return MPI_Finalize();
 }

@@ -12,7 +12,9 @@ LATE = "--early-ranks=0 --ipc=0"
 
 
 def messages(name: str, arguments: str, ranks: int = 2, **options: Any) -> Job:
-    return Job(f"accelerator-{name}", f"accelerator_messages {arguments}", one_gpu(ranks), **options)
+    return Job(
+        f"accelerator-{name}", f"accelerator_messages {arguments}", one_gpu(ranks), **options
+    )
 
 
 def failure(name: str, fault: str, **options: Any) -> Job:
@@ -55,12 +57,20 @@ JOBS: list[Job] = [
     ),
     messages("cuda-first", "--ipc=1", quick=True, sanitizers=ASAN),
     messages("mpi-first", LATE, quick=True, sanitizers=ASAN),
+    messages("threads-ipc", "thread --ipc=1", sanitizers=["thread"]),
+    messages("threads-host", f"thread {LATE}", sanitizers=["thread"]),
     messages("mixed-start", "thread reset --early-ranks=2 --ipc=0", ranks=3),
     messages("ipc-off", "thread --ipc=0", rank_env={1: {"OMPI_MCA_accelerator_cuda_ipc": "no"}}),
     messages(
         "ipc-without-context",
         "thread reset --early-ranks=0 --ipc=1",
         mca={"accelerator_cuda_ipc_without_context": 1},
+    ),
+    messages(
+        "rank-never-answers",
+        "thread --ipc=0",
+        mca={"accelerator_cuda_startup_wait": 1},
+        rank_env={1: {"OMPI_MCA_btl": "^smcuda"}},
     ),
     messages("ipc-uncached", "thread reset --ipc=1", mca={"rcache_rgpusm_leave_pinned": 0}),
     messages("tcp", "thread derived --ipc=0", mca={"btl": "self,tcp", "btl_tcp_if_include": "lo"}),
@@ -89,8 +99,22 @@ JOBS: list[Job] = [
     selection("one-socket", "11111", "45670"),
     selection("unbound", "---", "012"),
     selection("whole-list", "10", "40", env={"CUDA_VISIBLE_DEVICES": "0,1,2,3,4,5,6,7"}),
-    selection("chosen", "110", "245", rank_env={0: {"CUDA_VISIBLE_DEVICES": 2}, 2: {"CUDA_VISIBLE_DEVICES": 5}}),
+    selection(
+        "chosen",
+        "110",
+        "245",
+        rank_env={0: {"CUDA_VISIBLE_DEVICES": 2}, 2: {"CUDA_VISIBLE_DEVICES": 5}},
+    ),
     selection("chosen-list", "11", "33", "--visible=2", env={"CUDA_VISIBLE_DEVICES": "3,1"}),
+    selection(
+        "rank-never-answers",
+        "111",
+        "012",
+        mca={"accelerator_cuda_startup_wait": 1},
+        rank_env={
+            2: {"OMPI_MCA_accelerator_cuda_select_device": "none", "CUDA_VISIBLE_DEVICES": 2}
+        },
+    ),
     selection("started", "11", "00", "--visible=8 --early"),
     selection("off", "11", "00", "--visible=8", mca={"accelerator_cuda_select_device": "none"}),
     selection(

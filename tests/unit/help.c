@@ -1,0 +1,27 @@
+#include "common/help.h"
+#include "tests/unit/unit.h"
+
+ONC_EMBED(topics, "tests/unit/topics.txt");
+
+static const struct {
+    const char *topic, *printed;
+} examples[] = {
+    {"first", "one word,\nthen [a bracket] and 7%\n"},
+    {"first and more", "two\n"},
+    {"last", "three\n"},
+    {"missing", "ompi-nccl: missing\n"},
+};
+
+START_TEST(prints_one_topic)
+{
+    capture_stderr();
+    onc_help(topics, examples[_i].topic, "word", 7);
+    const char *printed = captured_stderr();
+    ck_assert_str_eq(printed, examples[_i].printed);
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+    ADD_FOR_EACH(tests, prints_one_topic, examples);
+}

@@ -1,0 +1,73 @@
+#include "common/pointer.h"
+#include "tests/mpi/support/memory.h"
+#include "tests/sim/sim.h"
+#include "tests/unit/unit.h"
+
+static void start(void)
+{
+    ck_assert(onc_driver_load());
+    gpu_start();
+}
+
+START_TEST(describes_each_kind_of_memory)
+{
+    memory_t kind = _i;
+    start();
+    gpu_use(3);
+    buffer_t buffer = buffer_new(kind, MIB);
+    uintptr_t last = (uintptr_t)buffer.data + MIB - 1;
+    onc_pointer_t pointer;
+    ck_assert_int_eq(onc_pointer_on_device((void *)last, &pointer), memory_is_device(kind));
+    if (memory_is_device(kind)) {
+        ck_assert_int_eq(pointer.device, 3);
+        ck_assert_int_eq(pointer.managed, kind == MEMORY_MANAGED);
+        ck_assert_int_eq(pointer.exportable, kind == MEMORY_DEVICE || kind == MEMORY_PIECE);
+        ck_assert_int_eq(pointer.context == NULL, kind == MEMORY_POOL || kind == MEMORY_VIRTUAL);
+        ck_assert(pointer.base <= (uintptr_t)buffer.data && last < pointer.base + pointer.size);
+    }
+    buffer_free(&buffer);
+}
+END_TEST
+
+START_TEST(tells_a_new_allocation_from_a_freed_one)
+{
+    start();
+    buffer_t buffer = buffer_new(MEMORY_DEVICE, MIB);
+    const char *address = buffer.data;
+    onc_pointer_t before, after;
+    ck_assert(onc_pointer_on_device(address, &before));
+    buffer_free(&buffer);
+    ck_assert(!onc_pointer_on_device(address, &after));
+    buffer = buffer_new(MEMORY_DEVICE, MIB);
+    ck_assert(onc_pointer_on_device(buffer.data, &after));
+    ck_assert_uint_ne(before.buffer_id, after.buffer_id);
+}
+END_TEST
+
+START_TEST(takes_everything_for_host_memory_before_cuda_starts)
+{
+    static int global;
+    onc_pointer_t pointer;
+    ck_assert(!onc_pointer_on_device(&global, &pointer));
+    ck_assert(onc_driver_load());
+    ck_assert(!onc_pointer_on_device(&global, &pointer));
+    ck_assert_uint_eq(sim_control()->calls("cuInit"), 0);
+}
+END_TEST
+
+START_TEST(does_not_ask_the_driver_about_the_stack)
+{
+    start();
+    onc_pointer_t pointer;
+    ck_assert(!onc_pointer_on_device(__builtin_frame_address(0), &pointer));
+    ck_assert_uint_eq(sim_control()->calls("cuPointerGetAttributes"), 0);
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+    tcase_add_loop_test(tests, describes_each_kind_of_memory, 0, MEMORY_KINDS);
+    tcase_add_test(tests, tells_a_new_allocation_from_a_freed_one);
+    tcase_add_test(tests, takes_everything_for_host_memory_before_cuda_starts);
+    tcase_add_test(tests, does_not_ask_the_driver_about_the_stack);
+}
