@@ -8,13 +8,39 @@ dist_package_DATA = \
 	ompi_nccl/environment.py \
 	ompi_nccl/errors.py \
 	ompi_nccl/installation.py \
-	ompi_nccl/process.py
+	ompi_nccl/options.py \
+	ompi_nccl/process.py \
+	ompi_nccl/records.py \
+	ompi_nccl/results.py \
+	ompi_nccl/summary.py \
+	ompi_nccl/symbols.py \
+	ompi_nccl/text.py \
+	ompi_nccl/text_report.py \
+	ompi_nccl/trace.py
 
-EXTRA_DIST = ompi-nccl.in
+doctor_packagedir = $(packagedir)/doctor
+dist_doctor_package_DATA = \
+	ompi_nccl/doctor/__init__.py \
+	ompi_nccl/doctor/facts.py \
+	ompi_nccl/doctor/finding.py \
+	ompi_nccl/doctor/job.py \
+	ompi_nccl/doctor/machine.py
+
+pkglibexec_PROGRAMS = doctor/doctor
+doctor_doctor_SOURCES = \
+	doctor/facts.c doctor/facts.h doctor/machine.c doctor/machine.h doctor/main.c \
+	doctor/self_test.c doctor/self_test.h
+doctor_doctor_CPPFLAGS = -I$(top_srcdir) $(MPI_CPPFLAGS) $(CUDA_CPPFLAGS)
+doctor_doctor_CFLAGS = $(WARNING_CFLAGS) $(HWLOC_CFLAGS)
+doctor_doctor_LDFLAGS = -Wl,-rpath,'$$ORIGIN'/$$($(relative_to)='$(pkglibexecdir)' '$(plugindir)')
+doctor_doctor_LDADD = $(top_builddir)/common/libompi_nccl_common.la $(MPI_LIBS) $(HWLOC_LIBS)
+
+EXTRA_DIST = ompi-nccl.in update-parameters-page
 CLEANFILES = ompi-nccl
 
-# The script knows its folders only relative to itself, so that the install can move.
-from_bindir = realpath --canonicalize-missing --no-symlinks --relative-to='$(bindir)'
+# Programs know their folders only relative to themselves, so that the install can move.
+relative_to = realpath --canonicalize-missing --no-symlinks --relative-to
+from_bindir = $(relative_to)='$(bindir)'
 
 ompi-nccl: ompi-nccl.in Makefile
 	$(AM_V_GEN)sed -e 's|%version%|$(PACKAGE_VERSION)|' \
@@ -26,4 +52,5 @@ ompi-nccl: ompi-nccl.in Makefile
 	    $(srcdir)/ompi-nccl.in >$@ && chmod +x $@
 
 uninstall-hook:
-	-rmdir '$(DESTDIR)$(packagedir)' '$(DESTDIR)$(pkgdatadir)' '$(DESTDIR)$(pkglibexecdir)'
+	-rmdir '$(DESTDIR)$(doctor_packagedir)' '$(DESTDIR)$(packagedir)' \
+	    '$(DESTDIR)$(pkgdatadir)' '$(DESTDIR)$(pkglibexecdir)'

@@ -40,7 +40,6 @@ static void write_word(journal_t *journal, word_table_t table, uint32_t index, c
 static void write_vocabulary(journal_t *journal)
 {
     for (kind_t kind = 0; kind < KIND_COUNT; kind++) {
-        write_word(journal, TABLE_KIND, kind, kind_name(kind));
         for (form_t form = 0; form < FORM_COUNT; form++)
             write_word(journal, TABLE_CALL, kind * FORM_COUNT + form, call_name(kind, form));
     }

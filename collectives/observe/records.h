@@ -38,7 +38,6 @@ typedef struct {
 } record_header_t;
 
 typedef enum {
-    TABLE_KIND,
     TABLE_FORM,
     TABLE_CALL, /* indexed by kind * FORM_COUNT + form */
     TABLE_ROUTE,

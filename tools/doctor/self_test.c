@@ -1,0 +1,135 @@
+#include "tools/doctor/self_test.h"
+
+#include "common/driver.h"
+#include "tools/doctor/facts.h"
+
+#include <mpi.h>
+#include <stdio.h>
+
+enum {
+    MOST_VALUES = 1 << 20,
+    ROUTES = 4
+};
+
+static const char *const route_names[ROUTES] = {"pass", "shared", "nccl", "staged"};
+static const int counts[] = {4, 1 << 14, MOST_VALUES};
+
+typedef struct {
+    MPI_Comm comm;
+    int rank, size;
+    CUdeviceptr device_buffer; /* 0 on a rank that uses host memory */
+    MPI_T_pvar_session session;
+    MPI_T_pvar_handle calls[ROUTES];
+} trial_t;
+
+static float values[MOST_VALUES];
+
+static bool succeeded(CUresult result, const char *call)
+{
+    if (result != CUDA_SUCCESS)
+        fact("cuda_error\t%s\t%s", call, onc_cuda_error_name(result));
+    return result == CUDA_SUCCESS;
+}
+
+#define CUDA(call, ...) succeeded(onc_cuda.call(__VA_ARGS__), #call)
+
+static void copy(const trial_t *trial, CUdeviceptr to, CUdeviceptr from, int count)
+{
+    if (trial->device_buffer && CUDA(cuMemcpyAsync, to, from, count * sizeof *values, NULL))
+        CUDA(cuStreamSynchronize, NULL);
+}
+
+static void start_counters(trial_t *trial)
+{
+    MPI_T_pvar_session_create(&trial->session);
+    for (int route = 0; route < ROUTES; route++) {
+        char name[64];
+        int index, count;
+        snprintf(name, sizeof name, "coll_nccl_%s_calls", route_names[route]);
+        trial->calls[route] = MPI_T_PVAR_HANDLE_NULL;
+        if (MPI_T_pvar_get_index(name, MPI_T_PVAR_CLASS_COUNTER, &index) == MPI_SUCCESS &&
+            MPI_T_pvar_handle_alloc(trial->session, index, NULL, &trial->calls[route], &count) ==
+                MPI_SUCCESS)
+            MPI_T_pvar_start(trial->session, trial->calls[route]);
+    }
+}
+
+/* The route whose counter has risen since the last call of this; `seen` remembers them. */
+static const char *route_taken(const trial_t *trial, unsigned long long seen[ROUTES])
+{
+    const char *taken = "none";
+    for (int route = 0; route < ROUTES; route++) {
+        unsigned long long calls = 0;
+        if (trial->calls[route] != MPI_T_PVAR_HANDLE_NULL)
+            MPI_T_pvar_read(trial->session, trial->calls[route], &calls);
+        if (calls > seen[route])
+            taken = route_names[route];
+        seen[route] = calls;
+    }
+    return taken;
+}
+
+/* Small whole numbers, whose sums are exact in any order. */
+static float input(int rank, int index)
+{
+    return (float)(rank % 7 + index % 101 + 1);
+}
+
+static bool is_right(const trial_t *trial, bool reduce, int count)
+{
+    float offsets = 0;
+    for (int rank = 0; rank < trial->size; rank++)
+        offsets += input(rank, 0) - input(0, 0);
+    for (int i = 0; i < count; i++) {
+        float sum = input(0, i) * (float)trial->size + offsets;
+        if (values[i] != (reduce ? sum : input(0, i)))
+            return false;
+    }
+    return true;
+}
+
+static void run_one(const trial_t *trial, bool reduce, int count, unsigned long long seen[ROUTES])
+{
+    void *buffer = trial->device_buffer ? (void *)trial->device_buffer : values;
+    for (int i = 0; i < count; i++)
+        values[i] = input(trial->rank, i);
+    copy(trial, trial->device_buffer, (CUdeviceptr)values, count);
+    int error = reduce ? MPI_Allreduce(MPI_IN_PLACE, buffer, count, MPI_FLOAT, MPI_SUM, trial->comm)
+                       : MPI_Bcast(buffer, count, MPI_FLOAT, 0, trial->comm);
+    copy(trial, (CUdeviceptr)values, trial->device_buffer, count);
+
+    char verdict[MPI_MAX_ERROR_STRING];
+    int length;
+    if (error != MPI_SUCCESS)
+        MPI_Error_string(error, verdict, &length);
+    else
+        snprintf(verdict, sizeof verdict, "%s",
+                 is_right(trial, reduce, count) ? "ok" : "wrong result");
+    fact("test\t%s\t%zu\t%s\t%s", reduce ? "MPI_Allreduce" : "MPI_Bcast", count * sizeof *values,
+         route_taken(trial, seen), verdict);
+}
+
+void self_test(int device)
+{
+    trial_t trial = {0};
+    CUcontext context;
+    bool retained = device >= 0 && CUDA(cuDevicePrimaryCtxRetain, &context, device);
+    if (retained && CUDA(cuCtxSetCurrent, context))
+        CUDA(cuMemAlloc, &trial.device_buffer, sizeof values);
+
+    MPI_Comm_dup(MPI_COMM_WORLD, &trial.comm);
+    MPI_Comm_set_errhandler(trial.comm, MPI_ERRORS_RETURN);
+    MPI_Comm_rank(trial.comm, &trial.rank);
+    MPI_Comm_size(trial.comm, &trial.size);
+    start_counters(&trial);
+    unsigned long long seen[ROUTES] = {0};
+    for (size_t i = 0; i < sizeof counts / sizeof *counts; i++)
+        run_one(&trial, true, counts[i], seen);
+    /* Open MPI answers a lone rank's broadcast itself. */
+    for (size_t i = 0; trial.size > 1 && i < sizeof counts / sizeof *counts; i++)
+        run_one(&trial, false, counts[i], seen);
+    MPI_T_pvar_session_free(&trial.session);
+    MPI_Comm_free(&trial.comm);
+    if (trial.device_buffer)
+        CUDA(cuMemFree, trial.device_buffer);
+}
