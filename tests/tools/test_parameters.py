@@ -1,0 +1,48 @@
+"""ompi_info explains every parameter and counter, and the manual agrees with it."""
+
+import re
+from pathlib import Path
+
+from harness import ToolTest
+
+SOURCE = Path(__file__).resolve().parents[2]
+
+
+class Parameters(ToolTest):
+    def explained(self, framework, component, kind):
+        query = ["--parsable", "--level", "9", "--param", framework, component]
+        listing = self.tool("run", "ompi_info", *query).stdout
+        names = set(re.findall(rf":{kind}:{framework}_{component}_(\w+):", listing))
+        helps = set(re.findall(rf":{kind}:{framework}_{component}_(\w+):help:.{{15}}", listing))
+        self.assertEqual(names, helps)
+        return names
+
+    def source(self, name):
+        if not (SOURCE / name).exists():
+            self.skipTest("needs the source tree")
+        return SOURCE / name
+
+    def test_every_collective_setting_is_a_parameter(self):
+        struct = self.source("collectives/core/settings.h").read_text().partition("typedef struct")
+        fields = re.findall(r"^    [\w ]+[ *](\w+);", struct[2], re.MULTILINE)
+        self.assertIn("priority", fields)
+        self.assertEqual(self.explained("coll", "nccl", "param"), set(fields))
+
+    def test_accelerator_parameters(self):
+        self.need_open_mpi_5()
+        self.assertLessEqual(
+            {"verbose", "select_device"}, self.explained("accelerator", "cuda", "param")
+        )
+
+    def test_counters(self):
+        wanted = {"mapped_bytes", "device_bytes", "pinned_bytes", "comms"} | {
+            f"{route}_{measure}{shape}"
+            for route in ("pass", "shared", "nccl", "staged")
+            for measure in ("calls", "bytes", "seconds")
+            for shape in ("", "_by_collective")
+        }
+        self.assertEqual(self.explained("coll", "nccl", "pvar"), wanted)
+
+    def test_manual_is_up_to_date(self):
+        self.need_open_mpi_5()
+        self.start(str(self.source("tools/update-parameters-page")), "--check")

@@ -1,0 +1,55 @@
+"""`report`: folders of records and saved reports, whole or not."""
+
+import json
+
+from harness import ToolTest, mpirun, workload
+
+
+class Records(ToolTest):
+    def setUp(self):
+        """Starts the job as a batch script does."""
+        super().setUp()
+        self.use_gpu()
+        job = " ".join(mpirun() + workload("routes"))
+        self.start("sh", "-c", f'eval "$(ompi-nccl env --report-dir r --trace-dir r)" && {job}')
+        (self.second_rank,) = self.folder.glob("r/*-rank1-*.report")
+
+    def test_folder_and_saved_report_print_alike(self):
+        text = self.tool("report", "r").stdout
+        self.assertRegex(text, r"MPI_Allreduce +shared +2 +20 ")
+        self.tool("report", "r", "-o", "saved.json", "--trace", "trace.json")
+        self.assertEqual(self.tool("report", "saved.json").stdout, text)
+        again = self.tool("report", "--report=json", "saved.json").stdout
+        self.assertEqual(json.loads(again), self.load("saved.json"))
+        self.assertEqual(sum(e["ph"] == "X" for e in self.load("trace.json")["traceEvents"]), 30)
+
+    def test_run_keeps_records_and_ignores_older_ones(self):
+        self.tool("run", "--report-dir", "r", "-o", "new.json", *mpirun(3), *workload("routes"))
+        self.assertEqual([job["size"] for job in self.load("new.json")["jobs"]], [3])
+        self.tool("report", "r", "-o", "all.json")
+        self.assertEqual([job["size"] for job in self.load("all.json")["jobs"]], [2, 3])
+
+    def test_lost_and_damaged_files(self):
+        whole = self.second_rank.read_bytes()
+        self.second_rank.write_bytes(whole[:-5])
+        self.assertIn("is damaged", self.tool("report", "r").stderr)
+        self.second_rank.write_bytes(whole[:8] + b"\x09" + whole[9:])
+        self.assertIn("format version 9", self.tool("report", "r", status=2).stderr)
+        self.second_rank.write_bytes(b"")
+        done = self.tool("report", "r")
+        self.assertIn("it is left out", done.stderr)
+        self.assertIn("No records from rank 1", done.stdout)
+
+
+class BadInput(ToolTest):
+    def test_each_is_refused_by_name(self):
+        for text, words in (
+            ('{"format": "ompi-nccl-report", "version": 2}', "format version 2"),
+            ('{"format": "ompi-nccl-report", "version": 1, "sites": [1]}', "is damaged"),
+            ("[]", "not a report"),
+            ("{", "not JSON"),
+        ):
+            self.write("input", text)
+            self.assertIn(words, self.tool("report", "input", status=2).stderr)
+        self.assertIn("No such file", self.tool("report", "absent", status=2).stderr)
+        self.assertIn("holds no report records", self.tool("report", ".", status=2).stderr)
