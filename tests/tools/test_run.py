@@ -84,7 +84,6 @@ class Environment(ToolTest):
             "agent", f'#!/bin/sh\nshift\ntouch used\nexec env -i {login} sh -c "$*"\n', 0o755
         )
         remote = ["--host", "127.0.0.2", "--prtemca", "plm_ssh_agent", str(agent)]
-        remote += ["--prtemca", "prte_if_include", "lo"]
         done = self.tool("run", "--strict", *mpirun(1), *remote, "printenv")
         self.assertTrue((self.folder / "used").exists())
         self.assertIn(f"{PATH_VARIABLE}={':'.join(self.component_path())}\n", done.stdout)

@@ -47,7 +47,7 @@ static void routes(void)
 
 static void overlap(void)
 {
-    buffer_t buffer = buffer_new(MEMORY_DEVICE, 3 * BYTES);
+    buffer_t buffer = buffer_new(MEMORY_DEVICE, 3 * (size_t)BYTES);
     MPI_Request requests[3];
     MPI_Comm_set_name(MPI_COMM_WORLD, "a \"b\"\\\n\033\xff\xc3\xa9");
     /* The others start late, so that all of rank 0's calls are open at once. */
