@@ -1,4 +1,5 @@
 bin_SCRIPTS = ompi-nccl-bench
+dist_man_MANS = ompi-nccl-bench.1
 pkglibexec_PROGRAMS = bench-worker
 
 bench_worker_SOURCES = \
@@ -57,5 +58,9 @@ ompi-nccl-bench: ompi-nccl-bench.in Makefile
 uninstall-hook:
 	-rmdir '$(DESTDIR)$(frontenddir)' '$(DESTDIR)$(pkglibexecdir)'
 
-EXTRA_DIST = ompi-nccl-bench.in worker/kernels.cu
+check-local:
+	cd $(srcdir) && $(PYTHON) -B -m unittest discover --start-directory tests --top-level-directory .
+
+EXTRA_DIST = ompi-nccl-bench.in pack-ucc worker/kernels.cu \
+	tests/__init__.py tests/test_plan.py tests/test_report.py tests/test_runner.py
 CLEANFILES = ompi-nccl-bench kernels.fatbin kernel_image.c

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 import signal
 import sys
@@ -31,7 +32,9 @@ class Installation:
     configured_mpirun: str
 
     def mpirun(self) -> str:
-        """The Open MPI that we were built for, unless it has moved."""
+        """That of the Open MPI that we were built for, also after it has moved."""
+        if prefix := os.environ.get("OPAL_PREFIX"):
+            return os.path.join(prefix, "bin", "mpirun")
         return shutil.which(self.configured_mpirun) or "mpirun"
 
 

@@ -17,15 +17,16 @@ UCC_ON = {
     "OMPI_MCA_opal_cuda_support": "1",
     "OMPI_MCA_coll_ucc_enable": "1",
     "OMPI_MCA_coll_ucc_priority": "100",
+    "OMPI_MCA_osc": "sm",  # all that the worker's barrier needs; osc/ucx only prints errors
 }
-# Each of UCC's transports leaves what it cannot do to TL/UCP.
+# UCC ranks TL/CUDA and TL/NCCL above TL/UCP, which takes what they cannot do.
 STACKS = {
     "plugin": {},
     "stock": {},
     "no-accelerator": {"OMPI_MCA_accelerator": "null"},
     "ucc-ucp": {**UCC_ON, "UCC_CL_BASIC_TLS": "ucp"},
-    "ucc-cuda": {**UCC_ON, "UCC_CL_BASIC_TLS": "ucp,cuda", "UCC_TL_CUDA_TUNE": "cuda:inf"},
-    "ucc-nccl": {**UCC_ON, "UCC_CL_BASIC_TLS": "ucp,nccl", "UCC_TL_NCCL_TUNE": "cuda:inf"},
+    "ucc-cuda": {**UCC_ON, "UCC_CL_BASIC_TLS": "ucp,cuda"},
+    "ucc-nccl": {**UCC_ON, "UCC_CL_BASIC_TLS": "ucp,nccl"},
 }
 
 
@@ -52,7 +53,6 @@ def pack_variables(pack: Path, environment: Mapping[str, str]) -> dict[str, str]
         **dict.fromkeys(("OPAL_PREFIX", "PMIX_PREFIX", "PRTE_PREFIX"), str(pack)),
         "PATH": first(pack / "bin", "PATH"),
         "LD_LIBRARY_PATH": first(pack / "lib", "LD_LIBRARY_PATH"),
-        "UCX_MODULE_DIR": str(pack / "lib/ucx"),
     }
 
 

@@ -124,9 +124,9 @@ def add_launching(parser: argparse.ArgumentParser) -> None:
     add(
         "--timeout",
         type=checked(positive),
-        default=60,
+        default=30,
         metavar="SECONDS",
-        help="stop a job that gives no result for this long (60)",
+        help="stop a job that gives no result for this long (30)",
     )
     add("--csv", metavar="FILE", help="also write each result to FILE as it comes")
     add("-v", "--verbose", action="store_true", help="show each mpirun and what it prints")

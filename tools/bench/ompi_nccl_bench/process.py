@@ -62,7 +62,9 @@ def read_lines(descriptor: int, timeout: float, take: Callable[[str], bool]) -> 
     """False if time ran out before the end of the file."""
     pending = b""
     deadline = time.monotonic() + timeout
-    while (left := deadline - time.monotonic()) > 0 and select.select([descriptor], [], [], left)[0]:
+    while (left := deadline - time.monotonic()) > 0 and select.select([descriptor], [], [], left)[
+        0
+    ]:
         chunk = os.read(descriptor, 1 << 16)
         if not chunk:
             return True

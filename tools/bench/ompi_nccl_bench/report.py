@@ -29,7 +29,9 @@ def title(table: Table) -> str:
 
 def measured_cell(row: Row, contender: str) -> str:
     value = row.value(contender)
-    return row.status(contender).replace("wrong", "WRONG") if value is None else format_number(value)
+    return (
+        row.status(contender).replace("wrong", "WRONG") if value is None else format_number(value)
+    )
 
 
 def compared_cell(comparison: Comparison, row: Row, table: Table) -> str:

@@ -109,16 +109,13 @@ class Runner:
             say(shlex.join(command))
         problem = follow(command, variables, self.timeout, take)
         if problem or finished < len(races):
-            self.explain(label, problem, races[finished:], messages)
+            say(f"{label}: {problem or 'ended early'} at {describe(races[finished:])}")
             self.failed_jobs.append(setup)
-        return finished
-
-    def explain(self, label: str, problem: str, left: list[Race], messages: list[str]) -> None:
-        where = f"{left[0].suite}, {left[0].collective}, {format_size(left[0].size)}" if left else ""
-        say(f"{label}: {problem or 'ended early'} at {where or 'the end'}")
         if not self.verbose:
-            for line in [line for line in messages if line.strip("- ")][:SHOWN_MESSAGE_LINES]:
+            distinct = [line for line in dict.fromkeys(messages) if line.strip("- ")]
+            for line in distinct[:SHOWN_MESSAGE_LINES]:
                 say("    " + line)
+        return finished
 
     def give_up(self, races: list[Race]) -> None:
         for race in races:
@@ -149,6 +146,12 @@ class Runner:
                 status=status,
             )
         )
+
+
+def describe(left: list[Race]) -> str:
+    if not left:
+        return "the end"
+    return f"{left[0].suite}, {left[0].collective}, {format_size(left[0].size)}"
 
 
 def check_plugins(setup: Setup, loaded: bool, messages: list[str]) -> None:

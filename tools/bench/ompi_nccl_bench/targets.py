@@ -120,7 +120,9 @@ COMPARISONS = {
     ],
     "dense": [
         Comparison("latency", only(lambda row, _: row.size <= 4 * KIB, plugin_value), always(25)),
-        Comparison("of copy bandwidth", share_of_copy_bandwidth, by_size((64 * MIB, 80)), True, "%"),
+        Comparison(
+            "of copy bandwidth", share_of_copy_bandwidth, by_size((64 * MIB, 80)), True, "%"
+        ),
         speed_up(always(1)),
         BEST_PEER,
     ],

@@ -1,9 +1,7 @@
 #include "tools/bench/worker/job.h"
 
 #include <sched.h>
-#include <stdarg.h>
 #include <stdbool.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -25,17 +23,6 @@ static size_t window_count;
 static barrier_t *barrier;
 static uint64_t barriers_passed;
 static long spins_before_yield;
-
-void fail(const char *format, ...)
-{
-    char message[512];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(message, sizeof message, format, arguments);
-    va_end(arguments);
-    fprintf(stderr, "bench-worker: %s\n", message);
-    _exit(EXIT_FAILURE);
-}
 
 void *allocate(size_t count, size_t size)
 {

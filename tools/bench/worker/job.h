@@ -2,10 +2,12 @@
 #ifndef BENCH_JOB_H
 #define BENCH_JOB_H
 
+#include <err.h>
 #include <mpi.h>
 #include <stdatomic.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdlib.h>
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 
@@ -21,7 +23,8 @@ typedef struct {
 
 extern job_t job;
 
-_Noreturn void fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
+#define fail(...) errx(EXIT_FAILURE, __VA_ARGS__)
+
 void *allocate(size_t count, size_t size);
 double now_us(void);
 

@@ -30,6 +30,7 @@ static void run_races(char **texts, int count, double budget_us)
 int main(int argc, char **argv)
 {
     setlinebuf(stdout);
+    setlinebuf(stderr);
     if (argc == 2 && strcmp(argv[1], "probe") == 0) {
         gpu_discover();
         printf("gpus %d %s\n", gpu.count, gpu.name);

@@ -7,7 +7,8 @@
 
 #define BENCH_NCCL_CALLS(X)                                                                        \
     X(ncclAllGather)                                                                               \
-    X(ncclAllReduce) X(ncclBroadcast) X(ncclCommDestroy) X(ncclCommInitRank) X(ncclGetErrorString) \
+    X(ncclAllReduce)                                                                               \
+    X(ncclBroadcast) X(ncclCommDestroy) X(ncclCommInitRank) X(ncclGetErrorString)                  \
         X(ncclGetUniqueId) X(ncclGroupEnd) X(ncclGroupStart) X(ncclRecv) X(ncclReduce)             \
             X(ncclReduceScatter) X(ncclSend)
 

@@ -43,7 +43,8 @@ EITHER_SIDE uint64_t float_bits(uint64_t value, unsigned fraction_bits, uint64_t
     unsigned exponent = 0;
     while (value >> exponent > 1)
         exponent++;
-    return ((bias + exponent - 1) << fraction_bits) + (value << fraction_bits >> exponent);
+    uint64_t one = UINT64_C(1) << fraction_bits;
+    return (bias + exponent - 1) * one + (value * one >> exponent);
 }
 
 EITHER_SIDE uint64_t pattern_bits(const pattern_t *pattern, size_t index)

@@ -1,0 +1,1 @@
+"""Tests of the front end. Their figures are made up, and no GPU is involved."""

@@ -1,0 +1,111 @@
+import os
+import tempfile
+import unittest
+from dataclasses import replace
+from pathlib import Path
+
+from ompi_nccl_bench.launch import COMPONENT_PATH, Launcher
+from ompi_nccl_bench.model import Machine, Race, Setup, UserError
+from ompi_nccl_bench.plan import CONTENDERS, Choices, plan
+from ompi_nccl_bench.sizes import KIB, MIB, format_size, parse_sizes
+from ompi_nccl_bench.suites import SUITE_GROUPS, SUITES
+from ompi_nccl_bench.targets import COMPARISONS
+
+ONE_GPU = Machine("A card", 1)
+EVERYTHING = Choices(SUITE_GROUPS["all"], CONTENDERS)
+LAUNCHER = Launcher("ompi-nccl", "worker", "mpirun", ("--hostfile", "h"), Path("/pack"), 30000)
+
+
+def races(choices: Choices, machine: Machine = ONE_GPU) -> list[Race]:
+    return [race for job in plan(choices, machine).values() for race in job]
+
+
+class Sizes(unittest.TestCase):
+    def test_lists_and_ranges(self) -> None:
+        self.assertEqual(parse_sizes("1M,16,64KiB,16b"), (16, 64 * KIB, MIB))
+        self.assertEqual(parse_sizes("16:1k"), (16, 64, 256, KIB))
+        self.assertEqual(parse_sizes("1k:5k:2"), (KIB, 2 * KIB, 4 * KIB))
+
+    def test_bad_sizes_are_refused(self) -> None:
+        for text in ("", "big", "0", "-16", "17", "2G", "1M:16", "16:1M:1", "16:1M:2:2"):
+            with self.subTest(text), self.assertRaises(UserError):
+                parse_sizes(text)
+
+    def test_formatting_is_exact(self) -> None:
+        self.assertEqual([*map(format_size, (16, 1040, 4 * MIB))], ["16 B", "1040 B", "4 MiB"])
+
+
+class Planning(unittest.TestCase):
+    def test_every_suite_has_work_and_comparisons(self) -> None:
+        self.assertEqual({race.suite for race in races(EVERYTHING)}, set(SUITES))
+        self.assertEqual(set(COMPARISONS), set(SUITES))
+
+    def test_suites_on_the_same_ranks_share_a_job(self) -> None:
+        jobs = plan(Choices(("sweep", "dense", "memory"), ("plugin", "floor"), (2,)), ONE_GPU)
+        self.assertEqual(list(jobs), [Setup("plugin", 2, 2), Setup("plugin", 2, 1)])
+        self.assertEqual(jobs[Setup("plugin", 2, 2)][0].suite, "memory")
+
+    def test_baselines_take_turns_with_the_plugin(self) -> None:
+        columns = {
+            (race.suite, *(entry.column for entry in race.entries))
+            for race in races(Choices(("sweep", "nccl"), CONTENDERS))
+            if race.setup.stack == "plugin"
+        }
+        self.assertEqual(columns, {("sweep", "plugin", "floor"), ("nccl", "plugin", "nccl")})
+
+    def test_mps_only_where_one_gpu_poses_as_several(self) -> None:
+        choices = Choices(("sweep", "nccl"), ("plugin",), (2,), mps="loopback")
+        self.assertEqual([setup.mps for setup in plan(choices, ONE_GPU)], [False, True])
+        self.assertFalse(any(setup.mps for setup in plan(choices, Machine("A card", 2))))
+
+    def test_nccl_takes_every_gpu(self) -> None:
+        jobs = plan(Choices(("nccl",), ("plugin",), nodes=2), Machine("A card", 8))
+        self.assertEqual(list(jobs), [Setup("plugin", 16, 1)])
+
+    def test_simulated_runs_are_small(self) -> None:
+        planned = races(replace(EVERYTHING, mps="on"), Machine("Simulated GPU", 1))
+        self.assertEqual(max(race.size for race in planned), 64 * KIB)
+        self.assertFalse(any(race.setup.mps for race in planned))
+
+    def test_managed_memory_stays_small(self) -> None:
+        planned = races(Choices(("kinds",), ("plugin",), sizes=(16 * MIB, 256 * MIB)))
+        self.assertEqual([race.size for race in planned if race.case == "managed"], [16 * MIB])
+
+    def test_sizes_that_cannot_be_divided_are_left_out(self) -> None:
+        planned = races(Choices(("sweep",), ("plugin",), (8,), (16, 32), ("alltoall",)))
+        self.assertEqual([race.size for race in planned], [32])
+
+
+class Launching(unittest.TestCase):
+    def test_plugins_are_off_for_peers_whatever_the_caller_set(self) -> None:
+        with tempfile.TemporaryDirectory() as ours:
+            Path(ours, "mca_coll_nccl.so").touch()
+            on = {COMPONENT_PATH: f"{ours}:/mine", "OMPI_MCA_coll_nccl_verbose": "1"}
+            command, variables = LAUNCHER.start(Setup("stock", 2, 2), [], on)
+            self.assertEqual(command[0], "mpirun")
+            self.assertEqual(variables[COMPONENT_PATH], "/mine")
+            self.assertNotIn("OMPI_MCA_coll_nccl_verbose", variables)
+
+            command, variables = LAUNCHER.start(Setup("plugin", 2, 2, route="nccl"), [], on)
+            self.assertEqual(command[:3], ["ompi-nccl", "run", "mpirun"])
+            self.assertEqual(variables["OMPI_MCA_coll_nccl_verbose"], "1")
+            self.assertEqual(variables["OMPI_MCA_coll_nccl_route"], "nccl")
+
+    def test_ucc_runs_from_its_own_prefix(self) -> None:
+        caller = {"OPAL_PREFIX": "/bundle", "LD_LIBRARY_PATH": "/bundle/lib"}
+        command, variables = LAUNCHER.start(Setup("ucc-ucp", 2, 2), [], caller)
+        self.assertEqual(command[0], "/pack/bin/mpirun")
+        self.assertIn("--hostfile h -x UCC_CL_BASIC_TLS -np 2 worker", " ".join(command))
+        self.assertEqual(variables["OPAL_PREFIX"], "/pack")
+        self.assertEqual(variables["LD_LIBRARY_PATH"], "/pack/lib:/bundle/lib")
+
+    def test_ranks_yield_only_when_cores_are_short(self) -> None:
+        cores = len(os.sched_getaffinity(0))
+        for ranks, expected in ((cores, "0"), (cores + 1, "1")):
+            variables = LAUNCHER.variables(Setup("stock", ranks, ranks), {})
+            self.assertEqual(variables["OMPI_MCA_mpi_yield_when_idle"], expected)
+
+    def test_entries_count_elements_of_their_own_type(self) -> None:
+        [race] = races(Choices(("types",), ("plugin",), sizes=(64,)))
+        entries = LAUNCHER.worker_arguments(race.setup, [race])[3].split("/")
+        self.assertEqual(entries[1], "id=1,count=32,collective=allreduce,element=float16")
