@@ -8,14 +8,35 @@
 #define BENCH_DRIVER_CALLS(X)                                                                      \
     X(cuCtxSetCurrent)                                                                             \
     X(cuDeviceGet)                                                                                 \
-    X(cuDeviceGetAttribute) X(cuDeviceGetCount) X(cuDeviceGetName) X(cuDevicePrimaryCtxRetain)     \
-        X(cuGetErrorName) X(cuInit) X(cuIpcCloseMemHandle) X(cuIpcGetMemHandle)                    \
-            X(cuIpcOpenMemHandle) X(cuLaunchKernel) X(cuMemAddressReserve) X(cuMemAlloc)           \
-                X(cuMemAllocAsync) X(cuMemAllocHost) X(cuMemAllocManaged) X(cuMemCreate)           \
-                    X(cuMemGetAllocationGranularity) X(cuMemGetInfo) X(cuMemHostGetDevicePointer)  \
-                        X(cuMemHostRegister) X(cuMemHostUnregister) X(cuMemMap) X(cuMemSetAccess)  \
-                            X(cuMemcpyAsync) X(cuMemsetD8Async) X(cuModuleGetFunction)             \
-                                X(cuModuleLoadData) X(cuStreamCreate) X(cuStreamSynchronize)
+    X(cuDeviceGetAttribute)                                                                        \
+    X(cuDeviceGetCount)                                                                            \
+    X(cuDeviceGetName)                                                                             \
+    X(cuDevicePrimaryCtxRetain)                                                                    \
+    X(cuGetErrorName)                                                                              \
+    X(cuInit)                                                                                      \
+    X(cuIpcCloseMemHandle)                                                                         \
+    X(cuIpcGetMemHandle)                                                                           \
+    X(cuIpcOpenMemHandle)                                                                          \
+    X(cuLaunchKernel)                                                                              \
+    X(cuMemAddressReserve)                                                                         \
+    X(cuMemAlloc)                                                                                  \
+    X(cuMemAllocAsync)                                                                             \
+    X(cuMemAllocHost)                                                                              \
+    X(cuMemAllocManaged)                                                                           \
+    X(cuMemCreate)                                                                                 \
+    X(cuMemGetAllocationGranularity)                                                               \
+    X(cuMemGetInfo)                                                                                \
+    X(cuMemHostGetDevicePointer)                                                                   \
+    X(cuMemHostRegister)                                                                           \
+    X(cuMemHostUnregister)                                                                         \
+    X(cuMemMap)                                                                                    \
+    X(cuMemSetAccess)                                                                              \
+    X(cuMemcpyAsync)                                                                               \
+    X(cuMemsetD8Async)                                                                             \
+    X(cuModuleGetFunction)                                                                         \
+    X(cuModuleLoadData)                                                                            \
+    X(cuStreamCreate)                                                                              \
+    X(cuStreamSynchronize)
 
 /* Both expand their argument first, so they follow cuda.h's renaming to versioned symbols. */
 #define FUNCTION_POINTER(name) __typeof__(name) *(name);

@@ -8,9 +8,17 @@
 #define BENCH_NCCL_CALLS(X)                                                                        \
     X(ncclAllGather)                                                                               \
     X(ncclAllReduce)                                                                               \
-    X(ncclBroadcast) X(ncclCommDestroy) X(ncclCommInitRank) X(ncclGetErrorString)                  \
-        X(ncclGetUniqueId) X(ncclGroupEnd) X(ncclGroupStart) X(ncclRecv) X(ncclReduce)             \
-            X(ncclReduceScatter) X(ncclSend)
+    X(ncclBroadcast)                                                                               \
+    X(ncclCommDestroy)                                                                             \
+    X(ncclCommInitRank)                                                                            \
+    X(ncclGetErrorString)                                                                          \
+    X(ncclGetUniqueId)                                                                             \
+    X(ncclGroupEnd)                                                                                \
+    X(ncclGroupStart)                                                                              \
+    X(ncclRecv)                                                                                    \
+    X(ncclReduce)                                                                                  \
+    X(ncclReduceScatter)                                                                           \
+    X(ncclSend)
 
 #define NCCL(name, ...) check(nccl.name(__VA_ARGS__), #name)
 
