@@ -11,6 +11,6 @@ libompi_nccl_common_la_CFLAGS = $(WARNING_CFLAGS) $(HWLOC_CFLAGS) -fvisibility=h
 libompi_nccl_common_la_LDFLAGS = -avoid-version -Wl,-z,nodelete
 libompi_nccl_common_la_LIBADD = $(OPAL_LIBS) $(HWLOC_LIBS) -ldl
 
-libompi_nccl_common_la-topics.lo: help-common.txt
+$(libompi_nccl_common_la_OBJECTS): help-common.txt
 
 EXTRA_DIST = help-common.txt
