@@ -58,8 +58,10 @@ static int sessions_started;
 
 onc_roll_call_t onc_node_roll_call(const char *name)
 {
+    /* Open MPI credits a process that was started without mpirun with one peer. */
+    uint32_t ranks = opal_process_info.num_procs > 1 ? opal_process_info.num_local_peers + 1 : 1;
     onc_roll_call_t call = {.rank = opal_process_info.my_local_rank,
-                            .ranks = (int)opal_process_info.num_local_peers + 1,
+                            .ranks = (int)ranks,
                             .patience_ms = 1000 * onc_accelerator_settings.startup_wait};
     if (opal_process_info.job_session_dir != NULL) {
         (void)snprintf(call.path, sizeof call.path, "%s/ompi-nccl-%s.%s.%d",

@@ -4,6 +4,8 @@
 
 #include <mpi-ext.h>
 #include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
 static void pass_around(MPI_Comm comm, memory_t kind)
 {
@@ -74,6 +76,17 @@ static void reset_before_finalize(void)
     MPI_Finalize();
 }
 
+/* Hides the launcher, as if the program had been started from a shell. */
+static void without_mpirun(void)
+{
+    for (char **entry = environ; *entry != NULL; entry++) {
+        if (strncmp(*entry, "PMIX_", 5) == 0 && strncmp(*entry, "PMIX_MCA_", 9) != 0) {
+            **entry = 'X';
+        }
+    }
+    finalize_releases_all();
+}
+
 static void finalize(void)
 {
     MPI_Finalize();
@@ -116,6 +129,7 @@ int main(int argc, char **argv)
         {"never", cuda_never_starts},       {"no-context", no_context_is_made},
         {"release", finalize_releases_all}, {"reset", reset_before_finalize},
         {"at-exit", finalize_at_exit},      {"sessions", several_sessions},
+        {"singleton", without_mpirun},
     };
     test_setup(argc, argv);
     test_run_cases(cases, LENGTH(cases));

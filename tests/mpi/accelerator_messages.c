@@ -1,6 +1,7 @@
 /* Point-to-point messages on device buffers, around a ring.
  * --early-ranks=N: only the first N ranks start CUDA before MPI_Init.
- * --ipc=0|1: whether CUDA IPC must have carried messages (checked on the simulated driver). */
+ * --ipc=0|1: whether CUDA IPC must have carried messages (checked on the simulated driver).
+ * --needs-smcuda: skip in an Open MPI built without CUDA. */
 #include "tests/mpi/support/memory.h"
 #include "tests/sim/sim.h"
 
@@ -261,6 +262,9 @@ int main(int argc, char **argv)
     };
     int provided;
     test_setup(argc, argv);
+    if (option_number("needs-smcuda", 0) && !MPIX_CUDA_AWARE_SUPPORT) {
+        test_skip("this Open MPI has no btl/smcuda");
+    }
     if (world_rank < option_number("early-ranks", world_size)) {
         gpu_start();
     }

@@ -18,7 +18,8 @@ def messages(name: str, arguments: str, ranks: int = 2, **options: Any) -> Job:
 
 
 def failure(name: str, fault: str, **options: Any) -> Job:
-    return messages(name, "thread", env={"ONC_SIM_FAIL": fault}, driver="sim", **options)
+    env = {"ONC_SIM_FAIL": fault}
+    return messages(name, "thread --needs-smcuda", env=env, driver="sim", **options)
 
 
 def selection(name: str, sockets: str, gpus: str, more: str = "", **options: Any) -> Job:
@@ -54,6 +55,12 @@ JOBS: list[Job] = [
     *(
         Job(f"accelerator-{case}", f"accelerator_lifetime {case}", one_gpu(2), sanitizers=ASAN)
         for case in ("never", "no-context", "release", "reset", "at-exit", "sessions")
+    ),
+    Job(
+        "accelerator-singleton",
+        "accelerator_lifetime singleton",
+        one_gpu(1),
+        mca={"accelerator_cuda_startup_wait": 1000},
     ),
     messages("cuda-first", "--ipc=1", quick=True, sanitizers=ASAN),
     messages("mpi-first", LATE, quick=True, sanitizers=ASAN),
@@ -116,6 +123,15 @@ JOBS: list[Job] = [
         },
     ),
     selection("started", "11", "00", "--visible=8 --early"),
+    selection(
+        "no-nvml",
+        "11",
+        "00",
+        "--visible=8",
+        env={"ONC_SIM_FAIL": "nvmlInit"},
+        says_once=["cannot be listed:\nnvmlInit failed"],
+    ),
+    selection("hidden", "0", "1", env={"ONC_SIM_FAIL": "nvmlDeviceGetHandleByIndex:times=1"}),
     selection("off", "11", "00", "--visible=8", mca={"accelerator_cuda_select_device": "none"}),
     selection(
         "misspelt",
