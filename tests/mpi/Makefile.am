@@ -7,10 +7,12 @@ LDADD = libsupport.a $(MPI_LIBS) $(CUDA_STUB_LIBS) -ldl
 noinst_LIBRARIES = libsupport.a
 libsupport_a_SOURCES = \
 	support/counters.c support/counters.h \
+	support/errors.c support/errors.h \
 	support/memory.c support/memory.h \
 	support/random.c \
 	support/sums.c support/sums.h \
 	support/test.c support/test.h \
+	support/usage.c support/usage.h \
 	trial/batch.c \
 	trial/call.c trial/call.h \
 	trial/draw.c trial/draw.h \
@@ -21,7 +23,8 @@ libsupport_a_SOURCES = \
 	trial/trial.c trial/trial.h \
 	trial/values.c
 
-noinst_PROGRAMS = property smoke
+noinst_PROGRAMS = bad_input collectives contexts faults large lifetimes memory_use pitfalls \
+	progress property reductions requests scale smoke soak
 
 include $(srcdir)/accelerator.am
 

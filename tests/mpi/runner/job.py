@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -69,8 +70,9 @@ class Job:
     thresholds: bool = False  # keep the default size thresholds, which stage small messages
     driver: str | None = None  # "sim" or "real", for a job that needs that one
     real_arguments: str = ""  # added on a real GPU
-    alone: bool = False  # runs after the others, with no MPS daemon
-    leaves_no_files: bool = False  # in /dev/shm; for a job that runs alone
+    alone: bool = False  # needs the card to itself: runs after the others, without MPS
+    leaves_no_files: bool = False  # in /dev/shm; such a job runs alone on either driver
+    on_request: bool = False  # runs only when a glob names it
     quick: bool = False  # part of --quick
     sanitizers: Sequence[str] = ()  # the --sanitizer modes that run it
     seconds: int = 120
@@ -90,3 +92,23 @@ class Job:
         if forced == "auto" and self.thresholds:
             return "any"
         return "nccl" if forced == "nccl" or self.layout.gpus > 1 else "shared"
+
+
+def nccl(**parameters: object) -> dict[str, object]:
+    """MCA parameters of the collectives plug-in, by their short names."""
+    return {f"coll_nccl_{name}": value for name, value in parameters.items()}
+
+
+def on(layouts: Sequence[Layout], name: str, command: str, **options: Any) -> list[Job]:
+    """One job for each layout."""
+    return [Job(f"{name}-{layout.name}", command, layout, **options) for layout in layouts]
+
+
+SHARED = one_gpu(4)
+APART = host_ids(0, 1, 2)
+PAIRS = host_ids(0, 0, 1, 1)
+ROUND_ROBIN = host_ids(0, 1, 0, 1)
+UNEVEN = host_ids(0, 1, 1, 2, 1)
+TWO_DEVICES = devices(0, 1, 1, 0)
+BOTH_ROUTES = (SHARED, PAIRS)
+ASAN = ("address",)

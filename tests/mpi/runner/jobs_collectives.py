@@ -1,8 +1,105 @@
-"""Jobs that check what collectives compute."""
+"""Jobs that check what collectives compute, and that they complete."""
 
-from .job import Job, one_gpu
+from __future__ import annotations
 
-JOBS = [
-    Job("smoke", "smoke --point-to-point", one_gpu(4)),
-    Job("property", "property", one_gpu(4)),
+from typing import Any
+
+from .job import (
+    APART,
+    ASAN,
+    BOTH_ROUTES,
+    PAIRS,
+    ROUND_ROBIN,
+    SHARED,
+    TWO_DEVICES,
+    UNEVEN,
+    Job,
+    Layout,
+    devices,
+    host_ids,
+    namespaces,
+    nccl,
+    on,
+    one_gpu,
+)
+
+WINDOWS = nccl(scratch_size="48k", staged_chunk="4k")
+SIXTEEN = Layout("ids2x8", [rank // 8 for rank in range(16)], [0] * 16)
+
+
+def drawn(name: str, layout: Layout, seed: int, more: str = "", **options: Any) -> Job:
+    return Job(
+        f"property-{name}{layout.name}",
+        f"property --seed={seed} --cases=150 {more}",
+        layout,
+        real_arguments="" if "--cases" in more else "--cases=300",
+        **options,
+    )
+
+
+def nccl_log(operation: str) -> str:
+    return rf"NCCL INFO {operation}: "
+
+
+SMOKE = [
+    *on((one_gpu(1),), "smoke", "smoke --route=any", route="any", driver="sim"),
+    *on((one_gpu(2),), "smoke", "smoke --point-to-point", quick=True),
+    Job(
+        "smoke-defaults-reach-nccl",
+        "smoke --route=nccl",
+        host_ids(0, 1),
+        thresholds=True,
+        env={"NCCL_DEBUG": "INFO", "NCCL_DEBUG_SUBSYS": "COLL", "NCCL_DEBUG_FILE": "/dev/stderr"},
+        says=[nccl_log("AllReduce"), nccl_log("Broadcast")],
+        quick=True,
+    ),
 ]
+
+PROPERTY = [
+    drawn("", SHARED, 1, "--cases=400", quick=True, sanitizers=ASAN),
+    drawn("", one_gpu(2), 2),
+    drawn("", one_gpu(7), 3),
+    drawn("", APART, 4, quick=True),
+    drawn("", PAIRS, 5, quick=True, sanitizers=ASAN),
+    drawn("", ROUND_ROBIN, 6),
+    drawn("", UNEVEN, 7),
+    drawn("", TWO_DEVICES, 8),
+    drawn("", devices(0, 1, 2, 3), 9),
+    drawn("windows-", one_gpu(3), 10, mca=WINDOWS, sanitizers=ASAN),
+    drawn("windows-", UNEVEN, 11, "--cases=100", mca=WINDOWS, sanitizers=ASAN),
+    drawn("unmapped-", SHARED, 12, mca=nccl(mapped_limit=0)),
+    drawn("unmapped-", ROUND_ROBIN, 13, mca=nccl(mapped_limit=0), driver="sim"),
+    drawn("forced-shared-", one_gpu(3), 14, mca=nccl(route="shared"), thresholds=True),
+    drawn("forced-shared-", PAIRS, 15, mca=nccl(route="shared"), driver="sim"),
+    drawn("forced-nccl-", one_gpu(3), 16, mca=nccl(route="nccl"), thresholds=True),
+    drawn("forced-staged-", SHARED, 17, mca={**WINDOWS, **nccl(route="staged")}, sanitizers=ASAN),
+    drawn("defaults-", SHARED, 18, "--gpu-percent=30", thresholds=True),
+    drawn("defaults-", PAIRS, 19, "--cases=100 --bytes=1000000 --gpu-percent=5", thresholds=True),
+    drawn("", one_gpu(16), 20, "--cases=100", driver="real"),
+    drawn("", SIXTEEN, 21, "--cases=40 --gpu-percent=40"),
+]
+
+OTHER_COMMUNICATORS = "collectives intercommunicator size-one neighbours"
+ON_THE_WORLD = "collectives dense empty derived-types memory-kinds host-on-one-rank host-interlude"
+
+NAMED = [
+    *on((SHARED,), "reductions", "reductions", quick=True, sanitizers=ASAN),
+    *on((APART, ROUND_ROBIN), "reductions", "reductions every-op stream-order same-bits"),
+    *on((one_gpu(2),), "reductions-staged", "reductions stream-order", mca=nccl(route="staged")),
+    *on((SHARED, APART, ROUND_ROBIN), "collectives", ON_THE_WORLD),
+    *on((one_gpu(5),), "collectives-communicators", OTHER_COMMUNICATORS, sanitizers=ASAN),
+    *on((SHARED, APART, PAIRS), "pitfalls", "pitfalls"),
+    *on(BOTH_ROUTES, "requests", "requests", sanitizers=ASAN),
+    *on((APART,), "requests", "requests"),
+    *on((one_gpu(3),), "requests-staged", "requests", mca=nccl(route="staged"), sanitizers=ASAN),
+    *on((SHARED, APART, ROUND_ROBIN), "progress", "progress --unprimed"),
+    *on((one_gpu(3),), "progress-staged", "progress --unprimed", mca=nccl(route="staged")),
+]
+
+LARGE = [
+    *on((one_gpu(2), host_ids(0, 1)), "large", "large", driver="real"),
+    *on((one_gpu(2), host_ids(0, 1)), "large-shrunk", "large --stripe-kib=64", driver="sim"),
+    Job("scale", "scale", namespaces(16, 4), mca={"pml_monitoring_enable": 1}, driver="sim"),
+]
+
+JOBS = [*SMOKE, *PROPERTY, *NAMED, *LARGE]

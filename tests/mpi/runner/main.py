@@ -50,6 +50,7 @@ def select(options: argparse.Namespace) -> list[Job]:
         if job.needs in (None, options.driver)
         and any(fnmatch(job.name, glob) for glob in options.globs or ["*"])
         and not any(fnmatch(job.name, glob) for glob in options.exclude)
+        and (options.globs or not job.on_request)
         and (job.quick or not options.quick)
         and (options.sanitizer in job.sanitizers or not shortlist)
     ]
@@ -81,14 +82,15 @@ def make_setup(parser: argparse.ArgumentParser, options: argparse.Namespace) -> 
 
 
 def run_all(jobs: list[Job], setup: Setup, options: argparse.Namespace) -> Iterator[Outcome]:
+    alone = [job for job in jobs if job.leaves_no_files or (job.alone and not setup.sim_lib)]
     with private_mps() if options.mps else contextlib.nullcontext():
         pool = ThreadPoolExecutor(options.jobs)
         try:
-            running = [pool.submit(execute, job, setup) for job in jobs if not job.alone]
+            running = [pool.submit(execute, job, setup) for job in jobs if job not in alone]
             yield from (future.result() for future in as_completed(running))
         finally:
             pool.shutdown(cancel_futures=True)
-    yield from (execute(job, setup) for job in jobs if job.alone)
+    yield from (execute(job, setup) for job in alone)
 
 
 def report(outcome: Outcome, verbose: bool) -> None:

@@ -79,6 +79,7 @@ static void run_case(const test_case_t *test)
     running_case = test->name;
     test->run();
     running_case = "tear-down";
+    *note = *replay = '\0';
     if (world_rank == 0)
         printf("ok %s\n", test->name);
 }
@@ -101,6 +102,15 @@ void test_run_cases(const test_case_t *cases, int count)
         run_case(&cases[i]);
 }
 
+static void on_mpi_error(MPI_Comm *comm, int *error, ...)
+{
+    char text[MPI_MAX_ERROR_STRING];
+    int length;
+    (void)comm;
+    MPI_Error_string(*error, text, &length);
+    CHECK(false, "%s", text);
+}
+
 void test_start(int argc, char **argv, int thread_level)
 {
     int provided;
@@ -108,6 +118,12 @@ void test_start(int argc, char **argv, int thread_level)
     gpu_start();
     MPI_Init_thread(NULL, NULL, thread_level, &provided);
     CHECK(provided >= thread_level, "MPI gives thread level %d, not %d", provided, thread_level);
+
+    MPI_Errhandler handler;
+    MPI_Comm_create_errhandler(on_mpi_error, &handler);
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, handler);
+    MPI_Comm_set_errhandler(MPI_COMM_SELF, handler);
+    MPI_Errhandler_free(&handler);
 }
 
 int test_main(int argc, char **argv, const test_case_t *cases, int count)

@@ -30,7 +30,7 @@ void test_setup(int argc, char **argv);
 /* Runs the cases that the command line names, or all of them. */
 void test_run_cases(const test_case_t *cases, int count);
 
-/* test_setup, gpu_start, then MPI_Init_thread at the given level. */
+/* test_setup, gpu_start, then MPI_Init_thread at the given level. MPI errors fail the test. */
 void test_start(int argc, char **argv, int thread_level);
 
 /* A whole main(): test_start, test_run_cases, MPI_Finalize. */

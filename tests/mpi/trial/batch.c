@@ -126,8 +126,10 @@ static void run_reference(const trial_t *trial)
                (size_t)(region->high - region->low));
         arguments[side] = argument(trial, side, origin);
     }
-    call_make(&trial->call, BLOCKING, arguments[SEND], arguments[RECEIVE], trial->team->reference,
-              NULL);
+    MPI_Request request = MPI_REQUEST_NULL;
+    call_make(&trial->call, trial_meets_self_bug(trial) ? NONBLOCKING : BLOCKING, arguments[SEND],
+              arguments[RECEIVE], trial->team->reference, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
     const region_t *result = &trial->regions[RECEIVE];
     memcpy(expected_at(trial, RECEIVE) + result->low, copies[RECEIVE],
            (size_t)(result->high - result->low));

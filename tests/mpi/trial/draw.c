@@ -1,5 +1,7 @@
 #include "tests/mpi/trial/draw.h"
 
+#include "tests/mpi/support/counters.h"
+
 team_kind_t draw_team_kind(uint64_t seed)
 {
     static const int percents[TEAM_KINDS] = {
@@ -29,9 +31,11 @@ static void draw_element(uint64_t *state, recipe_t *recipe, const appetite_t *ap
     if (random_percent(state, appetite->staging_percent))
         operation = USER_COMMUTATIVE + random_below(state, 2);
     recipe->operation = operation_at(operation);
+    /* Moving long doubles would show only that the host may not copy their padding. */
     do
         recipe->element = element_at(random_below(state, element_count()));
-    while (reduces && !operation_takes(recipe->operation, recipe->element));
+    while (reduces ? !operation_takes(recipe->operation, recipe->element)
+                   : element_is_host_only(recipe->element));
 }
 
 /* As many short messages as long ones, and either many small groups or a few large ones. */
@@ -104,11 +108,15 @@ draw_t draw_recipe(uint64_t seed, team_kind_t kind, const appetite_t *appetite)
     draw_size(&state, &recipe, appetite, mood.derived);
     for (int side = 0; side < SIDES; side++)
         recipe.placements[side] = draw_placement(&own, &recipe, mood);
-    if (reduces)
+    /* Open MPI's collectives on an intercommunicator assume one type throughout a group. */
+    if (reduces || kind == TEAM_INTER)
         recipe.placements[SEND].shape = recipe.placements[RECEIVE].shape =
             mood.derived ? random_below(&state, SHAPES) : SHAPE_PLAIN;
 
     bool staged = kind >= TEAM_SELF || mood.host || user_op || looks_internal(&recipe) ||
                   (reduces && element_is_host_only(recipe.element));
+    /* Open MPI's nonblocking in-place Alltoallv and Alltoallw hang on an empty block. */
+    recipe.no_empty_blocks = (staged || !expecting_gpu()) && recipe.in_place &&
+                             recipe.form != BLOCKING && recipe.collective >= ALLTOALLV;
     return (draw_t){.recipe = recipe, .suits_gpu = !staged};
 }

@@ -128,6 +128,21 @@ static int number_width(const element_t *element)
     return element->family & PAIRS ? element->size - (int)sizeof(int) : element->size;
 }
 
+/* An Open MPI built without Fortran has that language's types, but no ops on them. */
+static bool has_ops(const element_t *element)
+{
+    int index = 0;
+    while (!operation_takes(&operations[index], element))
+        index++;
+    char in, out;
+    MPI_Comm comm;
+    MPI_Comm_dup(MPI_COMM_SELF, &comm);
+    MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+    int error = MPI_Allreduce(&in, &out, 0, element->type, operations[index].op, comm);
+    MPI_Comm_free(&comm);
+    return error == MPI_SUCCESS;
+}
+
 static void fill_tables(void)
 {
     elements[LENGTH(elements) - 1].type = record_type();
@@ -135,7 +150,7 @@ static void fill_tables(void)
         element_t element = elements[i];
         MPI_Type_size(element.type, &element.size);
         element.width = number_width(&element);
-        if (element.size > 0) /* Without Fortran, its types are empty. */
+        if (element.size > 0 && (element.family == FAMILY_OPAQUE || has_ops(&element)))
             elements[usable++] = element;
     }
     for (int i = PREDEFINED_OPERATIONS; i < OPERATIONS; i++)

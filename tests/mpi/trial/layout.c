@@ -41,6 +41,8 @@ static int groups_between(const trial_t *trial, int from, int to)
     bool swap = recipe->in_place && from > to; /* In place, a pair exchanges equal amounts. */
     uint64_t state = random_fork(random_fork(recipe->seed, (uint64_t)(swap ? to : from)),
                                  (uint64_t)(swap ? from : to));
+    if (recipe->no_empty_blocks && recipe->count > 0)
+        return 1 + random_below(&state, recipe->count);
     return random_percent(&state, 20) ? 0 : random_below(&state, recipe->count + 1);
 }
 
@@ -67,20 +69,29 @@ static void cover(region_t *region, MPI_Aint place, int count, MPI_Datatype type
     region->high = high > region->high ? high : region->high;
 }
 
+bool trial_meets_self_bug(const trial_t *trial)
+{
+    return trial->recipe.collective == ALLTOALLW && trial->team->size == 1 &&
+           !trial->team->is_inter;
+}
+
 /* Uneven blocks lie in a rotated order, with gaps between some. */
 static void place_blocks(trial_t *trial, int side, int count, variety_t variety)
 {
     blocks_t *blocks = side == SEND ? &trial->call.send : &trial->call.receive;
     uint64_t state = random_fork(trial->recipe.seed, (uint64_t)world_rank * SIDES + (uint64_t)side);
     bool dense = variety == EVEN || random_percent(&state, 30);
+    bool at_zero = trial_meets_self_bug(trial) &&
+                   !(memory_is_device(trial->recipe.placements[SEND].memory) &&
+                     memory_is_device(trial->recipe.placements[RECEIVE].memory));
     int first = dense ? 0 : random_below(&state, MOST_PEERS);
     MPI_Aint next = 0, lower, extent;
     for (int step = 0; step < count; step++) {
         int i = (first + step) % count;
         MPI_Type_get_extent(blocks->types[i], &lower, &extent);
         next += dense ? 0 : random_below(&state, 3) * extent;
-        blocks->byte_places[i] = variety == TYPED ? next - lower : next;
-        blocks->places[i] = (int)(variety == TYPED ? next - lower : next / extent);
+        blocks->byte_places[i] = at_zero ? 0 : variety == TYPED ? next - lower : next;
+        blocks->places[i] = (int)(blocks->byte_places[i] / (variety == TYPED ? 1 : extent));
         cover(&trial->regions[side], blocks->byte_places[i], blocks->counts[i], blocks->types[i]);
         next += blocks->counts[i] * extent;
     }

@@ -4,12 +4,14 @@
 
 #include <stdlib.h>
 
+team_t *world;
+
 static MPI_Comm without_plugin(MPI_Comm comm)
 {
     MPI_Info info;
     MPI_Comm twin;
     MPI_Info_create(&info);
-    /* tuned cuts messages into segments by local counts, which goes wrong where types differ. */
+    /* tuned picks algorithms and segments by local counts, which fails where types differ. */
     MPI_Info_set(info, "ompi_comm_coll_preference", "^nccl,cuda,tuned,han");
     MPI_Comm_dup_with_info(comm, info, &twin);
     MPI_Info_free(&info);
@@ -18,11 +20,11 @@ static MPI_Comm without_plugin(MPI_Comm comm)
 
 static void translate(MPI_Group group, peers_t *peers)
 {
-    MPI_Group world;
+    MPI_Group everyone;
     peers_t local = *peers;
-    MPI_Comm_group(MPI_COMM_WORLD, &world);
-    MPI_Group_translate_ranks(group, peers->count, local.world_ranks, world, peers->world_ranks);
-    MPI_Group_free(&world);
+    MPI_Comm_group(MPI_COMM_WORLD, &everyone);
+    MPI_Group_translate_ranks(group, peers->count, local.world_ranks, everyone, peers->world_ranks);
+    MPI_Group_free(&everyone);
 }
 
 static void find_neighbours(team_t *team)
@@ -154,4 +156,15 @@ team_t *team_of_kind(team_kind_t kind)
     default:
         return team_new("MPI_COMM_WORLD", MPI_COMM_WORLD);
     }
+}
+
+int world_main(int argc, char **argv, const test_case_t *cases, int count)
+{
+    test_setup(argc, argv);
+    test_start(argc, argv, option_number("threads", 0) ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE);
+    world = option_number("unprimed", 0) ? team_unprimed("MPI_COMM_WORLD", MPI_COMM_WORLD)
+                                         : team_of_kind(TEAM_WORLD);
+    test_run_cases(cases, count);
+    team_free(world);
+    return MPI_Finalize();
 }

@@ -43,6 +43,11 @@ typedef enum {
 
 team_t *team_of_kind(team_kind_t kind);
 
+/* As test_main, with `world` set while the cases run. It is primed unless --unprimed is given;
+ * --threads asks for MPI_THREAD_MULTIPLE. */
+extern team_t *world;
+int world_main(int argc, char **argv, const test_case_t *cases, int count);
+
 /* A new duplicate of the world communicator. */
 MPI_Comm world_copy(void);
 

@@ -66,6 +66,16 @@ void trial_wait(trial_t *trial)
           recipe_describe(trial->team, &trial->recipe), error);
 }
 
+void trial_call(trial_t *trial, const char *route)
+{
+    test_note("%s", recipe_describe(trial->team, &trial->recipe));
+    routes_t before = route ? routes_now() : (routes_t){0};
+    trial_start(trial);
+    trial_wait(trial);
+    if (route && trial->has_data)
+        CHECK_ROUTE(before, route, 1);
+}
+
 void trial_free_types(trial_t *trial)
 {
     for (int side = 0; side < SIDES; side++)
@@ -84,14 +94,15 @@ int trial_run(const team_t *team, const recipe_t *recipe, const char *route)
     test_note("%s", recipe_describe(team, recipe));
     for (int call = 0; call < calls; call++) {
         batch_load(batch);
-        routes_t before = route ? routes_now() : (routes_t){0};
-        trial_start(trial);
-        trial_wait(trial);
-        if (route && trial->has_data)
-            CHECK_ROUTE(before, route, 1);
+        trial_call(trial, route);
         batch_check(batch);
     }
     batch_free(batch);
-    test_note("%s", "");
     return calls;
+}
+
+void trial_run_forms(const team_t *team, recipe_t recipe, const char *route)
+{
+    for (recipe.form = 0; recipe.form < FORMS; recipe.form++, recipe.root++, recipe.seed++)
+        trial_run(team, &recipe, route);
 }

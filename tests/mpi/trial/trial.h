@@ -32,6 +32,7 @@ typedef struct {
     int (*block)(int from, int to); /* replaces those draws; by world rank, -1 for "everyone" */
     int root;                       /* taken modulo the ranks */
     bool in_place;
+    bool no_empty_blocks;
     bool null_if_unused; /* otherwise an unused buffer is given, and must stay untouched */
     placement_t placements[SIDES];
 } recipe_t;
@@ -82,18 +83,27 @@ void trial_init(trial_t *trial);
 void trial_start(trial_t *trial);
 void trial_wait(trial_t *trial);
 
+/* Start and wait. Checks the route unless it is NULL. */
+void trial_call(trial_t *trial, const char *route);
+
 /* Frees the trial's derived types, as a program may once a call has started. */
 void trial_free_types(trial_t *trial);
 
-/* One trial from start to end; a persistent one runs twice, on different data. Checks the route
- * unless it is NULL, and returns the number of calls made. */
+/* One trial from start to end; a persistent one runs twice, on different data. Returns
+ * the number of calls made. */
 int trial_run(const team_t *team, const recipe_t *recipe, const char *route);
+
+/* trial_run in each form, with a new root each time. */
+void trial_run_forms(const team_t *team, recipe_t recipe, const char *route);
 
 /* For messages; the text lasts until this thread's next call. */
 const char *recipe_describe(const team_t *team, const recipe_t *recipe);
 
 /* What the trial gives MPI for one side: memory, NULL or MPI_IN_PLACE. */
 void *trial_buffer(const trial_t *trial, int side);
+
+/* On one rank, Open MPI's blocking Alltoallw is right only for displacements of 0. */
+bool trial_meets_self_bug(const trial_t *trial);
 
 /* Fills in call and regions from recipe and team. */
 void trial_lay_out(trial_t *trial);

@@ -1,0 +1,150 @@
+/* Whatever fails, every rank gets the right answer or an error. Name one case: most leave the
+ * job unfit for another. */
+#include "tests/mpi/support/errors.h"
+#include "tests/mpi/support/sums.h"
+#include "tests/mpi/trial/trial.h"
+#include "tests/sim/sim.h"
+
+#include <signal.h>
+#include <unistd.h>
+
+static const sim_control_t *simulator(void)
+{
+    if (!sim_control())
+        test_skip("only the simulated driver can inject this fault");
+    return sim_control();
+}
+
+/* With --fail=CALL, that call fails from now on: on --fail-rank=N, or on every rank. */
+static void inject(int times)
+{
+    const char *call = option_text("fail", NULL);
+    if (call && option_number("fail-rank", world_rank) == world_rank)
+        simulator()->fail(call, 1, times, SIM_USUAL_ERROR);
+}
+
+/* Takes all but a few megabytes of the device, until the process ends. */
+static void exhaust_device(void)
+{
+    CUdeviceptr spare, taken;
+    CU(cuMemAlloc(&spare, 16 * MIB));
+    for (size_t bytes = 16384 * MIB; bytes >= 2 * MIB;)
+        if (cuMemAlloc(&taken, bytes) != CUDA_SUCCESS)
+            bytes /= 2;
+    CU(cuMemFree(spare));
+}
+
+/* Run with --unprimed. The fault is in the job's settings, --fail or --exhaust; --pool picks
+ * buffers that need scratch. */
+static void falls_back(void)
+{
+    batch_t *batch = batch_new();
+    trial_t *trials[6];
+    for (int i = 0; i < LENGTH(trials); i++) {
+        recipe_t recipe = recipe_for(i < FORMS ? ALLREDUCE : ALLGATHER, i % FORMS, MIB / 4);
+        recipe_place(&recipe, option_number("pool", 0) ? MEMORY_POOL : MEMORY_DEVICE);
+        trials[i] = batch_add(batch, world, &recipe);
+    }
+    batch_load(batch);
+    MPI_Barrier(world->reference);
+    if (option_number("exhaust", 0) && world_rank == 0)
+        exhaust_device();
+    MPI_Barrier(world->reference);
+    inject(SIM_ALWAYS);
+    for (int i = 0; i < LENGTH(trials); i++)
+        trial_call(trials[i], "staged");
+    batch_check(batch);
+    batch_free(batch);
+}
+
+static int call_in_chosen_form(const sum_t *sum)
+{
+    MPI_Request request;
+    if (!option_number("nonblocking", 0))
+        return sum_call(sum, MPI_COMM_WORLD);
+    sum_start(sum, MPI_COMM_WORLD, &request);
+    return MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
+static void fail_in_flight(void)
+{
+    sum_t sum = sum_new(MEMORY_DEVICE, 256 * KIB);
+    errors_record(MPI_COMM_WORLD);
+    sum_run(&sum, MPI_COMM_WORLD, 1);
+    MPI_Barrier(world->reference);
+    inject(1);
+    CHECK_ERROR(call_in_chosen_form(&sum), MPI_ERR_OTHER);
+    simulator()->clear_faults();
+}
+
+/* The context is lost with the kernel, but the host's part of MPI goes on. */
+static void kernel_fails(void)
+{
+    fail_in_flight();
+    sum_once(MPI_COMM_WORLD, MEMORY_HOST, 4 * KIB, "pass");
+}
+
+static void nccl_fails(void)
+{
+    fail_in_flight();
+    sum_once(MPI_COMM_WORLD, MEMORY_DEVICE, AGREED_BYTES, "staged");
+    CHECK(simulator()->counter(SIM_LIVE_NCCL_COMMS) == 0, "NCCL was not aborted");
+}
+
+/* Needs coll_nccl_warn_after=1. */
+static void ranks_are_late(void)
+{
+    sum_t sum = sum_new(MEMORY_DEVICE, 4 * KIB);
+    sum_load(&sum, MPI_COMM_WORLD, 1);
+    MPI_Barrier(world->reference);
+    if (world_rank > 0)
+        usleep(2600000);
+    call_in_chosen_form(&sum);
+    sum_check(&sum);
+    sum_free(&sum);
+}
+
+/* Needs coll_nccl_fail_after=1. The last rank comes only when the others have given up. */
+static void rank_stays_away(void)
+{
+    sum_t sum = sum_new(MEMORY_DEVICE, 4 * KIB);
+    sum_load(&sum, MPI_COMM_WORLD, 1);
+    errors_record(MPI_COMM_WORLD);
+    if (world_rank < world_size - 1)
+        CHECK_ERROR(call_in_chosen_form(&sum), MPI_ERR_OTHER);
+    MPI_Barrier(world->reference);
+    if (world_rank == world_size - 1)
+        CHECK_ERROR(call_in_chosen_form(&sum), MPI_ERR_OTHER);
+    buffer_check_ramp(&sum.receive, UINT32_MAX, 0);
+    MPI_Barrier(world->reference);
+    sum_once(MPI_COMM_WORLD, MEMORY_DEVICE, 4 * KIB, "staged");
+    sum_free(&sum);
+}
+
+/* Rank 0 dies in a collective that the last rank holds open; with --unprimed, during set-up. */
+static void rank_is_killed(void)
+{
+    MPI_Request request;
+    sum_t sum = sum_new(MEMORY_DEVICE, AGREED_BYTES);
+    sum_load(&sum, MPI_COMM_WORLD, 1);
+    MPI_Barrier(world->reference);
+    if (world_rank == world_size - 1)
+        MPI_Recv(NULL, 0, MPI_BYTE, 0, 0, world->reference, MPI_STATUS_IGNORE);
+    sum_start(&sum, MPI_COMM_WORLD, &request);
+    for (int done = false, polls = 0; !done; polls++) {
+        MPI_Test(&request, &done, MPI_STATUS_IGNORE);
+        usleep(1000);
+        if (world_rank == 0 && polls == 100)
+            raise(SIGKILL);
+    }
+    CHECK(false, "a collective completed without one of its ranks");
+}
+
+int main(int argc, char **argv)
+{
+    static const test_case_t cases[] = {
+        {"falls-back", falls_back},           {"kernel-fails", kernel_fails},
+        {"nccl-fails", nccl_fails},           {"ranks-are-late", ranks_are_late},
+        {"rank-stays-away", rank_stays_away}, {"rank-is-killed", rank_is_killed}};
+    return world_main(argc, argv, cases, LENGTH(cases));
+}

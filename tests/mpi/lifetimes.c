@@ -1,0 +1,184 @@
+/* MPI and CUDA starting and ending in every order. Each case is a whole program: name one. */
+#include "tests/mpi/support/sums.h"
+#include "tests/mpi/trial/trial.h"
+
+#include <stdlib.h>
+
+static void use_gpu(MPI_Comm comm)
+{
+    sum_once(comm, MEMORY_DEVICE, AGREED_BYTES, expected_route());
+    sum_once(comm, MEMORY_POOL, 64 * KIB, expected_route());
+}
+
+static void start_both(void)
+{
+    gpu_start();
+    MPI_Init(NULL, NULL);
+    use_gpu(MPI_COMM_WORLD);
+}
+
+static void cuda_after_mpi(void)
+{
+    MPI_Init(NULL, NULL);
+    for (int call = 0; call < 10; call++)
+        sum_once(MPI_COMM_WORLD, MEMORY_HOST, 16, "pass");
+    gpu_start();
+    use_gpu(MPI_COMM_WORLD);
+    MPI_Finalize();
+}
+
+static void check_no_context(void)
+{
+    int devices = 0, active;
+    unsigned flags;
+    if (cuInit(0) == CUDA_SUCCESS)
+        CU(cuDeviceGetCount(&devices));
+    for (CUdevice device = 0; device < devices; device++) {
+        CU(cuDevicePrimaryCtxGetState(device, &flags, &active));
+        CHECK(!active, "a rank that never used CUDA has a context on device %d", device);
+    }
+}
+
+/* Rank 1 never starts CUDA, and the job may hide the GPU from it. */
+static void rank_without_cuda(void)
+{
+    if (world_rank != 1)
+        gpu_start();
+    MPI_Init(NULL, NULL);
+    team_t *team = team_unprimed("MPI_COMM_WORLD", MPI_COMM_WORLD);
+    for (collective_t collective = 0; collective < DENSE_COLLECTIVES; collective++) {
+        recipe_t recipe = recipe_for(collective, collective % FORMS, collective ? 500 : MIB / 4);
+        recipe_place(&recipe, world_rank == 1 ? MEMORY_HOST : MEMORY_DEVICE);
+        trial_run(team, &recipe, world_rank == 1 ? "pass" : "staged");
+    }
+    team_free(team);
+
+    MPI_Comm others;
+    MPI_Comm_split(MPI_COMM_WORLD, world_rank == 1, 0, &others);
+    if (world_rank == 1)
+        check_no_context();
+    else
+        sum_once(others, MEMORY_DEVICE, AGREED_BYTES, "gpu");
+    MPI_Comm_free(&others);
+    MPI_Finalize();
+}
+
+static void reset_before_finalize(void)
+{
+    start_both();
+    gpu_reset();
+    MPI_Finalize();
+}
+
+/* All ranks, then the first, then the last; a buffer of the others lives through it. */
+static void reset_in_mid_run(void)
+{
+    start_both();
+    for (int round = 0; round < 3; round++) {
+        bool resets = round == 0 || world_rank == (round == 1 ? 0 : world_size - 1);
+        test_note("round %d", round);
+        sum_t sum = sum_new(MEMORY_DEVICE, 64 * KIB);
+        sum_run(&sum, MPI_COMM_WORLD, 1);
+        if (resets) {
+            gpu_reset();
+            gpu_start();
+            sum = sum_new(MEMORY_DEVICE, 64 * KIB);
+        }
+        sum_run(&sum, MPI_COMM_WORLD, 2);
+        sum_free(&sum);
+        use_gpu(MPI_COMM_WORLD);
+    }
+    MPI_Finalize();
+}
+
+static void finalize(void)
+{
+    CHECK(MPI_Finalize() == MPI_SUCCESS, "MPI_Finalize failed");
+}
+
+/* Handlers run in reverse, so this one runs after the driver has shut down. */
+static void finalize_after_driver_exit(void)
+{
+    CHECK(atexit(finalize) == 0, "atexit failed");
+    start_both();
+}
+
+static void finalize_before_driver_exit(void)
+{
+    start_both();
+    CHECK(atexit(finalize) == 0, "atexit failed");
+}
+
+static void communicators_left_over(void)
+{
+    start_both();
+    use_gpu(world_copy());
+    use_gpu(world_copy());
+    MPI_Finalize();
+}
+
+#if OMPI_MAJOR_VERSION >= 5
+static MPI_Comm open_session(MPI_Session *session, const char *tag)
+{
+    MPI_Group group;
+    MPI_Comm comm;
+    MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, session);
+    MPI_Group_from_session_pset(*session, "mpi://WORLD", &group);
+    MPI_Comm_create_from_group(group, tag, MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
+    MPI_Group_free(&group);
+    return comm;
+}
+
+static void close_session(MPI_Session *session, MPI_Comm *comm)
+{
+    MPI_Comm_free(comm);
+    MPI_Session_finalize(session);
+}
+
+static void sessions_overlapping(void)
+{
+    MPI_Session first, second;
+    gpu_start();
+    MPI_Comm early = open_session(&first, "first"), late = open_session(&second, "second");
+    use_gpu(early);
+    use_gpu(late);
+    close_session(&first, &early);
+    use_gpu(late);
+    close_session(&second, &late);
+}
+
+/* An open MPI_T would keep the plug-ins loaded, so coll_nccl_strict checks the route instead. */
+static void sessions_in_turn(void)
+{
+    gpu_start();
+    for (int turn = 0; turn < 2; turn++) {
+        MPI_Session session;
+        MPI_Comm comm = open_session(&session, turn ? "second" : "first");
+        prime(comm);
+        close_session(&session, &comm);
+    }
+}
+#else
+static void sessions_overlapping(void)
+{
+    test_skip("this Open MPI has no Sessions");
+}
+#define sessions_in_turn sessions_overlapping
+#endif
+
+int main(int argc, char **argv)
+{
+    static const test_case_t cases[] = {
+        {"cuda-after-mpi", cuda_after_mpi},
+        {"rank-without-cuda", rank_without_cuda},
+        {"reset-before-finalize", reset_before_finalize},
+        {"reset-in-mid-run", reset_in_mid_run},
+        {"finalize-after-driver-exit", finalize_after_driver_exit},
+        {"finalize-before-driver-exit", finalize_before_driver_exit},
+        {"communicators-left-over", communicators_left_over},
+        {"sessions-overlapping", sessions_overlapping},
+        {"sessions-in-turn", sessions_in_turn}};
+    test_setup(argc, argv);
+    test_run_cases(cases, LENGTH(cases));
+    return 0;
+}
