@@ -99,6 +99,15 @@ TEST(one_byte_too_many_is_a_sticky_error)
     OK(cuCtxSynchronize());
 }
 
+TEST(a_misaligned_vector_is_a_sticky_error)
+{
+    start_cuda(0);
+    capture_messages();
+    launch_copy(new_buffer(32) + 8, new_buffer(32), 16);
+    GIVES(cuCtxSynchronize(), CUDA_ERROR_MISALIGNED_ADDRESS);
+    expect_message("onc_copy touched 16 bytes");
+}
+
 TEST(kernels_cannot_reach_freed_memory)
 {
     start_cuda(0);

@@ -4,10 +4,8 @@
 // One kernel runs at a time.
 static sim_extent_t threadIdx, blockIdx, blockDim, gridDim;
 
-static inline void *simulated_memory(uint64_t address, uint64_t bytes, uint64_t alignment = 1)
-{
-    return sim_kernel_access(address, bytes, alignment);
-}
+// Expands inside memory<T>, so the GPU's alignment rule for T can be checked as well.
+#define simulated_memory(address, bytes) sim_kernel_access(address, bytes, alignof(T))
 
 #define ONC_SIMULATED_KERNELS
 #include "collectives/kernels/kernels.cu" // NOLINT(bugprone-suspicious-include)

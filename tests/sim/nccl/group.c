@@ -91,7 +91,8 @@ static ncclResult_t launch(group_t *group)
     const sim_task_t task = {group_run, group_finished, group};
     if (onc_sim_enqueue_serial(&comm->lease, group->stream, task) != CUDA_SUCCESS) {
         group_discard(group);
-        return comm->error = ncclUnhandledCudaError;
+        comm->error = ncclUnhandledCudaError;
+        return ncclUnhandledCudaError;
     }
     mark(group, NULL, 1);
     return ncclSuccess;
