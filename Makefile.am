@@ -5,7 +5,7 @@ if BUILD_TESTS
 SUBDIRS += tests/sim examples tests/unit tests/mpi tests/tools
 endif
 
-EXTRA_DIST = LICENSE autogen.sh config debian docs scripts tests/install \
+EXTRA_DIST = LICENSE README.md autogen.sh config debian docs scripts tests/install \
     .ci .clang-format .clang-tidy .shellcheckrc mypy.ini ruff.toml
 
 # Build against the same dependencies as this tree.

@@ -1,7 +1,6 @@
 # shellcheck shell=bash
 # Sets up the dependencies and builds this project. Sourcing it brings in the other files here.
 
-# shellcheck source=scripts/lib/common.sh
 source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 source "$source_dir/scripts/lib/packages.sh"
 source "$source_dir/scripts/lib/cuda.sh"
