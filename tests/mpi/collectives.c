@@ -12,6 +12,8 @@ static void run_dense(const team_t *team, const char *route)
         recipe.in_place = true;
         recipe.no_empty_blocks = !route || !expecting_gpu();
         recipe.placements[RECEIVE].shape = collective < REDUCTIONS ? SHAPE_PLAIN : SHAPE_VECTOR;
+        if (team->is_inter) /* Open MPI's own need one type throughout. */
+            recipe.placements[SEND].shape = recipe.placements[RECEIVE].shape;
         recipe.count = 51;
         recipe.group = 4;
         trial_run_forms(team, recipe, route);

@@ -53,17 +53,6 @@ static void no_current_context(void)
     call_each_kind(call_on_new_thread);
 }
 
-static CUcontext create_context(void)
-{
-    CUcontext context;
-#if CUDA_VERSION >= 13000
-    CU(cuCtxCreate(&context, NULL, 0, gpu_device()));
-#else
-    CU(cuCtxCreate(&context, 0, gpu_device()));
-#endif
-    return context;
-}
-
 static CUcontext bystander;
 
 static void *call_in_bystander(void *trial)
@@ -76,7 +65,7 @@ static void *call_in_bystander(void *trial)
 
 static void other_context_current(void)
 {
-    bystander = create_context();
+    bystander = gpu_create_context();
     CU(cuCtxPopCurrent(&bystander));
     call_each_kind(call_in_bystander);
     CU(cuCtxDestroy(bystander));
@@ -94,7 +83,7 @@ static void run_some(const char *route)
 static void created_context(void)
 {
     for (int everyone = 0; everyone < 2; everyone++) {
-        CUcontext context = everyone || world_rank % 2 ? create_context() : NULL;
+        CUcontext context = everyone || world_rank % 2 ? gpu_create_context() : NULL;
         run_some(strcmp(expected_route(), "nccl") == 0 ? "any" : expected_route());
         if (context)
             CU(cuCtxDestroy(context));

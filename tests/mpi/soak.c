@@ -43,6 +43,9 @@ static void draw_round(round_t *round, batch_t *batch, uint64_t seed)
         if (!teams[kind])
             teams[kind] = team_of_kind(kind);
         draw_t draw = draw_recipe(random_next(&seed), kind, &appetite);
+        /* Open MPI leaks the schedule of each persistent request that it frees: make few. */
+        if (!draw.suits_gpu && draw.recipe.form == PERSISTENT && (large || i % 16 != 0))
+            draw.recipe.form = NONBLOCKING;
         round->trials[i] = batch_add(batch, teams[kind], &draw.recipe);
     }
 }

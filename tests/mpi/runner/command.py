@@ -29,7 +29,10 @@ SANITIZER_ENVIRONMENT = {
         "ASAN_OPTIONS": "detect_leaks=0:protect_shadow_gap=0",
         "UBSAN_OPTIONS": "print_stacktrace=1:halt_on_error=1",
     },
-    "thread": {"TSAN_OPTIONS": "ignore_noninstrumented_modules=1:halt_on_error=1"},
+    "thread": {
+        "TSAN_OPTIONS": "ignore_noninstrumented_modules=1:halt_on_error=1",
+        "PMIX_MCA_gds": "hash",  # the other store needs an address that the sanitizer has taken
+    },
 }
 
 

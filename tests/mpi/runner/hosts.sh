@@ -43,7 +43,9 @@ build)
         add_host "$network.$number" "port$number"
         list=$list${list:+,}$network.$number:$slots
     done
-    exec "$mpirun" --host "$list" --mca plm_rsh_agent "$0 enter" --mca plm_rsh_no_tree_spawn 1 "$@"
+    # Left attached: mpirun can miss the exit of an agent that detaches at once, and then hangs.
+    exec "$mpirun" --host "$list" --leave-session-attached \
+        --mca plm_rsh_agent "$0 enter" --mca plm_rsh_no_tree_spawn 1 "$@"
     ;;
 enter)
     address=$1

@@ -96,10 +96,14 @@ NAMED = [
     *on((one_gpu(3),), "progress-staged", "progress --unprimed", mca=nccl(route="staged")),
 ]
 
+# mpirun sometimes warns that a daemon started before it could set its process group.
+ACROSS_HOSTS: dict[str, Any] = {"driver": "sim", "noisy": True}
+
 LARGE = [
     *on((one_gpu(2), host_ids(0, 1)), "large", "large", driver="real"),
     *on((one_gpu(2), host_ids(0, 1)), "large-shrunk", "large --stripe-kib=64", driver="sim"),
-    Job("scale", "scale", namespaces(16, 4), mca={"pml_monitoring_enable": 1}, driver="sim"),
+    *on((namespaces(16, 4),), "scale", "scale", mca={"pml_monitoring_enable": 1}, **ACROSS_HOSTS),
+    drawn("", namespaces(2, 2), 22, **ACROSS_HOSTS),
 ]
 
 JOBS = [*SMOKE, *PROPERTY, *NAMED, *LARGE]

@@ -217,6 +217,17 @@ void gpu_start(void)
     gpu_use(gpu_device());
 }
 
+CUcontext gpu_create_context(void)
+{
+    CUcontext context;
+#if CUDA_VERSION >= 13000
+    CU(cuCtxCreate(&context, NULL, 0, gpu_device()));
+#else
+    CU(cuCtxCreate(&context, 0, gpu_device()));
+#endif
+    return context;
+}
+
 void gpu_reset(void)
 {
     CU(cuDevicePrimaryCtxReset(gpu_device()));

@@ -67,6 +67,9 @@ CUdevice gpu_device(void);
 void gpu_start(void);
 void gpu_use(CUdevice device);
 
+/* A context of the program's own on that device, which becomes current. */
+CUcontext gpu_create_context(void);
+
 /* As cudaDeviceReset: everything in the primary context is lost, and none is current. */
 void gpu_reset(void);
 
