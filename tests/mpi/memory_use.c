@@ -170,7 +170,7 @@ static void split_cycles(void)
 /* --limit repeats coll_nccl_max_nccl_comms. Each communicator leaves out another rank. */
 static void nccl_limit(void)
 {
-    MPI_Comm comms[MOST_PEERS];
+    MPI_Comm comms[MOST_PEERS] = {0};
     size_t limit = (size_t)option_number("limit", 2);
     CHECK(plugin_level("comms") == 1, "%zu NCCL communicators, not 1", plugin_level("comms"));
     for (int i = 0; i < world_size; i++)

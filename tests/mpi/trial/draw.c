@@ -82,7 +82,7 @@ static bool looks_internal(const recipe_t *recipe)
     if (recipe->form == BLOCKING)
         return false;
     if (recipe->collective == BCAST)
-        return elements * recipe->element->size == sizeof(int);
+        return elements * recipe->element->size == (int)sizeof(int);
     return recipe->collective <= REDUCE && elements == 1 && recipe->element->type == MPI_INT &&
            (op == MPI_MIN || op == MPI_MAX);
 }
