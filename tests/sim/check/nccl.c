@@ -110,6 +110,16 @@ PARALLEL_TEST(ranks_share_a_gpu_only_under_different_host_ids, 2)
     barrier();
 }
 
+PARALLEL_TEST(many_hosts_can_join, 64)
+{
+    setenv("NCCL_HOSTID", (char[]){(char)('0' + rank), 0}, 1);
+    ncclComm_t comm = new_comm(0);
+    const size_t count = 10001;
+    const CUdeviceptr buffer = new_words(count, rank);
+    OK(sum(buffer, count, comm, NULL));
+    ck_assert_uint_eq(word_at(buffer + (count - 1) * 4), 63 * 64 / 2);
+}
+
 PARALLEL_TEST(nonblocking_calls_must_be_polled, 2)
 {
     ncclComm_t comm;

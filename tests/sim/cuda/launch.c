@@ -10,7 +10,8 @@
 
 enum {
     MAX_GRID_ROWS = 65535,
-    KNOWN_HOST_RANGES = 8
+    KNOWN_HOST_RANGES = 8,
+    PREFETCH_STEPS = 4
 };
 
 typedef struct {
@@ -32,6 +33,7 @@ static struct running {
     CUcontext context;
     uint32_t context_serial;
     CUresult result;
+    uint64_t grid_threads;
     range_t host_ranges[KNOWN_HOST_RANGES];
     unsigned host_ranges_seen;
 } running;
@@ -77,6 +79,8 @@ void *sim_kernel_access(uint64_t address, uint64_t bytes, uint64_t alignment)
         end_kernel(CUDA_ERROR_MISALIGNED_ADDRESS);
     }
     void *found = sim_reach_known(running.context_serial, address, bytes);
+    /* Each thread strides by the whole grid, which the CPU's own prefetcher cannot follow. */
+    __builtin_prefetch((void *)((uint64_t)found + PREFETCH_STEPS * running.grid_threads * bytes));
     return found ? found : access_slowly(address, bytes);
 }
 
@@ -85,8 +89,10 @@ static CUresult run_kernel(CUcontext context, void *data)
     const launch_t *launch = data;
     TRY(launch->injected);
     pthread_mutex_lock(&kernel_lock);
-    running = (struct running){
-        .name = launch->kernel->name, .context = context, .context_serial = context->serial};
+    running = (struct running){.name = launch->kernel->name,
+                               .context = context,
+                               .context_serial = context->serial,
+                               .grid_threads = (uint64_t)launch->grid.x * launch->threads};
     if (setjmp(kernel_end) == 0) {
         launch->kernel->run_grid(launch->grid, launch->threads, launch->argument);
     }

@@ -15,6 +15,13 @@ CUresult sim_stream(CUstream handle, CUcontext context, stream_t *stream)
     return sim_context_state(stream->context);
 }
 
+static CUresult destroy(const void *handle, object_kind_t kind)
+{
+    REQUIRE(handle, CUDA_ERROR_INVALID_HANDLE);
+    sim_object_destroy(sim_object(handle, kind));
+    return CUDA_SUCCESS;
+}
+
 CUresult cuStreamCreate(CUstream *stream, unsigned flags)
 {
     ENTER_ALLOCATING(NEEDS_CONTEXT);
@@ -27,28 +34,28 @@ CUresult cuStreamCreate(CUstream *stream, unsigned flags)
 CUresult cuStreamDestroy(CUstream stream)
 {
     ENTER(NEEDS_INIT);
-    REQUIRE(stream, CUDA_ERROR_INVALID_HANDLE);
-    sim_object_destroy(sim_object(stream, OBJECT_STREAM));
-    return CUDA_SUCCESS;
+    return destroy(stream, OBJECT_STREAM);
 }
 
-CUresult cuStreamQuery(CUstream handle)
+static CUresult at_end_of(CUstream handle, CUresult (*look)(work_t place))
 {
-    ENTER(NEEDS_INIT);
     work_t place = {0};
     TRY(sim_stream(handle, sim_current(), &place.stream));
     /* A stream with no work of its own is idle, however busy the legacy stream is. */
     place.stream.blocking = place.stream.handle == CU_STREAM_LEGACY;
-    return sim_query(place);
+    return look(place);
 }
 
-CUresult cuStreamSynchronize(CUstream handle)
+CUresult cuStreamQuery(CUstream stream)
 {
     ENTER(NEEDS_INIT);
-    work_t place = {0};
-    TRY(sim_stream(handle, sim_current(), &place.stream));
-    place.stream.blocking = place.stream.handle == CU_STREAM_LEGACY;
-    return sim_wait(place);
+    return at_end_of(stream, sim_query);
+}
+
+CUresult cuStreamSynchronize(CUstream stream)
+{
+    ENTER(NEEDS_INIT);
+    return at_end_of(stream, sim_wait);
 }
 
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode)
@@ -79,9 +86,7 @@ CUresult cuEventCreate(CUevent *event, unsigned flags)
 CUresult cuEventDestroy(CUevent event)
 {
     ENTER(NEEDS_INIT);
-    REQUIRE(event, CUDA_ERROR_INVALID_HANDLE);
-    sim_object_destroy(sim_object(event, OBJECT_EVENT));
-    return CUDA_SUCCESS;
+    return destroy(event, OBJECT_EVENT);
 }
 
 CUresult cuEventRecord(CUevent handle, CUstream stream)

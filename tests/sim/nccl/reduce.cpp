@@ -14,7 +14,7 @@ template <class T>
 T apply(T a, T b, ncclRedOp_t op)
 {
     if constexpr (std::is_integral_v<T>) {
-        const auto x = static_cast<uint64_t>(a), y = static_cast<uint64_t>(b);
+        const uint64_t x = std::make_unsigned_t<T>(a), y = std::make_unsigned_t<T>(b);
         const T extreme = (a < b) == (op == ncclMin) ? a : b;
         return op == ncclSum ? T(x + y) : op == ncclProd ? T(x * y) : extreme;
     } else {
