@@ -83,7 +83,7 @@ static int register_parameters(void)
 static opal_accelerator_base_module_t *start(void)
 {
     if (!onc_driver_load()) {
-        onc_note("the accelerator stays off: %s", onc_driver_problem());
+        ONC_NOTE("the accelerator stays off: %s", onc_driver_problem());
         return NULL;
     }
     sessions_started++;

@@ -6,6 +6,8 @@
 #include "common/help.h"
 #include "component/roll_call.h"
 
+#include <stdio.h>
+
 enum {
     ONC_SELECT_NONE,
     ONC_SELECT_NEAREST
@@ -25,7 +27,9 @@ extern onc_accelerator_settings_t onc_accelerator_settings;
 const char *onc_accelerator_topics(void);
 
 /* Prints a line if the verbose parameter asks for it. */
-void onc_note(const char *format, ...) __attribute__((format(printf, 1, 2)));
+#define ONC_NOTE(format, ...)                                                                      \
+    ((void)(onc_accelerator_settings.verbose > 0 &&                                                \
+            fprintf(stderr, "ompi-nccl: %s: " format "\n", onc_hostname(), ##__VA_ARGS__)))
 
 /* Turns the result of a CUDA call into an OPAL status, and explains a failure to the user. */
 int onc_status_of(const char *call, CUresult result);

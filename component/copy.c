@@ -14,33 +14,27 @@ int onc_wait_for_stream(const onc_gpu_t *gpu, CUstream stream)
 }
 
 /* Leaves *gpu NULL for host memory. */
-static int find_holder(const void *address, onc_gpu_t **gpu)
+static CUresult find_holder(const void *address, onc_gpu_t **gpu)
 {
     onc_pointer_t pointer;
     *gpu = NULL;
-    if (!onc_pointer_on_device(address, &pointer)) {
-        return OPAL_SUCCESS;
-    }
-    return onc_status_of("Setting up a CUDA stream", onc_gpu_of(&pointer, gpu));
+    return onc_pointer_on_device(address, &pointer) ? onc_gpu_of(&pointer, gpu) : CUDA_SUCCESS;
 }
 
 /* Picks the GPU that runs a copy, or NULL if the CPU does. */
 static int find_copier(void *to, const void *from, onc_gpu_t **copier)
 {
     onc_gpu_t *source = NULL;
-    int status = find_holder(to, copier);
-    if (status == OPAL_SUCCESS) {
-        status = find_holder(from, &source);
+    CUresult result = find_holder(to, copier);
+    if (result == CUDA_SUCCESS && *copier == NULL) {
+        result = find_holder(from, copier);
+    } else if (result == CUDA_SUCCESS && find_holder(from, &source) == CUDA_SUCCESS &&
+               source != NULL && source != *copier) {
+        /* The memcpy stream waits for its own context's default stream only. A source that has
+         * no context here, such as a peer's, has no work to wait for. */
+        return onc_wait_for_stream(source, CU_STREAM_LEGACY);
     }
-    if (status != OPAL_SUCCESS || source == NULL || source == *copier) {
-        return status;
-    }
-    if (*copier == NULL) {
-        *copier = source;
-        return OPAL_SUCCESS;
-    }
-    /* The memcpy stream waits for its own context's default stream only. */
-    return onc_wait_for_stream(source, CU_STREAM_LEGACY);
+    return onc_status_of("Setting up a CUDA stream", result);
 }
 
 static int run_copy(const onc_gpu_t *gpu, void *to, const void *from, size_t bytes, bool wait)

@@ -63,7 +63,7 @@ static int quiet_status_of(const char *call, CUresult result)
     if (result == CUDA_SUCCESS) {
         return OPAL_SUCCESS;
     }
-    onc_note("%s failed with %s", call, onc_cuda_error_name(result));
+    ONC_NOTE("%s failed with %s", call, onc_cuda_error_name(result));
     return OPAL_ERROR;
 }
 

@@ -98,7 +98,7 @@ int onc_host_register(int device, void *address, size_t bytes)
         onc_gpu_leave(switched);
     }
     if (result != CUDA_SUCCESS) {
-        onc_note("cuMemHostRegister of %zu bytes failed with %s; they stay pageable", bytes,
+        ONC_NOTE("cuMemHostRegister of %zu bytes failed with %s; they stay pageable", bytes,
                  onc_cuda_error_name(result));
         free(added);
         return OPAL_ERROR;

@@ -1,27 +1,11 @@
 /* The accelerator's messages. */
 #include "component/entries.h"
 
-#include <stdarg.h>
-#include <stdio.h>
-
 ONC_EMBED(accelerator_topics, "component/help-accelerator-cuda.txt");
 
 const char *onc_accelerator_topics(void)
 {
     return accelerator_topics;
-}
-
-void onc_note(const char *format, ...)
-{
-    if (onc_accelerator_settings.verbose == 0) {
-        return;
-    }
-    char text[512];
-    va_list arguments;
-    va_start(arguments, format);
-    (void)vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
-    (void)fprintf(stderr, "ompi-nccl: %s: %s\n", onc_hostname(), text);
 }
 
 static const char *topic_of(CUresult result)

@@ -49,7 +49,7 @@ static int choose_device(const onc_roll_call_t *call, const onc_devices_t *devic
 {
     char **bindings = exchange_bindings(call);
     if (bindings == NULL) {
-        onc_note("local rank %d: some rank did not say where it is bound", call->rank);
+        ONC_NOTE("local rank %d: some rank did not say where it is bound", call->rank);
         return call->rank % devices->count;
     }
     hwloc_cpuset_t cpusets[call->ranks];
@@ -73,13 +73,13 @@ static void select_device(void)
     const char *reason = reason_to_leave_alone(&call, &devices);
     if (reason != NULL) {
         onc_roll_call_answer(&call, "");
-        onc_note("local rank %d is not given a GPU: %s", call.rank, reason);
+        ONC_NOTE("local rank %d is not given a GPU: %s", call.rank, reason);
         return;
     }
     int device = choose_device(&call, &devices);
     /* By UUID, since CUDA numbers devices by speed and containers renumber them. */
     setenv(visible_devices, devices.list[device].uuid, 1);
-    onc_note("local rank %d is given %s at %s", call.rank, devices.list[device].uuid,
+    ONC_NOTE("local rank %d is given %s at %s", call.rank, devices.list[device].uuid,
              devices.list[device].bus_id);
 }
 

@@ -83,9 +83,9 @@ bool onc_smcuda_must_stay_off(void)
     }
     const char *objection = node_objection();
     if (objection != NULL) {
-        onc_note("messages on device buffers go through host memory: %s", objection);
+        ONC_NOTE("messages on device buffers go through host memory: %s", objection);
     } else {
-        onc_note("messages on device buffers go by CUDA IPC within the node");
+        ONC_NOTE("messages on device buffers go by CUDA IPC within the node");
     }
     return objection != NULL;
 }

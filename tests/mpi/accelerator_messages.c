@@ -219,12 +219,7 @@ static void after_reset(void)
 
 static void in_own_context(void)
 {
-    CUcontext context;
-#if CUDA_VERSION >= 13000
-    CU(cuCtxCreate(&context, NULL, 0, gpu_device()));
-#else
-    CU(cuCtxCreate(&context, 0, gpu_device()));
-#endif
+    CUcontext context = gpu_create_context();
     exchange_once(MEMORY_DEVICE, MEMORY_DEVICE, MIB, 1);
     CU(cuCtxDestroy(context));
     exchange_once(MEMORY_DEVICE, MEMORY_DEVICE, MIB, 1);

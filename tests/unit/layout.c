@@ -90,7 +90,7 @@ static void move_on_host(const packing_t *packing, const block_t *blocks, int co
 
 static void check_window(onc_gpu_t *gpu, uint64_t seed, uint32_t unit)
 {
-    block_t blocks[MOST_BLOCKS];
+    block_t blocks[MOST_BLOCKS] = {0};
     int count = 1 + random_below(&seed, MOST_BLOCKS);
     packing_t packing = {.unit = unit, .unpack = random_percent(&seed, 50)};
     packing.extent = draw_blocks(&seed, unit, blocks, count);
