@@ -38,16 +38,32 @@ void onc_gpu_leave(bool switched)
     }
 }
 
+static void destroy_part(onc_gpu_t *gpu, onc_part_t which)
+{
+    void *part = atomic_exchange(&gpu->parts[which], NULL);
+    if (part != NULL) {
+        bool alive = onc_gpu_alive(gpu);
+        bool switched = alive && onc_gpu_enter(gpu);
+        gpu->part_classes[which]->destroy(part, alive);
+        onc_gpu_leave(switched);
+        free(part);
+    }
+}
+
+void onc_gpus_drop_part(onc_part_t which)
+{
+    for (onc_gpu_t *gpu = registry; gpu != NULL; gpu = gpu->next) {
+        destroy_part(gpu, which);
+    }
+}
+
 static void destroy_gpu(onc_gpu_t *gpu)
 {
+    for (onc_part_t which = 0; which < ONC_PART_COUNT; which++) {
+        destroy_part(gpu, which);
+    }
     bool alive = onc_gpu_alive(gpu);
     bool switched = alive && onc_gpu_enter(gpu);
-    for (int i = 0; i < ONC_PART_COUNT; i++) {
-        if (gpu->parts[i] != NULL) {
-            gpu->part_classes[i]->destroy(gpu->parts[i], alive);
-            free(gpu->parts[i]);
-        }
-    }
     for (int i = 0; alive && i < ONC_STREAM_COUNT && gpu->streams[i] != NULL; i++) {
         onc_cuda.cuStreamDestroy(gpu->streams[i]);
     }

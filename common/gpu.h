@@ -36,7 +36,7 @@ struct onc_gpu {
     onc_gpu_t *next;
     CUcontext context;
     int device;
-    bool primary; /* the runtime API's context, as opposed to one made by cuCtxCreate */
+    bool primary;    /* the runtime API's context, as opposed to one made by cuCtxCreate */
     uint32_t serial; /* never reused within a process, and never 0 */
     CUuuid uuid;
     int multiprocessors;
@@ -65,5 +65,8 @@ ONC_EXPORT void onc_gpu_leave(bool switched);
 
 ONC_EXPORT CUresult onc_gpu_part(onc_gpu_t *gpu, onc_part_t which, const onc_part_class_t *class,
                                  void **part);
+
+/* Releases that part of every GPU ahead of the rest. */
+ONC_EXPORT void onc_gpus_drop_part(onc_part_t which);
 
 #endif

@@ -98,10 +98,9 @@ static void describe_valid_values(const onc_parameter_t *parameter, char *valid,
 static void register_parameter(const mca_base_component_t *component, onc_parameter_t *parameter)
 {
     parameter->text = (char *)parameter->initial;
-    mca_base_component_var_register(component, parameter->name, parameter->help,
-                                    MCA_BASE_VAR_TYPE_STRING, NULL, 0, 0,
-                                    OPAL_INFO_LVL_1 + parameter->level - 1,
-                                    MCA_BASE_VAR_SCOPE_READONLY, &parameter->text);
+    mca_base_component_var_register(
+        component, parameter->name, parameter->help, MCA_BASE_VAR_TYPE_STRING, NULL, 0, 0,
+        OPAL_INFO_LVL_1 + parameter->level - 1, MCA_BASE_VAR_SCOPE_READONLY, &parameter->text);
     if (parse(parameter, parameter->text != NULL ? parameter->text : parameter->initial)) {
         return;
     }

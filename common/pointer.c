@@ -72,8 +72,8 @@ bool onc_pointer_on_device(const void *address, onc_pointer_t *pointer)
                                         CU_POINTER_ATTRIBUTE_BUFFER_ID,
                                         CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
                                         CU_POINTER_ATTRIBUTE_RANGE_SIZE};
-    void *values[] = {&type,       &pointer->context, &pointer->device, &managed,
-                      &exportable, &buffer_id,        &base,            &pointer->size};
+    void *values[] = {&type, &pointer->context, &pointer->device, &managed, &exportable, &buffer_id,
+                      &base, &pointer->size};
     CUresult result = onc_cuda.cuPointerGetAttributes(sizeof attributes / sizeof *attributes,
                                                       attributes, values, (CUdeviceptr)address);
     pointer->managed = managed != 0;

@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 typedef enum {
     FORCE_NOTHING,
@@ -36,5 +37,8 @@ typedef struct {
 } settings_t;
 
 extern settings_t settings;
+
+/* Of the release, and of the settings that ranks must have in common. */
+uint64_t settings_fingerprint(void);
 
 #endif

@@ -61,6 +61,7 @@ typedef enum {
     REASON_NO_KERNELS,
     REASON_NO_SCRATCH,
     REASON_NO_IPC,
+    REASON_OWN_CONTEXT,
     REASON_NO_NCCL,
     REASON_NCCL_FAILED,
     REASON_BROKEN,
@@ -68,9 +69,9 @@ typedef enum {
     REASON_COUNT
 } reason_t;
 
-const char *kind_name(kind_t kind);    /* "Allreduce", "Reduce_scatter_block" */
-const char *form_name(form_t form);    /* "blocking", "nonblocking", "persistent" */
-const char *route_name(route_t route); /* "pass", "shared", "nccl", "staged" */
+const char *kind_name(kind_t kind);         /* "Allreduce", "Reduce_scatter_block" */
+const char *form_name(form_t form);         /* "blocking", "nonblocking", "persistent" */
+const char *route_name(route_t route);      /* "pass", "shared", "nccl", "staged" */
 const char *reason_text(reason_t reason);   /* "user-defined op" */
 const char *reason_remedy(reason_t reason); /* a sentence */
 

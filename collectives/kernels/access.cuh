@@ -71,7 +71,8 @@ DEVICE void store_field(uint64_t address, const pair_of<Value, Location> &pair)
 // One element at any address.
 template <class T>
 struct single_access {
-    using value = lanes<T, 1>;
+    using elements = lanes<T, 1>;
+    using value = elements;
 
     static DEVICE value load(uint64_t address)
     {
@@ -89,23 +90,24 @@ struct single_access {
 // Sixteen bytes on a 16-byte boundary.
 template <class T>
 struct aligned_access {
-    using value = lanes<T, VECTOR_BYTES / sizeof(T)>;
+    using elements = lanes<T, VECTOR_BYTES / sizeof(T)>;
+    using value = words; // four registers, where sixteen bytes would take sixteen
 
     static DEVICE value load(uint64_t address)
     {
-        words loaded = *memory<words>(address);
-        return bits_as<value>(loaded);
+        return *memory<words>(address);
     }
 
     static DEVICE void store(uint64_t address, const value &stored)
     {
         if constexpr (has_gap<T>) {
+            auto pairs = bits_as<elements>(stored);
             UNROLL
-            for (unsigned i = 0; i < value::count; i++) {
-                store_field(address + i * sizeof(T), stored.lane[i]);
+            for (unsigned i = 0; i < elements::count; i++) {
+                store_field(address + i * sizeof(T), pairs.lane[i]);
             }
         } else {
-            *memory<words>(address) = bits_as<words>(stored);
+            *memory<words>(address) = stored;
         }
     }
 };
@@ -114,7 +116,8 @@ struct aligned_access {
 // 16 bytes away from both ends of a buffer.
 template <class T>
 struct shifted_access {
-    using value = typename aligned_access<T>::value;
+    using elements = typename aligned_access<T>::elements;
+    using value = words;
 
     static DEVICE value load(uint64_t address)
     {
@@ -140,7 +143,7 @@ struct shifted_access {
         for (unsigned i = 0; i < 4; i++) {
             low.word[i] = shift_right(window[i], window[i + 1], (shift & 3) * 8);
         }
-        return bits_as<value>(low);
+        return low;
     }
 
     static DEVICE void store(uint64_t address, const value &stored)

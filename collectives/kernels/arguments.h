@@ -8,7 +8,9 @@ enum {
     KERNEL_THREADS = 512,
     VECTOR_BYTES = 16,
     BATCH_TASKS = 16,
-    BATCH_ADDRESSES = 128
+    /* Launches slow down with the size of their arguments, which is what limits this. */
+    MOST_RANKS_PER_GPU = 32,
+    BATCH_ADDRESSES = 2 * (MOST_RANKS_PER_GPU + 1)
 };
 
 /* The last block to finish stores `value` at `flag`, unless flag is 0. */

@@ -29,14 +29,16 @@ DEVICE void signal_when_finished(const signal_t &signal)
     }
 }
 
-template <class Op, class Value>
-DEVICE Value combine(Value total, const Value &next)
+template <class Op, class Access, class Value>
+DEVICE Value combine(const Value &total, const Value &next)
 {
+    auto left = bits_as<typename Access::elements>(total);
+    auto right = bits_as<typename Access::elements>(next);
     UNROLL
-    for (unsigned i = 0; i < Value::count; i++) {
-        total.lane[i] = Op::apply(total.lane[i], next.lane[i]);
+    for (unsigned i = 0; i < left.count; i++) {
+        left.lane[i] = Op::apply(left.lane[i], right.lane[i]);
     }
-    return total;
+    return bits_as<Value>(left);
 }
 
 // One thread reads a position of every source, in order, before it writes that position of any
@@ -46,6 +48,7 @@ DEVICE void reduce_at(const batch_t &batch, const task_t &task, uint64_t offset)
 {
     const uint64_t *sources = batch.addresses + task.first_source;
     typename Access::value total{};
+    ROLLED
     for (unsigned first = 0; first < task.sources; first += loads_in_flight) {
         typename Access::value loaded[loads_in_flight];
         UNROLL
@@ -57,10 +60,11 @@ DEVICE void reduce_at(const batch_t &batch, const task_t &task, uint64_t offset)
         UNROLL
         for (unsigned i = 0; i < loads_in_flight; i++) {
             if (first + i < task.sources) {
-                total = first + i == 0 ? loaded[i] : combine<Op>(total, loaded[i]);
+                total = first + i == 0 ? loaded[i] : combine<Op, Access>(total, loaded[i]);
             }
         }
     }
+    ROLLED
     for (unsigned i = 0; i < task.targets; i++) {
         Access::store(batch.addresses[task.first_target + i] + offset, total);
     }
@@ -74,13 +78,14 @@ DEVICE void scan_at(const batch_t &batch, const task_t &task, uint64_t offset)
     const uint64_t *sources = batch.addresses + task.first_source;
     const uint64_t *targets = batch.addresses + task.first_target;
     typename Access::value total = Access::load(sources[0] + offset);
+    ROLLED
     for (unsigned i = 0; i < task.sources; i++) {
         bool more = i + 1 < task.sources;
         typename Access::value next = more ? Access::load(sources[i + 1] + offset) : total;
         if (targets[i] != 0) {
             Access::store(targets[i] + offset, total);
         }
-        total = combine<Op>(total, next);
+        total = combine<Op, Access>(total, next);
     }
 }
 
@@ -88,6 +93,7 @@ template <class Op, class Access>
 DEVICE void fold_range(const batch_t &batch, const task_t &task, uint64_t begin, uint64_t end)
 {
     constexpr uint64_t width = sizeof(typename Access::value);
+    ROLLED
     for (uint64_t at = begin + thread_index() * width; at < end; at += thread_count() * width) {
         if (task.fold == FOLD_TOTAL) {
             reduce_at<Op, Access>(batch, task, at);
@@ -101,6 +107,7 @@ template <class Op, class T>
 DEVICE void fold_edges(const batch_t &batch, const task_t &task)
 {
     uint64_t body = task.vectors * VECTOR_BYTES;
+    ROLLED
     for (uint64_t at = thread_index() * sizeof(T); at < task.bytes - body;
          at += thread_count() * sizeof(T)) {
         uint64_t offset = at < task.head ? at : at + body;
@@ -133,6 +140,7 @@ DEVICE void copy_vectors(const batch_t &batch, const task_t &task)
     uint64_t source = batch.addresses[task.first_source] + task.head;
     uint64_t end = task.vectors * VECTOR_BYTES;
     uint64_t step = thread_count() * VECTOR_BYTES;
+    ROLLED
     for (uint64_t at = thread_index() * VECTOR_BYTES; at < end; at += loads_in_flight * step) {
         typename Access::value loaded[loads_in_flight];
         UNROLL
@@ -141,6 +149,7 @@ DEVICE void copy_vectors(const batch_t &batch, const task_t &task)
                 loaded[i] = Access::load(source + at + i * step);
             }
         }
+        ROLLED
         for (unsigned t = 0; t < task.targets; t++) {
             uint64_t target = batch.addresses[task.first_target + t] + task.head;
             UNROLL
@@ -173,6 +182,7 @@ DEVICE run_t find_run(const packing_t &packing, uint64_t position)
 template <class Unit>
 DEVICE void pack_units(const packing_t &packing)
 {
+    ROLLED
     for (uint64_t at = thread_index() * sizeof(Unit); at < packing.bytes;
          at += thread_count() * sizeof(Unit)) {
         uint64_t element = (packing.first + at) / packing.element_bytes;

@@ -15,6 +15,7 @@
 #define DEVICE inline
 #define KERNEL(name, parameter_type) extern "C" void name(const parameter_type arguments)
 #define UNROLL
+#define ROLLED
 
 template <class T>
 inline T *memory(uint64_t address)
@@ -50,6 +51,7 @@ inline uint32_t shift_right(uint32_t low, uint32_t high, uint32_t bits)
     extern "C" __global__ void __launch_bounds__(KERNEL_THREADS, 2)                                \
         name(const __grid_constant__ parameter_type arguments)
 #define UNROLL _Pragma("unroll")
+#define ROLLED _Pragma("unroll 1")
 
 template <class T>
 DEVICE T *memory(uint64_t address)
@@ -69,9 +71,11 @@ DEVICE bool count_up_to(uint64_t counter, uint32_t last)
     return atomicInc(memory<unsigned>(counter), last) == last;
 }
 
+// Results are in device memory, which the host and other GPUs reach through this GPU's cache, so
+// the cheaper fence is enough.
 DEVICE void store_for_host(uint64_t flag, uint64_t value)
 {
-    __threadfence_system();
+    __threadfence();
     *memory<volatile uint64_t>(flag) = value;
 }
 

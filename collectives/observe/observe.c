@@ -1,5 +1,6 @@
 #include "collectives/observe/observe.h"
 
+#include "collectives/core/clock.h"
 #include "collectives/core/settings.h"
 #include "collectives/observe/counters.h"
 #include "collectives/observe/log.h"
@@ -58,8 +59,7 @@ void observe_end(const observation_t *observation, route_t route, reason_t reaso
 {
     if (!observation->begin_ns) /* it began before anyone was watching */
         return;
-    outcome_t outcome = {route, reason, mpi_error,
-                         clock_ns(CLOCK_MONOTONIC) - observation->begin_ns};
+    outcome_t outcome = {route, reason, mpi_error, clock_now() - observation->begin_ns};
     counters_add(route, observation->kind, observation->bytes, outcome.nanoseconds);
     recorder_end(observation, &outcome);
     if (state.ranges)

@@ -1,5 +1,6 @@
 #include "collectives/observe/recorder.h"
 
+#include "collectives/core/clock.h"
 #include "collectives/core/settings.h"
 #include "collectives/observe/call_name.h"
 #include "collectives/observe/call_site.h"
@@ -62,6 +63,13 @@ static int job_size(void)
     return size ? (int)strtol(size, NULL, 10) : 0;
 }
 
+static int64_t epoch_ns(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return (int64_t)((uint64_t)now.tv_sec * SECOND + (uint64_t)now.tv_nsec - clock_now());
+}
+
 static void open_file(journal_t *journal, const char *folder, const char *suffix, size_t limit,
                       int world_rank)
 {
@@ -72,8 +80,8 @@ static void open_file(journal_t *journal, const char *folder, const char *suffix
         .job = OPAL_PROC_MY_NAME.jobid,
         .rank = world_rank,
         .job_size = job_size(),
-        .epoch_ns = (int64_t)(clock_ns(CLOCK_REALTIME) - clock_ns(CLOCK_MONOTONIC)),
-        .opened_ns = clock_ns(CLOCK_MONOTONIC),
+        .epoch_ns = epoch_ns(),
+        .opened_ns = clock_now(),
     };
     memcpy(header.magic, RECORDS_MAGIC, sizeof header.magic);
     snprintf(header.host, sizeof header.host, "%s", onc_hostname());
@@ -149,12 +157,12 @@ void recorder_begin(observation_t *observation)
 {
     observation->recording = recording;
     if (!observation->recording) {
-        observation->begin_ns = clock_ns(CLOCK_MONOTONIC);
+        observation->begin_ns = clock_now();
         return;
     }
     call_site_t place = call_site_find();
     pthread_mutex_lock(&lock);
-    observation->begin_ns = clock_ns(CLOCK_MONOTONIC);
+    observation->begin_ns = clock_now();
     observation->site = report.header ? begin_in_report(observation, place) : 0;
     observation->event = trace.header ? begin_in_trace(observation, place) : 0;
     pthread_mutex_unlock(&lock);

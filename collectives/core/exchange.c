@@ -1,0 +1,105 @@
+/*
+ * In the round at distance d, a rank sends what it knows to rank - d and hears from rank + d. It
+ * then knows about the 2d ranks from itself upwards.
+ */
+#include "collectives/core/exchange.h"
+
+#include "ompi/mca/pml/pml.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+bool exchange_begin(exchange_t *exchange, const void *record, size_t bytes, merge_fn merge)
+{
+    size_t needed = bytes * (merge != NULL ? 2 : (size_t)ompi_comm_size(exchange->comm));
+    if (needed > exchange->capacity) {
+        char *buffer = realloc(exchange->buffer, needed);
+        if (buffer == NULL) {
+            return false;
+        }
+        exchange->buffer = buffer;
+        exchange->capacity = needed;
+    }
+    memcpy(exchange->buffer, record, bytes);
+    exchange->bytes = bytes;
+    exchange->merge = merge;
+    exchange->distance = 1;
+    return true;
+}
+
+static bool start_round(exchange_t *exchange, int size)
+{
+    int rank = ompi_comm_rank(exchange->comm);
+    int distance = exchange->distance;
+    bool gathers = exchange->merge == NULL;
+    size_t bytes = exchange->bytes * (size_t)(gathers ? MIN(distance, size - distance) : 1);
+    char *incoming = exchange->buffer + exchange->bytes * (size_t)(gathers ? distance : 1);
+    return MCA_PML_CALL(isend(exchange->buffer, bytes, MPI_BYTE, (rank - distance + size) % size,
+                              exchange->tag, MCA_PML_BASE_SEND_STANDARD, exchange->comm,
+                              &exchange->send)) == OMPI_SUCCESS &&
+           MCA_PML_CALL(irecv(incoming, bytes, MPI_BYTE, (rank + distance) % size, exchange->tag,
+                              exchange->comm, &exchange->receive)) == OMPI_SUCCESS;
+}
+
+static bool finish_request(ompi_request_t **request)
+{
+    bool succeeded = (*request)->req_status.MPI_ERROR == MPI_SUCCESS;
+    ompi_request_free(request);
+    *request = NULL;
+    return succeeded;
+}
+
+exchange_status_t exchange_advance(exchange_t *exchange)
+{
+    int size = ompi_comm_size(exchange->comm);
+    for (; exchange->distance < size; exchange->distance *= 2) {
+        if (exchange->send == NULL && !start_round(exchange, size)) {
+            return EXCHANGE_FAILED;
+        }
+        if (!REQUEST_COMPLETE(exchange->send) || !REQUEST_COMPLETE(exchange->receive)) {
+            return EXCHANGE_WAITING;
+        }
+        opal_atomic_rmb();
+        bool sent = finish_request(&exchange->send);
+        if (!finish_request(&exchange->receive) || !sent) {
+            return EXCHANGE_FAILED;
+        }
+        if (exchange->merge != NULL) {
+            exchange->merge(exchange->buffer, exchange->buffer + exchange->bytes);
+        }
+    }
+    return EXCHANGE_DONE;
+}
+
+const void *exchange_merged(const exchange_t *exchange)
+{
+    return exchange->buffer;
+}
+
+const void *exchange_gathered(const exchange_t *exchange, int rank)
+{
+    int size = ompi_comm_size(exchange->comm);
+    size_t place = (size_t)((rank - ompi_comm_rank(exchange->comm) + size) % size);
+    return exchange->buffer + place * exchange->bytes;
+}
+
+void exchange_close(exchange_t *exchange)
+{
+    bool still_in_use = false;
+    if (exchange->receive != NULL) {
+        ompi_request_cancel(exchange->receive);
+        still_in_use = !REQUEST_COMPLETE(exchange->receive);
+        finish_request(&exchange->receive);
+    }
+    if (exchange->send != NULL) {
+        still_in_use |= !REQUEST_COMPLETE(exchange->send);
+        finish_request(&exchange->send);
+    }
+    /* A message cannot be called back, so it keeps the buffer. */
+    if (!still_in_use) {
+        free(exchange->buffer);
+    }
+    exchange->buffer = NULL;
+    exchange->capacity = 0;
+}

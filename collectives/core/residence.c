@@ -1,0 +1,56 @@
+#include "collectives/core/residence.h"
+
+static bool contains(const onc_pointer_t *pointer, bounds_t bounds)
+{
+    return bounds.low >= pointer->base && bounds.high <= pointer->base + pointer->size;
+}
+
+/* Virtual memory has no context, and reports its reservation, of which parts may be unmapped. */
+static bool surely_holds(const onc_pointer_t *pointer, bounds_t bounds)
+{
+    return pointer->context != NULL && contains(pointer, bounds);
+}
+
+/* A derived type may reach from one allocation into another; plain data may not. */
+static bool is_in_range(block_t block, bounds_t bounds)
+{
+    onc_pointer_t first;
+    onc_pointer_t last;
+    if (!onc_pointer_on_device((const void *)bounds.low, &first) ||
+        !onc_pointer_on_device((const void *)(bounds.high - 1), &last)) {
+        return false;
+    }
+    if (!block_is_dense(block) && !ompi_datatype_is_predefined(block.type)) {
+        return true;
+    }
+    bool adjacent_reservations =
+        first.context == NULL && last.context == NULL && first.base + first.size == last.base;
+    return contains(&first, bounds) || adjacent_reservations;
+}
+
+void residence_find(const side_t *side, residence_t *residence)
+{
+    side_t joined = side_joined(side);
+    residence->memory = MEMORY_NONE;
+    residence->dense = true;
+    residence->one_allocation = true;
+    residence->out_of_range = false;
+    for (int i = 0; i < joined.blocks && residence->memory != MEMORY_HOST; i++) {
+        block_t block = side_block(&joined, i);
+        if (block_bytes(block) == 0) {
+            continue;
+        }
+        if (residence->memory == MEMORY_NONE) {
+            bool device =
+                onc_pointer_on_device((const void *)block_start(block), &residence->pointer);
+            residence->memory = device ? MEMORY_DEVICE : MEMORY_HOST;
+        }
+        if (residence->memory == MEMORY_DEVICE) {
+            bounds_t bounds = block_bounds(block);
+            residence->dense &= block_is_dense(side_block(side, i));
+            residence->one_allocation &= contains(&residence->pointer, bounds);
+            residence->out_of_range |=
+                !surely_holds(&residence->pointer, bounds) && !is_in_range(block, bounds);
+        }
+    }
+}

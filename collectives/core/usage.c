@@ -1,0 +1,3 @@
+#include "collectives/core/usage.h"
+
+usage_t usage;

@@ -1,0 +1,36 @@
+/* Collects tasks that do not depend on one another and runs them in as few launches as fit. */
+#ifndef ONC_KERNELS_LAUNCHER_H
+#define ONC_KERNELS_LAUNCHER_H
+
+#include "collectives/kernels/arguments.h"
+#include "collectives/kernels/module.h"
+
+/* A word of host memory, by its device address, and what to store there after the work. */
+typedef struct {
+    uint64_t address, value;
+} flag_t;
+
+typedef struct {
+    onc_gpu_t *gpu;
+    onc_stream_t stream;
+    const reduction_t *reduction;
+    CUresult result;
+    unsigned tasks, addresses;
+    batch_t batch;
+} launcher_t;
+
+/* The GPU's context stays current until launcher_close. Without a reduction, tasks are copies. */
+void launcher_open(launcher_t *launcher, onc_gpu_t *gpu, onc_stream_t stream,
+                   const reduction_t *reduction);
+
+void launcher_add(launcher_t *launcher, fold_t fold, uint64_t bytes, const uint64_t *sources,
+                  unsigned source_count, const uint64_t *targets, unsigned target_count);
+
+void launcher_add_copy(launcher_t *launcher, uint64_t bytes, uint64_t source, uint64_t target);
+
+/* Returns the first error. `flag` may be NULL. */
+CUresult launcher_close(launcher_t *launcher, const flag_t *flag);
+
+CUresult launch_packing(onc_gpu_t *gpu, onc_stream_t stream, const packing_t *packing);
+
+#endif

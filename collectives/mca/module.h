@@ -1,0 +1,22 @@
+/* Our coll module: one for each communicator. */
+#ifndef ONC_MCA_MODULE_H
+#define ONC_MCA_MODULE_H
+
+#include "collectives/mca/lower.h"
+#include "collectives/plan/channel.h"
+
+typedef struct {
+    mca_coll_base_module_t super;
+    mca_coll_base_comm_coll_t lower;
+    channel_t channel;
+} module_t;
+
+mca_coll_base_module_t *module_query(ompi_communicator_t *comm, int *priority);
+
+/* Every entry point ends here. `request` is NULL for a blocking call. */
+int module_dispatch(mca_coll_base_module_t *base, call_t *call, ompi_request_t **request);
+
+/* entries.c */
+void entries_install(mca_coll_base_module_t *module, const mca_coll_base_comm_coll_t *lower);
+
+#endif

@@ -1,0 +1,92 @@
+#include "collectives/mca/parameters.h"
+
+#include "collectives/core/settings.h"
+#include "common/parameters.h"
+
+#include <limits.h>
+
+static const char *const routes[] = {[FORCE_NOTHING] = "auto",
+                                     [FORCE_SHARED] = "shared",
+                                     [FORCE_NCCL] = "nccl",
+                                     [FORCE_STAGED] = "staged",
+                                     NULL};
+
+#define PARAMETER(field, kind, value_, level_, ...)                                                \
+    {                                                                                              \
+        .name = #field, .type = ONC_PARAMETER_##kind, .value = &settings.field, .initial = value_, \
+        .level = level_, .help = __VA_ARGS__                                                       \
+    }
+
+static onc_parameter_t table[] = {
+    PARAMETER(priority, INT, "95", 9,
+              "Priority among coll components. Keep it above 78, that of Open MPI's own coll/cuda, "
+              "and above that of any component that cannot take device buffers.",
+              .least = -1, .most = 100),
+    PARAMETER(verbose, INT, "0", 2,
+              "1 logs set-up and each reason for staging; 2 adds a line at the beginning and at "
+              "the end of each collective.",
+              .most = 100),
+    PARAMETER(route, CHOICE, "auto", 4,
+              "Route for device buffers: auto, shared (our kernels, if all ranks are on one GPU), "
+              "nccl (also on one GPU) or staged (through the host). With shared or nccl, ranks "
+              "agree on every call and size thresholds do not apply; what that route cannot do is "
+              "staged.",
+              .choices = routes),
+    PARAMETER(strict, BOOL, "false", 2,
+              "Make staging device buffers through the host an MPI error. Ranks then agree on "
+              "every call and size thresholds do not apply."),
+    PARAMETER(probe_stride, INT, "64", 6,
+              "While a communicator has had no device buffers lately, ranks look for them in calls "
+              "1, 2, 4, ... and then once in this many calls. Until found, they are staged.",
+              .least = 1, .most = INT_MAX),
+    PARAMETER(probe_bytes, SIZE, "1M", 6,
+              "Ranks also look for device buffers in every call of at least this size."),
+    PARAMETER(nccl_min_bytes, SIZE, "0", 5,
+              "Across GPUs, smaller messages are staged rather than sent through NCCL. "
+              "`ompi-nccl tune` measures it."),
+    PARAMETER(scratch_min_bytes, SIZE, "1M", 5,
+              "Smaller messages in memory that other ranks cannot map (pools, virtual and managed "
+              "memory) are staged rather than copied through device scratch. `ompi-nccl tune` "
+              "measures it."),
+    PARAMETER(scratch_size, SIZE, "96M", 5,
+              "Most device memory that a rank takes for scratch, in thirds and when first needed. "
+              "Larger messages go through it in parts.",
+              .least = 48 << 10),
+    PARAMETER(mapped_limit, SIZE, "64G", 4,
+              "Most bytes of other ranks' allocations that a rank keeps mapped between calls. With "
+              "0 all are unmapped before a call returns, which is slow, but memory then returns "
+              "the moment it is freed."),
+    PARAMETER(pinned_limit, SIZE, "256M", 5,
+              "Most pinned host memory that a rank keeps for staging between calls."),
+    PARAMETER(staged_chunk, SIZE, "1M", 6,
+              "Blocking reductions that all ranks stage are pipelined in chunks of this size.",
+              .least = 1),
+    PARAMETER(handover_us, INT, "50", 6,
+              "On a shared GPU, a rank that arrives this many microseconds after all others "
+              "launches the kernel, since it probably holds the GPU. 0 keeps one launcher.",
+              .most = INT_MAX),
+    PARAMETER(max_nccl_comms, INT, "8", 5,
+              "Most NCCL communicators that a rank keeps. The least recently used makes way, and "
+              "is started again if needed.",
+              .least = 1, .most = INT_MAX),
+    PARAMETER(warn_after, INT, "120", 3,
+              "Seconds that a collective on device buffers waits before a warning names the "
+              "missing ranks. 0 is never.",
+              .most = INT_MAX),
+    PARAMETER(fail_after, INT, "0", 3,
+              "Seconds that a collective on device buffers waits before it fails with an MPI "
+              "error. 0 is never.",
+              .most = INT_MAX),
+    PARAMETER(library, TEXT, "libnccl.so.2", 3, "Name or path of the NCCL library."),
+    PARAMETER(report_dir, TEXT, "", 3,
+              "Folder in which each rank leaves its counts for `ompi-nccl report`."),
+    PARAMETER(trace_dir, TEXT, "", 3,
+              "Folder in which each rank leaves the beginning and end of its collectives for "
+              "`ompi-nccl report`."),
+    PARAMETER(nvtx, BOOL, "false", 3, "Mark each collective with an NVTX range, for Nsight."),
+};
+
+void parameters_register(const void *component)
+{
+    onc_parameters_register(component, table, sizeof table / sizeof *table);
+}

@@ -1,0 +1,131 @@
+#include "collectives/mca/request.h"
+
+#include "collectives/plan/engine.h"
+
+#include "ompi/mca/coll/base/coll_base_util.h"
+
+/* The bindings take every collective request for this base class, and write to its fields. */
+typedef struct {
+    ompi_coll_base_nbc_request_t super;
+    void *arrays;
+    operation_t op;
+    channel_t channel;
+} request_t;
+
+static OBJ_CLASS_INSTANCE(request_t, ompi_coll_base_nbc_request_t, NULL, NULL);
+
+/* They also read those fields after req_free, so the memory must stay. */
+static opal_free_list_t spare;
+
+static void complete(operation_t *op)
+{
+    request_t *request = (request_t *)((char *)op - offsetof(request_t, op));
+    request->super.super.req_status.MPI_ERROR = op->run.error;
+    ompi_request_complete(&request->super.super, true);
+}
+
+static void activate(request_t *request)
+{
+    ompi_request_t *base = &request->super.super;
+    base->req_status = ompi_status_empty;
+    base->req_complete = REQUEST_PENDING;
+    base->req_state = OMPI_REQUEST_ACTIVE;
+    engine_start(&request->op);
+}
+
+static int start_persistent(size_t count, ompi_request_t **requests)
+{
+    for (size_t i = 0; i < count; i++) {
+        activate((request_t *)requests[i]);
+    }
+    return MPI_SUCCESS;
+}
+
+static int free_request(ompi_request_t **handle)
+{
+    request_t *request = (request_t *)*handle;
+    if (!REQUEST_COMPLETE(*handle)) {
+        return MPI_ERR_REQUEST;
+    }
+    operation_close(&request->op);
+    if ((*handle)->req_persistent) {
+        channel_close(&request->channel);
+    }
+    call_release(&request->op.call, request->arrays);
+    OMPI_REQUEST_FINI(*handle);
+    opal_free_list_return(&spare, &(*handle)->super);
+    *handle = MPI_REQUEST_NULL;
+    return MPI_SUCCESS;
+}
+
+static int refuse_to_cancel(ompi_request_t *request, int complete)
+{
+    (void)request, (void)complete;
+    return MPI_ERR_REQUEST;
+}
+
+static request_t *make_request(const call_t *call, const buffers_t *buffers)
+{
+    request_t *request = (request_t *)opal_free_list_get(&spare);
+    if (request == NULL) {
+        return NULL;
+    }
+    ompi_request_t *base = &request->super.super;
+    operation_t *op = &request->op;
+    operation_open(op, call, buffers, &request->channel);
+    if (!call_retain(&op->call, &request->arrays)) {
+        opal_free_list_return(&spare, &base->super);
+        return NULL;
+    }
+    /* These point to the arrays, which have moved. */
+    op->buffers.input.side = call_input(&op->call);
+    op->buffers.output.side = call_output(&op->call);
+    op->complete = complete;
+
+    memset(base + 1, 0, sizeof request->super - sizeof *base);
+    OMPI_REQUEST_INIT(base, call->form == FORM_PERSISTENT);
+    base->req_type = OMPI_REQUEST_COLL;
+    base->req_status = ompi_status_empty;
+    base->req_start = start_persistent;
+    base->req_free = free_request;
+    base->req_cancel = refuse_to_cancel;
+    base->req_mpi_object.comm = call->comm;
+    return request;
+}
+
+int request_start(const call_t *call, const buffers_t *buffers, channel_t *channel,
+                  ompi_request_t **request)
+{
+    request_t *made = make_request(call, buffers);
+    if (made == NULL) {
+        return MPI_ERR_NO_MEM;
+    }
+    made->op.channel = channel;
+    *request = &made->super.super;
+    activate(made);
+    return MPI_SUCCESS;
+}
+
+int request_make_persistent(const call_t *call, const buffers_t *buffers, int tag,
+                            ompi_request_t **request)
+{
+    request_t *made = make_request(call, buffers);
+    if (made == NULL) {
+        return MPI_ERR_NO_MEM;
+    }
+    channel_open(&made->channel, call->comm, tag);
+    *request = &made->super.super;
+    return MPI_SUCCESS;
+}
+
+void requests_start(void)
+{
+    OBJ_CONSTRUCT(&spare, opal_free_list_t);
+    opal_free_list_init(&spare, sizeof(request_t), opal_cache_line_size, OBJ_CLASS(request_t), 0, 0,
+                        0, -1, 8, NULL, 0, NULL, NULL, NULL);
+}
+
+void requests_stop(void)
+{
+    OBJ_DESTRUCT(&spare);
+}

@@ -1,0 +1,108 @@
+/* Collectives that only move data. A leader sends and receives for all ranks on its GPU. */
+#include "collectives/nccl/program.h"
+
+static bool is_local(const team_t *team, int rank)
+{
+    return team->group_of[rank] == team->group;
+}
+
+/* Both ends list the messages between two GPUs by sender and then by receiver, so they match. */
+static void send_and_receive(program_t *program)
+{
+    const work_t *work = &program->work;
+    const team_t *team = work->team;
+    const pattern_t *pattern = &patterns[work->kind];
+    program_group_start(program);
+    for (int from = 0; from < team->member_count; from++) {
+        for (int to = 0; to < team->size; to++) {
+            piece_t piece = work_source(work, from, to);
+            if (piece.bytes > 0 && !is_local(team, to) &&
+                pattern_connects(pattern, work->root, team->members[from], to)) {
+                PROGRAM_CALL(program, ncclSend, (const void *)piece.address, piece.bytes, ncclUint8,
+                             team->group_of[to]);
+            }
+        }
+    }
+    for (int from = 0; from < team->size; from++) {
+        for (int to = 0; to < team->member_count && !is_local(team, from); to++) {
+            piece_t piece = work_target(work, from, to);
+            if (piece.bytes > 0 && pattern_connects(pattern, work->root, from, team->members[to])) {
+                PROGRAM_CALL(program, ncclRecv, (void *)piece.address, piece.bytes, ncclUint8,
+                             team->group_of[from]);
+            }
+        }
+    }
+    program_group_end(program);
+}
+
+static window_t broadcasting_ranks(const work_t *work)
+{
+    return patterns[work->kind].from_root
+               ? (window_t){(uint64_t)work->root, (uint64_t)work->root + 1}
+               : (window_t){0, (uint64_t)work->team->size};
+}
+
+/* Each block reaches a GPU once, in its first member's output. */
+static void broadcast(program_t *program)
+{
+    const work_t *work = &program->work;
+    const team_t *team = work->team;
+    window_t ranks = broadcasting_ranks(work);
+    int member = 0;
+    program_group_start(program);
+    for (int from = (int)ranks.begin; from < (int)ranks.end; from++) {
+        while (is_local(team, from) && team->members[member] != from) {
+            member++;
+        }
+        piece_t piece =
+            is_local(team, from) ? work_source(work, member, 0) : work_target(work, from, 0);
+        if (piece.bytes > 0) {
+            PROGRAM_CALL(program, ncclBroadcast, (const void *)piece.address, (void *)piece.address,
+                         piece.bytes, ncclUint8, team->group_of[from]);
+        }
+    }
+    program_group_end(program);
+}
+
+static void add_fan_out(const work_t *work, launcher_t *launcher)
+{
+    const team_t *team = work->team;
+    window_t ranks = broadcasting_ranks(work);
+    for (int from = (int)ranks.begin; from < (int)ranks.end; from++) {
+        if (is_local(team, from)) {
+            continue;
+        }
+        uint64_t targets[MOST_RANKS_PER_GPU];
+        for (int to = 1; to < team->member_count; to++) {
+            targets[to - 1] = work_target(work, from, to).address;
+        }
+        piece_t received = work_target(work, from, 0);
+        launcher_add(launcher, FOLD_TOTAL, received.bytes, &received.address, 1, targets,
+                     (unsigned)team->member_count - 1);
+    }
+}
+
+void program_move(program_t *program)
+{
+    const work_t *work = &program->work;
+    if (work->kind == KIND_ALLGATHER && work->team->largest_group == 1 && !program->any_scratch &&
+        !program->any_unaligned) {
+        piece_t own = work_source(work, 0, 0);
+        PROGRAM_CALL(program, ncclAllGather, (const void *)own.address,
+                     (void *)work_target(work, 0, 0).address, own.bytes, ncclUint8);
+        return;
+    }
+    bool broadcasts = pattern_broadcasts(&patterns[work->kind]);
+    if (broadcasts) {
+        broadcast(program);
+    } else {
+        send_and_receive(program);
+    }
+    launcher_t launcher;
+    program_open(program, &launcher);
+    work_add_local_moves(work, &launcher);
+    if (broadcasts) {
+        add_fan_out(work, &launcher);
+    }
+    program_close(program, &launcher);
+}

@@ -1,0 +1,129 @@
+/*
+ * Reductions across GPUs. With one rank per GPU, NCCL works on the caller's buffers. Otherwise,
+ * chunk by chunk, a kernel combines the group's inputs in scratch, the leaders reduce that, and a
+ * kernel gives each member its share.
+ */
+#include "collectives/core/scratch.h"
+#include "collectives/nccl/program.h"
+
+#include <sys/param.h>
+
+typedef struct {
+    bool exists;
+    ncclRedOp_t op;
+    ncclDataType_t type;
+    uint64_t number_bytes;
+} native_t;
+
+static native_t find_native(reduction_t reduction)
+{
+    static const native_t types[ELEMENT_COUNT] = {
+#define NATIVE(element, nccl_type, bytes) [ELEMENT_##element] = {true, ncclSum, nccl_type, bytes}
+        NATIVE(u8, ncclUint8, 1),    NATIVE(i8, ncclInt8, 1),     NATIVE(u32, ncclUint32, 4),
+        NATIVE(i32, ncclInt32, 4),   NATIVE(u64, ncclUint64, 8),  NATIVE(i64, ncclInt64, 8),
+        NATIVE(f16, ncclFloat16, 2), NATIVE(f32, ncclFloat32, 4), NATIVE(f64, ncclFloat64, 8),
+        NATIVE(c16, ncclFloat16, 2), NATIVE(c32, ncclFloat32, 4), NATIVE(c64, ncclFloat64, 8),
+#undef NATIVE
+    };
+    static const ncclRedOp_t ops[] = {[OPERATOR_sum] = ncclSum,
+                                      [OPERATOR_prod] = ncclProd,
+                                      [OPERATOR_min] = ncclMin,
+                                      [OPERATOR_max] = ncclMax};
+    native_t native = types[reduction.element];
+    /* Complex numbers add as pairs of reals, but do not multiply so. */
+    bool is_real = native.number_bytes == element_extent(reduction.element);
+    native.exists &= reduction.op == OPERATOR_sum || (reduction.op <= OPERATOR_max && is_real);
+    native.op = native.exists ? ops[reduction.op] : ncclSum;
+    return native;
+}
+
+static bool is_direct(const program_t *program)
+{
+    const work_t *work = &program->work;
+    bool has_call = work->kind == KIND_ALLREDUCE || work->kind == KIND_REDUCE ||
+                    (work->kind == KIND_REDUCE_SCATTER_BLOCK && !program->any_scratch);
+    return has_call && work->team->largest_group == 1 && !program->any_unaligned &&
+           find_native(*work->reduction).exists;
+}
+
+bool nccl_needs_partials(const program_t *program)
+{
+    return program->work.reduction != NULL && !is_direct(program);
+}
+
+static void reduce_natively(program_t *program, native_t native, uint64_t input, uint64_t output,
+                            uint64_t bytes)
+{
+    const work_t *work = &program->work;
+    if (work->kind == KIND_REDUCE) {
+        PROGRAM_CALL(program, ncclReduce, (const void *)input, (void *)output,
+                     bytes / native.number_bytes, native.type, native.op,
+                     work->team->group_of[work->root]);
+    } else {
+        PROGRAM_CALL(program, ncclAllReduce, (const void *)input, (void *)output,
+                     bytes / native.number_bytes, native.type, native.op);
+    }
+}
+
+static void reduce_directly(program_t *program, native_t native)
+{
+    piece_t input = work_source(&program->work, 0, 0);
+    piece_t output = work_target(&program->work, 0, 0);
+    if (program->work.kind == KIND_REDUCE_SCATTER_BLOCK) {
+        PROGRAM_CALL(program, ncclReduceScatter, (const void *)input.address,
+                     (void *)output.address, output.bytes / native.number_bytes, native.type,
+                     native.op);
+    } else {
+        reduce_natively(program, native, input.address, output.address, input.bytes);
+    }
+}
+
+/* For what NCCL cannot reduce: up a binomial tree to the first GPU, and back by broadcast. */
+static void reduce_by_tree(program_t *program, uint64_t total, uint64_t incoming, uint64_t bytes)
+{
+    const team_t *team = program->work.team;
+    for (int distance = 1; distance < team->groups; distance *= 2) {
+        if ((team->group & distance) != 0) {
+            PROGRAM_CALL(program, ncclSend, (const void *)total, bytes, ncclUint8,
+                         team->group - distance);
+            break;
+        }
+        if (team->group + distance < team->groups) {
+            PROGRAM_CALL(program, ncclRecv, (void *)incoming, bytes, ncclUint8,
+                         team->group + distance);
+            launcher_t launcher;
+            program_open(program, &launcher);
+            program_fold(&launcher, bytes, total, incoming, total);
+            program_close(program, &launcher);
+        }
+    }
+    PROGRAM_CALL(program, ncclBroadcast, (const void *)total, (void *)total, bytes, ncclUint8, 0);
+}
+
+void program_reduce(program_t *program)
+{
+    const work_t *work = &program->work;
+    native_t native = find_native(*work->reduction);
+    if (is_direct(program)) {
+        reduce_directly(program, native);
+        return;
+    }
+    uint64_t chunk = scratch_share(native.exists ? 1 : 2);
+    uint64_t total = program->partials;
+    window_t all = work_reduced_range(work);
+    for (uint64_t begin = all.begin; begin < all.end && program_is_sound(program); begin += chunk) {
+        window_t range = {begin, MIN(begin + chunk, all.end)};
+        launcher_t launcher;
+        program_open(program, &launcher);
+        program_combine(program, &launcher, range, 0, work->team->member_count, total);
+        program_close(program, &launcher);
+        if (native.exists) {
+            reduce_natively(program, native, total, total, range.end - begin);
+        } else {
+            reduce_by_tree(program, total, total + chunk, range.end - begin);
+        }
+        program_open(program, &launcher);
+        work_add_results(work, &launcher, range, &total, 1);
+        program_close(program, &launcher);
+    }
+}

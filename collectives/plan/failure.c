@@ -1,0 +1,125 @@
+/* Ending a collective with an error, without leaving a rank waiting or a kernel writing. */
+#include "collectives/core/messages.h"
+#include "collectives/plan/steps.h"
+
+#include <inttypes.h>
+
+static bool is_running(onc_gpu_t *gpu, onc_stream_t stream)
+{
+    if (gpu == NULL || !onc_gpu_alive(gpu)) {
+        return false;
+    }
+    bool switched = onc_gpu_enter(gpu);
+    CUresult result = onc_cuda.cuStreamQuery(gpu->streams[stream]);
+    onc_gpu_leave(switched);
+    return result == CUDA_ERROR_NOT_READY;
+}
+
+static bool step_await_quiet(operation_t *op)
+{
+    board_t *board = &op->channel->board;
+    bool nccl = op->run.launched && op->run.route == ROUTE_NCCL;
+    if (((op->run.launched || uses_own_scratch(op)) &&
+         is_running(op->run.gpu, ONC_STREAM_KERNELS)) ||
+        (nccl && is_running(op->run.gpu, ONC_STREAM_NCCL))) {
+        return false;
+    }
+    if (board->complete) {
+        board_unclaim(board);
+    }
+    return (!board->complete || board_is_quiet(board)) && go_to(op, step_finish);
+}
+
+bool abandon(operation_t *op)
+{
+    op->run.error = MPI_ERR_OTHER;
+    op->run.watched = false;
+    exchange_close(&op->channel->exchange);
+    if (op->channel->board.seated) {
+        board_abandon(&op->channel->board);
+    }
+    if (op->run.start_job != NULL) {
+        job_abandon(op->run.start_job);
+    }
+    /* Other leaders may have launched even if this one has not, which spoils the communicator. */
+    if (op->run.nccl != NULL && op->run.claim.held) {
+        nccl_comm_drop(op->run.nccl);
+    }
+    if (op->run.job != NULL) {
+        job_finish(op->run.job, &op->run.program);
+    }
+    return go_to(op, step_await_quiet);
+}
+
+bool fail(operation_t *op, const char *doing, const char *problem)
+{
+    say("failure", kind_name(op->call.kind), communicator_name(op), doing,
+        ompi_comm_rank(op->call.comm), onc_hostname(), problem);
+    if (op->run.number == 0) {
+        return finish_with(op, MPI_ERR_OTHER);
+    }
+    channel_announce_failure(op->channel, op->run.number);
+    return abandon(op);
+}
+
+bool fail_on_cuda(operation_t *op, const char *doing, CUresult result)
+{
+    return fail(op, doing, onc_cuda_error_name(result));
+}
+
+bool fail_on_nccl(operation_t *op)
+{
+    ncclResult_t state = ncclSuccess;
+    onc_nccl.ncclCommGetAsyncError(op->run.nccl->handle, &state);
+    return state != ncclSuccess && state != ncclInProgress &&
+           fail(op, "NCCL", onc_nccl.ncclGetErrorString(state));
+}
+
+static void describe_disagreement(const ballot_t *all, fault_t fault, char *text, size_t size)
+{
+    uint64_t least = range_least(all->signature);
+    uint64_t most = all->signature.most;
+    if (fault == FAULT_COLLECTIVE) {
+        (void)snprintf(text, size, "the collective: some called %s and some %s",
+                       kind_name(signature_kind(least)), kind_name(signature_kind(most)));
+    } else if (fault == FAULT_ROOT) {
+        (void)snprintf(text, size, "the root: some gave %d and some %d", signature_root(least),
+                       signature_root(most));
+    } else if (fault == FAULT_OP) {
+        (void)snprintf(text, size, "the op or the type to reduce");
+    } else if (range_differs(all->bytes)) {
+        (void)snprintf(text, size, "the size: some gave %" PRIu64 " bytes and some %" PRIu64,
+                       range_least(all->bytes), all->bytes.most);
+    } else {
+        (void)snprintf(text, size, "the size of a block that one sends to another");
+    }
+}
+
+bool reject(operation_t *op, fault_t fault)
+{
+    static const int errors[] = {[FAULT_COLLECTIVE] = MPI_ERR_OTHER,
+                                 [FAULT_ROOT] = MPI_ERR_ROOT,
+                                 [FAULT_OP] = MPI_ERR_OP,
+                                 [FAULT_SIZE] = MPI_ERR_COUNT,
+                                 [FAULT_RANGE] = MPI_ERR_BUFFER};
+    int rank = ompi_comm_rank(op->call.comm);
+    if (fault == FAULT_RANGE && buffers_out_of_range(&op->buffers)) {
+        bool sending = op->buffers.input.residence.out_of_range;
+        const buffer_t *buffer = sending ? &op->buffers.input : &op->buffers.output;
+        say("out of range", kind_name(op->call.kind), communicator_name(op),
+            sending ? "send" : "receive", rank, side_bytes(&buffer->side), buffer->side.buffer,
+            buffer->residence.pointer.size, (void *)buffer->residence.pointer.base);
+    } else if (fault != FAULT_RANGE && rank == 0) {
+        char text[160];
+        describe_disagreement(&op->run.all, fault, text, sizeof text);
+        say("disagreement", kind_name(op->call.kind), communicator_name(op), text);
+    }
+    return finish_with(op, errors[fault]);
+}
+
+/* An earlier call failed on a rank, which will not join this one but stage it. */
+bool withdraw(operation_t *op)
+{
+    exchange_close(&op->channel->exchange);
+    return stage_or_pass(op, REASON_BROKEN, false);
+}

@@ -1,0 +1,84 @@
+/* What the files of the plan call in one another. */
+#ifndef ONC_PLAN_STEPS_H
+#define ONC_PLAN_STEPS_H
+
+#include "collectives/plan/operation.h"
+
+static inline bool go_to(operation_t *op, step_fn step)
+{
+    op->run.step = step;
+    return true;
+}
+
+static inline bool leads(const operation_t *op)
+{
+    return op->channel->board.leader == op->channel->board.self;
+}
+
+/* operation.c */
+bool step_finish(operation_t *op);
+bool finish_with(operation_t *op, int error);
+void release_channel(operation_t *op);
+void release_gpu_resources(operation_t *op);
+void sweep_once(operation_t *op);
+
+/* agreement.c */
+bool step_agree(operation_t *op);
+bool step_negotiate(operation_t *op);
+bool follow_choice(operation_t *op);
+bool begin_exchange(operation_t *op, const void *record, size_t bytes, merge_fn merge,
+                    step_fn then);
+bool begin_vote(operation_t *op, const ballot_t *ballot, step_fn then);
+const ballot_t *vote_result(const operation_t *op);
+void object(operation_t *op, reason_t reason, const char *failed_call, const char *problem);
+
+/* regroup.c */
+bool step_regroup(operation_t *op);
+
+/* ballot_filling.c */
+void fill_ballot(operation_t *op);
+
+/* offer.c */
+void make_offers(operation_t *op, bool with_scratch);
+bool take_offers(operation_t *op);
+bool uses_nccl(const operation_t *op);
+bool uses_own_scratch(const operation_t *op);
+uint64_t window_width(const operation_t *op);
+
+/* bounce.c */
+CUresult bounce(operation_t *op, bool output);
+
+/* direct.c */
+bool step_post_directly(operation_t *op);
+
+/* turns.c */
+void claim_turn_early(operation_t *op, ballot_t *ballot);
+bool step_take_turn(operation_t *op);
+
+/* nccl_start.c */
+bool step_start_nccl(operation_t *op);
+
+/* windows.c */
+bool step_first_window(operation_t *op);
+bool step_launch_shared(operation_t *op);
+
+/* staging.c */
+bool stage_or_pass(operation_t *op, reason_t reason, bool agreed);
+
+/* local.c */
+bool step_reduce_local(operation_t *op);
+
+/* failure.c */
+bool fail_on_cuda(operation_t *op, const char *doing, CUresult result);
+bool fail(operation_t *op, const char *doing, const char *problem);
+bool fail_on_nccl(operation_t *op); /* false if NCCL has no error */
+bool abandon(operation_t *op);
+bool withdraw(operation_t *op);
+bool reject(operation_t *op, fault_t fault);
+
+/* watchdog.c: for a step that must wait; true if it has ended the wait. */
+bool watch(operation_t *op);
+
+const char *communicator_name(const operation_t *op);
+
+#endif

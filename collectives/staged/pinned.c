@@ -1,0 +1,136 @@
+#include "collectives/staged/pinned.h"
+
+#include "collectives/core/settings.h"
+#include "collectives/core/usage.h"
+#include "common/numa.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+
+enum {
+    SMALLEST = 64 << 10,
+    LARGE_STEP = 16 << 20
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pinned_t *newest_first;
+static size_t idle_bytes;
+
+static size_t capacity_for(size_t bytes)
+{
+    size_t capacity = SMALLEST;
+    while (capacity < bytes && capacity < LARGE_STEP) {
+        capacity *= 2;
+    }
+    return roundup(MAX(bytes, 1), capacity);
+}
+
+static pinned_t *take_idle(const onc_gpu_t *gpu, size_t capacity)
+{
+    pthread_mutex_lock(&lock);
+    pinned_t **link = &newest_first;
+    while (*link != NULL && ((*link)->gpu != gpu || (*link)->capacity != capacity)) {
+        link = &(*link)->next;
+    }
+    pinned_t *pinned = *link;
+    if (pinned != NULL) {
+        *link = pinned->next;
+        idle_bytes -= capacity;
+    }
+    pthread_mutex_unlock(&lock);
+    return pinned;
+}
+
+pinned_t *pinned_take(onc_gpu_t *gpu, size_t bytes)
+{
+    size_t capacity = capacity_for(bytes);
+    pinned_t *pinned = take_idle(gpu, capacity);
+    if (pinned != NULL) {
+        return pinned;
+    }
+    pinned = malloc(sizeof *pinned);
+    char *memory = mmap(NULL, capacity, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (pinned != NULL && memory != MAP_FAILED) {
+        *pinned = (pinned_t){.gpu = gpu, .memory = memory, .capacity = capacity};
+        return pinned;
+    }
+    if (memory != MAP_FAILED) {
+        munmap(memory, capacity);
+    }
+    free(pinned);
+    return NULL;
+}
+
+CUresult pinned_pin(pinned_t *pinned)
+{
+    if (pinned->device_address != 0) {
+        return CUDA_SUCCESS;
+    }
+    onc_place_near_gpu(pinned->gpu->device, pinned->memory, pinned->capacity);
+    madvise(pinned->memory, pinned->capacity, MADV_HUGEPAGE);
+    CUresult result =
+        onc_cuda.cuMemHostRegister(pinned->memory, pinned->capacity, CU_MEMHOSTREGISTER_DEVICEMAP);
+    if (result != CUDA_SUCCESS) {
+        return result;
+    }
+    result = onc_cuda.cuMemHostGetDevicePointer(&pinned->device_address, pinned->memory, 0);
+    if (result == CUDA_SUCCESS) {
+        usage.pinned_bytes += pinned->capacity;
+    } else {
+        onc_cuda.cuMemHostUnregister(pinned->memory);
+    }
+    return result;
+}
+
+static void free_all(pinned_t *pinned)
+{
+    for (pinned_t *next = NULL; pinned != NULL; pinned = next) {
+        next = pinned->next;
+        usage.pinned_bytes -= pinned->device_address != 0 ? pinned->capacity : 0;
+        if (pinned->device_address != 0 && onc_gpu_alive(pinned->gpu)) {
+            bool switched = onc_gpu_enter(pinned->gpu);
+            onc_cuda.cuMemHostUnregister(pinned->memory);
+            onc_gpu_leave(switched);
+        }
+        munmap(pinned->memory, pinned->capacity);
+        free(pinned);
+    }
+}
+
+/* Keeps the newest blocks that fit in `limit`, and returns the others. */
+static pinned_t *trim(size_t limit)
+{
+    pinned_t *surplus = NULL;
+    size_t kept = 0;
+    for (pinned_t **link = &newest_first; idle_bytes > limit;) {
+        pinned_t *pinned = *link;
+        if (kept + pinned->capacity <= limit) {
+            kept += pinned->capacity;
+            link = &pinned->next;
+        } else {
+            *link = pinned->next;
+            idle_bytes -= pinned->capacity;
+            pinned->next = surplus;
+            surplus = pinned;
+        }
+    }
+    return surplus;
+}
+
+void pinned_give_back(pinned_t *pinned)
+{
+    pthread_mutex_lock(&lock);
+    pinned->next = newest_first;
+    newest_first = pinned;
+    idle_bytes += pinned->capacity;
+    pinned_t *surplus = trim(settings.pinned_limit);
+    pthread_mutex_unlock(&lock);
+    free_all(surplus);
+}
+
+void pinned_stop(void)
+{
+    free_all(trim(0));
+}

@@ -1,0 +1,24 @@
+/* A pool of pinned host memory. */
+#ifndef ONC_STAGED_PINNED_H
+#define ONC_STAGED_PINNED_H
+
+#include "common/gpu.h"
+
+typedef struct pinned {
+    struct pinned *next;
+    onc_gpu_t *gpu;
+    char *memory;
+    size_t capacity;
+    CUdeviceptr device_address; /* 0 until it has been pinned */
+} pinned_t;
+
+/* Costs only addresses until it is pinned: a persistent request may never need it. */
+pinned_t *pinned_take(onc_gpu_t *gpu, size_t bytes);
+
+/* The GPU's context is current. Copies also work without this, but kernels do not. */
+CUresult pinned_pin(pinned_t *pinned);
+
+void pinned_give_back(pinned_t *pinned);
+void pinned_stop(void);
+
+#endif

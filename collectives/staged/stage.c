@@ -1,0 +1,73 @@
+#include "collectives/staged/stage.h"
+
+#include "collectives/staged/transfer.h"
+
+int stage_open(stage_t *stage, const call_t *call, onc_gpu_t *send_gpu, onc_gpu_t *receive_gpu)
+{
+    bool for_op = patterns[call->kind].reduces;
+    *stage = (stage_t){.open = true, .host_call = *call, .output = call_output(call)};
+    int error = mirror_open(&stage->send, &call->send, send_gpu, for_op);
+    if (error == MPI_SUCCESS) {
+        error = mirror_open(&stage->receive, &call->receive, receive_gpu, for_op);
+    }
+    stage->host_call.send = stage->send.host;
+    stage->host_call.receive = stage->receive.host;
+    return error;
+}
+
+/* A neighbour that is MPI_PROC_NULL leaves its block as it was, so that is read too. */
+static bool reads_receive_buffer(const call_t *call)
+{
+    return call->in_place || call->kind == KIND_REDUCE_LOCAL || patterns[call->kind].neighbors;
+}
+
+CUresult stage_download(stage_t *stage)
+{
+    mirror_t *mirrors[] = {&stage->send, &stage->receive};
+    int count = reads_receive_buffer(&stage->host_call) ? 2 : 1;
+    CUresult result = CUDA_SUCCESS;
+    for (int i = 0; result == CUDA_SUCCESS && i < count; i++) {
+        if (mirrors[i]->packed != NULL) {
+            result = transfer_start(&mirrors[i]->device, mirrors[i]->packed, TO_PACKED,
+                                    &stage->markers[i]);
+        }
+    }
+    return result;
+}
+
+void stage_spread(stage_t *stage)
+{
+    mirror_spread(&stage->send);
+    if (reads_receive_buffer(&stage->host_call)) {
+        mirror_spread(&stage->receive);
+    }
+}
+
+CUresult stage_upload(stage_t *stage)
+{
+    if (stage->receive.packed == NULL || stage->output.blocks == 0) {
+        return CUDA_SUCCESS;
+    }
+    mirror_unspread(&stage->receive, stage->output.count);
+    return transfer_start(&stage->output, stage->receive.packed, FROM_PACKED, &stage->markers[1]);
+}
+
+CUresult stage_poll(stage_t *stage)
+{
+    CUresult result = marker_poll(&stage->markers[0]);
+    return result == CUDA_SUCCESS ? marker_poll(&stage->markers[1]) : result;
+}
+
+void stage_close(stage_t *stage)
+{
+    if (!stage->open) {
+        return;
+    }
+    for (int i = 0; i < 2; i++) {
+        while (marker_poll(&stage->markers[i]) == CUDA_ERROR_NOT_READY) {
+        }
+    }
+    mirror_close(&stage->send);
+    mirror_close(&stage->receive);
+    stage->open = false;
+}

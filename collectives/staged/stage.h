@@ -1,0 +1,29 @@
+/* The staged route: a call's device buffers, mirrored on the host for the modules below. */
+#ifndef ONC_STAGED_STAGE_H
+#define ONC_STAGED_STAGE_H
+
+#include "collectives/core/call.h"
+#include "collectives/core/marker.h"
+#include "collectives/staged/mirror.h"
+
+typedef struct {
+    bool open;
+    call_t host_call;
+    mirror_t send, receive;
+    side_t output;
+    marker_t markers[2];
+} stage_t;
+
+/* A side without a GPU is in host memory already. Returns an MPI error code. */
+int stage_open(stage_t *stage, const call_t *call, onc_gpu_t *send_gpu, onc_gpu_t *receive_gpu);
+
+/* In order: download, poll, stage_spread, run host_call, upload, poll. */
+CUresult stage_download(stage_t *stage);
+void stage_spread(stage_t *stage);
+CUresult stage_upload(stage_t *stage);
+CUresult stage_poll(stage_t *stage);
+
+/* Waits for copies under way. Does nothing unless the stage is open. */
+void stage_close(stage_t *stage);
+
+#endif
