@@ -199,6 +199,7 @@ FAULTS = [
         mca=nccl(fail_after=1),
         says=["llreduce"],
     ),
+    *on((SHARED,), "segments", "segments --unprimed", says=[STAGED, "no shared memory"]),
     *on((host_ids(0, 0, 1),), "fault-killed", "faults rank-is-killed", **KILLED),
     *on((one_gpu(3),), "fault-killed-early", "faults rank-is-killed --unprimed", **KILLED),
 ]
