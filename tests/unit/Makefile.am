@@ -8,6 +8,7 @@ AM_TESTS_ENVIRONMENT = \
 
 LDADD = libunit.a $(top_builddir)/common/libompi_nccl_common.la $(OPAL_LIBS) $(HWLOC_LIBS) \
 	$(CHECK_LIBS) -ldl
+collectives = $(top_builddir)/collectives/libcollectives.la
 gpu_support = ../mpi/libsupport.a
 with_gpu = $(gpu_support) $(MPI_LIBS) $(CUDA_STUB_LIBS) $(LDADD)
 with_accelerator = $(top_builddir)/component/libaccelerator_logic.la $(LDADD)
@@ -26,19 +27,11 @@ abi_LDFLAGS = -export-dynamic
 gpu_LDADD = $(with_gpu)
 numa_LDADD = $(with_gpu)
 pointer_LDADD = $(with_gpu)
-
-# The collectives plug-in exports nothing, so these compile the files that they test.
-choice_SOURCES = choice.c ../../collectives/core/ballot.c ../../collectives/core/choice.c
-choice_CPPFLAGS = $(AM_CPPFLAGS)
-launcher_sources = ../../collectives/kernels/launcher.c ../../collectives/kernels/module.c \
-	operand.c operand.h
-launcher_flags = $(AM_CPPFLAGS) -Wa,-I$(top_builddir)/collectives
-kernels_SOURCES = kernels.c reference.c reference.h $(launcher_sources)
-kernels_CPPFLAGS = $(launcher_flags)
-kernels_LDADD = $(with_gpu) -lm
-layout_SOURCES = layout.c ../../collectives/core/layout.c $(launcher_sources)
-layout_CPPFLAGS = $(launcher_flags)
-layout_LDADD = $(with_gpu)
+choice_LDADD = $(collectives) $(LDADD)
+kernels_SOURCES = kernels.c operand.c operand.h reference.c reference.h
+kernels_LDADD = $(collectives) $(with_gpu) -lm
+layout_SOURCES = layout.c operand.c operand.h
+layout_LDADD = $(collectives) $(with_gpu)
 
 if HAVE_ACCELERATOR
 check_PROGRAMS += placement roll_call

@@ -79,7 +79,7 @@ START_TEST(chooses_a_route)
     settings_t with = defaults;
     with.route = routes[_i].forced;
     ballot_t other = ballot_for(routes[_i].flags[1], routes[_i].bytes);
-    ballot_object(&other, routes[_i].objection);
+    other.reason = routes[_i].objection;
     choice_t choice = choose_together(ballot_for(routes[_i].flags[0], routes[_i].bytes), other,
                                       routes[_i].gpus, &with);
     ck_assert_int_eq(choice.fault, FAULT_NONE);
