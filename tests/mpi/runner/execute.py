@@ -80,7 +80,7 @@ def abandoned_files(before: set[Path]) -> list[Path]:
     return sorted(path for path in new if path.exists())
 
 
-def complaint(job: Job, status: int | None, stderr: str) -> str:
+def complaint(job: Job, status: int | None, stdout: str, stderr: str) -> str:
     if status is None:
         return "timed out"
     if found := re.search(f"({NEVER_SAID}).*", stderr, re.MULTILINE):
@@ -91,6 +91,9 @@ def complaint(job: Job, status: int | None, stderr: str) -> str:
         times = len(re.findall(pattern, stderr, re.MULTILINE))
         if times == 0 or (times > 1 and pattern in job.says_once):
             return f"standard error matches '{pattern}' {times} times"
+    for pattern in job.prints:
+        if not re.search(pattern, stdout):
+            return f"standard output does not match '{pattern}'"
     if stderr and not (job.says or job.says_once or job.noisy or job.fails):
         return "standard error should be empty"
     return ""
@@ -106,7 +109,7 @@ def execute(job: Job, setup: Setup) -> Outcome:
     if status == SKIPPED:
         reason = re.search("^skipped: (.*)", stdout, re.MULTILINE)
         return Outcome(job, "skipped", reason.group(1) if reason else "", seconds, transcript)
-    problem = complaint(job, status, stderr)
+    problem = complaint(job, status, stdout, stderr)
     if not problem and job.leaves_no_files and (left := abandoned_files(files)):
         problem = "left " + ", ".join(map(str, left))
     return Outcome(job, "failed" if problem else "passed", problem, seconds, transcript)

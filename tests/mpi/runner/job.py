@@ -65,6 +65,7 @@ class Job:
     says: Sequence[str] = ()
     says_once: Sequence[str] = ()
     noisy: bool = False
+    prints: Sequence[str] = ()  # patterns that standard output must match
     fails: bool = False  # mpirun must exit with an error
     route: str | None = None  # for TEST_ROUTE, where layout and settings do not tell
     thresholds: bool = False  # keep the default size thresholds, which stage small messages

@@ -37,10 +37,6 @@ def drawn(name: str, layout: Layout, seed: int, more: str = "", **options: Any) 
     )
 
 
-def nccl_log(operation: str) -> str:
-    return rf"NCCL INFO {operation}: "
-
-
 SMOKE = [
     *on((one_gpu(1),), "smoke", "smoke --route=any", route="any", driver="sim"),
     *on((one_gpu(2),), "smoke", "smoke --point-to-point", quick=True),
@@ -49,8 +45,8 @@ SMOKE = [
         "smoke --route=nccl",
         host_ids(0, 1),
         thresholds=True,
-        env={"NCCL_DEBUG": "INFO", "NCCL_DEBUG_SUBSYS": "COLL", "NCCL_DEBUG_FILE": "/dev/stderr"},
-        says=[nccl_log("AllReduce"), nccl_log("Broadcast")],
+        env={"NCCL_DEBUG": "INFO", "NCCL_DEBUG_SUBSYS": "COLL"},
+        prints=["NCCL INFO AllReduce: .*count 1048576 ", "NCCL INFO Broadcast: "],
         quick=True,
     ),
 ]
