@@ -128,6 +128,7 @@ def in_both_forms(layouts: tuple[Layout, ...], name: str, words: str, **options:
 
 
 NO_SCRATCH, NO_IPC, NO_START = "no device memory for scratch", "IPC refused", "failed to start"
+NO_MEMORY = "Free some device memory"  # the kernels may be first to find none
 KILLED: dict[str, Any] = {
     "fails": True,
     "says": ["signal 9"],
@@ -137,7 +138,7 @@ KILLED: dict[str, Any] = {
 
 FAULTS = [
     injected("scratch", SHARED, "--pool --fail=cuMemAlloc --fail-rank=2", NO_SCRATCH),
-    injected("scratch", PAIRS, "--pool --fail=cuMemAlloc --fail-rank=2", NO_SCRATCH),
+    injected("scratch", PAIRS, "--pool --fail=cuMemAlloc --fail-rank=2", NO_MEMORY),
     injected("export", SHARED, "--fail=cuIpcGetMemHandle", NO_IPC),
     injected("import", SHARED, "--fail=cuIpcOpenMemHandle", NO_IPC),
     injected("import", PAIRS, "--fail=cuIpcOpenMemHandle --fail-rank=2", NO_IPC),
@@ -164,7 +165,7 @@ FAULTS = [
         "exhausted",
         one_gpu(2),
         "--pool --exhaust",
-        "Free some device memory",
+        NO_MEMORY,
         alone=True,
         env={"ONC_SIM_MEMORY_MIB": 1024},
     ),
@@ -181,7 +182,7 @@ FAULTS = [
         "fault-nccl",
         "nccl-fails --fail=ncclOperation --fail-rank=2",
         driver="sim",
-        says=["ompi-nccl: .*NCCL"],
+        says=["NCCL failed on rank 2"],
         sanitizers=ASAN,
     ),
     *in_both_forms(
@@ -190,7 +191,7 @@ FAULTS = [
         "ranks-are-late",
         mca=nccl(warn_after=1),
         says_once=["not arrived"],
-        says=["llreduce", r"\b1(, | and |-)2\b"],
+        says=["llreduce", "rank 1, rank 2"],
     ),
     *in_both_forms(
         (one_gpu(3), host_ids(0, 0, 1)),
