@@ -88,7 +88,8 @@ static int start_lower_persistent(operation_t *op, const call_t *call)
     if (op->lower_persistent == NULL) {
         error = call_lower(call, &op->lower_persistent);
     }
-    if (error == MPI_SUCCESS) {
+    /* A request with nothing to do has no start function. */
+    if (error == MPI_SUCCESS && op->lower_persistent->req_type != OMPI_REQUEST_NOOP) {
         op->run.lower_request = op->lower_persistent;
         error = op->lower_persistent->req_start(1, &op->run.lower_request);
     }
