@@ -173,6 +173,23 @@ PARALLEL_TEST(only_the_primary_context_is_served, 1)
     GIVES(sum(new_buffer(4), 1, comm, new_stream(0)), ncclUnhandledCudaError);
 }
 
+static ncclUniqueId lonely_id;
+
+static void join_alone(void)
+{
+    ncclComm_t comm;
+    setenv("NCCL_COMM_BLOCKING", "0", 1);
+    GIVES(ncclCommInitRank(&comm, 2, lonely_id, 0), ncclInProgress);
+    OK(access(lonely_id.internal, F_OK));
+}
+
+TEST(an_unfinished_set_up_leaves_no_file)
+{
+    OK(ncclGetUniqueId(&lonely_id));
+    run_ranks(join_alone, 1);
+    GIVES(access(lonely_id.internal, F_OK), -1);
+}
+
 static void sum_different_counts(void)
 {
     ncclComm_t comm = new_comm(rank);

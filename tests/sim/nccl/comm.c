@@ -3,6 +3,7 @@
 
 #include <sched.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 enum {
     COMM_DEVICE_BYTES = 216 << 20, /* what NCCL 2.28 takes on an H100 */
@@ -44,6 +45,18 @@ static ncclComm_t *link_to(ncclComm_t comm)
         onc_sim_abort("use of a destroyed or invalid NCCL communicator (%p)", (void *)comm);
     }
     return link;
+}
+
+/* A set-up that a peer never joined would leave its file behind. */
+__attribute__((destructor)) static void remove_files(void)
+{
+    pthread_mutex_lock(&comms_lock);
+    for (ncclComm_t comm = comms; comm; comm = comm->next) {
+        if (comm->joining) {
+            unlink(comm->fabric.id.internal);
+        }
+    }
+    pthread_mutex_unlock(&comms_lock);
 }
 
 ncclResult_t comm_check(ncclComm_t comm)
