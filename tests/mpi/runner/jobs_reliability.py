@@ -127,6 +127,13 @@ def in_both_forms(layouts: tuple[Layout, ...], name: str, words: str, **options:
     ]
 
 
+def late(layout: Layout, named: str) -> list[Job]:
+    said = [f"Allreduce .*{named} not arrived", "has waited"]
+    return in_both_forms(
+        (layout,), "fault-late", "ranks-are-late", mca=nccl(warn_after=1), says_once=said
+    )
+
+
 NO_SCRATCH, NO_IPC, NO_START = "no device memory for scratch", "IPC refused", "failed to start"
 NO_MEMORY = "Free some device memory"  # the kernels may be first to find none
 KILLED: dict[str, Any] = {
@@ -185,14 +192,8 @@ FAULTS = [
         says=["NCCL failed on rank 2"],
         sanitizers=ASAN,
     ),
-    *in_both_forms(
-        (one_gpu(3), APART),
-        "fault-late",
-        "ranks-are-late",
-        mca=nccl(warn_after=1),
-        says_once=["not arrived"],
-        says=["llreduce", "rank 1, rank 2"],
-    ),
+    *late(one_gpu(3), "rank 1, rank 2"),
+    *late(APART, "rank 1"),  # across GPUs, a rank knows only of the next that it has not heard
     *in_both_forms(
         (one_gpu(3), host_ids(0, 0, 1)),
         "fault-away",
