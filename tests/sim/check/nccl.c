@@ -202,6 +202,22 @@ FATAL_TEST(mismatched_sizes_abort, SIGABRT, "NCCL operations do not match")
     run_ranks(sum_different_counts, 2);
 }
 
+static void swap_in_place(void)
+{
+    ncclComm_t comm = new_comm(rank);
+    void *buffer = (void *)new_buffer(4);
+    OK(ncclGroupStart());
+    OK(ncclSend(buffer, 1, ncclInt32, !rank, comm, NULL));
+    OK(ncclRecv(buffer, 1, ncclInt32, !rank, comm, NULL));
+    OK(ncclGroupEnd());
+    cuCtxSynchronize();
+}
+
+FATAL_TEST(receiving_into_a_buffer_being_sent_aborts, SIGABRT, "overlaps a transfer")
+{
+    run_ranks(swap_in_place, 2);
+}
+
 static void *abort_comm(void *comm)
 {
     ncclCommAbort(comm);

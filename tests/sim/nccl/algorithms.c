@@ -155,6 +155,29 @@ static bool run_collective(const job_t *job)
     }
 }
 
+static bool overlap(const transfer_t *one, const transfer_t *other)
+{
+    const int rank = one->operation->comm->fabric.rank;
+    const bool in_place_to_self =
+        one->peer == rank && other->peer == rank && one->data == other->data;
+    const uintptr_t first = (uintptr_t)one->data, second = (uintptr_t)other->data;
+    return !in_place_to_self && first < second + other->bytes && second < first + one->bytes;
+}
+
+/* A group's sends and receives run at once, so nothing else may touch what one receives into. */
+static void check_overlaps(const transfer_t *transfers, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        for (size_t j = 0; j < count && transfers[i].direction == RECEIVE; j++) {
+            if (i != j && overlap(&transfers[i], &transfers[j])) {
+                onc_sim_abort(
+                    "in an NCCL group, a receive from rank %d overlaps a transfer with rank %d",
+                    transfers[i].peer, transfers[j].peer);
+            }
+        }
+    }
+}
+
 static void hang(const group_t *group)
 {
     for (size_t i = 0; i < group->count; i++) {
@@ -188,6 +211,7 @@ CUresult group_run(CUcontext context, void *data)
         }
     }
     if (going) {
+        check_overlaps(transfers, transfer_count);
         transfer_all(transfers, transfer_count);
     }
     free(transfers);
