@@ -16,6 +16,23 @@ static OBJ_CLASS_INSTANCE(request_t, ompi_coll_base_nbc_request_t, NULL, NULL);
 
 /* They also read those fields after req_free, so the memory must stay. */
 static opal_free_list_t spare;
+/* The list's own lock-free calls need a 16-byte compare-and-swap, and so compiler options. */
+static pthread_mutex_t spare_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static request_t *take_spare(void)
+{
+    pthread_mutex_lock(&spare_lock);
+    opal_free_list_item_t *item = opal_free_list_get_st(&spare);
+    pthread_mutex_unlock(&spare_lock);
+    return (request_t *)item;
+}
+
+static void keep_spare(request_t *request)
+{
+    pthread_mutex_lock(&spare_lock);
+    opal_free_list_return_st(&spare, &request->super.super.super);
+    pthread_mutex_unlock(&spare_lock);
+}
 
 static void complete(operation_t *op)
 {
@@ -53,7 +70,7 @@ static int free_request(ompi_request_t **handle)
     }
     call_release(&request->op.call, request->arrays);
     OMPI_REQUEST_FINI(*handle);
-    opal_free_list_return(&spare, &(*handle)->super);
+    keep_spare(request);
     *handle = MPI_REQUEST_NULL;
     return MPI_SUCCESS;
 }
@@ -66,7 +83,7 @@ static int refuse_to_cancel(ompi_request_t *request, int complete)
 
 static request_t *make_request(const call_t *call, const buffers_t *buffers)
 {
-    request_t *request = (request_t *)opal_free_list_get(&spare);
+    request_t *request = take_spare();
     if (request == NULL) {
         return NULL;
     }
@@ -74,7 +91,7 @@ static request_t *make_request(const call_t *call, const buffers_t *buffers)
     operation_t *op = &request->op;
     operation_open(op, call, buffers, &request->channel);
     if (!call_retain(&op->call, &request->arrays)) {
-        opal_free_list_return(&spare, &base->super);
+        keep_spare(request);
         return NULL;
     }
     /* These point to the arrays, which have moved. */

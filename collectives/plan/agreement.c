@@ -67,6 +67,7 @@ static bool step_count_votes(operation_t *op)
 {
     channel_t *channel = op->channel;
     op->run.all = *vote_result(op);
+    op->run.voted = true;
     if (op->run.regrouped) {
         channel->on_one_gpu = !uses_nccl(op) && (op->run.all.flags & BALLOT_NO_BOARD) == 0;
     }

@@ -34,7 +34,7 @@ typedef struct {
 
     onc_gpu_t *gpu;
     ballot_t all;
-    bool regrouped;
+    bool voted, regrouped;
     const char *failed_call, *problem; /* behind this rank's objection */
     post_t post;
     int exports[2], export_count;

@@ -135,21 +135,22 @@ static void divide_into_chunks(operation_t *op, bool agreed)
     }
 }
 
+/* Every rank notes the reason, so that no other repeats it when the failure moves there. */
 static void explain(const operation_t *op, reason_t reason)
 {
-    static atomic_flag said[REASON_COUNT];
+    static atomic_bool said[REASON_COUNT];
+    if (reason == REASON_NONE || said[reason] || atomic_exchange(&said[reason], true)) {
+        return;
+    }
     int rank = ompi_comm_rank(op->call.comm);
     const char *name = kind_name(op->call.kind);
-    if (reason == REASON_SETTINGS_DIFFER) {
-        if (rank == 0 && !atomic_flag_test_and_set(&said[reason])) {
-            say("settings differ", communicator_name(op));
-        }
+    if (reason == REASON_SETTINGS_DIFFER && rank == 0) {
+        say("settings differ", communicator_name(op));
     } else if (op->run.failed_call != NULL && op->run.all.objector == rank &&
-               op->run.post.ballot.reason == reason && !atomic_flag_test_and_set(&said[reason])) {
+               op->run.post.ballot.reason == reason) {
         say("fall back", name, reason_text(reason), op->run.failed_call, rank, onc_hostname(),
             op->run.problem, reason_remedy(reason));
-    } else if (op->buffers.on_device && settings.verbose > 0 &&
-               !atomic_flag_test_and_set(&said[reason])) {
+    } else if (op->buffers.on_device) {
         log_detail("%s: %s, staged through the host", name, reason_text(reason));
     }
 }
@@ -171,7 +172,9 @@ bool stage_or_pass(operation_t *op, reason_t reason, bool agreed)
     if (buffers_out_of_range(&op->buffers)) {
         return reject(op, FAULT_RANGE);
     }
-    explain(op, reason);
+    if (agreed || on_device) {
+        explain(op, reason);
+    }
     /* A persistent request's buffers never change, so neither would the answer. */
     if (agreed && (reason == REASON_SETTINGS_DIFFER || op->call.form == FORM_PERSISTENT)) {
         channel_retire(op->channel, op->run.number, reason);

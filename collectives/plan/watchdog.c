@@ -49,7 +49,7 @@ static bool describe_wait(const operation_t *op, char *description, size_t size)
         }
         tells = first_present == channel->board.self;
         (void)fputs(" not arrived", text);
-    } else if (op->run.all.flags == 0 && list_unheard_ranks(&channel->exchange, text)) {
+    } else if (!op->run.voted && list_unheard_ranks(&channel->exchange, text)) {
         tells = channel->exchange.distance == 1;
         (void)fputs(" not arrived", text);
     } else {
