@@ -56,7 +56,7 @@ class Doctor(ToolTest):
         self.environment["OMPI_MCA_coll_nccl_library"] = "libabsent.so"
         self.assertRegex(self.tool("doctor").stdout, r"note +NCCL +libabsent.so")
         output = self.tool("doctor", status=1, ONC_SIM_DEVICES="2").stdout
-        self.assertRegex(output, r"PROBLEM +NCCL +libabsent.so.*\n.*Install NCCL")
+        self.assertRegex(output, r"(?s)PROBLEM +NCCL +libabsent.so.*coll_nccl_library")
         self.assertRegex(output, r"PROBLEM +Route .*4 MiB staged")
 
     def test_driver_that_does_not_start(self):

@@ -72,3 +72,9 @@ void facts_print(void)
     }
     free(text);
 }
+
+bool true_of_any_rank(bool claim)
+{
+    MPI_Allreduce(MPI_IN_PLACE, &claim, 1, MPI_C_BOOL, MPI_LOR, MPI_COMM_WORLD);
+    return claim;
+}

@@ -33,12 +33,6 @@ static int rank_on_host(void)
     return rank;
 }
 
-static bool true_of_any_rank(bool claim)
-{
-    MPI_Allreduce(MPI_IN_PLACE, &claim, 1, MPI_C_BOOL, MPI_LOR, MPI_COMM_WORLD);
-    return claim;
-}
-
 static void examine_job(void)
 {
     bool has_plugin;

@@ -88,8 +88,11 @@ static bool is_right(const trial_t *trial, bool reduce, int count)
     return true;
 }
 
-static void run_one(const trial_t *trial, bool reduce, int count, unsigned long long seen[ROUTES])
+/* False if it returned an error on any rank: later calls would only repeat it. */
+static bool run_one(const trial_t *trial, bool reduce, int count)
 {
+    unsigned long long seen[ROUTES] = {0};
+    route_taken(trial, seen);
     void *buffer = trial->device_buffer ? (void *)trial->device_buffer : values;
     for (int i = 0; i < count; i++)
         values[i] = input(trial->rank, i);
@@ -107,6 +110,7 @@ static void run_one(const trial_t *trial, bool reduce, int count, unsigned long 
                  is_right(trial, reduce, count) ? "ok" : "wrong result");
     fact("test\t%s\t%zu\t%s\t%s", reduce ? "MPI_Allreduce" : "MPI_Bcast", count * sizeof *values,
          route_taken(trial, seen), verdict);
+    return !true_of_any_rank(error != MPI_SUCCESS);
 }
 
 void self_test(int device)
@@ -122,12 +126,12 @@ void self_test(int device)
     MPI_Comm_rank(trial.comm, &trial.rank);
     MPI_Comm_size(trial.comm, &trial.size);
     start_counters(&trial);
-    unsigned long long seen[ROUTES] = {0};
-    for (size_t i = 0; i < sizeof counts / sizeof *counts; i++)
-        run_one(&trial, true, counts[i], seen);
+    bool going = true;
+    for (size_t i = 0; going && i < sizeof counts / sizeof *counts; i++)
+        going = run_one(&trial, true, counts[i]);
     /* Open MPI answers a lone rank's broadcast itself. */
-    for (size_t i = 0; trial.size > 1 && i < sizeof counts / sizeof *counts; i++)
-        run_one(&trial, false, counts[i], seen);
+    for (size_t i = 0; going && trial.size > 1 && i < sizeof counts / sizeof *counts; i++)
+        going = run_one(&trial, false, counts[i]);
     MPI_T_pvar_session_free(&trial.session);
     MPI_Comm_free(&trial.comm);
     if (trial.device_buffer)

@@ -13,7 +13,7 @@ from ..text import counted, ranks_text
 from .facts import Rank, parse_facts
 from .finding import NOTE, PROBLEM, Finding
 from .job import gpu_of, judge_self_test, placement, rank_map
-from .machine import judge_machine
+from .machine import judge_machine, plugins
 
 SELF_TEST_SECONDS = 60
 
@@ -84,7 +84,10 @@ def examine_machine(installation: Installation, helper: str, environment: dict[s
         options = ["--oversubscribe", "--bind-to", "none", "--allow-run-as-root"]
         options += ["--timeout", str(3 * SELF_TEST_SECONDS), "-np", "1" if alone else "2"]
         ranks, crash = gather([mpirun, *options, helper, "job"], environment)
-        tested = judge_self_test(ranks) + crash
+        # Only a running job shows whether the user's parameters exclude a plug-in.
+        in_job = plugins(ranks[0], installation) if ranks else []
+        tested = [finding for finding in in_job if finding not in findings]
+        tested += judge_self_test(ranks) + crash
         show(tested)
         findings += tested
     return conclude(findings)

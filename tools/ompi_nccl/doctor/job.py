@@ -109,4 +109,4 @@ def judge_self_test(ranks: list[Rank]) -> list[Finding]:
     if not tested:
         return []
     passed = Finding(OK, "Self-test", f"right results on {ranks_text([r.number for r in ranks])}")
-    return [*(list(failures(ranks)) or [passed]), *routes(tested[0])]
+    return list(failures(ranks)) or [passed, *routes(tested[0])]

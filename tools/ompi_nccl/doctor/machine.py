@@ -18,10 +18,13 @@ def open_mpi(rank: Rank, installation: Installation) -> Iterator[Finding]:
         yield Finding(PROBLEM, "Open MPI", f"{version}, but {built}", REBUILD)
         return
     yield Finding(OK, "Open MPI", f"{version}, with the ABI that the plug-ins were built for")
+    yield from plugins(rank, installation)
 
+
+def plugins(rank: Rank, installation: Installation) -> Iterator[Finding]:
     collectives, accelerator = rank.one("plugins")
     expected = {"coll/nccl": collectives}
-    if installation.has_accelerator:
+    if installation.has_accelerator and rank.all("gpu"):  # else it steps aside
         expected["accelerator/cuda"] = accelerator
     if missing := [name for name, loaded in expected.items() if loaded == "0"]:
         yield Finding(
