@@ -37,7 +37,7 @@ static void derived_types(void)
     for (int shape = 1; shape < SHAPES; shape++)
         for (int i = 0; i < LENGTH(collectives); i++) {
             recipe_t recipe = recipe_for(collectives[i], (shape + i) % FORMS, i % 2 ? 300 : 2);
-            recipe.group = i % 2 ? 6 : 1500;
+            recipe.group = i % 2 ? 6 : 1512;
             recipe.element = element_of(shape % 2 ? MPI_DOUBLE : MPI_SHORT_INT);
             recipe.placements[SEND].shape = shape;
             recipe.placements[RECEIVE].shape = (shape + world_rank) % SHAPES;

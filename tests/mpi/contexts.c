@@ -16,23 +16,33 @@ static CUcontext current_context(void)
     return context;
 }
 
-static void *call_keeping_context(void *trial)
+/* NCCL works in primary contexts only, so a call in another one may be staged. */
+static const char *route_in_created_context(void)
+{
+    return strcmp(expected_route(), "nccl") == 0 ? "any" : expected_route();
+}
+
+static void call_keeping_context(trial_t *trial, const char *route)
 {
     CUcontext before = current_context();
-    trial_call(trial, expected_route());
+    trial_call(trial, route);
     CHECK(current_context() == before, "the call changed the thread's current context");
+}
+
+static void *call_without_context(void *trial)
+{
+    call_keeping_context(trial, expected_route());
     return NULL;
 }
 
-static void *call_on_new_thread(void *trial)
+static void call_on_new_thread(trial_t *trial)
 {
     pthread_t thread;
-    CHECK(pthread_create(&thread, NULL, call_keeping_context, trial) == 0, "no thread");
+    CHECK(pthread_create(&thread, NULL, call_without_context, trial) == 0, "no thread");
     pthread_join(thread, NULL);
-    return NULL;
 }
 
-static void call_each_kind(void *(*call)(void *))
+static void call_each_kind(void (*call)(trial_t *))
 {
     for (int kind = 0; kind < MEMORY_PINNED; kind++) {
         recipe_t recipe = recipe_for(kind % 2 ? ALLTOALL : ALLREDUCE, kind % FORMS, MIB / 4);
@@ -55,12 +65,14 @@ static void no_current_context(void)
 
 static CUcontext bystander;
 
-static void *call_in_bystander(void *trial)
+/* Pool and virtual memory belong to no context, so for them the current one counts. */
+static void call_in_bystander(trial_t *trial)
 {
+    memory_t kind = trial->recipe.placements[SEND].memory;
+    bool contextless = kind == MEMORY_POOL || kind == MEMORY_VIRTUAL;
     CU(cuCtxPushCurrent(bystander));
-    call_keeping_context(trial);
+    call_keeping_context(trial, contextless ? route_in_created_context() : expected_route());
     CU(cuCtxPopCurrent(&bystander));
-    return NULL;
 }
 
 static void other_context_current(void)
@@ -79,12 +91,12 @@ static void run_some(const char *route)
     }
 }
 
-/* First on odd ranks, then on all. NCCL works in primary contexts only, so it may be bypassed. */
+/* First on odd ranks, then on all. */
 static void created_context(void)
 {
     for (int everyone = 0; everyone < 2; everyone++) {
         CUcontext context = everyone || world_rank % 2 ? gpu_create_context() : NULL;
-        run_some(strcmp(expected_route(), "nccl") == 0 ? "any" : expected_route());
+        run_some(route_in_created_context());
         if (context)
             CU(cuCtxDestroy(context));
         run_some(expected_route());

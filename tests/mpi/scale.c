@@ -90,16 +90,18 @@ static void measure(int subject, MPI_Comm comm, const sum_t *sum, long cost[MEAS
 }
 
 /* Each doubling adds the same to a logarithm; the last would add four times the first to a line. */
-static void judge(int subject, long costs[STEPS][MEASURES])
+static int judge(int subject, long costs[STEPS][MEASURES])
 {
+    int steep = 0;
     for (int i = 0; i < MEASURES; i++) {
         long first = costs[1][i] - costs[0][i], last = costs[STEPS - 1][i] - costs[STEPS - 2][i];
-        printf("%-21s %-13s %7ld %7ld %7ld %7ld\n", subjects[subject].name, measure_names[i],
-               costs[0][i], costs[1][i], costs[2][i], costs[3][i]);
-        CHECK(last <= 2 * labs(first) + costs[0][i] / 4, "%s of %s grow too fast", measure_names[i],
-              subjects[subject].name);
+        bool is_steep = last > 2 * labs(first) + costs[0][i] / 4;
+        printf("%-22s %-13s %7ld %7ld %7ld %7ld%s\n", subjects[subject].name, measure_names[i],
+               costs[0][i], costs[1][i], costs[2][i], costs[3][i], is_steep ? "  too steep" : "");
+        steep += is_steep;
     }
     CHECK(costs[0][HOST_MESSAGES] + costs[0][NCCL_MESSAGES] > 0, "nothing was counted");
+    return steep;
 }
 
 static void growth(void)
@@ -127,9 +129,11 @@ static void growth(void)
     sum_free(&sum);
     if (world_rank > 0)
         return;
-    printf("%-35s %7d %7d %7d %7d\n", "Per call on the busiest rank; hosts:", 2, 4, 8, 16);
+    printf("%-36s %7d %7d %7d %7d\n", "Per call on the busiest rank; hosts:", 2, 4, 8, 16);
+    int steep = 0;
     for (int subject = 0; subject < LENGTH(subjects); subject++)
-        judge(subject, costs[subject]);
+        steep += judge(subject, costs[subject]);
+    CHECK(steep == 0, "%d costs grow faster than a logarithm", steep);
 }
 
 int main(int argc, char **argv)

@@ -13,7 +13,7 @@ typedef enum {
     SHAPE_STRUCT,   /* a block and a nested vector */
     SHAPE_RESIZED,  /* dense data, with padding after it */
     SHAPE_NEGATIVE, /* a negative stride and lower bound */
-    SHAPE_ODD,      /* a stride of an odd number of bytes */
+    SHAPE_ODD,      /* gaps of an odd number of bytes */
     SHAPES
 } shape_t;
 
