@@ -12,12 +12,12 @@
 
 #include <pthread.h>
 #include <stdio.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 enum {
     TRIALS = 200,
-    REPORTS = 10,
-    SETTLED_REPORT = 3 /* pools have grown by then */
+    REPORTS = 10
 };
 
 static team_t *teams[TEAM_KINDS];
@@ -134,10 +134,17 @@ static usage_t report(long done, double start)
     return usage;
 }
 
-static void check_flat(usage_t settled, usage_t end)
+/* Pools grow, and resets empty them, so the end is compared with the first half's peak. */
+static void check_flat(const usage_t usage[REPORTS])
 {
+    usage_t settled = {0}, end = usage[REPORTS - 1];
+    for (int i = 0; i < REPORTS / 2; i++) {
+        settled.heap = MAX(settled.heap, usage[i].heap);
+        settled.descriptors = MAX(settled.descriptors, usage[i].descriptors);
+        settled.device = MAX(settled.device, usage[i].device);
+    }
     long device_slack = (long)(64 * MIB) * world_size;
-    CHECK(end.heap - settled.heap < (long)(16 * MIB), "the heap grew by %ld bytes",
+    CHECK(end.heap - settled.heap < (long)(8 * MIB), "the heap grew by %ld bytes",
           end.heap - settled.heap);
     CHECK(end.descriptors - settled.descriptors < 32, "%ld more descriptors are open",
           end.descriptors - settled.descriptors);
@@ -165,11 +172,11 @@ static void soak(void)
         }
         batch = reallocate(batch, false);
         usage[part] = report(done, start);
-        if (part < resets && part < REPORTS - 2)
+        if (part < resets)
             batch = reallocate(batch, part % (world_size + 1) == world_rank || part % 3 == 2);
     }
     batch_free(batch);
-    check_flat(usage[SETTLED_REPORT - 1], usage[REPORTS - 1]);
+    check_flat(usage);
     routes_t made = routes_since(before);
     CHECK(!expecting_gpu() || 2 * (made.shared + made.nccl) > done,
           "only %ld of %ld calls ran on the GPU", made.shared + made.nccl, done);

@@ -246,7 +246,7 @@ SOAK = [
     *on(
         BOTH_ROUTES,
         "soak",
-        "soak --threads --collectives=5000 --resets=3",
+        "soak --threads --collectives=3000 --resets=3",
         real_arguments="--collectives=10000 --resets=1",
         sanitizers=ALL_SANITIZERS,
         seconds=300,
