@@ -53,7 +53,11 @@ class ToolTest(unittest.TestCase):
         self.folder = Path(tempfile.mkdtemp(prefix="ompi-nccl-test-")).resolve()
         self.addCleanup(shutil.rmtree, self.folder)
         self.environment = {
-            **{k: v for k, v in os.environ.items() if not k.startswith(("OMPI_MCA_", "PMIX_MCA_"))},
+            **{
+                k: v
+                for k, v in os.environ.items()
+                if not k.startswith(("OMPI_MCA_", "PMIX_MCA_mca_"))
+            },
             "HOME": str(self.folder),
             "OMPI_ALLOW_RUN_AS_ROOT": "1",
             "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
