@@ -44,7 +44,7 @@ static void user_ops(void)
             recipe.element = element_of(MPI_UINT32_T);
             recipe.operation = operation_at(USER_COMMUTATIVE + i / FORMS);
             recipe.group = 6;
-            recipe.placements[RECEIVE].shape = ((int)collective + i) % SHAPES;
+            recipe_shape(&recipe, ((int)collective + i) % SHAPES);
             trial_run(world, &recipe, "staged");
         }
 }

@@ -214,7 +214,7 @@ static void handles_freed_early(void)
             recipe.element = element_of(MPI_UINT32_T);
             recipe.operation = operation_at(collectives[i] == ALLREDUCE ? USER_ORDERED : 0);
             recipe.group = 6;
-            recipe.placements[SEND].shape = recipe.placements[RECEIVE].shape = SHAPE_INDEXED;
+            recipe_shape(&recipe, SHAPE_INDEXED);
             run_and_free(recipe);
         }
 }

@@ -110,8 +110,7 @@ draw_t draw_recipe(uint64_t seed, team_kind_t kind, const appetite_t *appetite)
         recipe.placements[side] = draw_placement(&own, &recipe, mood);
     /* Open MPI's collectives on an intercommunicator assume one type throughout a group. */
     if (reduces || kind == TEAM_INTER)
-        recipe.placements[SEND].shape = recipe.placements[RECEIVE].shape =
-            mood.derived ? random_below(&state, SHAPES) : SHAPE_PLAIN;
+        recipe_shape(&recipe, mood.derived ? random_below(&state, SHAPES) : SHAPE_PLAIN);
 
     bool staged = kind >= TEAM_SELF || mood.host || user_op || looks_internal(&recipe) ||
                   (reduces && element_is_host_only(recipe.element));

@@ -21,6 +21,15 @@ void recipe_place(recipe_t *recipe, memory_t memory)
     recipe->placements[SEND].memory = recipe->placements[RECEIVE].memory = memory;
 }
 
+void recipe_shape(recipe_t *recipe, shape_t shape)
+{
+    /* Its nonblocking Reduce by a commutative op overruns a buffer unless the data starts at 0. */
+    if (recipe->collective == REDUCE && recipe->form != BLOCKING && shape > SHAPE_VECTOR &&
+        recipe->operation == operation_at(USER_COMMUTATIVE))
+        shape = SHAPE_VECTOR;
+    recipe->placements[SEND].shape = recipe->placements[RECEIVE].shape = shape;
+}
+
 const char *recipe_describe(const team_t *team, const recipe_t *recipe)
 {
     static _Thread_local char text[512];

@@ -63,6 +63,9 @@ typedef struct batch batch_t;
 recipe_t recipe_for(collective_t collective, form_t form, int count);
 void recipe_place(recipe_t *recipe, memory_t memory);
 
+/* One shape for both buffers, or a simpler one where Open MPI itself would mishandle it. */
+void recipe_shape(recipe_t *recipe, shape_t shape);
+
 batch_t *batch_new(void);
 trial_t *batch_add(batch_t *batch, const team_t *team, const recipe_t *recipe);
 
