@@ -23,9 +23,10 @@ void recipe_place(recipe_t *recipe, memory_t memory)
 
 void recipe_shape(recipe_t *recipe, shape_t shape)
 {
-    /* Its nonblocking Reduce by a commutative op overruns a buffer unless the data starts at 0. */
-    if (recipe->collective == REDUCE && recipe->form != BLOCKING && shape > SHAPE_VECTOR &&
-        recipe->operation == operation_at(USER_COMMUTATIVE))
+    /* Its ring and chain reductions overrun a buffer unless the type's data starts at 0. */
+    bool starts_at_zero = shape <= SHAPE_VECTOR || shape == SHAPE_RESIZED || shape == SHAPE_ODD;
+    if (recipe->collective < REDUCTIONS && recipe->operation == operation_at(USER_COMMUTATIVE) &&
+        !starts_at_zero)
         shape = SHAPE_VECTOR;
     recipe->placements[SEND].shape = recipe->placements[RECEIVE].shape = shape;
 }
