@@ -6,7 +6,9 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { COUNT = 1 << 18 };
+enum {
+    COUNT = 1 << 18
+};
 
 static int host[COUNT];
 
