@@ -66,7 +66,7 @@ static int call_in_chosen_form(const sum_t *sum)
     return MPI_Wait(&request, MPI_STATUS_IGNORE);
 }
 
-static void fail_in_flight(void)
+static sum_t fail_in_flight(void)
 {
     sum_t sum = sum_new(MEMORY_DEVICE, 256 * KIB);
     errors_record(MPI_COMM_WORLD);
@@ -75,12 +75,16 @@ static void fail_in_flight(void)
     inject(1);
     CHECK_ERROR(call_in_chosen_form(&sum), MPI_ERR_OTHER);
     simulator()->clear_faults();
+    return sum;
 }
 
-/* The context is lost with the kernel, but the host's part of MPI goes on. */
+/* The context is lost with the kernel, so that rank cannot even stage: all must fail again
+ * rather than wait for it. The host's part of MPI goes on. */
 static void kernel_fails(void)
 {
-    fail_in_flight();
+    sum_t sum = fail_in_flight();
+    for (int call = 0; call < 2; call++)
+        CHECK_ERROR(call_in_chosen_form(&sum), MPI_ERR_OTHER);
     sum_once(MPI_COMM_WORLD, MEMORY_HOST, 4 * KIB, "pass");
 }
 
@@ -91,20 +95,20 @@ static void nccl_fails(void)
     CHECK(simulator()->counter(SIM_LIVE_NCCL_COMMS) == 0, "NCCL was not aborted");
 }
 
-/* Needs coll_nccl_warn_after=1. */
+/* Needs coll_nccl_warn_after=2. */
 static void ranks_are_late(void)
 {
     sum_t sum = sum_new(MEMORY_DEVICE, 4 * KIB);
     sum_load(&sum, MPI_COMM_WORLD, 1);
     MPI_Barrier(world->reference);
     if (world_rank > 0)
-        usleep(2600000);
+        usleep(4500000);
     call_in_chosen_form(&sum);
     sum_check(&sum);
     sum_free(&sum);
 }
 
-/* Needs coll_nccl_fail_after=1. The last rank comes only when the others have given up. */
+/* Needs coll_nccl_fail_after=3. The last rank comes only when the others have given up. */
 static void rank_stays_away(void)
 {
     sum_t sum = sum_new(MEMORY_DEVICE, 4 * KIB);

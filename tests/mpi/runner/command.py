@@ -55,7 +55,7 @@ def assignments(settings: Mapping[str, object]) -> list[str]:
 
 def job_environment(job: Job, setup: Setup, library_path: str) -> dict[str, object]:
     settings: dict[str, object] = {**MPI_ENVIRONMENT, "TEST_ROUTE": job.expected_route}
-    if setup.sim_lib:
+    if setup.sim_lib and not job.no_driver:
         settings["LD_LIBRARY_PATH"] = f"{setup.sim_lib}:{library_path}".rstrip(":")
     if any(job.layout.devices):
         settings["ONC_SIM_DEVICES"] = max(job.layout.devices) + 1

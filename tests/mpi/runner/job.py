@@ -70,6 +70,7 @@ class Job:
     route: str | None = None  # for TEST_ROUTE, where layout and settings do not tell
     thresholds: bool = False  # keep the default size thresholds, which stage small messages
     driver: str | None = None  # "sim" or "real", for a job that needs that one
+    no_driver: bool = False  # leave the simulated driver off the library path
     real_arguments: str = ""  # added on a real GPU
     alone: bool = False  # needs the card to itself: runs after the others, without MPS
     leaves_no_files: bool = False  # in /dev/shm; such a job runs alone on either driver

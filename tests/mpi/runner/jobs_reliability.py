@@ -127,11 +127,19 @@ def in_both_forms(layouts: tuple[Layout, ...], name: str, words: str, **options:
     ]
 
 
-def late(layout: Layout, named: str) -> list[Job]:
-    said = [f"Allreduce .*{named} not arrived", "has waited"]
-    return in_both_forms(
-        (layout,), "fault-late", "ranks-are-late", mca=nccl(warn_after=1), says_once=said
-    )
+def timed(layout: Layout, name: str, case: str, **options: Any) -> list[Job]:
+    """A real NCCL may take longer to start than the time limit, so there the wait comes first."""
+    first = "--unprimed" if layout.gpus > 1 else ""
+    return in_both_forms((layout,), name, case, real_arguments=first, **options)
+
+
+def late(layout: Layout, *said: str) -> list[Job]:
+    return timed(layout, "fault-late", "ranks-are-late", mca=nccl(warn_after=2), says_once=said)
+
+
+def away(layout: Layout, name: str = "fault-away", more: str = "") -> list[Job]:
+    case = f"rank-stays-away {more}"
+    return timed(layout, name, case, mca=nccl(fail_after=3), says=["Allreduce .*has failed"])
 
 
 NO_SCRATCH, NO_IPC, NO_START = "no device memory for scratch", "IPC refused", "failed to start"
@@ -181,7 +189,7 @@ FAULTS = [
         "fault-kernel",
         "kernel-fails --fail=kernel",
         driver="sim",
-        says=["CUDA_ERROR_LAUNCH_FAILED"],
+        says=["CUDA_ERROR_LAUNCH_FAILED", "context\\sunusable"],
         sanitizers=ASAN,
     ),
     *in_both_forms(
@@ -192,15 +200,12 @@ FAULTS = [
         says=["NCCL failed on rank 2"],
         sanitizers=ASAN,
     ),
-    *late(one_gpu(3), "rank 1, rank 2"),
-    *late(APART, "rank 1"),  # across GPUs, a rank knows only of the next that it has not heard
-    *in_both_forms(
-        (one_gpu(3), host_ids(0, 0, 1)),
-        "fault-away",
-        "rank-stays-away",
-        mca=nccl(fail_after=1),
-        says=["llreduce"],
-    ),
+    *late(one_gpu(3), "Allreduce .*: rank 1, rank 2 not arrived", "has waited"),
+    # Across GPUs, a rank knows only of the next that it has not heard from.
+    *late(APART, "Allreduce .*: rank 1 not arrived"),
+    *away(one_gpu(3)),
+    *away(host_ids(0, 0, 1)),
+    *away(one_gpu(3), "fault-away-at-first", "--unprimed"),
     *on((SHARED,), "segments", "segments --unprimed", says=[STAGED, "no shared memory"]),
     *on((host_ids(0, 0, 1),), "fault-killed", "faults rank-is-killed", **KILLED),
     *on((one_gpu(3),), "fault-killed-early", "faults rank-is-killed --unprimed", **KILLED),
