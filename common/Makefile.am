@@ -2,7 +2,7 @@
 plugin_LTLIBRARIES = libompi_nccl_common.la
 
 libompi_nccl_common_la_SOURCES = \
-	abi.c abi.h driver.c driver.h export.h gpu.c gpu.h help.c help.h \
+	abi.c abi.h driver.c driver.h export.h gpu.c gpu.h help.c help.h ipc.c ipc.h \
 	nccl_library.c nccl_library.h numa.c numa.h parameters.c parameters.h \
 	pointer.c pointer.h symbols.c symbols.h topics.c topics.h
 libompi_nccl_common_la_CPPFLAGS = -I$(top_srcdir) $(OMPI_CPPFLAGS) $(CUDA_CPPFLAGS)

@@ -131,6 +131,12 @@ static CUresult add_gpu(CUcontext context, onc_gpu_t **added)
         destroy_gpu(gpu);
         return result;
     }
+    /* Their scratch went with their contexts, and must no longer be counted as held. */
+    for (onc_gpu_t *earlier = registry; earlier != NULL; earlier = earlier->next) {
+        if (!onc_gpu_alive(earlier)) {
+            destroy_part(earlier, ONC_PART_SCRATCH);
+        }
+    }
     gpu->serial = ++last_serial;
     gpu->next = registry;
     registry = gpu;
@@ -198,7 +204,7 @@ static CUresult create_part(onc_gpu_t *gpu, onc_part_t which, const onc_part_cla
         return CUDA_ERROR_OUT_OF_MEMORY;
     }
     bool switched = onc_gpu_enter(gpu);
-    CUresult result = class->create(gpu, part);
+    CUresult result = class->create != NULL ? class->create(gpu, part) : CUDA_SUCCESS;
     if (result == CUDA_SUCCESS) {
         gpu->part_classes[which] = class;
         gpu->parts[which] = part;

@@ -20,6 +20,7 @@ typedef enum {
     ONC_PART_KERNELS,
     ONC_PART_SCRATCH,
     ONC_PART_FLAGS,
+    ONC_PART_EVENTS,
     ONC_PART_COUNT
 } onc_part_t;
 
@@ -27,7 +28,7 @@ typedef struct onc_gpu onc_gpu_t;
 
 typedef struct {
     size_t size;
-    CUresult (*create)(onc_gpu_t *gpu, void *part); /* part is zeroed; the context is current */
+    CUresult (*create)(onc_gpu_t *gpu, void *part); /* may be NULL; the part is zeroed */
     void (*destroy)(void *part, bool context_alive);
 } onc_part_class_t;
 

@@ -2,6 +2,7 @@
  * Both call CUDA in whatever context is current, and keep events and mappings for ever. So each
  * gets a front that holds one real cache per GPU, calls it in that GPU's context, and abandons
  * it when the context is gone. */
+#include "common/ipc.h"
 #include "component/entries.h"
 #include "component/transports.h"
 
@@ -13,48 +14,86 @@
 typedef struct cache {
     struct cache *next;
     onc_gpu_t *gpu;
-    mca_rcache_base_module_t *real;
+    mca_rcache_base_module_t *_Atomic real;
+    atomic_int users;
 } cache_t;
 
-typedef struct {
+typedef struct front {
     mca_rcache_base_module_t base;
+    struct front *next;
     mca_rcache_base_component_init_fn_t create_real;
     cache_t *_Atomic caches; /* grows under the lock, is read without it */
 } front_t;
 
 static pthread_mutex_t growth_lock = PTHREAD_MUTEX_INITIALIZER;
+static front_t *importers; /* one for each peer */
 static mca_rcache_base_component_init_fn_t create_exporter, create_importer;
 
 /* A receiver registers its own buffer, to no purpose, just before it maps the sender's. */
 static mca_opal_cuda_reg_t receive_registration;
 static _Thread_local onc_gpu_t *receiving_gpu;
 
-static mca_rcache_base_module_t *real_cache(front_t *front, onc_gpu_t *gpu)
+/* The cache stays until its count of users is lowered again. */
+static cache_t *use_cache(front_t *front, onc_gpu_t *gpu)
 {
     pthread_mutex_lock(&growth_lock);
     cache_t *cache = front->caches;
     while (cache != NULL && cache->gpu != gpu) {
         cache = cache->next;
     }
-    if (cache == NULL && (cache = malloc(sizeof *cache)) != NULL) {
-        *cache = (cache_t){front->caches, gpu, front->create_real(NULL)};
+    if (cache == NULL && (cache = calloc(1, sizeof *cache)) != NULL) {
+        cache->next = front->caches;
+        cache->gpu = gpu;
         front->caches = cache;
     }
+    if (cache != NULL) {
+        cache->real = cache->real != NULL ? cache->real : front->create_real(NULL);
+        cache->users++;
+    }
     pthread_mutex_unlock(&growth_lock);
-    return cache != NULL ? cache->real : NULL;
+    return cache;
 }
 
 static int register_on(onc_gpu_t *gpu, mca_rcache_base_module_t *front, void *address, size_t bytes,
                        uint32_t flags, int32_t access, mca_rcache_base_registration_t **result)
 {
-    mca_rcache_base_module_t *real = real_cache((front_t *)front, gpu);
-    if (real == NULL) {
+    cache_t *cache = use_cache((front_t *)front, gpu);
+    if (cache == NULL) {
         return OPAL_ERR_OUT_OF_RESOURCE;
     }
+    mca_rcache_base_module_t *real = cache->real;
     bool switched = onc_gpu_enter(gpu);
-    int status = real->rcache_register(real, address, bytes, flags, access, result);
+    int status = real != NULL ? real->rcache_register(real, address, bytes, flags, access, result)
+                              : OPAL_ERR_OUT_OF_RESOURCE;
     onc_gpu_leave(switched);
+    cache->users -= status != OPAL_SUCCESS ? 1 : 0;
     return status;
+}
+
+static void close_real(cache_t *cache)
+{
+    mca_rcache_base_module_t *real = cache->real;
+    cache->real = NULL;
+    if (real != NULL && onc_gpu_alive(cache->gpu)) {
+        bool switched = onc_gpu_enter(cache->gpu);
+        real->rcache_finalize(real);
+        onc_gpu_leave(switched);
+        free(real);
+    }
+}
+
+/* rgpusm lets go of its mappings only when it ends. */
+static void flush_imports(void)
+{
+    pthread_mutex_lock(&growth_lock);
+    for (front_t *front = importers; front != NULL; front = front->next) {
+        for (cache_t *cache = front->caches; cache != NULL; cache = cache->next) {
+            if (cache->users == 0) {
+                close_real(cache);
+            }
+        }
+    }
+    pthread_mutex_unlock(&growth_lock);
 }
 
 /* After a refusal, pml/ob1 quietly sends the message through host memory. */
@@ -89,7 +128,14 @@ static int register_peers(mca_rcache_base_module_t *front, void *address, size_t
     if (receiving_gpu == NULL) {
         return OPAL_ERR_NOT_SUPPORTED;
     }
-    return register_on(receiving_gpu, front, address, bytes, flags, access, result);
+    mca_rcache_base_registration_t *senders = *result;
+    int status = register_on(receiving_gpu, front, address, bytes, flags, access, result);
+    if (status != OPAL_SUCCESS) {
+        onc_ipc_flush();
+        *result = senders;
+        status = register_on(receiving_gpu, front, address, bytes, flags, access, result);
+    }
+    return status;
 }
 
 static int deregister(mca_rcache_base_module_t *front, mca_rcache_base_registration_t *registration)
@@ -102,20 +148,25 @@ static int deregister(mca_rcache_base_module_t *front, mca_rcache_base_registrat
         return OPAL_SUCCESS;
     }
     bool switched = onc_gpu_enter(cache->gpu);
-    int status = cache->real->rcache_deregister(cache->real, registration);
+    int status = registration->rcache->rcache_deregister(registration->rcache, registration);
     onc_gpu_leave(switched);
+    cache->users--;
     return status;
 }
 
 static void finalize(mca_rcache_base_module_t *base)
 {
     front_t *front = (front_t *)base;
-    for (cache_t *cache = front->caches, *next = NULL; cache != NULL; cache = next) {
-        if (cache->real != NULL && onc_gpu_alive(cache->gpu)) {
-            bool switched = onc_gpu_enter(cache->gpu);
-            cache->real->rcache_finalize(cache->real);
-            onc_gpu_leave(switched);
+    pthread_mutex_lock(&growth_lock);
+    for (front_t **link = &importers; *link != NULL; link = &(*link)->next) {
+        if (*link == front) {
+            *link = front->next;
+            break;
         }
+    }
+    pthread_mutex_unlock(&growth_lock);
+    for (cache_t *cache = front->caches, *next = NULL; cache != NULL; cache = next) {
+        close_real(cache);
         next = cache->next;
         free(cache);
     }
@@ -147,7 +198,14 @@ static mca_rcache_base_module_t *create_exporter_front(ONC_UNUSED mca_rcache_bas
 
 static mca_rcache_base_module_t *create_importer_front(ONC_UNUSED mca_rcache_base_resources_t *none)
 {
-    return create_front(create_importer, register_peers);
+    front_t *front = (front_t *)create_front(create_importer, register_peers);
+    if (front != NULL) {
+        pthread_mutex_lock(&growth_lock);
+        front->next = importers;
+        importers = front;
+        pthread_mutex_unlock(&growth_lock);
+    }
+    return (mca_rcache_base_module_t *)front;
 }
 
 static void put_in_front(const char *name, mca_rcache_base_component_init_fn_t create,
@@ -163,6 +221,7 @@ static void put_in_front(const char *name, mca_rcache_base_component_init_fn_t c
 
 void onc_guard_ipc_caches(void)
 {
+    onc_ipc_set_flush(ONC_IPC_POINT_TO_POINT, flush_imports);
     put_in_front("gpusm", create_exporter_front, &create_exporter);
     put_in_front("rgpusm", create_importer_front, &create_importer);
 }

@@ -1,15 +1,43 @@
 #include "collectives/core/marker.h"
 
+enum {
+    MOST_SPARE_EVENTS = 16
+};
+
+typedef struct {
+    CUevent events[MOST_SPARE_EVENTS];
+    int count;
+} spare_t;
+
+static void destroy_spare(void *part, bool context_alive)
+{
+    spare_t *spare = part;
+    while (context_alive && spare->count > 0) {
+        onc_cuda.cuEventDestroy(spare->events[--spare->count]);
+    }
+}
+
+static CUresult take_event(onc_gpu_t *gpu, CUevent *event)
+{
+    static const onc_part_class_t class = {sizeof(spare_t), NULL, destroy_spare};
+    spare_t *spare = NULL;
+    CUresult result = onc_gpu_part(gpu, ONC_PART_EVENTS, &class, (void **)&spare);
+    if (result != CUDA_SUCCESS) {
+        return result;
+    }
+    pthread_mutex_lock(&gpu->lock);
+    *event = spare->count > 0 ? spare->events[--spare->count] : NULL;
+    pthread_mutex_unlock(&gpu->lock);
+    return *event != NULL ? CUDA_SUCCESS : onc_cuda.cuEventCreate(event, CU_EVENT_DISABLE_TIMING);
+}
+
 CUresult marker_set(marker_t *marker, onc_gpu_t *gpu, CUstream stream)
 {
+    marker_clear(marker);
+    marker->gpu = gpu;
     bool switched = onc_gpu_enter(gpu);
-    CUresult result = onc_cuda.cuStreamQuery(stream);
-    if (result == CUDA_ERROR_NOT_READY) {
-        marker_clear(marker);
-        marker->gpu = gpu;
-        result = onc_cuda.cuEventCreate(&marker->event, CU_EVENT_DISABLE_TIMING);
-        result = result == CUDA_SUCCESS ? onc_cuda.cuEventRecord(marker->event, stream) : result;
-    }
+    CUresult result = take_event(gpu, &marker->event);
+    result = result == CUDA_SUCCESS ? onc_cuda.cuEventRecord(marker->event, stream) : result;
     onc_gpu_leave(switched);
     return result;
 }
@@ -33,8 +61,19 @@ CUresult marker_poll(marker_t *marker)
 
 void marker_clear(marker_t *marker)
 {
-    if (marker->event != NULL && onc_gpu_alive(marker->gpu)) {
-        bool switched = onc_gpu_enter(marker->gpu);
+    if (marker->event == NULL) {
+        return;
+    }
+    onc_gpu_t *gpu = marker->gpu;
+    spare_t *spare = gpu->parts[ONC_PART_EVENTS];
+    pthread_mutex_lock(&gpu->lock);
+    bool kept = spare->count < MOST_SPARE_EVENTS;
+    if (kept) {
+        spare->events[spare->count++] = marker->event;
+    }
+    pthread_mutex_unlock(&gpu->lock);
+    if (!kept && onc_gpu_alive(gpu)) {
+        bool switched = onc_gpu_enter(gpu);
         onc_cuda.cuEventDestroy(marker->event);
         onc_gpu_leave(switched);
     }

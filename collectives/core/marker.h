@@ -10,7 +10,7 @@ typedef struct {
     CUevent event;
 } marker_t;
 
-/* Marks the end of what is now in the stream. Sets nothing if the stream is idle. */
+/* Marks the end of what is now in the stream. */
 CUresult marker_set(marker_t *marker, onc_gpu_t *gpu, CUstream stream);
 
 /* CUDA_ERROR_NOT_READY until the stream gets there. Any other result clears the marker. */

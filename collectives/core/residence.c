@@ -11,7 +11,7 @@ static bool surely_holds(const onc_pointer_t *pointer, bounds_t bounds)
     return pointer->context != NULL && contains(pointer, bounds);
 }
 
-/* A derived type may reach from one allocation into another; plain data may not. */
+/* One element of a derived type may reach into another allocation; a count may not. */
 static bool is_in_range(block_t block, bounds_t bounds)
 {
     onc_pointer_t first;
@@ -20,7 +20,8 @@ static bool is_in_range(block_t block, bounds_t bounds)
         !onc_pointer_on_device((const void *)(bounds.high - 1), &last)) {
         return false;
     }
-    if (!block_is_dense(block) && !ompi_datatype_is_predefined(block.type)) {
+    if (!block_is_dense(block) && !ompi_datatype_is_predefined(block.type) &&
+        !contains(&first, block_bounds((block_t){block.base, 1, block.type}))) {
         return true;
     }
     bool adjacent_reservations =

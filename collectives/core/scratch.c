@@ -18,12 +18,6 @@ uint64_t scratch_share(int parts)
     return bytes - bytes % (bytes >= BEST_ALIGNMENT ? BEST_ALIGNMENT : VECTOR_BYTES);
 }
 
-static CUresult create_scratches(onc_gpu_t *gpu, void *part)
-{
-    (void)gpu, (void)part;
-    return CUDA_SUCCESS;
-}
-
 static void destroy_scratches(void *part, bool context_alive)
 {
     scratches_t *scratches = part;
@@ -37,8 +31,7 @@ static void destroy_scratches(void *part, bool context_alive)
 
 CUresult scratch_get(onc_gpu_t *gpu, scratch_t which, uint64_t *address)
 {
-    static const onc_part_class_t class = {sizeof(scratches_t), create_scratches,
-                                           destroy_scratches};
+    static const onc_part_class_t class = {sizeof(scratches_t), NULL, destroy_scratches};
     scratches_t *scratches = NULL;
     CUresult result = onc_gpu_part(gpu, ONC_PART_SCRATCH, &class, (void **)&scratches);
     if (result != CUDA_SUCCESS) {

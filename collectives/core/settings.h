@@ -18,6 +18,7 @@ typedef struct {
     int verbose;
     int route; /* force_t */
     bool strict;
+    bool wait_for_default_stream;
     int probe_stride;
     size_t probe_bytes;
     size_t nccl_min_bytes;

@@ -51,11 +51,15 @@ static inline size_t block_bytes(block_t block)
     return block.count == 0 ? 0 : block.count * block.type->super.size;
 }
 
-/* Whether its data is one stretch of memory, in order, from block_start. */
+/*
+ * Whether its data is one stretch of memory, in order, from block_start. Absolute addresses never
+ * count as that: they may happen to adjoin although they are in different allocations.
+ */
 static inline bool block_is_dense(block_t block)
 {
     return block_bytes(block) == 0 ||
-           ompi_datatype_is_contiguous_memory_layout(block.type, block.count == 1 ? 1 : 2) != 0;
+           (block.base != (uintptr_t)MPI_BOTTOM &&
+            ompi_datatype_is_contiguous_memory_layout(block.type, block.count == 1 ? 1 : 2) != 0);
 }
 
 static inline uintptr_t block_start(block_t block)

@@ -31,6 +31,7 @@ static int start(bool progress_threads, bool mpi_threads)
         onc_driver_load();
         onc_gpus_retain();
         requests_start();
+        shared_start();
         observe_start((int)OMPI_PROC_MY_NAME->vpid);
         started = true;
     }

@@ -35,6 +35,10 @@ static onc_parameter_t table[] = {
     PARAMETER(strict, BOOL, "false", 2,
               "Make staging device buffers through the host an MPI error. Ranks then agree on "
               "every call and size thresholds do not apply."),
+    PARAMETER(wait_for_default_stream, BOOL, "true", 5,
+              "Wait for work queued on the legacy default stream before a call, as stock Open MPI "
+              "does. A program that always synchronises first saves up to a microsecond for each "
+              "rank on the GPU with false; any other then gets wrong results."),
     PARAMETER(probe_stride, INT, "64", 6,
               "While a communicator has had no device buffers lately, ranks look for them in calls "
               "1, 2, 4, ... and then once in this many calls. Until found, they are staged.",

@@ -16,29 +16,42 @@ static OBJ_CLASS_INSTANCE(request_t, ompi_coll_base_nbc_request_t, NULL, NULL);
 
 /* They also read those fields after req_free, so the memory must stay. */
 static opal_free_list_t spare;
-/* The list's own lock-free calls need a 16-byte compare-and-swap, and so compiler options. */
-static pthread_mutex_t spare_lock = PTHREAD_MUTEX_INITIALIZER;
+/*
+ * For that list, whose lock-free calls would need compiler options, and to hand a request from the
+ * thread that completes it to the one that reuses it. Completion may call back to free it.
+ */
+static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 
 static request_t *take_spare(void)
 {
-    pthread_mutex_lock(&spare_lock);
+    pthread_mutex_lock(&lock);
     opal_free_list_item_t *item = opal_free_list_get_st(&spare);
-    pthread_mutex_unlock(&spare_lock);
+    pthread_mutex_unlock(&lock);
     return (request_t *)item;
 }
 
 static void keep_spare(request_t *request)
 {
-    pthread_mutex_lock(&spare_lock);
+    pthread_mutex_lock(&lock);
     opal_free_list_return_st(&spare, &request->super.super.super);
-    pthread_mutex_unlock(&spare_lock);
+    pthread_mutex_unlock(&lock);
 }
 
 static void complete(operation_t *op)
 {
     request_t *request = (request_t *)((char *)op - offsetof(request_t, op));
     request->super.super.req_status.MPI_ERROR = op->run.error;
+    pthread_mutex_lock(&lock);
     ompi_request_complete(&request->super.super, true);
+    pthread_mutex_unlock(&lock);
+}
+
+static bool is_complete(const ompi_request_t *request)
+{
+    pthread_mutex_lock(&lock);
+    bool completed = REQUEST_COMPLETE(request);
+    pthread_mutex_unlock(&lock);
+    return completed;
 }
 
 static void activate(request_t *request)
@@ -53,6 +66,9 @@ static void activate(request_t *request)
 static int start_persistent(size_t count, ompi_request_t **requests)
 {
     for (size_t i = 0; i < count; i++) {
+        if (!is_complete(requests[i])) {
+            return MPI_ERR_REQUEST;
+        }
         activate((request_t *)requests[i]);
     }
     return MPI_SUCCESS;
@@ -61,7 +77,7 @@ static int start_persistent(size_t count, ompi_request_t **requests)
 static int free_request(ompi_request_t **handle)
 {
     request_t *request = (request_t *)*handle;
-    if (!REQUEST_COMPLETE(*handle)) {
+    if (!is_complete(*handle)) {
         return MPI_ERR_REQUEST;
     }
     operation_close(&request->op);

@@ -82,14 +82,46 @@ static void add_fan_out(const work_t *work, launcher_t *launcher)
     }
 }
 
+/* With equal groups of consecutive ranks, a group's blocks are one block to NCCL. */
+static bool gathers_in_one_call(const program_t *program)
+{
+    const team_t *team = program->work.team;
+    return program->work.kind == KIND_ALLGATHER && !program->any_scratch &&
+           !program->any_unaligned && team->run_count == team->groups &&
+           team->groups * team->largest_group == team->size;
+}
+
+static void gather_in_one_call(program_t *program)
+{
+    const work_t *work = &program->work;
+    const team_t *team = work->team;
+    piece_t own = work_source(work, 0, 0);
+    uint64_t outputs[MOST_RANKS_PER_GPU] = {0};
+    launcher_t launcher;
+    program_open(program, &launcher);
+    for (int i = 0; i < team->member_count; i++) {
+        outputs[i] = work_target(work, 0, i).address;
+        if (team->member_count > 1) {
+            launcher_add_copy(&launcher, own.bytes, work_source(work, i, 0).address,
+                              work_target(work, team->members[i], 0).address);
+        }
+    }
+    program_close(program, &launcher);
+    uint64_t input =
+        team->member_count > 1 ? work_target(work, team->members[0], 0).address : own.address;
+    PROGRAM_CALL(program, ncclAllGather, (const void *)input, (void *)outputs[0],
+                 own.bytes * (uint64_t)team->member_count, ncclUint8);
+    program_open(program, &launcher);
+    launcher_add(&launcher, FOLD_TOTAL, own.bytes * (uint64_t)team->size, outputs, 1, outputs + 1,
+                 (unsigned)team->member_count - 1);
+    program_close(program, &launcher);
+}
+
 void program_move(program_t *program)
 {
     const work_t *work = &program->work;
-    if (work->kind == KIND_ALLGATHER && work->team->largest_group == 1 && !program->any_scratch &&
-        !program->any_unaligned) {
-        piece_t own = work_source(work, 0, 0);
-        PROGRAM_CALL(program, ncclAllGather, (const void *)own.address,
-                     (void *)work_target(work, 0, 0).address, own.bytes, ncclUint8);
+    if (gathers_in_one_call(program)) {
+        gather_in_one_call(program);
         return;
     }
     bool broadcasts = pattern_broadcasts(&patterns[work->kind]);

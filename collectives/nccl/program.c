@@ -65,6 +65,11 @@ static void run(void *data)
     } else {
         program_reduce(program);
     }
+    launcher_t launcher;
+    program_open(program, &launcher);
+    if (program_is_sound(program)) {
+        program->cuda_result = launcher_close(&launcher, &program->flag);
+    }
 }
 
 /* NCCL connects on first use of an algorithm or a peer, which depend on no more than this. */

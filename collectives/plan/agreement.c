@@ -12,7 +12,7 @@ static bool step_exchange(operation_t *op)
     if (status == EXCHANGE_FAILED) {
         return fail(op, "Agreeing with the other ranks", "a message could not be delivered");
     }
-    return status == EXCHANGE_DONE && go_to(op, op->run.after_exchange);
+    return status == EXCHANGE_DONE && go_to(op, op->run.after_wait);
 }
 
 bool begin_exchange(operation_t *op, const void *record, size_t bytes, merge_fn merge, step_fn then)
@@ -20,7 +20,7 @@ bool begin_exchange(operation_t *op, const void *record, size_t bytes, merge_fn 
     if (!exchange_begin(&op->channel->exchange, record, bytes, merge)) {
         return fail(op, "Agreeing with the other ranks", "out of host memory");
     }
-    op->run.after_exchange = then;
+    op->run.after_wait = then;
     return go_to(op, step_exchange);
 }
 
@@ -54,7 +54,7 @@ bool follow_choice(operation_t *op)
     }
     if (choice.regroup) {
         release_gpu_resources(op);
-        return go_to(op, step_regroup);
+        return after_default_streams(op, step_regroup);
     }
     op->run.route = choice.route;
     if (choice.route == ROUTE_SHARED || choice.route == ROUTE_NCCL) {

@@ -88,13 +88,19 @@ void channel_retire(channel_t *channel, uint64_t last_call, reason_t reason)
     }
 }
 
-void channel_announce_failure(channel_t *channel, uint64_t call)
+static void take_notice(channel_t *channel, uint64_t notice)
+{
+    channel->gpu_lost |= notice % 2 != 0;
+    channel_retire(channel, notice / 2, REASON_BROKEN);
+}
+
+void channel_announce_failure(channel_t *channel, uint64_t call, bool gpu_lost)
 {
     /* Messages may leave long after the channel is gone, so they are sent from here. */
     static uint64_t notices[256];
     static atomic_uint used;
     uint64_t *notice = &notices[used++ % (sizeof notices / sizeof *notices)];
-    *notice = call;
+    *notice = 2 * call + gpu_lost;
     ompi_communicator_t *comm = channel->exchange.comm;
     for (int rank = 0; rank < ompi_comm_size(comm); rank++) {
         ompi_request_t *request = NULL;
@@ -104,7 +110,7 @@ void channel_announce_failure(channel_t *channel, uint64_t call)
             ompi_request_free(&request);
         }
     }
-    channel_retire(channel, call, REASON_BROKEN);
+    take_notice(channel, *notice);
 }
 
 void channel_hear_failures(channel_t *channel)
@@ -112,10 +118,10 @@ void channel_hear_failures(channel_t *channel)
     ompi_communicator_t *comm = channel->exchange.comm;
     ompi_status_public_t status;
     int found = 0;
-    uint64_t call = 0;
+    uint64_t notice = 0;
     MCA_PML_CALL(iprobe(MPI_ANY_SOURCE, channel->notice_tag, comm, &found, &status));
-    if (found != 0 && MCA_PML_CALL(recv(&call, 1, MPI_UINT64_T, status.MPI_SOURCE,
+    if (found != 0 && MCA_PML_CALL(recv(&notice, 1, MPI_UINT64_T, status.MPI_SOURCE,
                                         channel->notice_tag, comm, &status)) == OMPI_SUCCESS) {
-        channel_retire(channel, call, REASON_BROKEN);
+        take_notice(channel, notice);
     }
 }

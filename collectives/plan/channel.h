@@ -24,6 +24,7 @@ typedef struct {
     /* Calls after `last_call`, if that is set, are staged without agreement. */
     uint64_t last_call;
     reason_t retirement;
+    bool gpu_lost; /* on some rank, which could not stage either, so those calls fail */
 
     onc_gpu_t *gpu; /* NULL until the team is known */
     team_t team;
@@ -55,7 +56,7 @@ void channel_note_agreement(channel_t *channel, bool saw_device_memory);
 void channel_retire(channel_t *channel, uint64_t last_call, reason_t reason);
 
 /* Tells all other ranks that this call has failed here; channel_hear_failures retires theirs. */
-void channel_announce_failure(channel_t *channel, uint64_t call);
+void channel_announce_failure(channel_t *channel, uint64_t call, bool gpu_lost);
 void channel_hear_failures(channel_t *channel);
 
 #endif

@@ -54,7 +54,7 @@ static bool step_lead(operation_t *op)
         return overrule(op);
     }
     int launcher = choose_launcher(op);
-    if (launcher != board->self) {
+    if (launcher != board->self && poll_default_streams(op) == CUDA_SUCCESS) {
         board_hand_over(board, launcher);
         return go_to(op, step_follow);
     }

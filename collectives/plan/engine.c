@@ -74,9 +74,9 @@ void engine_start(operation_t *op)
     }
 }
 
-bool engine_is_idle(void)
+bool engine_runs_alone(const operation_t *op)
 {
-    return under_way == 0;
+    return op->call.form == FORM_BLOCKING && !opal_using_threads() && under_way == 0;
 }
 
 void engine_stop(void)

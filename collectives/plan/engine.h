@@ -10,7 +10,9 @@ int engine_run(operation_t *op);
 /* Calls op->complete when it ends, which may be at once. */
 void engine_start(operation_t *op);
 
-bool engine_is_idle(void);
+/* Whether no other collective is under way in this process, or can start before this one ends. */
+bool engine_runs_alone(const operation_t *op);
+
 void engine_stop(void);
 
 #endif

@@ -4,15 +4,20 @@
 
 #include <inttypes.h>
 
-static bool is_running(onc_gpu_t *gpu, onc_stream_t stream)
+CUresult stream_state(onc_gpu_t *gpu, onc_stream_t stream)
 {
     if (gpu == NULL || !onc_gpu_alive(gpu)) {
-        return false;
+        return CUDA_ERROR_CONTEXT_IS_DESTROYED;
     }
     bool switched = onc_gpu_enter(gpu);
     CUresult result = onc_cuda.cuStreamQuery(gpu->streams[stream]);
     onc_gpu_leave(switched);
-    return result == CUDA_ERROR_NOT_READY;
+    return result;
+}
+
+static bool is_running(onc_gpu_t *gpu, onc_stream_t stream)
+{
+    return stream_state(gpu, stream) == CUDA_ERROR_NOT_READY;
 }
 
 static bool step_await_quiet(operation_t *op)
@@ -51,6 +56,14 @@ bool abandon(operation_t *op)
     return go_to(op, step_await_quiet);
 }
 
+/* An error in a kernel, ours or the application's, leaves the context useless. */
+static bool has_lost_gpu(const operation_t *op)
+{
+    onc_gpu_t *gpu = op->buffers.input.gpu != NULL ? op->buffers.input.gpu : op->buffers.output.gpu;
+    CUresult state = stream_state(gpu, ONC_STREAM_KERNELS);
+    return op->buffers.on_device && state != CUDA_SUCCESS && state != CUDA_ERROR_NOT_READY;
+}
+
 bool fail(operation_t *op, const char *doing, const char *problem)
 {
     say("failure", kind_name(op->call.kind), communicator_name(op), doing,
@@ -58,7 +71,7 @@ bool fail(operation_t *op, const char *doing, const char *problem)
     if (op->run.number == 0) {
         return finish_with(op, MPI_ERR_OTHER);
     }
-    channel_announce_failure(op->channel, op->run.number);
+    channel_announce_failure(op->channel, op->run.number, has_lost_gpu(op));
     return abandon(op);
 }
 

@@ -97,8 +97,7 @@ static bool step_await_start(operation_t *op)
         atomic_load_explicit(&op->channel->served, memory_order_acquire) != op->run.ticket) {
         return false;
     }
-    CUresult result = marker_poll(&op->run.markers[0]);
-    result = result == CUDA_SUCCESS ? marker_poll(&op->run.markers[1]) : result;
+    CUresult result = op->run.stream_waits ? CUDA_SUCCESS : poll_default_streams(op);
     if (result == CUDA_ERROR_NOT_READY && op->run.problem == NULL) {
         return false;
     }
@@ -106,26 +105,13 @@ static bool step_await_start(operation_t *op)
         return go_to(op, op->channel != NULL ? step_admit : step_reduce_local);
     }
     reason_t why = REASON_NONE;
+    op->run.route = ROUTE_STAGED;
+    op->run.reason = REASON_BROKEN;
     if (op->channel != NULL && !channel_never_agrees(&op->call, &why)) {
         op->run.number = ++op->channel->calls;
     }
     return fail(op, "Waiting for the default stream",
                 op->run.problem != NULL ? op->run.problem : onc_cuda_error_name(result));
-}
-
-/* Stock Open MPI waits for work on the legacy default stream, and programs rely on that. */
-static CUresult mark_default_streams(operation_t *op)
-{
-    onc_gpu_t *input = op->buffers.input.gpu;
-    onc_gpu_t *output = op->buffers.output.gpu;
-    CUresult result = CUDA_SUCCESS;
-    if (input != NULL) {
-        result = marker_set(&op->run.markers[0], input, CU_STREAM_LEGACY);
-    }
-    if (result == CUDA_SUCCESS && output != NULL && output != input) {
-        result = marker_set(&op->run.markers[1], output, CU_STREAM_LEGACY);
-    }
-    return result;
 }
 
 static CUresult find_gpus(buffers_t *buffers)

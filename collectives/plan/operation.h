@@ -24,10 +24,11 @@ enum {
 
 /* What starts out as zero on each run. */
 typedef struct {
-    step_fn step, after_exchange;
+    step_fn step, after_wait;
     bool has_ticket;
     uint64_t ticket, number;
     marker_t markers[2];
+    bool stream_waits; /* for the default stream, in place of the host */
     route_t route;
     reason_t reason;
     int error;

@@ -122,6 +122,11 @@ static bool step_run_on_host(operation_t *op)
     return go_to(op, op->run.error == MPI_SUCCESS ? step_await_host : step_finish);
 }
 
+static bool step_first_download(operation_t *op)
+{
+    return start_download(op, 0) || go_to(op, step_run_on_host);
+}
+
 /* Every rank must cut a call alike, and one with host buffers does not cut it at all. */
 static void divide_into_chunks(operation_t *op, bool agreed)
 {
@@ -162,6 +167,10 @@ bool stage_or_pass(operation_t *op, reason_t reason, bool agreed)
     op->run.reason = on_device ? reason : REASON_NONE;
     op->run.watched = false;
     release_gpu_resources(op);
+    if (on_device && op->channel != NULL && op->channel->gpu_lost) {
+        say("gpu lost", kind_name(op->call.kind), communicator_name(op));
+        return finish_with(op, MPI_ERR_OTHER);
+    }
     if (settings.strict && (agreed ? (op->run.all.flags & BALLOT_DEVICE) != 0 : on_device)) {
         if (!agreed || ompi_comm_rank(op->call.comm) == 0) {
             say("strict", kind_name(op->call.kind), communicator_name(op), reason_text(reason),
@@ -181,5 +190,5 @@ bool stage_or_pass(operation_t *op, reason_t reason, bool agreed)
     }
     divide_into_chunks(op, agreed);
     op->run.number = 0;
-    return start_download(op, 0) || go_to(op, step_run_on_host);
+    return after_default_streams(op, step_first_download);
 }

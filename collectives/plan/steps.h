@@ -22,6 +22,11 @@ void release_channel(operation_t *op);
 void release_gpu_resources(operation_t *op);
 void sweep_once(operation_t *op);
 
+/* default_stream.c */
+CUresult mark_default_streams(operation_t *op);
+CUresult poll_default_streams(operation_t *op);
+bool after_default_streams(operation_t *op, step_fn then);
+
 /* agreement.c */
 bool step_agree(operation_t *op);
 bool step_negotiate(operation_t *op);
@@ -69,6 +74,7 @@ bool stage_or_pass(operation_t *op, reason_t reason, bool agreed);
 bool step_reduce_local(operation_t *op);
 
 /* failure.c */
+CUresult stream_state(onc_gpu_t *gpu, onc_stream_t stream);
 bool fail_on_cuda(operation_t *op, const char *doing, CUresult result);
 bool fail(operation_t *op, const char *doing, const char *problem);
 bool fail_on_nccl(operation_t *op); /* false if NCCL has no error */

@@ -83,17 +83,11 @@ static bool mind_time_limits(operation_t *op, uint64_t now)
 
 static bool look_for_gpu_failure(operation_t *op)
 {
-    if (!onc_gpu_alive(op->run.gpu)) {
-        return fail_on_cuda(op, "A kernel", CUDA_ERROR_CONTEXT_IS_DESTROYED);
+    CUresult state = stream_state(op->run.gpu, ONC_STREAM_KERNELS);
+    if (state != CUDA_SUCCESS && state != CUDA_ERROR_NOT_READY) {
+        return fail_on_cuda(op, "A kernel", state);
     }
-    if (op->run.route == ROUTE_NCCL) {
-        return op->run.job == NULL && fail_on_nccl(op);
-    }
-    bool switched = onc_gpu_enter(op->run.gpu);
-    CUresult result = onc_cuda.cuStreamQuery(op->run.gpu->streams[ONC_STREAM_KERNELS]);
-    onc_gpu_leave(switched);
-    return result != CUDA_SUCCESS && result != CUDA_ERROR_NOT_READY &&
-           fail_on_cuda(op, "A kernel", result);
+    return op->run.route == ROUTE_NCCL && op->run.job == NULL && fail_on_nccl(op);
 }
 
 bool watch(operation_t *op)

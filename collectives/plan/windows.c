@@ -99,11 +99,8 @@ static bool confirm_window(operation_t *op)
 static bool step_await_nccl(operation_t *op)
 {
     sweep_once(op);
-    bool switched = onc_gpu_enter(op->run.gpu);
-    CUresult result = onc_cuda.cuStreamQuery(op->run.gpu->streams[ONC_STREAM_NCCL]);
-    onc_gpu_leave(switched);
-    if (result != CUDA_SUCCESS) {
-        return result != CUDA_ERROR_NOT_READY && fail_on_cuda(op, "A kernel", result);
+    if (!board_flag_is_set(&op->channel->board)) {
+        return false;
     }
     if (fail_on_nccl(op)) {
         return true;
@@ -130,7 +127,7 @@ static bool step_await_enqueue(operation_t *op)
     }
     return program->cuda_result == CUDA_SUCCESS
                ? go_to(op, step_await_nccl)
-               : fail_on_cuda(op, "cuLaunchKernel", program->cuda_result);
+               : fail_on_cuda(op, "Launching a kernel", program->cuda_result);
 }
 
 static bool step_launch_nccl(operation_t *op)
@@ -139,6 +136,7 @@ static bool step_launch_nccl(operation_t *op)
         return false;
     }
     op->run.launched = true;
+    op->run.program.flag = (flag_t){op->channel->board.flag_address, op->channel->board.step};
     op->run.job = nccl_enqueue(&op->run.program, op->run.nccl);
     return go_to(op, step_await_enqueue);
 }
@@ -161,5 +159,6 @@ bool step_first_window(operation_t *op)
 {
     op->run.windowed = (op->run.all.flags & BALLOT_SCRATCH) != 0;
     op->run.program.work.window = (window_t){0, op->run.windowed ? 0 : UINT64_MAX};
-    return op->run.windowed ? shift_window(op) : go_to(op, step_begin_window);
+    return op->run.windowed ? after_default_streams(op, shift_window)
+                            : go_to(op, step_begin_window);
 }

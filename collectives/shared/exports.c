@@ -36,6 +36,22 @@ static bool was_freed(const export_t *export)
     return buffer_id != export->buffer_id;
 }
 
+static void sweep(void)
+{
+    bool found = false;
+    for (int i = 0; i < ever_used; i++) {
+        if (uses[i].users == 0 && exports[i].buffer_id != 0 && exports[i].importers > 0 &&
+            was_freed(&exports[i])) {
+            withdraw(i);
+            found = true;
+        }
+    }
+    if (found) {
+        return_deadline = clock_now() + SECOND;
+        segment_wake_peers();
+    }
+}
+
 static int find_free_entry(void)
 {
     int oldest = -1;
@@ -59,6 +75,8 @@ static int find_free_entry(void)
 
 static CUresult add_export(onc_gpu_t *gpu, const onc_pointer_t *pointer, int *index)
 {
+    /* A peer may be unable to map this while it has a freed allocation at the same place. */
+    sweep();
     int entry = find_free_entry();
     if (entry < 0) {
         return CUDA_ERROR_OUT_OF_MEMORY;
@@ -110,19 +128,8 @@ void export_release(int index)
 
 void exports_sweep(void)
 {
-    bool found = false;
     pthread_mutex_lock(&lock);
-    for (int i = 0; i < ever_used; i++) {
-        if (uses[i].users == 0 && exports[i].buffer_id != 0 && exports[i].importers > 0 &&
-            was_freed(&exports[i])) {
-            withdraw(i);
-            found = true;
-        }
-    }
-    if (found) {
-        return_deadline = clock_now() + SECOND;
-        segment_wake_peers();
-    }
+    sweep();
     pthread_mutex_unlock(&lock);
 }
 

@@ -2,6 +2,7 @@
 
 #include "collectives/core/settings.h"
 #include "collectives/core/usage.h"
+#include "common/ipc.h"
 
 #include <stdlib.h>
 #include <sys/queue.h>
@@ -56,8 +57,8 @@ static CUresult add_mapping(onc_gpu_t *gpu, peer_t *peer, int index, mapping_t *
     return CUDA_SUCCESS;
 }
 
-CUresult mapping_acquire(onc_gpu_t *gpu, peer_t *peer, int export, mapping_t **mapping,
-                         uint64_t *shift)
+static CUresult acquire(onc_gpu_t *gpu, peer_t *peer, int export, mapping_t **mapping,
+                        uint64_t *shift)
 {
     CUresult result = CUDA_SUCCESS;
     uint64_t buffer_id = peer->segment->exports[export].buffer_id;
@@ -148,12 +149,36 @@ void mappings_release(mapping_t **mappings, int count)
     pthread_mutex_unlock(&lock);
 }
 
+/* Also waits for what another thread is unmapping. */
 static void unmap_all(bool (*unwanted)(const mapping_t *))
 {
+    static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
+    pthread_mutex_lock(&one_at_a_time);
     pthread_mutex_lock(&lock);
     while (unmap_oldest(unwanted)) {
     }
     pthread_mutex_unlock(&lock);
+    pthread_mutex_unlock(&one_at_a_time);
+}
+
+CUresult mapping_acquire(onc_gpu_t *gpu, peer_t *peer, int export, mapping_t **mapping,
+                         uint64_t *shift)
+{
+    CUresult result = acquire(gpu, peer, export, mapping, shift);
+    if (result != CUDA_SUCCESS) {
+        unmap_all(is_stale);
+        result = acquire(gpu, peer, export, mapping, shift);
+    }
+    if (result != CUDA_SUCCESS) {
+        onc_ipc_flush();
+        result = acquire(gpu, peer, export, mapping, shift);
+    }
+    return result;
+}
+
+void mappings_flush(void)
+{
+    unmap_all(is_idle);
 }
 
 void mappings_reap(void)

@@ -13,6 +13,9 @@ CUresult mapping_acquire(onc_gpu_t *gpu, peer_t *peer, int export, mapping_t **m
 /* Then unmaps the least recently used until coll_nccl_mapped_limit is kept. */
 void mappings_release(mapping_t **mappings, int count);
 
+/* Unmaps all that is not in use. */
+void mappings_flush(void);
+
 /* Unmaps what its owner has withdrawn. */
 void mappings_reap(void);
 

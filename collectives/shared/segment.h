@@ -6,6 +6,8 @@
 
 #include "opal_config.h"
 
+#include "opal/sys/atomic.h"
+
 #include "opal/mca/shmem/shmem_types.h"
 
 #include <semaphore.h>

@@ -4,6 +4,7 @@
 #include "collectives/shared/exports.h"
 #include "collectives/shared/mappings.h"
 #include "collectives/shared/reaper.h"
+#include "common/ipc.h"
 
 CUresult shared_enqueue(const work_t *work, flag_t flag)
 {
@@ -21,6 +22,11 @@ CUresult shared_enqueue(const work_t *work, flag_t flag)
         work_add_results(work, &launcher, range, inputs, (unsigned)count);
     }
     return launcher_close(&launcher, &flag);
+}
+
+void shared_start(void)
+{
+    onc_ipc_set_flush(ONC_IPC_COLLECTIVES, mappings_flush);
 }
 
 void shared_stop(void)

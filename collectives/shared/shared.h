@@ -7,6 +7,7 @@
 /* The GPU's context is current. The flag is stored when the results are there. */
 CUresult shared_enqueue(const work_t *work, flag_t flag);
 
+void shared_start(void);
 void shared_stop(void);
 
 #endif

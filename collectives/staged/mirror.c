@@ -14,7 +14,7 @@ enum {
 static bool is_packed(ompi_datatype_t *type)
 {
     return type->super.size == 0 ||
-           (type->super.true_lb == 0 && block_is_dense((block_t){0, 2, type}));
+           (type->super.true_lb == 0 && ompi_datatype_is_contiguous_memory_layout(type, 2) != 0);
 }
 
 /* NULL if out of memory. */
