@@ -1,5 +1,6 @@
 #include "tools/bench/worker/entry.h"
 
+#include "tools/bench/worker/gpu.h"
 #include "tools/bench/worker/job.h"
 #include "tools/bench/worker/methods.h"
 
@@ -168,6 +169,7 @@ void entry_prepare(entry_t *entry)
     entry->input.pattern.seed = entry->output.pattern.seed = ++seed;
     buffer_poison(&entry->output);
     buffer_fill(&entry->input);
+    gpu_settle();
 }
 
 void entry_check(entry_t *entry)

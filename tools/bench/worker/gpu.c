@@ -112,6 +112,12 @@ void gpu_run(CUfunction kernel, size_t items, void **arguments)
     CUDA(cuStreamSynchronize, NULL);
 }
 
+void gpu_settle(void)
+{
+    if (gpu.stream && !getenv("OMPI_NCCL_BENCH_STREAM_SYNC"))
+        gpu_check(driver.cuCtxSynchronize(), "cuCtxSynchronize");
+}
+
 void gpu_copy(void *to, const void *from, size_t bytes)
 {
     if (!bytes)

@@ -6,6 +6,7 @@
 #include <stdbool.h>
 
 #define BENCH_DRIVER_CALLS(X)                                                                      \
+    X(cuCtxSynchronize)                                                                            \
     X(cuCtxSetCurrent)                                                                             \
     X(cuDeviceGet)                                                                                 \
     X(cuDeviceGetAttribute)                                                                        \
@@ -71,6 +72,9 @@ void gpu_discover(void);
 
 /* Takes this rank's GPU. Where the node has too few, one GPU poses as several hosts. */
 void gpu_start(void);
+
+/* Ends the preparation of a round, as most programs do before they call MPI. */
+void gpu_settle(void);
 
 CUfunction gpu_kernel(const char *name);
 void gpu_launch(CUfunction kernel, size_t blocks, CUstream stream, void **arguments);

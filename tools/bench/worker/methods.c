@@ -8,6 +8,7 @@
 
 #define WORK_BETWEEN_TESTS_US 50
 #define COPIES_PER_SAMPLE 8
+#define STEPS_PER_SAMPLE 8
 
 static void run_mpi(entry_t *entry)
 {
@@ -65,16 +66,28 @@ static void run_overlapped(entry_t *entry)
     entry->uncounted_us = worked;
 }
 
+/* Steps follow each other as in a solver: which process holds the GPU carries over. */
+static void run_steps(entry_t *entry, bool bare)
+{
+    double start = now_us();
+    for (int i = 0; i < STEPS_PER_SAMPLE; i++) {
+        buffer_fill(&entry->input);
+        if (bare)
+            bare_barrier();
+        else
+            run_mpi(entry);
+    }
+    entry->uncounted_us = (now_us() - start) * (STEPS_PER_SAMPLE - 1) / STEPS_PER_SAMPLE;
+}
+
 static void run_step(entry_t *entry)
 {
-    buffer_fill(&entry->input);
-    run_mpi(entry);
+    run_steps(entry, false);
 }
 
 static void run_barrier_step(entry_t *entry)
 {
-    buffer_fill(&entry->input);
-    bare_barrier();
+    run_steps(entry, true);
 }
 
 /* Several copies in a row, so that the sample holds next to none of the launch time. */
