@@ -30,27 +30,32 @@ set_up() {
     ompi_options=(--with-ompi="$openmpi_prefix" --with-ompi-source="$openmpi_source")
 }
 
-# build_project NAME: builds in $build_root/NAME and installs into its prefix/.
-# Only what changed is rebuilt, unless the options differ from the last time.
-build_project() {
+# configure_project NAME: prepares $build_root/NAME, afresh if its options have changed.
+configure_project() {
     local dir=$build_root/$1
     local options=(--prefix="$dir/prefix" "${ompi_options[@]}" "${cuda_options[@]}")
-    local make=(make -j "$(nproc)")
     case $1 in
-    check)
-        # bear records the compiler's command lines for clang-tidy, those of the Check suites too.
-        ensure_packages bear check
-        options+=(--enable-werror)
-        make=(bear --append -- "${make[@]}" check TESTS=)
-        ;;
+    check | address) ensure_packages check ;;&
+    check) options+=(--enable-werror) ;;
     address | thread) options+=(--enable-sanitizer="$1" CFLAGS="-g -O1" CXXFLAGS="-g -O1") ;;
     bundle) options+=(--disable-tests) ;;
     esac
-    say "Building in $dir"
     if [ "$(cat "$dir/options" 2>/dev/null)" != "$source_dir ${options[*]}" ]; then
         rm -rf "$dir"
         logged "$dir/configure.log" env -C "$dir" "$source_dir/configure" "${options[@]}"
         echo "$source_dir ${options[*]}" >"$dir/options"
+    fi
+}
+
+# build_project NAME: builds what has changed there, and installs into its prefix/.
+build_project() {
+    local dir=$build_root/$1 make=(make -j "$(nproc)")
+    say "Building in $dir"
+    configure_project "$1"
+    if [ "$1" = check ]; then
+        # bear records the compiler's command lines for clang-tidy, those of the Check suites too.
+        ensure_packages bear
+        make=(bear --append -- "${make[@]}" check TESTS=)
     fi
     rm -rf "$dir/prefix"
     logged "$dir/make.log" env -C "$dir" "${make[@]}"
