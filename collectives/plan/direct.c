@@ -47,7 +47,7 @@ static bool step_lead(operation_t *op)
 {
     board_t *board = &op->channel->board;
     if (!board_collect(board, &op->run.all)) {
-        return false;
+        return await_board(op);
     }
     if (choose(&op->run.all, 1, &settings).route != ROUTE_SHARED ||
         (op->run.all.flags & BALLOT_SCRATCH) != 0) {
@@ -72,7 +72,7 @@ static bool step_follow(operation_t *op)
         return go_to(op, step_lead);
     default:
         sweep_once(op);
-        return false;
+        return await_board(op);
     }
 }
 

@@ -2,6 +2,10 @@
 
 #include "opal/runtime/opal_progress.h"
 
+enum {
+    POLLS_PER_PROGRESS = 512
+};
+
 /* Starting threads push onto `started`; whoever is progressing moves them to `running`. */
 static operation_t *_Atomic started;
 static operation_t *running;
@@ -12,8 +16,11 @@ static atomic_bool registered;
 int engine_run(operation_t *op)
 {
     operation_begin(op);
-    while (!operation_advance(op)) {
-        opal_progress();
+    for (unsigned polls = 1; !operation_advance(op); polls++) {
+        /* A call to opal_progress is long enough to be noticed at the end of a small collective. */
+        if (!op->run.awaits_board || opal_progress_yield_when_idle || polls % POLLS_PER_PROGRESS == 0) {
+            opal_progress();
+        }
     }
     return op->run.error;
 }

@@ -48,6 +48,7 @@ typedef struct {
     job_t *job, *start_job;
     uint64_t next_vote;
 
+    bool awaits_board; /* and so no message */
     bool watched;
     uint64_t waiting_since, next_check;
 

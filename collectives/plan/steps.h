@@ -7,7 +7,14 @@
 static inline bool go_to(operation_t *op, step_fn step)
 {
     op->run.step = step;
+    op->run.awaits_board = false;
     return true;
+}
+
+static inline bool await_board(operation_t *op)
+{
+    op->run.awaits_board = true;
+    return false;
 }
 
 static inline bool leads(const operation_t *op)

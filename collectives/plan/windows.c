@@ -51,7 +51,7 @@ static bool step_await_kernel(operation_t *op)
     board_t *board = &op->channel->board;
     if (!board_flag_is_set(board)) {
         sweep_once(op);
-        return false;
+        return await_board(op);
     }
     /* With nothing to be kept mapped, members wait for this instead of the flag. */
     if (settings.mapped_limit == 0) {
@@ -100,7 +100,7 @@ static bool step_await_nccl(operation_t *op)
 {
     sweep_once(op);
     if (!board_flag_is_set(&op->channel->board)) {
-        return false;
+        return await_board(op);
     }
     if (fail_on_nccl(op)) {
         return true;
