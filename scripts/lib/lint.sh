@@ -22,9 +22,10 @@ lint_format() {
         xargs -0 "clang-format$llvm" --dry-run --Werror
 }
 
+# One file at a time: given several, the analyser reports false va_list faults.
 lint_tidy() {
     code_files -name '*.c' -o -name '*.cc' -o -name '*.cpp' |
-        xargs -0 -n 4 -P "$(nproc)" "clang-tidy$llvm" --quiet -p "$build_root/check"
+        xargs -0 -n 1 -P "$(nproc)" "clang-tidy$llvm" --quiet -p "$build_root/check"
 }
 
 lint_shell() {
