@@ -42,18 +42,23 @@ static void call_on_new_thread(trial_t *trial)
     pthread_join(thread, NULL);
 }
 
+static void run_by(void (*call)(trial_t *), const recipe_t *recipe)
+{
+    batch_t *batch = batch_new();
+    trial_t *trial = batch_add(batch, world, recipe);
+    batch_load(batch);
+    call(trial);
+    batch_check(batch);
+    batch_free(batch);
+}
+
 static void call_each_kind(void (*call)(trial_t *))
 {
     for (int kind = 0; kind < MEMORY_PINNED; kind++) {
         recipe_t recipe = recipe_for(kind % 2 ? ALLTOALL : ALLREDUCE, kind % FORMS, MIB / 4);
         recipe_place(&recipe, kind);
         recipe.count = kind == 0 ? recipe.count : 5000;
-        batch_t *batch = batch_new();
-        trial_t *trial = batch_add(batch, world, &recipe);
-        batch_load(batch);
-        call(trial);
-        batch_check(batch);
-        batch_free(batch);
+        run_by(call, &recipe);
     }
 }
 
@@ -61,6 +66,21 @@ static void call_each_kind(void (*call)(trial_t *))
 static void no_current_context(void)
 {
     call_each_kind(call_on_new_thread);
+}
+
+static int last_rank_idles(int from, int to)
+{
+    return from == world_size - 1 || to == world_size - 1 ? 0 : 100;
+}
+
+/* With no data and no context, a rank still belongs to the GPU that it has been using. */
+static void no_context_and_no_data(void)
+{
+    for (form_t form = 0; form < FORMS; form++) {
+        recipe_t recipe = recipe_for(ALLTOALLV, form, 1);
+        recipe.block = last_rank_idles;
+        run_by(call_on_new_thread, &recipe);
+    }
 }
 
 static CUcontext bystander;
@@ -182,6 +202,7 @@ static void concurrent_threads(void)
 int main(int argc, char **argv)
 {
     static const test_case_t cases[] = {{"no-current-context", no_current_context},
+                                        {"no-context-and-no-data", no_context_and_no_data},
                                         {"other-context-current", other_context_current},
                                         {"created-context", created_context},
                                         {"switch-device", switch_device},

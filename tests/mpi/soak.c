@@ -1,6 +1,7 @@
 /* A long seeded mix of everything, with every byte of every result checked. Needs --threads.
  *
  *   --collectives=N --seed=N
+ *   --round=N      start from this round; --verbose prints each start and wait
  *   --resets=N     device resets on one rank or all, one after each of the first N reports
  *   --own-gpu      no other job uses the card, so its free memory must stay flat too
  *
@@ -25,6 +26,7 @@ static team_t *teams[TEAM_KINDS];
 typedef struct {
     trial_t *trials[TRIALS];
     int count;
+    bool verbose;
     int window;   /* calls left outstanding */
     uint64_t own; /* this rank's own draws, for delays */
 } round_t;
@@ -59,15 +61,24 @@ static void dawdle(uint64_t *own)
         usleep((useconds_t)random_below(own, 100));
 }
 
+static trial_t *announce(const round_t *round, const char *verb, int index)
+{
+    trial_t *trial = round->trials[index];
+    if (round->verbose)
+        printf("rank %d %s %d: %s\n", world_rank, verb, index,
+               recipe_describe(trial->team, &trial->recipe));
+    return trial;
+}
+
 static void *make_calls(void *argument)
 {
     round_t *round = argument;
     for (int i = 0; i < round->count + round->window; i++) {
         dawdle(&round->own);
         if (i < round->count)
-            trial_start(round->trials[i]);
+            trial_start(announce(round, "starts", i));
         if (i >= round->window)
-            trial_wait(round->trials[i - round->window]);
+            trial_wait(announce(round, "waits for", i - round->window));
     }
     return NULL;
 }
@@ -75,7 +86,7 @@ static void *make_calls(void *argument)
 /* The same trials run again on new data, which restarts their persistent requests. */
 static long run_round(batch_t *batch, uint64_t seed)
 {
-    round_t round;
+    round_t round = {.verbose = option_number("verbose", 0)};
     int repeats = 1 + random_below(&seed, 4);
     draw_round(&round, batch, random_next(&seed));
     for (int repeat = 0; repeat < repeats; repeat++) {
@@ -157,7 +168,7 @@ static void check_flat(const usage_t usage[REPORTS])
 static void soak(void)
 {
     long total = option_number("collectives", 10000), seed = option_number("seed", 1);
-    long resets = option_number("resets", 0), done = 0, rounds = 0;
+    long resets = option_number("resets", 0), done = 0, rounds = option_number("round", 0);
     double start = MPI_Wtime();
     usage_t usage[REPORTS];
     batch_t *batch = batch_new();

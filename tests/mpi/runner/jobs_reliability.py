@@ -75,7 +75,8 @@ CONTEXTS = [
     *on(
         (one_gpu(3), host_ids(0, 0, 1)),
         "contexts",
-        "contexts --threads --unprimed no-current-context other-context-current created-context",
+        "contexts --threads --unprimed no-current-context other-context-current created-context "
+        "no-context-and-no-data",
         sanitizers=ALL_SANITIZERS,
     ),
     *on(BOTH_ROUTES, "threads", "contexts --threads concurrent-threads", sanitizers=ALL_SANITIZERS),
