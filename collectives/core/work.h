@@ -40,6 +40,7 @@ typedef struct {
     const views_t *members;
     window_t window;
     onc_gpu_t *gpu;
+    onc_stream_t stream;
 } work_t;
 
 uint64_t view_bytes(const view_t *view, int block);

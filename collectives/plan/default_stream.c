@@ -25,32 +25,53 @@ static CUresult make_stream_wait(operation_t *op, onc_gpu_t *gpu)
         result = onc_cuda.cuStreamWaitEvent(stream, op->run.markers[0].event, 0);
     }
     onc_gpu_leave(switched);
-    op->run.stream_waits = true;
+    op->run.default_stream = DEFAULT_STREAM_ON_GPU;
     return result;
+}
+
+static CUresult mark_now(operation_t *op)
+{
+    onc_gpu_t *input = op->buffers.input.gpu;
+    onc_gpu_t *output = op->buffers.output.gpu;
+    CUresult result = input != NULL ? mark_if_busy(&op->run.markers[0], input) : CUDA_SUCCESS;
+    if (result == CUDA_SUCCESS && output != NULL && output != input) {
+        result = mark_if_busy(&op->run.markers[1], output);
+    }
+    return result;
+}
+
+static bool stays_on_channel_gpu(const operation_t *op)
+{
+    const onc_gpu_t *input = op->buffers.input.gpu;
+    const onc_gpu_t *output = op->buffers.output.gpu;
+    return op->channel != NULL && (input == NULL || input == op->channel->gpu) &&
+           (output == NULL || output == op->channel->gpu);
 }
 
 CUresult mark_default_streams(operation_t *op)
 {
-    onc_gpu_t *input = op->buffers.input.gpu;
-    onc_gpu_t *output = op->buffers.output.gpu;
-    onc_gpu_t *first = input != NULL ? input : output;
-    onc_gpu_t *second = output != first ? output : NULL;
     if (!settings.wait_for_default_stream) {
         return CUDA_SUCCESS;
     }
-    /* Only if no other collective can be held up behind that wait. */
-    if (second == NULL && op->channel != NULL && engine_runs_alone(op) &&
-        op->channel->gpu == first && leads(op)) {
-        return make_stream_wait(op, first);
+    /* An earlier collective must not be held up behind a stream that waits for this one. */
+    if (!engine_is_idle() || !stays_on_channel_gpu(op)) {
+        return mark_now(op);
     }
-    CUresult result = mark_if_busy(&op->run.markers[0], first);
-    return result == CUDA_SUCCESS && second != NULL ? mark_if_busy(&op->run.markers[1], second)
-                                                    : result;
+    if (op->call.form == FORM_BLOCKING && op->channel->on_one_gpu) {
+        op->run.default_stream = DEFAULT_STREAM_UNMARKED;
+        return CUDA_SUCCESS;
+    }
+    return leads(op) ? make_stream_wait(op, op->channel->gpu) : mark_now(op);
 }
 
 CUresult poll_default_streams(operation_t *op)
 {
-    CUresult result = marker_poll(&op->run.markers[0]);
+    CUresult result = CUDA_SUCCESS;
+    if (op->run.default_stream == DEFAULT_STREAM_UNMARKED) {
+        result = mark_now(op);
+        op->run.default_stream = DEFAULT_STREAM_ON_HOST;
+    }
+    result = result == CUDA_SUCCESS ? marker_poll(&op->run.markers[0]) : result;
     return result == CUDA_SUCCESS ? marker_poll(&op->run.markers[1]) : result;
 }
 

@@ -11,7 +11,7 @@ static bool step_follow(operation_t *op);
 
 static bool follow_verdict(operation_t *op)
 {
-    return follow_choice(op) || go_to(op, step_negotiate);
+    return follow_choice(op) || after_default_streams(op, step_negotiate);
 }
 
 static bool overrule(operation_t *op)
@@ -21,44 +21,53 @@ static bool overrule(operation_t *op)
     return follow_verdict(op);
 }
 
-static bool step_take_offers(operation_t *op)
-{
-    if (!take_offers(op)) {
-        ballot_merge(&op->run.all, &op->run.post.ballot);
-        return overrule(op);
-    }
-    return go_to(op, step_launch_shared);
-}
-
 /*
- * Processes take turns on a GPU, and a switch costs ten times a small collective. A rank that
- * arrives well after the others has probably just used the GPU, and so still has it.
+ * Processes take turns on a GPU, and a switch costs ten times a small collective. A rank that is
+ * ready well after the others has probably just used the GPU, and so still has it.
  */
 static int choose_launcher(const operation_t *op)
 {
-    const board_t *board = &op->channel->board;
+    board_t *board = &op->channel->board;
     if (settings.handover_us == 0 || op->run.all.longest > LARGEST_HANDED_OVER) {
         return board->leader;
     }
     return board_latecomer(board, (uint64_t)settings.handover_us * MICROSECOND);
 }
 
-static bool step_lead(operation_t *op)
+static bool step_await_readiness(operation_t *op)
 {
     board_t *board = &op->channel->board;
-    if (!board_collect(board, &op->run.all)) {
+    if (!board_is_ready(board)) {
+        return await_board(op);
+    }
+    /* This stream follows the default stream by itself. */
+    if (op->run.default_stream == DEFAULT_STREAM_UNMARKED) {
+        op->run.program.work.stream = ONC_STREAM_MEMCPY;
+    }
+    int launcher = choose_launcher(op);
+    if (launcher == board->self || poll_default_streams(op) != CUDA_SUCCESS) {
+        return go_to(op, step_launch_shared);
+    }
+    board_unmap(board);
+    board_hand_over(board, launcher);
+    return go_to(op, step_follow);
+}
+
+/* The leader checks and maps while the others look at their default streams. */
+static bool step_lead(operation_t *op)
+{
+    if (!board_collect(&op->channel->board, &op->run.all)) {
         return await_board(op);
     }
     if (choose(&op->run.all, 1, &settings).route != ROUTE_SHARED ||
         (op->run.all.flags & BALLOT_SCRATCH) != 0) {
         return overrule(op);
     }
-    int launcher = choose_launcher(op);
-    if (launcher != board->self && poll_default_streams(op) == CUDA_SUCCESS) {
-        board_hand_over(board, launcher);
-        return go_to(op, step_follow);
+    if (!take_offers(op)) {
+        ballot_merge(&op->run.all, &op->run.post.ballot);
+        return overrule(op);
     }
-    return go_to(op, step_take_offers);
+    return go_to(op, step_await_readiness);
 }
 
 static bool step_follow(operation_t *op)
@@ -76,11 +85,17 @@ static bool step_follow(operation_t *op)
     }
 }
 
+static bool step_report_ready(operation_t *op)
+{
+    board_report_ready(&op->channel->board);
+    return go_to(op, leads(op) ? step_lead : step_follow);
+}
+
 bool step_post_directly(operation_t *op)
 {
     op->run.route = ROUTE_SHARED;
     fill_ballot(op);
     make_offers(op, false);
     board_post(&op->channel->board, &op->run.post);
-    return go_to(op, leads(op) ? step_lead : step_follow);
+    return leads(op) ? step_report_ready(op) : after_default_streams(op, step_report_ready);
 }

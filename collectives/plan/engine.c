@@ -18,7 +18,8 @@ int engine_run(operation_t *op)
     operation_begin(op);
     for (unsigned polls = 1; !operation_advance(op); polls++) {
         /* A call to opal_progress is long enough to be noticed at the end of a small collective. */
-        if (!op->run.awaits_board || opal_progress_yield_when_idle || polls % POLLS_PER_PROGRESS == 0) {
+        if (!op->run.awaits_board || opal_progress_yield_when_idle ||
+            polls % POLLS_PER_PROGRESS == 0) {
             opal_progress();
         }
     }
@@ -81,9 +82,9 @@ void engine_start(operation_t *op)
     }
 }
 
-bool engine_runs_alone(const operation_t *op)
+bool engine_is_idle(void)
 {
-    return op->call.form == FORM_BLOCKING && !opal_using_threads() && under_way == 0;
+    return !opal_using_threads() && under_way == 0;
 }
 
 void engine_stop(void)

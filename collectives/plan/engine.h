@@ -10,8 +10,8 @@ int engine_run(operation_t *op);
 /* Calls op->complete when it ends, which may be at once. */
 void engine_start(operation_t *op);
 
-/* Whether no other collective is under way in this process, or can start before this one ends. */
-bool engine_runs_alone(const operation_t *op);
+/* Whether no request of ours is under way, and no other thread can make a call. */
+bool engine_is_idle(void);
 
 void engine_stop(void);
 

@@ -23,10 +23,8 @@ static bool is_running(onc_gpu_t *gpu, onc_stream_t stream)
 static bool step_await_quiet(operation_t *op)
 {
     board_t *board = &op->channel->board;
-    bool nccl = op->run.launched && op->run.route == ROUTE_NCCL;
-    if (((op->run.launched || uses_own_scratch(op)) &&
-         is_running(op->run.gpu, ONC_STREAM_KERNELS)) ||
-        (nccl && is_running(op->run.gpu, ONC_STREAM_NCCL))) {
+    if ((uses_own_scratch(op) && is_running(op->run.gpu, ONC_STREAM_KERNELS)) ||
+        (op->run.launched && is_running(op->run.gpu, op->run.program.work.stream))) {
         return false;
     }
     if (board->complete) {

@@ -138,7 +138,8 @@ void make_offers(operation_t *op, bool with_scratch)
                  .team = &op->channel->team,
                  .members = op->channel->board.views,
                  .window = {0, UINT64_MAX},
-                 .gpu = op->run.gpu};
+                 .gpu = op->run.gpu,
+                 .stream = uses_nccl(op) ? ONC_STREAM_NCCL : ONC_STREAM_KERNELS};
     post->input.view.in_scratch = needs_scratch(op, &op->buffers.input, false);
     post->output.view.in_scratch = needs_scratch(op, &op->buffers.output, true);
     post->ballot.flags |= uses_own_scratch(op) ? BALLOT_SCRATCH : 0;

@@ -97,7 +97,8 @@ static bool step_await_start(operation_t *op)
         atomic_load_explicit(&op->channel->served, memory_order_acquire) != op->run.ticket) {
         return false;
     }
-    CUresult result = op->run.stream_waits ? CUDA_SUCCESS : poll_default_streams(op);
+    CUresult result =
+        op->run.default_stream == DEFAULT_STREAM_ON_HOST ? poll_default_streams(op) : CUDA_SUCCESS;
     if (result == CUDA_ERROR_NOT_READY && op->run.problem == NULL) {
         return false;
     }

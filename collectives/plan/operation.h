@@ -22,13 +22,20 @@ enum {
     STAGES_IN_FLIGHT = 3
 };
 
+/* Who waits for the work that was on the legacy default stream at the start. */
+typedef enum {
+    DEFAULT_STREAM_ON_HOST,
+    DEFAULT_STREAM_ON_GPU,  /* the leader's stream does */
+    DEFAULT_STREAM_UNMARKED /* nobody yet; a blocking call can find out later */
+} default_stream_t;
+
 /* What starts out as zero on each run. */
 typedef struct {
     step_fn step, after_wait;
     bool has_ticket;
     uint64_t ticket, number;
     marker_t markers[2];
-    bool stream_waits; /* for the default stream, in place of the host */
+    default_stream_t default_stream;
     route_t route;
     reason_t reason;
     int error;

@@ -23,7 +23,7 @@ void claim_turn_early(operation_t *op, ballot_t *ballot)
 {
     op->run.needs_turn = leads_nccl(op) || uses_own_scratch(op);
     ballot->age = turn_clock();
-    if (op->run.needs_turn && engine_runs_alone(op)) {
+    if (op->run.needs_turn && op->call.form == FORM_BLOCKING && engine_is_idle()) {
         turn_request(&op->run.claim, ballot->age, op->channel->id);
     }
     note_turn(op, ballot);

@@ -16,8 +16,13 @@ void board_post(board_t *board, const post_t *post)
     if (post != NULL && memcmp(&slot->post, post, sizeof *post) != 0) {
         memcpy(&slot->post, post, sizeof *post);
     }
-    atomic_store_explicit(&slot->arrival_time, clock_now(), memory_order_relaxed);
     atomic_store_explicit(&slot->arrival, 2 * ++board->step, memory_order_release);
+}
+
+void board_report_ready(board_t *board)
+{
+    atomic_store_explicit(&own_slot(board)->ready_time, clock_now(), memory_order_relaxed);
+    atomic_store_explicit(&own_slot(board)->ready_step, board->step, memory_order_release);
 }
 
 void board_skip(board_t *board)
@@ -81,14 +86,25 @@ bool board_collect(const board_t *board, ballot_t *all)
     return true;
 }
 
-int board_latecomer(const board_t *board, uint64_t lateness)
+bool board_is_ready(const board_t *board)
+{
+    bool everyone = true;
+    for (int i = 0; i < board->count; i++) {
+        everyone &= atomic_load_explicit(&board->members[i].slot->ready_step,
+                                         memory_order_acquire) == board->step;
+    }
+    return everyone;
+}
+
+/* One late step alone is more likely the operating system's doing. */
+int board_latecomer(board_t *board, uint64_t lateness)
 {
     int last = 0;
     uint64_t last_time = 0;
     uint64_t time_before = 0;
     for (int i = 0; i < board->count; i++) {
         uint64_t time =
-            atomic_load_explicit(&board->members[i].slot->arrival_time, memory_order_relaxed);
+            atomic_load_explicit(&board->members[i].slot->ready_time, memory_order_relaxed);
         if (time > last_time) {
             time_before = last_time;
             last_time = time;
@@ -97,7 +113,10 @@ int board_latecomer(const board_t *board, uint64_t lateness)
             time_before = time;
         }
     }
-    return last_time - time_before >= lateness ? last : board->leader;
+    bool late = last_time - time_before >= lateness;
+    bool lately = board->late_steps != 0;
+    board->late_steps = (uint8_t)(board->late_steps << 1 | late);
+    return late && lately ? last : board->leader;
 }
 
 static void pass_verdict(board_t *board, verdict_t verdict)

@@ -42,6 +42,7 @@ typedef struct {
     bool seated;   /* every member has a slot, so all post */
     bool complete; /* and this one reaches them all */
     uint64_t step;
+    uint8_t late_steps; /* a bit for each of the last that this member led */
     int unit;
     uint64_t flag_address;
     member_t *members;
@@ -71,6 +72,9 @@ extent_t *board_list(board_t *board, int length, bool output, int *unit);
 void board_post(board_t *board, const post_t *post);
 void board_skip(board_t *board);
 
+/* This member's buffers may be used now. The leader of a direct launch waits for that. */
+void board_report_ready(board_t *board);
+
 bool board_has_arrived(const board_t *board, int member);
 
 /* For members that do not lead. */
@@ -78,7 +82,8 @@ outcome_t board_watch(board_t *board, ballot_t *all);
 
 /* For the leader. board_collect is false until all have arrived. */
 bool board_collect(const board_t *board, ballot_t *all);
-int board_latecomer(const board_t *board, uint64_t lateness);
+bool board_is_ready(const board_t *board);
+int board_latecomer(board_t *board, uint64_t lateness);
 void board_hand_over(board_t *board, int successor);
 void board_announce(board_t *board, const ballot_t *all);
 void board_announce_done(board_t *board);

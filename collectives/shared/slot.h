@@ -14,7 +14,7 @@ typedef struct slot {
     union {
         struct {
             _Atomic uint64_t arrival; /* twice the step, plus 1 if it was skipped */
-            _Atomic uint64_t arrival_time;
+            _Atomic uint64_t ready_step, ready_time;
             atomic_bool abandoned;
         };
         char arrival_line[64];
