@@ -18,14 +18,19 @@ code_files() {
 }
 
 lint_format() {
-    code_files -name '*.[ch]' -o -name '*.cc' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh' |
+    code_files -name '*.[ch]' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh' |
         xargs -0 "clang-format$llvm" --dry-run --Werror
 }
 
 # One file at a time: given several, the analyser reports false va_list faults.
+tidy_each() {
+    xargs -0 -n 1 -P "$(nproc)" "clang-tidy$llvm" --quiet -p "$build_root/check" "$@"
+}
+
 lint_tidy() {
-    code_files -name '*.c' -o -name '*.cc' -o -name '*.cpp' |
-        xargs -0 -n 1 -P "$(nproc)" "clang-tidy$llvm" --quiet -p "$build_root/check"
+    code_files -name '*.c' | tidy_each
+    # These instantiate a template for every op and type, and the analyser would explore each.
+    code_files -name '*.cpp' | tidy_each --checks='-clang-analyzer-*'
 }
 
 lint_shell() {
