@@ -179,6 +179,15 @@ CUresult onc_gpu_current(onc_gpu_t **gpu)
     return gpu_in_context(context, gpu);
 }
 
+onc_gpu_t *onc_gpu_latest(void)
+{
+    onc_gpu_t *gpu = registry;
+    while (gpu != NULL && !onc_gpu_alive(gpu)) {
+        gpu = gpu->next;
+    }
+    return gpu;
+}
+
 CUresult onc_gpu_of(const onc_pointer_t *pointer, onc_gpu_t **gpu)
 {
     if (pointer->context != NULL) {

@@ -57,6 +57,9 @@ ONC_EXPORT void onc_gpus_release(void);
 ONC_EXPORT CUresult onc_gpu_of(const onc_pointer_t *pointer, onc_gpu_t **gpu);
 ONC_EXPORT CUresult onc_gpu_current(onc_gpu_t **gpu);
 
+/* The one most recently taken into use whose context is alive, or NULL. */
+ONC_EXPORT onc_gpu_t *onc_gpu_latest(void);
+
 /* False after cudaDeviceReset, cuCtxDestroy or the driver's shutdown: touch nothing of it then. */
 ONC_EXPORT bool onc_gpu_alive(onc_gpu_t *gpu);
 

@@ -78,8 +78,9 @@ static bool step_admit(operation_t *op)
     bool empty = !buffers->on_host && !buffers->on_device;
     if (empty && channel->gpu != NULL && onc_gpu_alive(channel->gpu)) {
         op->run.gpu = channel->gpu;
-    } else if (empty && patterns[op->call.kind].uneven) {
-        onc_gpu_current(&op->run.gpu);
+    } else if (empty && patterns[op->call.kind].uneven &&
+               onc_gpu_current(&op->run.gpu) != CUDA_SUCCESS) {
+        op->run.gpu = onc_gpu_latest();
     }
     reason_t why = REASON_NONE;
     if (channel_admit_alone(channel, &op->call, buffers->on_host || op->run.gpu == NULL, &why)) {

@@ -6,7 +6,14 @@ int stage_open(stage_t *stage, const call_t *call, onc_gpu_t *send_gpu, onc_gpu_
 {
     bool for_op = patterns[call->kind].reduces;
     *stage = (stage_t){.open = true, .host_call = *call, .output = call_output(call)};
-    int error = mirror_open(&stage->send, &call->send, send_gpu, for_op);
+    /* In place, libnbc's Alltoallv and Alltoallw hang on an empty block; the messages are alike. */
+    if (call->in_place && patterns[call->kind].uneven && patterns[call->kind].sends_each &&
+        call->form != FORM_BLOCKING && receive_gpu != NULL) {
+        stage->host_call.send = call->receive;
+        stage->host_call.in_place = false;
+        send_gpu = receive_gpu;
+    }
+    int error = mirror_open(&stage->send, &stage->host_call.send, send_gpu, for_op);
     if (error == MPI_SUCCESS) {
         error = mirror_open(&stage->receive, &call->receive, receive_gpu, for_op);
     }
