@@ -51,7 +51,7 @@ JOBS: list[Job] = [
             says_on_failure("cuMemAlloc", "INVALID_CONTEXT", "cudaSetDevice"),
         ],
     ),
-    Job("accelerator-absent", "accelerator_absent", one_gpu(2), env={"LD_LIBRARY_PATH": ""}),
+    Job("accelerator-absent", "accelerator_absent", one_gpu(2), driver="sim", no_driver=True),
     *(
         Job(f"accelerator-{case}", f"accelerator_lifetime {case}", one_gpu(2), sanitizers=ASAN)
         for case in ("never", "no-context", "release", "reset", "at-exit", "sessions")
