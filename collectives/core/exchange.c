@@ -54,7 +54,8 @@ exchange_status_t exchange_advance(exchange_t *exchange)
 {
     int size = ompi_comm_size(exchange->comm);
     for (; exchange->distance < size; exchange->distance *= 2) {
-        if (exchange->send == NULL && !start_round(exchange, size)) {
+        bool started = exchange->send != NULL || start_round(exchange, size);
+        if (!started || exchange->receive == NULL) {
             return EXCHANGE_FAILED;
         }
         if (!REQUEST_COMPLETE(exchange->send) || !REQUEST_COMPLETE(exchange->receive)) {

@@ -13,6 +13,7 @@ void board_post(board_t *board, const post_t *post)
 {
     slot_t *slot = own_slot(board);
     /* A call that repeats the last one leaves these lines in the leader's cache. */
+    /* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison,cert-*): padding only costs a copy */
     if (post != NULL && memcmp(&slot->post, post, sizeof *post) != 0) {
         memcpy(&slot->post, post, sizeof *post);
     }
