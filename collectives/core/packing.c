@@ -4,11 +4,8 @@
 #include "collectives/core/usage.h"
 #include "collectives/kernels/launcher.h"
 
-#include "opal/datatype/opal_convertor.h"
-
 #include <stdlib.h>
 #include <sys/queue.h>
-#include <sys/uio.h>
 
 typedef struct table {
     struct table *next;
@@ -64,24 +61,15 @@ static int forget(MPI_Datatype type, int key, void *attribute, void *extra)
     return MPI_SUCCESS;
 }
 
+static bool add_to_layout(void *layout, uintptr_t address, size_t bytes)
+{
+    return layout_add(layout, (int64_t)address, bytes);
+}
+
 static bool flatten(ompi_datatype_t *type, layout_t *layout)
 {
-    opal_convertor_t convertor;
-    OBJ_CONSTRUCT(&convertor, opal_convertor_t);
-    opal_convertor_copy_and_prepare_for_send(ompi_mpi_local_convertor, &type->super, 1, NULL, 0,
-                                             &convertor);
-    bool fits = true;
-    for (int finished = 0; fits && finished == 0;) {
-        struct iovec pieces[256];
-        uint32_t count = sizeof pieces / sizeof *pieces;
-        size_t bytes = 0;
-        finished = opal_convertor_raw(&convertor, pieces, &count, &bytes);
-        for (uint32_t i = 0; fits && i < count; i++) {
-            fits = layout_add(layout, (intptr_t)pieces[i].iov_base, pieces[i].iov_len);
-        }
-    }
-    OBJ_DESTRUCT(&convertor);
-    return fits && layout_finish(layout) && layout->bytes == type->super.size;
+    return block_walk((block_t){0, 1, type}, add_to_layout, layout) && layout_finish(layout) &&
+           layout->bytes == type->super.size;
 }
 
 static cached_t *find_cached(ompi_datatype_t *type)

@@ -70,6 +70,10 @@ static inline uintptr_t block_start(block_t block)
 /* Of a block that is not empty. */
 bounds_t block_bounds(block_t block);
 
+/* Visits each stretch of its data, in order, until `visit` returns false. */
+bool block_walk(block_t block, bool (*visit)(void *state, uintptr_t address, size_t bytes),
+                void *state);
+
 side_t side_of_block(block_t block);
 
 /* Blocks of one count follow each other like the elements of one block; others stay as they are. */

@@ -129,11 +129,18 @@ void launcher_add_copy(launcher_t *launcher, uint64_t bytes, uint64_t source, ui
 
 CUresult launcher_close(launcher_t *launcher, const flag_t *flag)
 {
-    if (launcher->tasks > 0) {
+    bool had_tasks = launcher->tasks > 0;
+    if (had_tasks) {
         flush(launcher, flag);
     } else if (flag != NULL && launcher->result == CUDA_SUCCESS) {
         launcher->result = onc_cuda.cuStreamWriteValue64(launcher->gpu->streams[launcher->stream],
                                                          flag->address, flag->value, 0);
+    }
+    /* On a device without stream writes, an empty task carries the flag. */
+    if (launcher->result == CUDA_ERROR_NOT_SUPPORTED && flag != NULL && !had_tasks) {
+        launcher->result = CUDA_SUCCESS;
+        launcher->batch.tasks[launcher->tasks++] = (task_t){0};
+        flush(launcher, flag);
     }
     return launcher->result;
 }

@@ -37,7 +37,7 @@ bool reduction_has_kernel(reduction_t reduction)
 static CUresult create_module(onc_gpu_t *gpu, void *part)
 {
     module_t *module = part;
-    size_t bytes = ONC_STREAM_COUNT * sizeof(uint32_t);
+    size_t bytes = (ONC_STREAM_COUNT + 1) * sizeof(uint32_t);
     CUstream stream = gpu->streams[ONC_STREAM_KERNELS];
     CUresult result = onc_cuda.cuModuleLoadData(&module->module, fat_binary);
     if (result == CUDA_SUCCESS) {
@@ -103,4 +103,9 @@ uint64_t module_block_counter(const onc_gpu_t *gpu, onc_stream_t stream)
 {
     const module_t *module = gpu->parts[ONC_PART_KERNELS];
     return module->block_counters + stream * sizeof(uint32_t);
+}
+
+uint64_t module_spare_word(const onc_gpu_t *gpu)
+{
+    return module_block_counter(gpu, ONC_STREAM_COUNT);
 }

@@ -19,4 +19,7 @@ CUresult module_pack_kernel(onc_gpu_t *gpu, CUfunction *kernel);
 /* For signal_t.finished_blocks, once a kernel has been found. */
 uint64_t module_block_counter(const onc_gpu_t *gpu, onc_stream_t stream);
 
+/* Likewise: four bytes of device memory that hold nothing. */
+uint64_t module_spare_word(const onc_gpu_t *gpu);
+
 #endif

@@ -11,7 +11,7 @@
 #include "common/nccl_library.h"
 
 enum {
-    SHAPE_BITS = 4096
+    KNOWN_SHAPES = 1021
 };
 
 typedef struct nccl_comm {
@@ -20,7 +20,7 @@ typedef struct nccl_comm {
     uint64_t id; /* not 0; ranks compare it, as each may have dropped the communicator alone */
     onc_gpu_t *gpu;
     ncclComm_t handle;
-    unsigned char connected_shapes[SHAPE_BITS / 8];
+    uint64_t connected_shapes[KNOWN_SHAPES];
 } nccl_comm_t;
 
 nccl_comm_t *nccl_comm_find(const team_t *team);

@@ -1,11 +1,13 @@
 #include "collectives/nccl/job.h"
 
+#include "collectives/core/clock.h"
 #include "collectives/core/thread.h"
 
 #include <stdatomic.h>
 #include <stddef.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum {
     RUNNING,
@@ -34,7 +36,7 @@ static void *run(void *argument)
 {
     job_t *job = argument;
     onc_cuda.cuCtxSetCurrent(job->context);
-    job->class->run(job->data);
+    job->class->run(job->data, job);
     if (atomic_exchange(&job->state, FINISHED) == ABANDONED) {
         discard(job);
     }
@@ -63,6 +65,11 @@ bool job_is_finished(const job_t *job)
     return job->state == FINISHED;
 }
 
+bool job_is_abandoned(const job_t *job)
+{
+    return job->state == ABANDONED;
+}
+
 void job_finish(job_t *job, void *data)
 {
     pthread_join(job->thread, NULL);
@@ -75,5 +82,18 @@ void job_abandon(job_t *job)
     pthread_detach(job->thread);
     if (atomic_exchange(&job->state, ABANDONED) == FINISHED) {
         discard(job);
+    }
+}
+
+void job_allow(job_t *job, uint64_t time)
+{
+    for (uint64_t end = clock_now() + time; !job_is_finished(job) && clock_now() < end;) {
+        usleep(MILLISECOND / MICROSECOND);
+    }
+    if (job_is_finished(job)) {
+        pthread_join(job->thread, NULL);
+        discard(job);
+    } else {
+        job_abandon(job);
     }
 }

@@ -4,12 +4,13 @@
 
 bool program_is_sound(const program_t *program)
 {
-    return program->cuda_result == CUDA_SUCCESS && program->nccl_result == ncclSuccess;
+    return program->cuda_result == CUDA_SUCCESS && program->nccl_result == ncclSuccess &&
+           !*program->cancelled;
 }
 
 bool program_check(program_t *program, ncclResult_t result)
 {
-    if (program->nccl_result == ncclSuccess) {
+    if (program->nccl_result == ncclSuccess && !*program->cancelled) {
         program->nccl_result = nccl_settle(program->handle, result);
     }
     return program->nccl_result == ncclSuccess;
@@ -55,8 +56,9 @@ void program_fold(launcher_t *launcher, uint64_t bytes, uint64_t lower, uint64_t
     launcher_add(launcher, FOLD_TOTAL, bytes, sources, 2, &into, 1);
 }
 
-static void run(void *data)
+static void run(void *data, const job_t *job)
 {
+    (void)job;
     program_t *program = data;
     if (program->work.reduction == NULL) {
         program_move(program);
@@ -72,19 +74,36 @@ static void run(void *data)
     }
 }
 
-/* NCCL connects on first use of an algorithm or a peer, which depend on no more than this. */
-static bool is_new_shape(nccl_comm_t *comm, const work_t *work)
+/* The size to within a quarter, which is as close as NCCL's choice of algorithm is foreseen. */
+static uint64_t size_class(uint64_t bytes)
 {
-    uint64_t bytes = view_bytes(&work->members[0].input, 0) | 1;
-    bytes |= view_bytes(&work->members[0].output, 0);
-    int shape[] = {(int)work->kind, work->root, __builtin_clzll(bytes), work->team->size, 0, 0};
-    if (work->reduction != NULL) {
-        shape[4] = (int)work->reduction->op;
-        shape[5] = (int)work->reduction->element;
+    int bits = 64 - __builtin_clzll(bytes | 4);
+    return (uint64_t)bits << 3 | bytes >> (bits - 3);
+}
+
+static uint64_t hash_view(uint64_t hash, const view_t *view)
+{
+    uint64_t size = size_class(view->bytes);
+    for (int i = 0; view->list != NULL && i < view->blocks; i++) {
+        hash = hash_more(hash, &(bool){view->list[i].bytes > 0}, sizeof(bool));
     }
-    uint64_t bit = hash_more(HASH_START, shape, sizeof shape) % SHAPE_BITS;
-    bool is_new = (comm->connected_shapes[bit / 8] >> bit % 8 & 1) == 0;
-    comm->connected_shapes[bit / 8] |= (unsigned char)(1 << bit % 8);
+    return hash_more(hash, &size, sizeof size);
+}
+
+/* NCCL connects on the first use of an algorithm or a peer, and waits for that peer meanwhile. */
+static bool is_new_shape(nccl_comm_t *comm, const program_t *program)
+{
+    const work_t *work = &program->work;
+    reduction_t reduction = work->reduction != NULL ? *work->reduction : (reduction_t){0};
+    const int shape[] = {
+        (int)work->kind,        work->root,           work->team->size,      (int)reduction.op,
+        (int)reduction.element, program->any_scratch, program->any_unaligned};
+    uint64_t hash = hash_more(HASH_START, shape, sizeof shape);
+    for (int i = 0; i < work->team->member_count; i++) {
+        hash = hash_view(hash_view(hash, &work->members[i].input), &work->members[i].output);
+    }
+    bool is_new = comm->connected_shapes[hash % KNOWN_SHAPES] != hash;
+    comm->connected_shapes[hash % KNOWN_SHAPES] = hash;
     return is_new;
 }
 
@@ -93,12 +112,12 @@ job_t *nccl_enqueue(program_t *program, nccl_comm_t *comm)
     static const job_class_t class = {run, NULL};
     program->handle = comm->handle;
     job_t *job = NULL;
-    if (is_new_shape(comm, &program->work)) {
+    if (is_new_shape(comm, program)) {
         job = job_start(&class, program->work.gpu->context, program, sizeof *program);
     }
     if (job == NULL) {
         bool switched = onc_gpu_enter(program->work.gpu);
-        run(program);
+        run(program, NULL);
         onc_gpu_leave(switched);
     }
     return job;

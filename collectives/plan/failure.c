@@ -1,4 +1,5 @@
 /* Ending a collective with an error, without leaving a rank waiting or a kernel writing. */
+#include "collectives/core/clock.h"
 #include "collectives/core/messages.h"
 #include "collectives/plan/steps.h"
 
@@ -33,6 +34,23 @@ static bool step_await_quiet(operation_t *op)
     return (!board->complete || board_is_quiet(board)) && go_to(op, step_finish);
 }
 
+/* Aborting is unsafe during another call. A job that does not end is connecting, and needs it. */
+static bool step_abort_nccl(operation_t *op)
+{
+    if (op->run.job != NULL && !job_is_finished(op->run.job) &&
+        clock_now() < op->run.job_deadline) {
+        return false;
+    }
+    /* Other leaders may have launched even if this one has not, which spoils the communicator. */
+    if (op->run.nccl != NULL && op->run.claim.held) {
+        nccl_comm_drop(op->run.nccl);
+    }
+    if (op->run.job != NULL) {
+        job_finish(op->run.job, &op->run.program);
+    }
+    return go_to(op, step_await_quiet);
+}
+
 bool abandon(operation_t *op)
 {
     op->run.error = MPI_ERR_OTHER;
@@ -44,14 +62,9 @@ bool abandon(operation_t *op)
     if (op->run.start_job != NULL) {
         job_abandon(op->run.start_job);
     }
-    /* Other leaders may have launched even if this one has not, which spoils the communicator. */
-    if (op->run.nccl != NULL && op->run.claim.held) {
-        nccl_comm_drop(op->run.nccl);
-    }
-    if (op->run.job != NULL) {
-        job_finish(op->run.job, &op->run.program);
-    }
-    return go_to(op, step_await_quiet);
+    op->run.cancelled = true;
+    op->run.job_deadline = clock_now() + SECOND;
+    return go_to(op, step_abort_nccl);
 }
 
 /* An error in a kernel, ours or the application's, leaves the context useless. */

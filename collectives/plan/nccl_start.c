@@ -21,7 +21,7 @@ static bool step_count_starts(operation_t *op)
 {
     const ballot_t *starts = vote_result(op);
     if (starts->reason == REASON_NONE && (starts->flags & BALLOT_PENDING) != 0) {
-        op->run.next_vote = clock_now() + vote_interval;
+        op->run.job_deadline = clock_now() + vote_interval;
         return go_to(op, step_await_start);
     }
     if (starts->reason == REASON_NONE) {
@@ -51,7 +51,7 @@ static bool step_await_start(operation_t *op)
                    onc_nccl.ncclGetErrorString(result));
         }
     }
-    if (op->run.start_job != NULL && clock_now() < op->run.next_vote) {
+    if (op->run.start_job != NULL && clock_now() < op->run.job_deadline) {
         return false;
     }
     ballot_t ballot = op->run.post.ballot;

@@ -53,7 +53,8 @@ typedef struct {
     bool windowed, launched, swept;
     nccl_comm_t *nccl;
     job_t *job, *start_job;
-    uint64_t next_vote;
+    atomic_bool cancelled;
+    uint64_t job_deadline; /* for the next vote while NCCL starts, or for a cancelled job to end */
 
     bool awaits_board; /* and so no message */
     bool watched;

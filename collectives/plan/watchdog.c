@@ -3,6 +3,9 @@
 #include "collectives/core/messages.h"
 #include "collectives/plan/steps.h"
 
+#include <limits.h>
+#include <sched.h>
+
 static const uint64_t check_interval = 5 * MILLISECOND;
 
 static bool list_missing_members(const channel_t *channel, FILE *text)
@@ -90,8 +93,22 @@ static bool look_for_gpu_failure(operation_t *op)
     return op->run.route == ROUTE_NCCL && op->run.job == NULL && fail_on_nccl(op);
 }
 
+/* NCCL's network thread, and ours, get the cores that this rank is bound to and no others. */
+static bool has_cores_to_spare(void)
+{
+    static atomic_int cores;
+    cpu_set_t allowed;
+    if (cores == 0) {
+        cores = sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? CPU_COUNT(&allowed) : INT_MAX;
+    }
+    return cores > 2;
+}
+
 bool watch(operation_t *op)
 {
+    if (op->run.route == ROUTE_NCCL && !has_cores_to_spare()) {
+        sched_yield();
+    }
     uint64_t now = clock_now();
     if (op->run.waiting_since == 0) {
         op->run.waiting_since = now;

@@ -137,6 +137,7 @@ static bool step_launch_nccl(operation_t *op)
     }
     op->run.launched = true;
     op->run.program.flag = (flag_t){op->channel->board.flag_address, op->channel->board.step};
+    op->run.program.cancelled = &op->run.cancelled;
     op->run.job = nccl_enqueue(&op->run.program, op->run.nccl);
     return go_to(op, step_await_enqueue);
 }

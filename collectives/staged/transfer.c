@@ -47,45 +47,69 @@ static CUresult copy_stretch(stretch_t stretch, direction_t direction, CUstream 
     return onc_cuda.cuMemcpyAsync(stretch.device, stretch.host, stretch.bytes, stream);
 }
 
-/* Blocks that adjoin may still be in different allocations, and one copy cannot span those. */
-static bool continues(stretch_t stretch, block_t block)
+typedef struct {
+    direction_t direction;
+    CUstream stream;
+    stretch_t pending; /* its end on the host is where the next data goes */
+    CUresult result;
+} copier_t;
+
+static bool flush(copier_t *copier)
 {
+    if (copier->result == CUDA_SUCCESS) {
+        copier->result = copy_stretch(copier->pending, copier->direction, copier->stream);
+    }
+    copier->pending = (stretch_t){.host = copier->pending.host + copier->pending.bytes};
+    return copier->result == CUDA_SUCCESS;
+}
+
+/* Stretches that adjoin may still be in different allocations, and one copy cannot span those. */
+static bool add_stretch(void *state, uintptr_t address, size_t bytes)
+{
+    copier_t *copier = state;
+    stretch_t *pending = &copier->pending;
     onc_pointer_t pointer;
-    return stretch.bytes > 0 && stretch.device + stretch.bytes == block_start(block) &&
-           onc_pointer_on_device((const void *)block_start(block), &pointer) &&
-           pointer.base <= stretch.device;
+    if (pending->device + pending->bytes != address ||
+        !onc_pointer_on_device((const void *)address, &pointer) || pointer.base > pending->device) {
+        flush(copier);
+        pending->device = address;
+    }
+    pending->bytes += bytes;
+    return copier->result == CUDA_SUCCESS;
+}
+
+/* Ranks stage because kernels or memory are lacking, too, so it must work without them. */
+static void add_typed_block(copier_t *copier, block_t block, const pinned_t *packed,
+                            onc_stream_t stream)
+{
+    flush(copier);
+    uint64_t place = packed->device_address + (copier->pending.host - (uintptr_t)packed->memory);
+    if (packed->device_address != 0 &&
+        packing_enqueue(packed->gpu, stream, block, 0, block_bytes(block), place,
+                        copier->direction) == CUDA_SUCCESS) {
+        copier->pending.host += block_bytes(block);
+    } else {
+        block_walk(block, add_stretch, copier);
+    }
 }
 
 static CUresult copy_blocks(const side_t *side, pinned_t *packed, direction_t direction,
-                            onc_stream_t which)
+                            onc_stream_t stream)
 {
-    CUstream stream = packed->gpu->streams[which];
-    CUresult pinning = pinned_pin(packed);
-    CUresult result = CUDA_SUCCESS;
-    stretch_t stretch = {0};
-    size_t place = 0;
-    for (int i = 0; result == CUDA_SUCCESS && i < side->blocks; i++) {
+    copier_t copier = {.direction = direction,
+                       .stream = packed->gpu->streams[stream],
+                       .pending.host = (CUdeviceptr)packed->memory};
+    pinned_pin(packed);
+    for (int i = 0; copier.result == CUDA_SUCCESS && i < side->blocks; i++) {
         block_t block = side_block(side, i);
-        size_t bytes = block_bytes(block);
-        if (bytes == 0) {
-            continue;
+        if (!block_is_dense(block)) {
+            add_typed_block(&copier, block, packed, stream);
+        } else if (block_bytes(block) > 0) {
+            add_stretch(&copier, block_start(block), block_bytes(block));
         }
-        if (block_is_dense(block) && continues(stretch, block)) {
-            stretch.bytes += bytes;
-        } else if (block_is_dense(block)) {
-            result = copy_stretch(stretch, direction, stream);
-            stretch = (stretch_t){block_start(block), (CUdeviceptr)packed->memory + place, bytes};
-        } else {
-            result = pinning != CUDA_SUCCESS ? pinning : copy_stretch(stretch, direction, stream);
-            stretch.bytes = 0;
-            if (result == CUDA_SUCCESS) {
-                result = packing_enqueue(packed->gpu, which, block, 0, bytes,
-                                         packed->device_address + place, direction);
-            }
-        }
-        place += bytes;
     }
-    return result == CUDA_SUCCESS ? copy_stretch(stretch, direction, stream) : result;
+    flush(&copier);
+    return copier.result;
 }
 
 CUresult transfer_start(const side_t *side, pinned_t *packed, direction_t direction,

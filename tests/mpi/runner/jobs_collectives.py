@@ -69,6 +69,16 @@ PROPERTY = [
     drawn("forced-shared-", PAIRS, 15, mca=nccl(route="shared"), driver="sim"),
     drawn("forced-nccl-", one_gpu(3), 16, mca=nccl(route="nccl"), thresholds=True),
     drawn("forced-staged-", SHARED, 17, mca={**WINDOWS, **nccl(route="staged")}, sanitizers=ASAN),
+    drawn(
+        "no-kernels-",
+        one_gpu(3),
+        23,
+        "--cases=60 --bytes=20000 --gpu-percent=0",
+        env={"ONC_SIM_FAIL": "cuModuleLoadData"},
+        route="any",
+        says=["kernels could not be loaded"],
+        driver="sim",
+    ),
     drawn("defaults-", SHARED, 18, "--gpu-percent=30", thresholds=True),
     drawn("defaults-", PAIRS, 19, "--cases=100 --bytes=1000000 --gpu-percent=5", thresholds=True),
     drawn("", one_gpu(16), 20, "--cases=100", driver="real"),
@@ -98,7 +108,14 @@ ACROSS_HOSTS: dict[str, Any] = {"driver": "sim", "noisy": True}
 LARGE = [
     *on((one_gpu(2), host_ids(0, 1)), "large", "large", driver="real"),
     *on((one_gpu(2), host_ids(0, 1)), "large-shrunk", "large --stripe-kib=64", driver="sim"),
-    *on((namespaces(16, 4),), "scale", "scale", mca={"pml_monitoring_enable": 1}, **ACROSS_HOSTS),
+    *on(
+        (namespaces(16, 4),),
+        "scale",
+        "scale",
+        # In 5.0.7, coll/monitoring can crash when han's communicators are freed.
+        mca={"pml_monitoring_enable": 1, "coll": "^monitoring"},
+        **ACROSS_HOSTS,
+    ),
     drawn("", namespaces(2, 2), 22, **ACROSS_HOSTS),
 ]
 
