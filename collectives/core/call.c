@@ -19,6 +19,34 @@ static void count_neighbors(ompi_communicator_t *comm, int *sources, int *destin
     }
 }
 
+static uint64_t absent_among(const int *neighbors, int count)
+{
+    uint64_t absent = 0;
+    for (int i = 0; i < count && i < MOST_ABSENT; i++) {
+        absent |= (uint64_t)(neighbors[i] == MPI_PROC_NULL) << i;
+    }
+    return absent;
+}
+
+static void find_absent_neighbors(call_t *call)
+{
+    const mca_topo_base_module_t *topology = call->comm->c_topo;
+    uint64_t destinations = 0;
+    if (OMPI_COMM_IS_DIST_GRAPH(call->comm)) {
+        call->receive.absent = absent_among(topology->mtc.dist_graph->in, call->receive.blocks);
+        destinations =
+            absent_among(topology->mtc.dist_graph->out, topology->mtc.dist_graph->outdegree);
+    }
+    for (int i = 0; OMPI_COMM_IS_CART(call->comm) && i < call->receive.blocks && i < MOST_ABSENT;
+         i++) {
+        int edge = i % 2 == 0 ? 0 : topology->mtc.cart->dims[i / 2] - 1;
+        if (!topology->mtc.cart->periods[i / 2] && topology->mtc.cart->coords[i / 2] == edge) {
+            destinations = call->receive.absent |= UINT64_C(1) << i;
+        }
+    }
+    call->send.absent = patterns[call->kind].sends_each ? destinations : 0;
+}
+
 static void count_blocks(call_t *call, const pattern_t *pattern)
 {
     bool inter = OMPI_COMM_IS_INTER(call->comm);
@@ -79,6 +107,9 @@ void call_describe(call_t *call)
         return;
     }
     count_blocks(call, pattern);
+    if (pattern->neighbors) {
+        find_absent_neighbors(call);
+    }
     if (pattern->scatters_result) {
         describe_scattered_result(call);
     }

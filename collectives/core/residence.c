@@ -29,6 +29,17 @@ static bool is_in_range(block_t block, bounds_t bounds)
     return contains(&first, bounds) || adjacent_reservations;
 }
 
+/* From MPI_BOTTOM, the w forms can name any memory for each block; point-to-point then moves it. */
+static bool is_elsewhere(block_t block, const onc_pointer_t *first)
+{
+    onc_pointer_t pointer;
+    uintptr_t start = block_start(block);
+    if (contains(first, (bounds_t){start, start + 1})) {
+        return false;
+    }
+    return !onc_pointer_on_device((const void *)start, &pointer) || pointer.device != first->device;
+}
+
 void residence_find(const side_t *side, residence_t *residence)
 {
     side_t joined = side_joined(side);
@@ -38,13 +49,17 @@ void residence_find(const side_t *side, residence_t *residence)
     residence->out_of_range = false;
     for (int i = 0; i < joined.blocks && residence->memory != MEMORY_HOST; i++) {
         block_t block = side_block(&joined, i);
-        if (block_bytes(block) == 0) {
+        if (block_bytes(block) == 0 || side_lacks(side, i)) {
             continue;
         }
         if (residence->memory == MEMORY_NONE) {
             bool device =
                 onc_pointer_on_device((const void *)block_start(block), &residence->pointer);
             residence->memory = device ? MEMORY_DEVICE : MEMORY_HOST;
+        }
+        if (residence->memory == MEMORY_DEVICE && side->types != NULL &&
+            side->buffer == MPI_BOTTOM && is_elsewhere(block, &residence->pointer)) {
+            *residence = (residence_t){.memory = MEMORY_HOST};
         }
         if (residence->memory == MEMORY_DEVICE) {
             bounds_t bounds = block_bounds(block);

@@ -42,7 +42,7 @@ side_t side_of_block(block_t block)
 side_t side_joined(const side_t *side)
 {
     side_t joined = *side;
-    if (side->counts == NULL && side->blocks > 1) {
+    if (side->counts == NULL && side->blocks > 1 && side->absent == 0) {
         joined.count *= (size_t)side->blocks;
         joined.blocks = 1;
     }

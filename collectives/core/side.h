@@ -15,7 +15,18 @@ typedef struct {
     const int *counts, *displacements;
     const MPI_Aint *wide_displacements;
     ompi_datatype_t *const *types;
+    uint64_t absent; /* a bit for each block whose neighbour is MPI_PROC_NULL */
 } side_t;
+
+enum {
+    MOST_ABSENT = 64
+};
+
+/* Such a block keeps its place, but its memory is not ours to touch. */
+static inline bool side_lacks(const side_t *side, int block)
+{
+    return block < MOST_ABSENT && (side->absent >> block & 1) != 0;
+}
 
 typedef struct {
     uintptr_t base; /* where the type's displacements count from */

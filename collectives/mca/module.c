@@ -43,6 +43,18 @@ mca_coll_base_module_t *module_query(ompi_communicator_t *comm, int *priority)
     return &module->super;
 }
 
+/*
+ * libnbc crashes if its communicator is freed early, which our request prevents. Any process that
+ * uses CUDA may have device buffers on other ranks; the rest get Open MPI as it is.
+ */
+static bool needs_holding(const channel_t *channel, const call_t *call)
+{
+    CUcontext context = NULL;
+    return call->form == FORM_NONBLOCKING && !OMPI_COMM_IS_INTRINSIC(call->comm) &&
+           (channel->active || (onc_cuda.cuCtxGetCurrent != NULL &&
+                                onc_cuda.cuCtxGetCurrent(&context) == CUDA_SUCCESS));
+}
+
 static bool passes_untouched(module_t *module, const call_t *call, const buffers_t *buffers)
 {
     channel_t *channel = &module->channel;
@@ -53,11 +65,7 @@ static bool passes_untouched(module_t *module, const call_t *call, const buffers
     if (call->kind == KIND_REDUCE_LOCAL) {
         return true;
     }
-    /* libnbc fails if its communicator is freed early, and a rank must not fail where others work.
-     */
-    bool needs_holding =
-        call->form == FORM_NONBLOCKING && channel->active && !OMPI_COMM_IS_INTRINSIC(call->comm);
-    return !needs_holding && channel_is_idle(channel) &&
+    return !needs_holding(channel, call) && channel_is_idle(channel) &&
            channel_admit_alone(channel, call, buffers->on_host, &unused);
 }
 
@@ -65,17 +73,23 @@ static bool passes_untouched(module_t *module, const call_t *call, const buffers
 static int make_persistent(module_t *module, call_t *call, const buffers_t *buffers,
                            ompi_request_t **request)
 {
+    channel_t *channel = &module->channel;
     reason_t unused = REASON_NONE;
-    while (!channel_is_idle(&module->channel)) {
+    int error = MPI_SUCCESS;
+    uint64_t ticket = channel->tickets++;
+    while (channel->served != ticket) {
         opal_progress();
     }
     if (call->kind == KIND_BARRIER) {
-        return call_lower(call, request);
+        error = call_lower(call, request);
+    } else {
+        /* An empty call may not reach us on every rank, so it takes no more tags than it would. */
+        int tags = channel_never_agrees(call, &unused) ? 1 : 3;
+        call->reserved_tag = lower_reserve_tags(call->comm, tags);
+        error = request_make_persistent(call, buffers, call->reserved_tag - 1, request);
     }
-    /* An empty call may not reach us on every rank, so it takes no more tags than it would. */
-    call->reserved_tag =
-        lower_reserve_tags(call->comm, channel_never_agrees(call, &unused) ? 1 : 3);
-    return request_make_persistent(call, buffers, call->reserved_tag - 1, request);
+    channel->served = ticket + 1;
+    return error;
 }
 
 int module_dispatch(mca_coll_base_module_t *base, call_t *call, ompi_request_t **request)

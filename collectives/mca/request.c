@@ -84,6 +84,12 @@ static int free_request(ompi_request_t **handle)
     if ((*handle)->req_persistent) {
         channel_close(&request->channel);
     }
+    /* Open MPI frees a failed request and then asks its communicator for the error handler. */
+    ompi_communicator_t *comm = request->op.call.comm;
+    if ((*handle)->req_status.MPI_ERROR != MPI_SUCCESS &&
+        ((opal_object_t *)comm)->obj_reference_count == 1) {
+        OBJ_RETAIN(comm);
+    }
     call_release(&request->op.call, request->arrays);
     OMPI_REQUEST_FINI(*handle);
     keep_spare(request);

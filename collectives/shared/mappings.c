@@ -57,8 +57,7 @@ static CUresult add_mapping(onc_gpu_t *gpu, peer_t *peer, int index, mapping_t *
     return CUDA_SUCCESS;
 }
 
-static CUresult acquire(onc_gpu_t *gpu, peer_t *peer, int export, mapping_t **mapping,
-                        uint64_t *shift)
+static CUresult acquire(onc_gpu_t *gpu, peer_t *peer, int export, bool may_add, mapping_t **mapping)
 {
     CUresult result = CUDA_SUCCESS;
     uint64_t buffer_id = peer->segment->exports[export].buffer_id;
@@ -70,13 +69,12 @@ static CUresult acquire(onc_gpu_t *gpu, peer_t *peer, int export, mapping_t **ma
     if (found != NULL) {
         TAILQ_REMOVE(&oldest_first, found, by_age);
     } else {
-        result = add_mapping(gpu, peer, export, &found);
+        result = may_add ? add_mapping(gpu, peer, export, &found) : CUDA_ERROR_NOT_MAPPED;
     }
     if (result == CUDA_SUCCESS) {
         TAILQ_INSERT_TAIL(&oldest_first, found, by_age);
         found->users++;
         *mapping = found;
-        *shift = found->shift;
     }
     pthread_mutex_unlock(&lock);
     return result;
@@ -164,15 +162,17 @@ static void unmap_all(bool (*unwanted)(const mapping_t *))
 CUresult mapping_acquire(onc_gpu_t *gpu, peer_t *peer, int export, mapping_t **mapping,
                          uint64_t *shift)
 {
-    CUresult result = acquire(gpu, peer, export, mapping, shift);
+    CUresult result = acquire(gpu, peer, export, false, mapping);
+    /* The new allocation may be in the place of a freed one, which must go first. */
     if (result != CUDA_SUCCESS) {
         unmap_all(is_stale);
-        result = acquire(gpu, peer, export, mapping, shift);
+        result = acquire(gpu, peer, export, true, mapping);
     }
     if (result != CUDA_SUCCESS) {
         onc_ipc_flush();
-        result = acquire(gpu, peer, export, mapping, shift);
+        result = acquire(gpu, peer, export, true, mapping);
     }
+    *shift = result == CUDA_SUCCESS ? (*mapping)->shift : 0;
     return result;
 }
 

@@ -4,7 +4,6 @@
 
 #include <limits.h>
 #include <stdlib.h>
-#include <sys/param.h>
 #include <sys/uio.h>
 
 enum {
@@ -17,15 +16,15 @@ static bool is_packed(ompi_datatype_t *type)
            (type->super.true_lb == 0 && ompi_datatype_is_contiguous_memory_layout(type, 2) != 0);
 }
 
-/* NULL if out of memory. */
-static ompi_datatype_t *packed_type(ompi_datatype_t *type)
+/* Of the same size, with its data in one piece from `offset`. NULL if out of memory. */
+static ompi_datatype_t *packed_type(ompi_datatype_t *type, size_t offset)
 {
-    if (is_packed(type)) {
+    if (type->super.size == 0 || (offset == 0 && is_packed(type))) {
         return type;
     }
     ompi_datatype_t *packed = ompi_datatype_create(2);
     if (packed != NULL) {
-        ompi_datatype_add(packed, MPI_BYTE, type->super.size, 0, 1);
+        ompi_datatype_add(packed, MPI_BYTE, type->super.size, (ptrdiff_t)offset, 1);
         ompi_datatype_commit(&packed);
     }
     return packed;
@@ -55,13 +54,14 @@ static int list_packed_blocks(mirror_t *mirror)
     size_t place = 0;
     for (int i = 0; i < device->blocks; i++) {
         block_t block = side_block(device, i);
-        if (place > INT_MAX && block.count > 0 && device->wide_displacements == NULL) {
+        if (place > INT_MAX && block.count > 0 && device->types == NULL) {
             return MPI_ERR_COUNT;
         }
-        wide[i] = (MPI_Aint)place;
-        narrow[i] = (int)MIN(place, INT_MAX);
+        /* What an int cannot hold goes into the block's type. */
+        size_t in_type = place > INT_MAX ? place : 0;
+        wide[i] = narrow[i] = (int)(place - in_type);
         place += device->types != NULL ? block_bytes(block) : block.count;
-        types[i] = device->types != NULL ? packed_type(block.type) : NULL;
+        types[i] = device->types != NULL ? packed_type(block.type, in_type) : NULL;
         if (device->types != NULL && types[i] == NULL) {
             return MPI_ERR_NO_MEM;
         }
@@ -93,7 +93,7 @@ int mirror_open(mirror_t *mirror, const side_t *device, onc_gpu_t *gpu, bool for
         return is_packed(device->type) ? MPI_SUCCESS : allocate_spread(mirror);
     }
     if (device->types == NULL) {
-        mirror->host.type = packed_type(device->type);
+        mirror->host.type = packed_type(device->type, 0);
         if (mirror->host.type == NULL) {
             return MPI_ERR_NO_MEM;
         }

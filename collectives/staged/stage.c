@@ -22,10 +22,11 @@ int stage_open(stage_t *stage, const call_t *call, onc_gpu_t *send_gpu, onc_gpu_
     return error;
 }
 
-/* A neighbour that is MPI_PROC_NULL leaves its block as it was, so that is read too. */
+/* Beyond those that the side knows of, a block without a neighbour must come back unchanged. */
 static bool reads_receive_buffer(const call_t *call)
 {
-    return call->in_place || call->kind == KIND_REDUCE_LOCAL || patterns[call->kind].neighbors;
+    return call->in_place || call->kind == KIND_REDUCE_LOCAL ||
+           (patterns[call->kind].neighbors && call->receive.blocks > MOST_ABSENT);
 }
 
 CUresult stage_download(stage_t *stage)

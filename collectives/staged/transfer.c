@@ -102,7 +102,10 @@ static CUresult copy_blocks(const side_t *side, pinned_t *packed, direction_t di
     pinned_pin(packed);
     for (int i = 0; copier.result == CUDA_SUCCESS && i < side->blocks; i++) {
         block_t block = side_block(side, i);
-        if (!block_is_dense(block)) {
+        if (side_lacks(side, i)) {
+            flush(&copier);
+            copier.pending.host += block_bytes(block);
+        } else if (!block_is_dense(block)) {
             add_typed_block(&copier, block, packed, stream);
         } else if (block_bytes(block) > 0) {
             add_stretch(&copier, block_start(block), block_bytes(block));

@@ -24,7 +24,7 @@ libsupport_a_SOURCES = \
 	trial/values.c
 
 noinst_PROGRAMS = bad_input collectives contexts faults large lifetimes memory_use pitfalls \
-	progress property reductions requests scale segments smoke soak
+	progress property reductions requests scale segments smoke soak unagreed
 
 include $(srcdir)/accelerator.am
 

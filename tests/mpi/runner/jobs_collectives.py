@@ -95,6 +95,7 @@ NAMED = [
     *on((SHARED, APART, ROUND_ROBIN), "collectives", ON_THE_WORLD),
     *on((one_gpu(5),), "collectives-communicators", OTHER_COMMUNICATORS, sanitizers=ASAN),
     *on((SHARED, APART, PAIRS), "pitfalls", "pitfalls"),
+    *on((one_gpu(2),), "unagreed", "unagreed", thresholds=True),
     *on(BOTH_ROUTES, "requests", "requests", sanitizers=ASAN),
     *on((APART,), "requests", "requests"),
     *on((one_gpu(3),), "requests-staged", "requests", mca=nccl(route="staged"), sanitizers=ASAN),
@@ -113,7 +114,7 @@ LARGE = [
         "scale",
         "scale",
         # In 5.0.7, coll/monitoring can crash when han's communicators are freed.
-        mca={"pml_monitoring_enable": 1, "coll": "^monitoring"},
+        mca={"pml_monitoring_enable": 1, "coll": "^han"},
         **ACROSS_HOSTS,
     ),
     drawn("", namespaces(2, 2), 22, **ACROSS_HOSTS),
