@@ -41,6 +41,7 @@ typedef struct {
     window_t window;
     onc_gpu_t *gpu;
     onc_stream_t stream;
+    bool small_pages; /* in some of the buffers */
 } work_t;
 
 uint64_t view_bytes(const view_t *view, int block);

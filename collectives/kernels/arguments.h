@@ -6,6 +6,7 @@
 
 enum {
     KERNEL_THREADS = 512,
+    RESIDENT_BLOCKS = 2, /* of that size, on each multiprocessor */
     VECTOR_BYTES = 16,
     BATCH_TASKS = 16,
     /* Launches slow down with the size of their arguments, which is what limits this. */
@@ -29,6 +30,7 @@ typedef enum {
 typedef struct {
     uint64_t bytes;
     uint64_t vectors; /* these follow `head`; the bytes around them go element by element */
+    uint32_t rounds;  /* vectors for each thread, adjoining within a block; 0 interleaves blocks */
     uint16_t head;
     uint8_t aligned; /* every vector of every buffer is on a 16-byte boundary */
     uint8_t fold;

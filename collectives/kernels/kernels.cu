@@ -89,17 +89,39 @@ DEVICE void scan_at(const batch_t &batch, const task_t &task, uint64_t offset)
     }
 }
 
-template <class Op, class Access>
-DEVICE void fold_range(const batch_t &batch, const task_t &task, uint64_t begin, uint64_t end)
+// This thread's vectors, as offsets in the task.
+struct share {
+    uint64_t at, end, step;
+};
+
+DEVICE share share_of(const task_t &task)
 {
-    constexpr uint64_t width = sizeof(typename Access::value);
+    uint64_t end = task.head + task.vectors * VECTOR_BYTES;
+    if (task.rounds == 0) {
+        return {task.head + thread_index() * VECTOR_BYTES, end, thread_count() * VECTOR_BYTES};
+    }
+    uint64_t step = blockDim.x * uint64_t{VECTOR_BYTES};
+    uint64_t first = task.head + blockIdx.x * step * task.rounds;
+    uint64_t last = first + step * task.rounds;
+    return {first + threadIdx.x * uint64_t{VECTOR_BYTES}, last < end ? last : end, step};
+}
+
+template <class Op, class Access>
+DEVICE void fold_at(const batch_t &batch, const task_t &task, uint64_t offset)
+{
+    if (task.fold == FOLD_TOTAL) {
+        reduce_at<Op, Access>(batch, task, offset);
+    } else {
+        scan_at<Op, Access>(batch, task, offset);
+    }
+}
+
+template <class Op, class Access>
+DEVICE void fold_vectors(const batch_t &batch, const task_t &task)
+{
     ROLLED
-    for (uint64_t at = begin + thread_index() * width; at < end; at += thread_count() * width) {
-        if (task.fold == FOLD_TOTAL) {
-            reduce_at<Op, Access>(batch, task, at);
-        } else {
-            scan_at<Op, Access>(batch, task, at);
-        }
+    for (share own = share_of(task); own.at < own.end; own.at += own.step) {
+        fold_at<Op, Access>(batch, task, own.at);
     }
 }
 
@@ -110,12 +132,7 @@ DEVICE void fold_edges(const batch_t &batch, const task_t &task)
     ROLLED
     for (uint64_t at = thread_index() * sizeof(T); at < task.bytes - body;
          at += thread_count() * sizeof(T)) {
-        uint64_t offset = at < task.head ? at : at + body;
-        if (task.fold == FOLD_TOTAL) {
-            reduce_at<Op, single_access<T>>(batch, task, offset);
-        } else {
-            scan_at<Op, single_access<T>>(batch, task, offset);
-        }
+        fold_at<Op, single_access<T>>(batch, task, at < task.head ? at : at + body);
     }
 }
 
@@ -123,11 +140,10 @@ template <class Op, class T>
 DEVICE void reduce(const batch_t &batch)
 {
     const task_t &task = batch.tasks[blockIdx.y];
-    uint64_t end = task.head + task.vectors * VECTOR_BYTES;
     if (task.aligned != 0) {
-        fold_range<Op, aligned_access<T>>(batch, task, task.head, end);
+        fold_vectors<Op, aligned_access<T>>(batch, task);
     } else {
-        fold_range<Op, shifted_access<T>>(batch, task, task.head, end);
+        fold_vectors<Op, shifted_access<T>>(batch, task);
     }
     fold_edges<Op, T>(batch, task);
     signal_when_finished(batch.signal);
@@ -137,11 +153,10 @@ DEVICE void reduce(const batch_t &batch)
 template <class Access>
 DEVICE void copy_vectors(const batch_t &batch, const task_t &task)
 {
-    uint64_t source = batch.addresses[task.first_source] + task.head;
-    uint64_t end = task.vectors * VECTOR_BYTES;
-    uint64_t step = thread_count() * VECTOR_BYTES;
+    uint64_t source = batch.addresses[task.first_source];
+    auto [first, end, step] = share_of(task);
     ROLLED
-    for (uint64_t at = thread_index() * VECTOR_BYTES; at < end; at += loads_in_flight * step) {
+    for (uint64_t at = first; at < end; at += loads_in_flight * step) {
         typename Access::value loaded[loads_in_flight];
         UNROLL
         for (unsigned i = 0; i < loads_in_flight; i++) {
@@ -151,7 +166,7 @@ DEVICE void copy_vectors(const batch_t &batch, const task_t &task)
         }
         ROLLED
         for (unsigned t = 0; t < task.targets; t++) {
-            uint64_t target = batch.addresses[task.first_target + t] + task.head;
+            uint64_t target = batch.addresses[task.first_target + t];
             UNROLL
             for (unsigned i = 0; i < loads_in_flight; i++) {
                 if (at + i * step < end) {

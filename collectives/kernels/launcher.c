@@ -11,25 +11,57 @@ enum {
     VECTORS_PER_THREAD = 8,
     LEAST_WAVES = 8,
     MOST_WAVES = 128,
+    REACH_OF_SMALL_PAGES = 512 << 20,
     WORTH_ALIGNING = 64 << 10
 };
 
-static CUresult launch(onc_gpu_t *gpu, onc_stream_t stream, CUfunction kernel,
-                       const void *arguments, uint64_t items, unsigned rows)
+typedef struct {
+    unsigned columns, rows, threads;
+} grid_t;
+
+static grid_t grid_for(const onc_gpu_t *gpu, uint64_t items, unsigned rows)
 {
-    uint64_t processors = (uint64_t)gpu->multiprocessors;
-    uint64_t blocks = 1;
-    uint64_t threads = roundup(MAX(items, 1), WARP);
     /* A lone block signals without counting, which saves half a microsecond. */
-    if (threads > KERNEL_THREADS) {
-        threads = BLOCK_THREADS;
-        blocks = howmany(items, threads);
-        blocks = MIN(blocks, MAX(blocks / VECTORS_PER_THREAD, processors * LEAST_WAVES / rows));
-        blocks = MAX(1, MIN(blocks, processors * MOST_WAVES));
+    if (items <= KERNEL_THREADS) {
+        return (grid_t){1, rows, (unsigned)roundup(MAX(items, 1), WARP)};
     }
+    uint64_t processors = (uint64_t)gpu->multiprocessors;
+    uint64_t blocks = howmany(items, BLOCK_THREADS);
+    blocks = MIN(blocks, MAX(blocks / VECTORS_PER_THREAD, processors * LEAST_WAVES / rows));
+    return (grid_t){(unsigned)MAX(1, MIN(blocks, processors * MOST_WAVES)), rows, BLOCK_THREADS};
+}
+
+static CUresult launch(onc_gpu_t *gpu, onc_stream_t stream, CUfunction kernel,
+                       const void *arguments, grid_t grid)
+{
     void *parameters[] = {(void *)arguments};
-    return onc_cuda.cuLaunchKernel(kernel, (unsigned)blocks, rows, 1, (unsigned)threads, 1, 1, 0,
+    return onc_cuda.cuLaunchKernel(kernel, grid.columns, grid.rows, 1, grid.threads, 1, 1, 0,
                                    gpu->streams[stream], parameters, NULL);
+}
+
+/*
+ * With small pages, blocks that move through memory side by side all wait for the same missing
+ * translations. Blocks that each have a stretch of their own wait at different times.
+ */
+static grid_t share_out(launcher_t *launcher)
+{
+    task_t *tasks = launcher->batch.tasks;
+    uint64_t vectors = 0;
+    uint64_t touched = 0;
+    for (unsigned i = 0; i < launcher->tasks; i++) {
+        vectors = MAX(vectors, howmany(tasks[i].bytes, VECTOR_BYTES));
+        touched += tasks[i].bytes * (tasks[i].sources + tasks[i].targets);
+    }
+    if (!launcher->small_pages || touched <= REACH_OF_SMALL_PAGES) {
+        return grid_for(launcher->gpu, vectors, launcher->tasks);
+    }
+    unsigned resident = RESIDENT_BLOCKS * (unsigned)launcher->gpu->multiprocessors;
+    grid_t grid = {MAX(1, resident / launcher->tasks), launcher->tasks, KERNEL_THREADS};
+    for (unsigned i = 0; i < launcher->tasks; i++) {
+        tasks[i].rounds =
+            (uint32_t)howmany(tasks[i].vectors, (uint64_t)grid.columns * grid.threads);
+    }
+    return grid;
 }
 
 static void flush(launcher_t *launcher, const flag_t *flag)
@@ -39,17 +71,13 @@ static void flush(launcher_t *launcher, const flag_t *flag)
         launcher->result = module_batch_kernel(launcher->gpu, launcher->reduction, &kernel);
     }
     if (launcher->result == CUDA_SUCCESS) {
-        uint64_t vectors = 0;
-        for (unsigned i = 0; i < launcher->tasks; i++) {
-            vectors = MAX(vectors, howmany(launcher->batch.tasks[i].bytes, VECTOR_BYTES));
-        }
         launcher->batch.signal = (signal_t){0};
         if (flag != NULL) {
             launcher->batch.signal = (signal_t){
                 flag->address, flag->value, module_block_counter(launcher->gpu, launcher->stream)};
         }
-        launcher->result = launch(launcher->gpu, launcher->stream, kernel, &launcher->batch,
-                                  vectors, launcher->tasks);
+        launcher->result =
+            launch(launcher->gpu, launcher->stream, kernel, &launcher->batch, share_out(launcher));
     }
     launcher->tasks = 0;
     launcher->addresses = 0;
@@ -91,6 +119,7 @@ void launcher_open(launcher_t *launcher, onc_gpu_t *gpu, onc_stream_t stream,
     launcher->gpu = gpu;
     launcher->stream = stream;
     launcher->reduction = reduction;
+    launcher->small_pages = false;
     launcher->result = CUDA_SUCCESS;
     launcher->tasks = 0;
     launcher->addresses = 0;
@@ -152,5 +181,5 @@ CUresult launch_packing(onc_gpu_t *gpu, onc_stream_t stream, const packing_t *pa
     if (result != CUDA_SUCCESS) {
         return result;
     }
-    return launch(gpu, stream, kernel, packing, packing->bytes / packing->unit, 1);
+    return launch(gpu, stream, kernel, packing, grid_for(gpu, packing->bytes / packing->unit, 1));
 }

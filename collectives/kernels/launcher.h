@@ -14,6 +14,7 @@ typedef struct {
     onc_gpu_t *gpu;
     onc_stream_t stream;
     const reduction_t *reduction;
+    bool small_pages; /* the caller sets this after opening */
     CUresult result;
     unsigned tasks, addresses;
     batch_t batch;

@@ -48,7 +48,7 @@ inline uint32_t shift_right(uint32_t low, uint32_t high, uint32_t bits)
 
 #define DEVICE __device__ __forceinline__
 #define KERNEL(name, parameter_type)                                                               \
-    extern "C" __global__ void __launch_bounds__(KERNEL_THREADS, 2)                                \
+    extern "C" __global__ void __launch_bounds__(KERNEL_THREADS, RESIDENT_BLOCKS)                  \
         name(const __grid_constant__ parameter_type arguments)
 #define UNROLL _Pragma("unroll")
 #define ROLLED _Pragma("unroll 1")

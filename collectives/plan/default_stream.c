@@ -57,7 +57,8 @@ CUresult mark_default_streams(operation_t *op)
     if (!engine_is_idle() || !stays_on_channel_gpu(op)) {
         return mark_now(op);
     }
-    if (op->call.form == FORM_BLOCKING && op->channel->on_one_gpu) {
+    /* Members post first and look next, still in this call; only a leader leaves it for later. */
+    if (op->channel->on_one_gpu && (op->call.form == FORM_BLOCKING || !leads(op))) {
         op->run.default_stream = DEFAULT_STREAM_UNMARKED;
         return CUDA_SUCCESS;
     }

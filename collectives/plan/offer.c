@@ -169,7 +169,7 @@ static bool prepare_nccl(operation_t *op)
 bool take_offers(operation_t *op)
 {
     channel_t *channel = op->channel;
-    const work_t *work = &op->run.program.work;
+    work_t *work = &op->run.program.work;
     CUfunction kernel = NULL;
     bool switched = onc_gpu_enter(work->gpu);
     bool ready =
@@ -178,6 +178,7 @@ bool take_offers(operation_t *op)
                   "cuModuleLoadData") &&
         succeeded(op, board_map(&channel->board, work->gpu), REASON_NO_IPC, "cuIpcOpenMemHandle");
     onc_gpu_leave(switched);
+    work->small_pages = channel->board.small_pages;
     if (ready && !work_sizes_match(work)) {
         op->run.post.ballot.flags |= BALLOT_SIZES_DIFFER;
         return false;

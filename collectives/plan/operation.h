@@ -26,7 +26,7 @@ enum {
 typedef enum {
     DEFAULT_STREAM_ON_HOST,
     DEFAULT_STREAM_ON_GPU,  /* the leader's stream does */
-    DEFAULT_STREAM_UNMARKED /* nobody yet; a blocking call can find out later */
+    DEFAULT_STREAM_UNMARKED /* nobody yet, while the call has not returned */
 } default_stream_t;
 
 /* What starts out as zero on each run. */

@@ -51,6 +51,7 @@ typedef struct {
     views_t *views; /* the leader's, after board_map */
     mapping_t **mappings;
     int mapping_count;
+    bool small_pages;
 } board_t;
 
 typedef enum {

@@ -5,6 +5,11 @@
 
 #include <stdlib.h>
 
+/* A mapped allocation that is not a multiple of this behaves as if it had smaller pages. */
+enum {
+    LARGE_PAGE = 2 << 20
+};
+
 static void *unit_in(const peer_t *peer, int unit)
 {
     return peer->segment->arena[unit];
@@ -107,6 +112,7 @@ static CUresult map_offer(board_t *board, onc_gpu_t *gpu, int member, bool outpu
     CUresult result =
         mapping_acquire(gpu, peer, offer->export, &board->mappings[board->mapping_count], &shift);
     board->mapping_count += result == CUDA_SUCCESS ? 1 : 0;
+    board->small_pages |= peer->segment->exports[offer->export].size % LARGE_PAGE != 0;
     view->address += shift;
     return result;
 }
@@ -114,6 +120,7 @@ static CUresult map_offer(board_t *board, onc_gpu_t *gpu, int member, bool outpu
 CUresult board_map(board_t *board, onc_gpu_t *gpu)
 {
     CUresult result = CUDA_SUCCESS;
+    board->small_pages = false;
     for (int i = 0; result == CUDA_SUCCESS && i < board->count; i++) {
         result = map_offer(board, gpu, i, false, &board->views[i].input);
         if (result == CUDA_SUCCESS) {

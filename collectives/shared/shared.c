@@ -11,6 +11,7 @@ CUresult shared_enqueue(const work_t *work, flag_t flag)
     int count = work->team->member_count;
     launcher_t launcher;
     launcher_open(&launcher, work->gpu, work->stream, work->reduction);
+    launcher.small_pages = work->small_pages;
     if (work->reduction == NULL) {
         work_add_local_moves(work, &launcher);
     } else if (patterns[work->kind].scans) {

@@ -165,6 +165,27 @@ START_TEST(copies_more_than_a_grid_holds)
 }
 END_TEST
 
+/* Naming one target many times makes the task large enough to be divided into stretches. */
+START_TEST(gives_blocks_stretches_of_their_own_on_small_pages)
+{
+    size_t bytes = 8 * MIB + 12345;
+    operand_t source = operand_new(_i, bytes), target = operand_new(0, bytes);
+    uint64_t targets[BATCH_ADDRESSES - 1];
+    for (int i = 0; i < LENGTH(targets); i++) {
+        targets[i] = target.address;
+    }
+    launcher_t launcher;
+    launcher_open(&launcher, gpu, ONC_STREAM_KERNELS,
+                  _i == 0 ? NULL : &(reduction_t){OPERATOR_bor, ELEMENT_u8});
+    launcher.small_pages = true;
+    launcher_add(&launcher, FOLD_TOTAL, bytes, &source.address, 1, targets, LENGTH(targets));
+    CU(launcher_close(&launcher, NULL));
+    ck_assert_uint_gt(launcher.batch.tasks[0].rounds, 0);
+    memcpy(target.wanted, source.wanted, bytes);
+    operand_check(&target, "the target");
+}
+END_TEST
+
 static const struct {
     unsigned tasks, targets;
     uint64_t launches;
@@ -239,6 +260,7 @@ void add_tests(TCase *tests)
     ADD_FOR_EACH(tests, reduces_as_the_reference_does, kernels);
     tcase_add_loop_test(tests, copies_from_every_offset, 0, VECTOR_BYTES);
     tcase_add_loop_test(tests, copies_more_than_a_grid_holds, 0, 2);
+    tcase_add_loop_test(tests, gives_blocks_stretches_of_their_own_on_small_pages, 0, 2);
     ADD_FOR_EACH(tests, fills_each_launch_and_signals_after_the_last, batches);
     tcase_add_test(tests, stops_at_the_first_error_and_does_not_signal);
 }

@@ -29,6 +29,8 @@ MEMORY = [
         (one_gpu(3), host_ids(0, 0, 1)),
         "memory-levels",
         "memory_use back-by-next-collective back-while-idle duplicates split-cycles",
+        # A rank that takes over the launch maps buffers, which would look like growth.
+        mca={"coll_nccl_handover_us": 0},
         alone=True,
         leaves_no_files=True,
     ),

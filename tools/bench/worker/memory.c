@@ -29,6 +29,13 @@ static CUdeviceptr map_virtual(size_t bytes)
     return address;
 }
 
+/* Whole 2 MiB pages, as caching allocators take; mappings of other sizes are slower. */
+static size_t allocation_size(size_t bytes)
+{
+    size_t pages = roundup(MAX(bytes, 1), (size_t)2 << 20);
+    return getenv("OMPI_NCCL_BENCH_ODD_ALLOCATIONS") ? pages + sizeof(float) : pages;
+}
+
 static char *allocate_kind(memory_t memory, size_t bytes)
 {
     CUdeviceptr address = 0;
@@ -64,7 +71,8 @@ void arena_reserve(memory_t memory, role_t role, size_t bytes)
 char *arena(memory_t memory, role_t role)
 {
     if (!arenas[memory][role].base)
-        arenas[memory][role].base = allocate_kind(memory, MAX(arenas[memory][role].bytes, 1));
+        arenas[memory][role].base =
+            allocate_kind(memory, allocation_size(arenas[memory][role].bytes));
     return arenas[memory][role].base;
 }
 
