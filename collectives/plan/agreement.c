@@ -77,7 +77,16 @@ static bool step_count_votes(operation_t *op)
 static bool step_vote(operation_t *op)
 {
     claim_turn_early(op, &op->run.post.ballot);
-    return begin_vote(op, &op->run.post.ballot, step_count_votes);
+    begin_vote(op, &op->run.post.ballot, step_count_votes);
+    if (op->run.step != step_exchange) {
+        return true;
+    }
+    /* The first message travels meanwhile. */
+    if (step_exchange(op) && op->run.error != MPI_SUCCESS) {
+        return true;
+    }
+    CUresult result = order_after_default_stream(op);
+    return result == CUDA_SUCCESS || fail_on_cuda(op, "Waiting for the default stream", result);
 }
 
 /* The leader votes only when it has mapped its group's buffers, or knows that it cannot. */

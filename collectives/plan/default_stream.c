@@ -57,12 +57,18 @@ CUresult mark_default_streams(operation_t *op)
     if (!engine_is_idle() || !stays_on_channel_gpu(op)) {
         return mark_now(op);
     }
-    /* Members post first and look next, still in this call; only a leader leaves it for later. */
-    if (op->channel->on_one_gpu && (op->call.form == FORM_BLOCKING || !leads(op))) {
+    /* Others get to hear from this rank first. It must still be before the call returns. */
+    if (leads(op) ? op->call.form == FORM_BLOCKING : op->channel->on_one_gpu) {
         op->run.default_stream = DEFAULT_STREAM_UNMARKED;
         return CUDA_SUCCESS;
     }
     return leads(op) ? make_stream_wait(op, op->channel->gpu) : mark_now(op);
+}
+
+CUresult order_after_default_stream(operation_t *op)
+{
+    return op->run.default_stream == DEFAULT_STREAM_UNMARKED ? make_stream_wait(op, op->run.gpu)
+                                                             : CUDA_SUCCESS;
 }
 
 CUresult poll_default_streams(operation_t *op)

@@ -31,6 +31,7 @@ void sweep_once(operation_t *op);
 
 /* default_stream.c */
 CUresult mark_default_streams(operation_t *op);
+CUresult order_after_default_stream(operation_t *op);
 CUresult poll_default_streams(operation_t *op);
 bool after_default_streams(operation_t *op, step_fn then);
 
