@@ -8,6 +8,11 @@
 #include "collectives/plan/engine.h"
 #include "collectives/plan/steps.h"
 
+enum {
+    LARGEST_SHORT_KERNEL = 1 << 20,
+    POLLS_IN_A_START = 48 /* about two microseconds */
+};
+
 static CUresult mark_if_busy(marker_t *marker, onc_gpu_t *gpu)
 {
     bool switched = onc_gpu_enter(gpu);
@@ -48,6 +53,14 @@ static bool stays_on_channel_gpu(const operation_t *op)
            (output == NULL || output == op->channel->gpu);
 }
 
+/* Later work on the default stream waits for such a launch, so a request's kernel must be short. */
+static bool may_launch_in_this_call(const operation_t *op)
+{
+    return op->call.form == FORM_BLOCKING ||
+           (op->channel->on_one_gpu && !patterns[op->call.kind].uneven &&
+            op->call.common_bytes <= LARGEST_SHORT_KERNEL);
+}
+
 CUresult mark_default_streams(operation_t *op)
 {
     if (!settings.wait_for_default_stream) {
@@ -58,7 +71,7 @@ CUresult mark_default_streams(operation_t *op)
         return mark_now(op);
     }
     /* Others get to hear from this rank first. It must still be before the call returns. */
-    if (leads(op) ? op->call.form == FORM_BLOCKING : op->channel->on_one_gpu) {
+    if (leads(op) ? may_launch_in_this_call(op) : op->channel->on_one_gpu) {
         op->run.default_stream = DEFAULT_STREAM_UNMARKED;
         return CUDA_SUCCESS;
     }
@@ -96,4 +109,24 @@ bool after_default_streams(operation_t *op, step_fn then)
 {
     op->run.after_wait = then;
     return go_to(op, step_await_default_streams);
+}
+
+static bool has_yet_to_mark(const operation_t *op)
+{
+    return op->run.step != NULL && op->run.default_stream == DEFAULT_STREAM_UNMARKED &&
+           op->run.awaits_board && !op->run.launched;
+}
+
+/* Ranks that start together are ready sooner than the leader could mark its stream. */
+bool operation_advance_in_start(operation_t *op)
+{
+    operation_advance(op);
+    for (int polls = 0; polls < POLLS_IN_A_START && has_yet_to_mark(op); polls++) {
+        operation_advance(op);
+    }
+    CUresult result = has_yet_to_mark(op) ? order_after_default_stream(op) : CUDA_SUCCESS;
+    if (result != CUDA_SUCCESS) {
+        fail_on_cuda(op, "Waiting for the default stream", result);
+    }
+    return op->run.step == NULL;
 }

@@ -69,7 +69,7 @@ static int progress(void)
 void engine_start(operation_t *op)
 {
     operation_begin(op);
-    if (operation_advance(op)) {
+    if (operation_advance_in_start(op)) {
         op->complete(op);
         return;
     }

@@ -89,6 +89,9 @@ void operation_begin(operation_t *op);
 /* True once it has ended, with an MPI error code in run.error. */
 bool operation_advance(operation_t *op);
 
+/* The same, for the first time, inside the call that starts a request. */
+bool operation_advance_in_start(operation_t *op);
+
 void operation_close(operation_t *op);
 
 #endif
