@@ -12,7 +12,7 @@ typedef struct pinned {
     CUdeviceptr device_address; /* 0 until it has been pinned */
 } pinned_t;
 
-/* Costs only addresses until it is pinned: a persistent request may never need it. */
+/* NULL if out of memory. */
 pinned_t *pinned_take(onc_gpu_t *gpu, size_t bytes);
 
 /* The GPU's context is current. Copies also work without this, but kernels do not. */
