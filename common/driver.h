@@ -11,7 +11,6 @@
     X(cuInit)                                                                                      \
     X(cuDriverGetVersion)                                                                          \
     X(cuGetErrorName)                                                                              \
-    X(cuDeviceGet)                                                                                 \
     X(cuDeviceGetCount)                                                                            \
     X(cuDeviceGetName)                                                                             \
     X(cuDeviceGetAttribute)                                                                        \
@@ -28,7 +27,6 @@
     X(cuCtxGetDevice)                                                                              \
     X(cuThreadExchangeStreamCaptureMode)                                                           \
     X(cuPointerGetAttributes)                                                                      \
-    X(cuPointerSetAttribute)                                                                       \
     X(cuMemGetAddressRange)                                                                        \
     X(cuMemAlloc)                                                                                  \
     X(cuMemFree)                                                                                   \

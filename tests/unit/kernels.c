@@ -183,6 +183,7 @@ START_TEST(gives_blocks_stretches_of_their_own_on_small_pages)
     ck_assert_uint_gt(launcher.batch.tasks[0].rounds, 0);
     memcpy(target.wanted, source.wanted, bytes);
     operand_check(&target, "the target");
+    operand_check(&source, "the source");
 }
 END_TEST
 
