@@ -11,6 +11,7 @@
     X(cuInit)                                                                                      \
     X(cuDriverGetVersion)                                                                          \
     X(cuGetErrorName)                                                                              \
+    X(cuDeviceGet)                                                                                 \
     X(cuDeviceGetCount)                                                                            \
     X(cuDeviceGetName)                                                                             \
     X(cuDeviceGetAttribute)                                                                        \
@@ -27,6 +28,7 @@
     X(cuCtxGetDevice)                                                                              \
     X(cuThreadExchangeStreamCaptureMode)                                                           \
     X(cuPointerGetAttributes)                                                                      \
+    X(cuPointerSetAttribute)                                                                       \
     X(cuMemGetAddressRange)                                                                        \
     X(cuMemAlloc)                                                                                  \
     X(cuMemFree)                                                                                   \
