@@ -15,7 +15,7 @@ libcollectives_la_SOURCES = \
 	core/thread.h core/turn.c core/turn.h core/usage.c core/usage.h core/vocabulary.c \
 	core/vocabulary.h core/work.c core/work.h \
 	kernels/arguments.h kernels/launcher.c kernels/launcher.h kernels/module.c \
-	kernels/module.h kernels/reductions.h \
+	kernels/module.h kernels/reductions.h kernels/replay.c kernels/replay.h \
 	nccl/communicators.c nccl/communicators.h nccl/job.c nccl/job.h nccl/move.c \
 	nccl/program.c nccl/program.h nccl/reduce.c nccl/scan.c \
 	plan/agreement.c plan/ballot_filling.c plan/bounce.c plan/buffers.c plan/buffers.h \

@@ -54,6 +54,12 @@
     X(cuModuleLoadData)                                                                            \
     X(cuModuleUnload)                                                                              \
     X(cuModuleGetFunction)                                                                         \
+    X(cuGraphCreate)                                                                               \
+    X(cuGraphDestroy)                                                                              \
+    X(cuGraphAddKernelNode)                                                                        \
+    X(cuGraphInstantiate)                                                                          \
+    X(cuGraphExecDestroy)                                                                          \
+    X(cuGraphLaunch)                                                                               \
     X(cuLaunchKernel)
 
 /* cuda.h renames calls to their versioned symbols, and so the members follow. */

@@ -17,6 +17,7 @@ typedef enum {
 
 /* Parts that their users create on demand. They are released with the GPU. */
 typedef enum {
+    ONC_PART_REPLAYS, /* before the kernels that they launch */
     ONC_PART_KERNELS,
     ONC_PART_SCRATCH,
     ONC_PART_FLAGS,

@@ -28,6 +28,7 @@ typedef struct {
     size_t pinned_limit;
     size_t staged_chunk;
     int handover_us;
+    int graph_after;
     int max_nccl_comms;
     int warn_after;
     int fail_after;

@@ -14,10 +14,9 @@ enum {
     BATCH_ADDRESSES = 2 * (MOST_RANKS_PER_GPU + 1)
 };
 
-/* The last block to finish stores `value` at `flag`, unless flag is 0. */
+/* The last block to finish stores 1 in the uint64_t at `flag`, unless flag is 0. */
 typedef struct {
     uint64_t flag;
-    uint64_t value;
     uint64_t finished_blocks; /* a zeroed uint32_t in device memory, one for each stream */
 } signal_t;
 
@@ -35,6 +34,7 @@ typedef struct {
     uint8_t aligned; /* every vector of every buffer is on a 16-byte boundary */
     uint8_t fold;
     uint8_t first_source, sources, first_target, targets;
+    uint32_t unused; /* in place of padding, so that tasks can be compared as bytes */
 } task_t;
 
 /* For onc_copy and onc_reduce_<op>_<element>. Row y of the grid runs task y. */

@@ -25,7 +25,7 @@ DEVICE void signal_when_finished(const signal_t &signal)
     wait_for_block();
     uint32_t blocks = gridDim.x * gridDim.y;
     if (threadIdx.x == 0 && (blocks == 1 || count_up_to(signal.finished_blocks, blocks - 1))) {
-        store_for_host(signal.flag, signal.value);
+        store_for_host(signal.flag, 1);
     }
 }
 

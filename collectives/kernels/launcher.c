@@ -1,5 +1,7 @@
 #include "collectives/kernels/launcher.h"
 
+#include "collectives/kernels/replay.h"
+
 #include <string.h>
 #include <sys/param.h>
 
@@ -14,10 +16,6 @@ enum {
     REACH_OF_SMALL_PAGES = 512 << 20,
     WORTH_ALIGNING = 64 << 10
 };
-
-typedef struct {
-    unsigned columns, rows, threads;
-} grid_t;
 
 static grid_t grid_for(const onc_gpu_t *gpu, uint64_t items, unsigned rows)
 {
@@ -64,20 +62,26 @@ static grid_t share_out(launcher_t *launcher)
     return grid;
 }
 
-static void flush(launcher_t *launcher, const flag_t *flag)
+static CUresult launch_batch(launcher_t *launcher, uint64_t flag)
 {
-    CUfunction kernel = NULL;
-    if (launcher->result == CUDA_SUCCESS) {
-        launcher->result = module_batch_kernel(launcher->gpu, launcher->reduction, &kernel);
+    onc_gpu_t *gpu = launcher->gpu;
+    launch_t next = {NULL, share_out(launcher), &launcher->batch, launcher->addresses};
+    CUresult result = module_batch_kernel(gpu, launcher->reduction, &next.kernel);
+    if (result != CUDA_SUCCESS) {
+        return result;
     }
+    launcher->batch.signal = (signal_t){flag, module_block_counter(gpu, launcher->stream)};
+    if (launcher->graph_after > 0 &&
+        replay(gpu, launcher->stream, &next, launcher->graph_after, &result)) {
+        return result;
+    }
+    return launch(gpu, launcher->stream, next.kernel, next.batch, next.grid);
+}
+
+static void flush(launcher_t *launcher, uint64_t flag)
+{
     if (launcher->result == CUDA_SUCCESS) {
-        launcher->batch.signal = (signal_t){0};
-        if (flag != NULL) {
-            launcher->batch.signal = (signal_t){
-                flag->address, flag->value, module_block_counter(launcher->gpu, launcher->stream)};
-        }
-        launcher->result =
-            launch(launcher->gpu, launcher->stream, kernel, &launcher->batch, share_out(launcher));
+        launcher->result = launch_batch(launcher, flag);
     }
     launcher->tasks = 0;
     launcher->addresses = 0;
@@ -120,6 +124,7 @@ void launcher_open(launcher_t *launcher, onc_gpu_t *gpu, onc_stream_t stream,
     launcher->stream = stream;
     launcher->reduction = reduction;
     launcher->small_pages = false;
+    launcher->graph_after = 0;
     launcher->result = CUDA_SUCCESS;
     launcher->tasks = 0;
     launcher->addresses = 0;
@@ -133,7 +138,7 @@ void launcher_add(launcher_t *launcher, fold_t fold, uint64_t bytes, const uint6
     }
     if (launcher->tasks == BATCH_TASKS ||
         launcher->addresses + source_count + target_count > BATCH_ADDRESSES) {
-        flush(launcher, NULL);
+        flush(launcher, 0);
     }
     uint64_t *addresses = launcher->batch.addresses + launcher->addresses;
     memcpy(addresses, sources, source_count * sizeof *sources);
@@ -156,17 +161,17 @@ void launcher_add_copy(launcher_t *launcher, uint64_t bytes, uint64_t source, ui
     }
 }
 
-CUresult launcher_close(launcher_t *launcher, const flag_t *flag)
+CUresult launcher_close(launcher_t *launcher, uint64_t flag)
 {
     bool had_tasks = launcher->tasks > 0;
     if (had_tasks) {
         flush(launcher, flag);
-    } else if (flag != NULL && launcher->result == CUDA_SUCCESS) {
-        launcher->result = onc_cuda.cuStreamWriteValue64(launcher->gpu->streams[launcher->stream],
-                                                         flag->address, flag->value, 0);
+    } else if (flag != 0 && launcher->result == CUDA_SUCCESS) {
+        launcher->result =
+            onc_cuda.cuStreamWriteValue64(launcher->gpu->streams[launcher->stream], flag, 1, 0);
     }
     /* On a device without stream writes, an empty task carries the flag. */
-    if (launcher->result == CUDA_ERROR_NOT_SUPPORTED && flag != NULL && !had_tasks) {
+    if (launcher->result == CUDA_ERROR_NOT_SUPPORTED && flag != 0 && !had_tasks) {
         launcher->result = CUDA_SUCCESS;
         launcher->batch.tasks[launcher->tasks++] = (task_t){0};
         flush(launcher, flag);

@@ -5,16 +5,13 @@
 #include "collectives/kernels/arguments.h"
 #include "collectives/kernels/module.h"
 
-/* A word of host memory, by its device address, and what to store there after the work. */
-typedef struct {
-    uint64_t address, value;
-} flag_t;
-
 typedef struct {
     onc_gpu_t *gpu;
     onc_stream_t stream;
     const reduction_t *reduction;
-    bool small_pages; /* the caller sets this after opening */
+    /* The caller may set these two after opening. */
+    bool small_pages;
+    unsigned graph_after; /* see replay.h; 0 is never */
     CUresult result;
     unsigned tasks, addresses;
     batch_t batch;
@@ -29,8 +26,9 @@ void launcher_add(launcher_t *launcher, fold_t fold, uint64_t bytes, const uint6
 
 void launcher_add_copy(launcher_t *launcher, uint64_t bytes, uint64_t source, uint64_t target);
 
-/* Returns the first error. `flag` may be NULL. */
-CUresult launcher_close(launcher_t *launcher, const flag_t *flag);
+/* Returns the first error. After the work, 1 is stored at the device address `flag` unless that is
+ * 0. */
+CUresult launcher_close(launcher_t *launcher, uint64_t flag);
 
 CUresult launch_packing(onc_gpu_t *gpu, onc_stream_t stream, const packing_t *packing);
 

@@ -69,6 +69,10 @@ static onc_parameter_t table[] = {
               "On a shared GPU, a rank that arrives this many microseconds after all others "
               "launches the kernel, since it probably holds the GPU. 0 keeps one launcher.",
               .most = INT_MAX),
+    PARAMETER(graph_after, INT, "16", 6,
+              "On a shared GPU, a call that has lately come this many times with the same buffers "
+              "is launched as a CUDA graph, which is quicker. 0 is never.",
+              .most = INT_MAX),
     PARAMETER(max_nccl_comms, INT, "8", 5,
               "Most NCCL communicators that a rank keeps. The least recently used makes way, and "
               "is started again if needed.",

@@ -34,7 +34,7 @@ void program_open(program_t *program, launcher_t *launcher)
 
 void program_close(program_t *program, launcher_t *launcher)
 {
-    CUresult result = launcher_close(launcher, NULL);
+    CUresult result = launcher_close(launcher, 0);
     if (program_is_sound(program)) {
         program->cuda_result = result;
     }
@@ -70,7 +70,7 @@ static void run(void *data, const job_t *job)
     launcher_t launcher;
     program_open(program, &launcher);
     if (program_is_sound(program)) {
-        program->cuda_result = launcher_close(&launcher, &program->flag);
+        program->cuda_result = launcher_close(&launcher, program->flag);
     }
 }
 

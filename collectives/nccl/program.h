@@ -9,7 +9,7 @@ typedef struct {
     work_t work;
     ncclComm_t handle;
     const atomic_bool *cancelled;
-    flag_t flag;                     /* stored at the end */
+    uint64_t flag;                   /* set at the end */
     bool any_scratch, any_unaligned; /* on any rank: all leaders must queue the same calls */
     uint64_t partials;               /* scratch, if nccl_needs_partials */
     /* The first failure; nothing is queued after it. */

@@ -30,7 +30,7 @@ CUresult bounce(operation_t *op, bool output)
                                      piece.address, output ? FROM_PACKED : TO_PACKED);
         }
     }
-    result = result == CUDA_SUCCESS ? launcher_close(&launcher, NULL) : result;
+    result = result == CUDA_SUCCESS ? launcher_close(&launcher, 0) : result;
     onc_gpu_leave(switched);
     return result;
 }

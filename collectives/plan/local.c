@@ -40,7 +40,7 @@ bool step_reduce_local(operation_t *op)
     launcher_open(&launcher, gpu, ONC_STREAM_KERNELS, &op->reduction);
     launcher_add(&launcher, FOLD_TOTAL, op->call.send.count * element_extent(op->reduction.element),
                  sources, 2, &sources[1], 1);
-    CUresult result = launcher_close(&launcher, NULL);
+    CUresult result = launcher_close(&launcher, 0);
     onc_gpu_leave(switched);
     if (result != CUDA_SUCCESS) {
         return stage_or_pass(op, REASON_NO_KERNELS, false);

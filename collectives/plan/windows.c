@@ -72,8 +72,7 @@ bool step_launch_shared(operation_t *op)
     }
     op->run.launched = true;
     bool switched = onc_gpu_enter(op->run.gpu);
-    CUresult result =
-        shared_enqueue(&op->run.program.work, (flag_t){board->flag_address, board->step});
+    CUresult result = shared_enqueue(&op->run.program.work, board->flag_address);
     onc_gpu_leave(switched);
     return result == CUDA_SUCCESS ? go_to(op, step_await_kernel)
                                   : fail_on_cuda(op, "cuLaunchKernel", result);
@@ -136,7 +135,7 @@ static bool step_launch_nccl(operation_t *op)
         return false;
     }
     op->run.launched = true;
-    op->run.program.flag = (flag_t){op->channel->board.flag_address, op->channel->board.step};
+    op->run.program.flag = op->channel->board.flag_address;
     op->run.program.cancelled = &op->run.cancelled;
     op->run.job = nccl_enqueue(&op->run.program, op->run.nccl);
     return go_to(op, step_await_enqueue);

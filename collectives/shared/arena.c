@@ -91,7 +91,7 @@ CUresult arena_flag(onc_gpu_t *gpu, int unit, uint32_t *offset, uint64_t *device
     flag_area_t *area = NULL;
     CUresult result = onc_gpu_part(gpu, ONC_PART_FLAGS, &class, (void **)&area);
     if (result == CUDA_SUCCESS) {
-        size_t within = (size_t)unit * sizeof(uint64_t);
+        size_t within = (size_t)unit * sizeof(flag_t);
         *offset = (uint32_t)(area->start + within - (char *)segment_own()->segment);
         *device_address = area->device_address + within;
     }

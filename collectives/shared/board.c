@@ -36,10 +36,16 @@ bool board_has_arrived(const board_t *board, int member)
     return arrival_of(board, member) >= 2 * board->step;
 }
 
+static bool has_finished(const board_t *board, int member)
+{
+    const flag_t *flag = board->members[member].flag;
+    return atomic_load_explicit(&flag->step, memory_order_acquire) == board->step &&
+           atomic_load_explicit(&flag->done, memory_order_acquire) != 0;
+}
+
 bool board_flag_is_set(const board_t *board)
 {
-    return atomic_load_explicit(board->members[board->leader].flag, memory_order_acquire) ==
-           board->step;
+    return has_finished(board, board->leader);
 }
 
 outcome_t board_watch(board_t *board, ballot_t *all)
@@ -146,6 +152,10 @@ void board_announce_done(board_t *board)
 /* Each side writes its word and then reads the other's, so at least one sees the other. */
 bool board_claim(board_t *board)
 {
+    /* All members have arrived, so none still looks at the flag of an earlier step. */
+    flag_t *flag = board->members[board->self].flag;
+    atomic_store_explicit(&flag->done, 0, memory_order_relaxed);
+    atomic_store_explicit(&flag->step, board->step, memory_order_release);
     own_slot(board)->claimed_step = board->step;
     for (int i = 0; i < board->count; i++) {
         if (board->members[i].slot->abandoned) {
@@ -170,8 +180,7 @@ void board_abandon(board_t *board)
 bool board_is_quiet(const board_t *board)
 {
     for (int i = 0; i < board->count; i++) {
-        const member_t *member = &board->members[i];
-        if (member->slot->claimed_step == board->step && *member->flag != board->step) {
+        if (board->members[i].slot->claimed_step == board->step && !has_finished(board, i)) {
             return false;
         }
     }

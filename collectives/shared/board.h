@@ -2,7 +2,7 @@
  * Where the ranks on one GPU meet. Each has a slot in its own segment, and all count steps alike.
  *
  * In a step every member posts. One of them, the leader, collects the posts and either launches a
- * kernel, which stores the step in the leader's flag, or writes a verdict. A member with host
+ * kernel, which sets the leader's flag, or writes a verdict. A member with host
  * buffers knows that the call will be staged, so it skips the step without waiting.
  */
 #ifndef ONC_SHARED_BOARD_H
@@ -34,7 +34,7 @@ typedef struct {
 typedef struct {
     peer_t *peer;
     struct slot *slot;
-    const _Atomic uint64_t *flag;
+    flag_t *flag;
 } member_t;
 
 typedef struct {

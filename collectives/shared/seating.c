@@ -15,6 +15,11 @@ static void *unit_in(const peer_t *peer, int unit)
     return peer->segment->arena[unit];
 }
 
+static flag_t *flag_in(const peer_t *peer, const seat_t *seat)
+{
+    return (flag_t *)((char *)peer->segment + seat->flag_offset);
+}
+
 void board_take_seat(board_t *board, onc_gpu_t *gpu, seat_t *seat)
 {
     peer_t *own = segment_own();
@@ -34,7 +39,7 @@ void board_take_seat(board_t *board, onc_gpu_t *gpu, seat_t *seat)
     if (board->unit >= 0) {
         segment_name(&seat->segment);
         memset(unit_in(own, board->unit), 0, sizeof(slot_t));
-        atomic_store((_Atomic uint64_t *)((char *)own->segment + seat->flag_offset), 0);
+        flag_in(own, seat)->step = 0;
     }
 }
 
@@ -52,8 +57,7 @@ void board_join(board_t *board, const seat_t *seats, int count, int self)
         board->complete &= peer != NULL;
         if (peer != NULL) {
             board->members[i] =
-                (member_t){peer, unit_in(peer, seats[i].unit),
-                           (_Atomic uint64_t *)((char *)peer->segment + seats[i].flag_offset)};
+                (member_t){peer, unit_in(peer, seats[i].unit), flag_in(peer, &seats[i])};
         }
     }
 }

@@ -13,7 +13,7 @@
 
 static const uint64_t magic = UINT64_C(0x6c63636e69706d6f);
 /* Raise the number with any change to what segments hold. */
-static const uint64_t version = (UINT64_C(1) << 32) + sizeof(segment_t);
+static const uint64_t version = (UINT64_C(2) << 32) + sizeof(segment_t);
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static peer_t *_Atomic own;

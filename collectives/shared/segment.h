@@ -12,12 +12,17 @@
 
 #include <semaphore.h>
 
+/* The leader names the step and clears `done`; the GPU's part is thus the same in every launch. */
+typedef struct {
+    _Atomic uint64_t done, step;
+} flag_t;
+
 enum {
     EXPORTS = 1024,
     ARENA_UNIT = 512,
     ARENA_UNITS = 8192,
     FLAG_AREAS = 16,
-    FLAG_AREA_BYTES = ARENA_UNITS * sizeof(uint64_t),
+    FLAG_AREA_BYTES = ARENA_UNITS * sizeof(flag_t),
     SEGMENT_PATH_BYTES = 80
 };
 

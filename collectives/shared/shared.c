@@ -1,17 +1,19 @@
 #include "collectives/shared/shared.h"
 
+#include "collectives/core/settings.h"
 #include "collectives/shared/arena.h"
 #include "collectives/shared/exports.h"
 #include "collectives/shared/mappings.h"
 #include "collectives/shared/reaper.h"
 #include "common/ipc.h"
 
-CUresult shared_enqueue(const work_t *work, flag_t flag)
+CUresult shared_enqueue(const work_t *work, uint64_t flag)
 {
     int count = work->team->member_count;
     launcher_t launcher;
     launcher_open(&launcher, work->gpu, work->stream, work->reduction);
     launcher.small_pages = work->small_pages;
+    launcher.graph_after = (unsigned)settings.graph_after;
     if (work->reduction == NULL) {
         work_add_local_moves(work, &launcher);
     } else if (patterns[work->kind].scans) {
@@ -22,7 +24,7 @@ CUresult shared_enqueue(const work_t *work, flag_t flag)
         work_inputs(work, range, 0, count, inputs);
         work_add_results(work, &launcher, range, inputs, (unsigned)count);
     }
-    return launcher_close(&launcher, &flag);
+    return launcher_close(&launcher, flag);
 }
 
 void shared_start(void)

@@ -4,8 +4,8 @@
 
 #include "collectives/core/work.h"
 
-/* The GPU's context is current. The flag is stored when the results are there. */
-CUresult shared_enqueue(const work_t *work, flag_t flag);
+/* The GPU's context is current. The flag is set when the results are there. */
+CUresult shared_enqueue(const work_t *work, uint64_t flag);
 
 void shared_start(void);
 void shared_stop(void);

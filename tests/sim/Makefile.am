@@ -11,9 +11,10 @@ noinst_HEADERS = bridge.h sim.h
 EXTRA_DIST = .clang-tidy README.md
 
 lib_libcuda_so_1_SOURCES = cuda/allocate.c cuda/cards.c cuda/context.c cuda/control.c cuda/copy.c \
-    cuda/core.c cuda/core.h cuda/device.c cuda/errors.c cuda/ipc.c cuda/kernels.cpp \
-    cuda/kernels.h cuda/launch.c cuda/memory.h cuda/objects.c cuda/pointer.c cuda/queue.c \
-    cuda/queue.h cuda/regions.c cuda/storage.c cuda/stream.c cuda/virtual.c cuda/window.h
+    cuda/core.c cuda/core.h cuda/device.c cuda/errors.c cuda/graph.c cuda/ipc.c \
+    cuda/kernels.cpp cuda/kernels.h cuda/launch.c cuda/launch.h cuda/memory.h cuda/objects.c \
+    cuda/pointer.c cuda/queue.c cuda/queue.h cuda/regions.c cuda/storage.c cuda/stream.c \
+    cuda/virtual.c cuda/window.h
 lib_libcuda_so_1_LINK = $(link_stand_in)
 
 lib_libnvidia_ml_so_1_SOURCES = nvml.c

@@ -13,6 +13,7 @@ typedef enum {
     SIM_LIVE_STREAMS,
     SIM_LIVE_EVENTS,
     SIM_LIVE_MODULES,
+    SIM_LIVE_GRAPHS,   /* executable or not */
     SIM_LIVE_MAPPINGS, /* of other processes' memory */
     SIM_MAPPED_BYTES,
     SIM_DEVICE_BYTES, /* allocated here and not freed, NCCL's included */

@@ -19,7 +19,7 @@ if HAVE_CHECK
 check_LIBRARIES = libunit.a
 libunit_a_SOURCES = unit.c unit.h
 
-check_PROGRAMS = abi choice gpu help kernels layout numa parameters plugins pointer
+check_PROGRAMS = abi choice gpu help kernels layout numa parameters plugins pointer replay
 TESTS = $(check_PROGRAMS)
 
 # Stands in for symbols of libmpi.
@@ -32,6 +32,8 @@ kernels_SOURCES = kernels.c operand.c operand.h reference.c reference.h
 kernels_LDADD = $(collectives) $(with_gpu) -lm
 layout_SOURCES = layout.c operand.c operand.h
 layout_LDADD = $(collectives) $(with_gpu)
+replay_SOURCES = replay.c operand.c operand.h
+replay_LDADD = $(collectives) $(with_gpu)
 
 if HAVE_ACCELERATOR
 check_PROGRAMS += placement roll_call

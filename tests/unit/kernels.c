@@ -96,7 +96,7 @@ static void run_trial(const trial_t *trial, const char *name)
     launcher_open(&launcher, gpu, ONC_STREAM_KERNELS, &trial->reduction);
     launcher_add(&launcher, trial->form >= SCAN ? FOLD_PREFIX : FOLD_TOTAL, bytes, from, RANKS, to,
                  RANKS);
-    CU(launcher_close(&launcher, NULL));
+    CU(launcher_close(&launcher, 0));
     for (size_t at = 0; at < bytes; at += trial->extent) {
         fold_on_host(trial, operands, targets, at);
     }
@@ -136,7 +136,7 @@ static void check_copy(size_t bytes, size_t from, size_t to, size_t also_to)
     launcher_open(&launcher, gpu, ONC_STREAM_KERNELS, NULL);
     launcher_add(&launcher, FOLD_TOTAL, bytes, &operands[0].address, 1,
                  (uint64_t[]){operands[1].address, operands[2].address}, 2);
-    CU(launcher_close(&launcher, NULL));
+    CU(launcher_close(&launcher, 0));
     char what[96];
     snprintf(what, sizeof what, "%zu bytes from %zu to %zu and %zu", bytes, from, to, also_to);
     for (int i = LENGTH(operands) - 1; i >= 0; i--) {
@@ -179,7 +179,7 @@ START_TEST(gives_blocks_stretches_of_their_own_on_small_pages)
                   _i == 0 ? NULL : &(reduction_t){OPERATOR_bor, ELEMENT_u8});
     launcher.small_pages = true;
     launcher_add(&launcher, FOLD_TOTAL, bytes, &source.address, 1, targets, LENGTH(targets));
-    CU(launcher_close(&launcher, NULL));
+    CU(launcher_close(&launcher, 0));
     ck_assert_uint_gt(launcher.batch.tasks[0].rounds, 0);
     memcpy(target.wanted, source.wanted, bytes);
     operand_check(&target, "the target");
@@ -200,10 +200,10 @@ static const struct {
     {1, BATCH_ADDRESSES - 1, 1},
 };
 
-static volatile uint64_t *new_flag(flag_t *flag)
+static volatile uint64_t *new_flag(uint64_t *flag)
 {
     buffer_t page = buffer_new(MEMORY_PINNED, sizeof(uint64_t));
-    *flag = (flag_t){device_address(page.data), 42};
+    *flag = device_address(page.data);
     return memset(page.data, 0, page.bytes);
 }
 
@@ -214,7 +214,7 @@ START_TEST(fills_each_launch_and_signals_after_the_last)
     unsigned tasks = batches[_i].tasks, targets = batches[_i].targets;
     operand_t source = operand_new(0, longest);
     operand_t result = operand_new(0, longest * tasks * targets + 1);
-    flag_t flag;
+    uint64_t flag;
     volatile uint64_t *signalled = new_flag(&flag);
     launcher_t launcher;
     launcher_open(&launcher, gpu, ONC_STREAM_KERNELS, NULL);
@@ -229,18 +229,31 @@ START_TEST(fills_each_launch_and_signals_after_the_last)
         launcher_add_copy(&launcher, 0, source.address, result.address);
         launcher_add_copy(&launcher, 1, source.address, source.address);
     }
-    CU(launcher_close(&launcher, &flag));
+    CU(launcher_close(&launcher, flag));
     operand_check(&result, "the result");
     operand_check(&source, "the source");
-    ck_assert_uint_eq(*signalled, flag.value);
+    ck_assert_uint_eq(*signalled, 1);
     ck_assert_uint_eq(sim_control()->calls("cuLaunchKernel"), batches[_i].launches);
+}
+END_TEST
+
+START_TEST(signals_by_a_kernel_where_streams_cannot_write)
+{
+    uint64_t flag;
+    volatile uint64_t *signalled = new_flag(&flag);
+    sim_control()->fail("cuStreamWriteValue64", 1, SIM_ALWAYS, CUDA_ERROR_NOT_SUPPORTED);
+    launcher_t launcher;
+    launcher_open(&launcher, gpu, ONC_STREAM_KERNELS, NULL);
+    CU(launcher_close(&launcher, flag));
+    CU(cuCtxSynchronize());
+    ck_assert_uint_eq(*signalled, 1);
 }
 END_TEST
 
 START_TEST(stops_at_the_first_error_and_does_not_signal)
 {
     operand_t source = operand_new(0, 64), target = operand_new(0, 64);
-    flag_t flag;
+    uint64_t flag;
     volatile uint64_t *signalled = new_flag(&flag);
     sim_control()->fail("cuLaunchKernel", 1, 1, CUDA_ERROR_OUT_OF_MEMORY);
     launcher_t launcher;
@@ -248,7 +261,7 @@ START_TEST(stops_at_the_first_error_and_does_not_signal)
     for (int i = 0; i <= BATCH_TASKS; i++) {
         launcher_add_copy(&launcher, 1, source.address + i, target.address + i);
     }
-    ck_assert_int_eq(launcher_close(&launcher, &flag), CUDA_ERROR_OUT_OF_MEMORY);
+    ck_assert_int_eq(launcher_close(&launcher, flag), CUDA_ERROR_OUT_OF_MEMORY);
     operand_check(&target, "the target");
     operand_check(&source, "the source");
     ck_assert_uint_eq(*signalled, 0);
@@ -263,5 +276,6 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, copies_more_than_a_grid_holds, 0, 2);
     tcase_add_loop_test(tests, gives_blocks_stretches_of_their_own_on_small_pages, 0, 2);
     ADD_FOR_EACH(tests, fills_each_launch_and_signals_after_the_last, batches);
+    tcase_add_test(tests, signals_by_a_kernel_where_streams_cannot_write);
     tcase_add_test(tests, stops_at_the_first_error_and_does_not_signal);
 }

@@ -24,6 +24,7 @@ from .job import (
 )
 
 WINDOWS = nccl(scratch_size="48k", staged_chunk="4k")
+GRAPHS = nccl(graph_after=1)
 SIXTEEN = Layout("ids2x8", [rank // 8 for rank in range(16)], [0] * 16)
 
 
@@ -63,6 +64,7 @@ PROPERTY = [
     drawn("", devices(0, 1, 2, 3), 9),
     drawn("windows-", one_gpu(3), 10, mca=WINDOWS, sanitizers=ASAN),
     drawn("windows-", UNEVEN, 11, "--cases=100", mca=WINDOWS, sanitizers=ASAN),
+    drawn("graphs-", SHARED, 24, mca={**WINDOWS, **GRAPHS}, sanitizers=ASAN),
     drawn("unmapped-", SHARED, 12, mca=nccl(mapped_limit=0)),
     drawn("unmapped-", ROUND_ROBIN, 13, mca=nccl(mapped_limit=0), driver="sim"),
     drawn("forced-shared-", one_gpu(3), 14, mca=nccl(route="shared"), thresholds=True),
@@ -92,6 +94,7 @@ NAMED = [
     *on((SHARED,), "reductions", "reductions", quick=True, sanitizers=ASAN),
     *on((APART, ROUND_ROBIN), "reductions", "reductions every-op stream-order same-bits"),
     *on((one_gpu(2),), "reductions-staged", "reductions stream-order", mca=nccl(route="staged")),
+    *on((SHARED,), "reductions-graphs", "reductions stream-order same-bits", mca=GRAPHS),
     *on((SHARED, APART, ROUND_ROBIN), "collectives", ON_THE_WORLD),
     *on((one_gpu(5),), "collectives-communicators", OTHER_COMMUNICATORS, sanitizers=ASAN),
     *on((SHARED, APART, PAIRS), "pitfalls", "pitfalls"),

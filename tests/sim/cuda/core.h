@@ -67,7 +67,9 @@ typedef enum {
     OBJECT_NONE,
     OBJECT_STREAM,
     OBJECT_EVENT,
-    OBJECT_MODULE
+    OBJECT_MODULE,
+    OBJECT_GRAPH,
+    OBJECT_GRAPH_EXEC
 } object_kind_t;
 
 typedef struct {
@@ -75,7 +77,8 @@ typedef struct {
     uint32_t generation;
     CUcontext context;
     unsigned flags;
-    uint64_t ticket; /* of an event's last record */
+    uint64_t ticket;       /* of an event's last record */
+    struct launch *launch; /* a graph's one node; freed with it */
 } object_t;
 
 /* A handle's low bits are free for its user. */

@@ -1,4 +1,6 @@
 /* Modules and kernel launches. A function's handle is its module's plus its place in the list. */
+#include "tests/sim/cuda/launch.h"
+
 #include "tests/sim/cuda/kernels.h"
 #include "tests/sim/cuda/memory.h"
 #include "tests/sim/cuda/queue.h"
@@ -14,13 +16,14 @@ enum {
     PREFETCH_STEPS = 4
 };
 
-typedef struct {
+struct launch {
+    CUfunction function;
     const sim_kernel_t *kernel;
     sim_extent_t grid;
     unsigned threads;
     CUresult injected;
     char argument[];
-} launch_t;
+};
 
 typedef struct {
     uint64_t base, size;
@@ -134,25 +137,54 @@ CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *
     return CUDA_ERROR_NOT_FOUND;
 }
 
+CUresult sim_launch_describe(const CUDA_KERNEL_NODE_PARAMS *given, launch_t **launch)
+{
+    REQUIRE(given->func && sim_object(given->func, OBJECT_MODULE)->context == sim_current(),
+            CUDA_ERROR_INVALID_HANDLE);
+    REQUIRE_VALUE(given->gridDimX > 0 && given->gridDimX <= INT32_MAX && given->gridDimY > 0 &&
+                  given->gridDimY <= MAX_GRID_ROWS);
+    REQUIRE_VALUE(given->blockDimX > 0 && given->blockDimX <= sim_kernel_max_threads);
+    REQUIRE(given->gridDimZ == 1 && given->blockDimY == 1 && given->blockDimZ == 1 &&
+                given->sharedMemBytes == 0 && given->kernelParams && !given->extra,
+            CUDA_ERROR_NOT_SUPPORTED);
+    const sim_kernel_t *kernel = &sim_kernels[(uintptr_t)given->func % (1 << HANDLE_SPARE_BITS)];
+    *launch = onc_sim_calloc(sizeof **launch + kernel->argument_bytes);
+    **launch = (launch_t){
+        given->func, kernel, {given->gridDimX, given->gridDimY}, given->blockDimX, CUDA_SUCCESS};
+    memcpy((*launch)->argument, given->kernelParams[0], kernel->argument_bytes);
+    return CUDA_SUCCESS;
+}
+
+launch_t *sim_launch_copy(const launch_t *launch)
+{
+    const size_t bytes = sizeof *launch + launch->kernel->argument_bytes;
+    return memcpy(onc_sim_calloc(bytes), launch, bytes);
+}
+
+CUresult sim_launch_enqueue(const launch_t *launch, CUstream handle)
+{
+    stream_t stream;
+    TRY(sim_stream(handle, sim_current(), &stream));
+    REQUIRE(sim_object(launch->function, OBJECT_MODULE)->context == sim_current() &&
+                stream.context == sim_current(),
+            CUDA_ERROR_INVALID_HANDLE);
+    launch_t *queued = sim_launch_copy(launch);
+    queued->injected = onc_sim_fault("kernel", CUDA_ERROR_LAUNCH_FAILED);
+    sim_enqueue((work_t){.stream = stream, .task = {run_kernel, free, queued}});
+    return CUDA_SUCCESS;
+}
+
 CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                         unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
                         CUstream handle, void **arguments, void **extra)
 {
     ENTER(NEEDS_CONTEXT);
-    stream_t stream;
-    TRY(sim_stream(handle, sim_current(), &stream));
-    REQUIRE(function && sim_object(function, OBJECT_MODULE)->context == sim_current() &&
-                stream.context == sim_current(),
-            CUDA_ERROR_INVALID_HANDLE);
-    REQUIRE_VALUE(grid_x > 0 && grid_x <= INT32_MAX && grid_y > 0 && grid_y <= MAX_GRID_ROWS);
-    REQUIRE_VALUE(block_x > 0 && block_x <= sim_kernel_max_threads);
-    REQUIRE(grid_z == 1 && block_y == 1 && block_z == 1 && shared_bytes == 0 && arguments && !extra,
-            CUDA_ERROR_NOT_SUPPORTED);
-    const sim_kernel_t *kernel = &sim_kernels[(uintptr_t)function % (1 << HANDLE_SPARE_BITS)];
-    launch_t *launch = onc_sim_calloc(sizeof *launch + kernel->argument_bytes);
-    *launch = (launch_t){
-        kernel, {grid_x, grid_y}, block_x, onc_sim_fault("kernel", CUDA_ERROR_LAUNCH_FAILED)};
-    memcpy(launch->argument, arguments[0], kernel->argument_bytes);
-    sim_enqueue((work_t){.stream = stream, .task = {run_kernel, free, launch}});
-    return CUDA_SUCCESS;
+    const CUDA_KERNEL_NODE_PARAMS given = {function,  grid_x,  grid_y,  grid_z,
+                                           block_x,   block_y, block_z, shared_bytes,
+                                           arguments, extra,   NULL,    NULL};
+    launch_t *launch = NULL;
+    TRY(sim_launch_describe(&given, &launch));
+    const CUresult result = sim_launch_enqueue(launch, handle);
+    free(launch);
+    return result;
 }
