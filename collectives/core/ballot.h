@@ -2,6 +2,8 @@
 #ifndef ONC_CORE_BALLOT_H
 #define ONC_CORE_BALLOT_H
 
+#include "collectives/core/vocabulary.h"
+
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -16,7 +18,8 @@ enum {
     BALLOT_SIZES_DIFFER = 1 << 7,
     BALLOT_NO_BOARD = 1 << 8,
     BALLOT_NO_TURN = 1 << 9,
-    BALLOT_PENDING = 1 << 10 /* NCCL is still starting */
+    BALLOT_PENDING = 1 << 10, /* NCCL is still starting */
+    BALLOT_NO_BOOTH = 1 << 11
 };
 
 /* The values that ranks gave. All zero when none gave one. */
@@ -46,6 +49,13 @@ static inline uint64_t range_least(range_t range)
 static inline bool range_differs(range_t range)
 {
     return range.most > range_least(range);
+}
+
+/* Whether the buffers are fit to be handed to a leader. */
+static inline bool ballot_allows_offers(const ballot_t *ballot)
+{
+    return (ballot->flags & (BALLOT_HOST | BALLOT_MOVED | BALLOT_OUT_OF_RANGE)) == 0 &&
+           ballot->reason == REASON_NONE;
 }
 
 /* Merging is idempotent and takes any order, so ranks may hear of a ballot more than once. */

@@ -10,6 +10,25 @@
 #include <string.h>
 #include <sys/param.h>
 
+static void start_round(exchange_t *exchange, int distance)
+{
+    int rank = ompi_comm_rank(exchange->comm);
+    int size = ompi_comm_size(exchange->comm);
+    exchange->distance = distance;
+    if (distance >= size) {
+        return;
+    }
+    bool gathers = exchange->merge == NULL;
+    size_t bytes = exchange->bytes * (size_t)(gathers ? MIN(distance, size - distance) : 1);
+    char *incoming = exchange->buffer + exchange->bytes * (size_t)(gathers ? distance : 1);
+    exchange->failed =
+        MCA_PML_CALL(isend(exchange->buffer, bytes, MPI_BYTE, (rank - distance + size) % size,
+                           exchange->tag, MCA_PML_BASE_SEND_STANDARD, exchange->comm,
+                           &exchange->send)) != OMPI_SUCCESS ||
+        MCA_PML_CALL(irecv(incoming, bytes, MPI_BYTE, (rank + distance) % size, exchange->tag,
+                           exchange->comm, &exchange->receive)) != OMPI_SUCCESS;
+}
+
 bool exchange_begin(exchange_t *exchange, const void *record, size_t bytes, merge_fn merge)
 {
     size_t needed = bytes * (merge != NULL ? 2 : (size_t)ompi_comm_size(exchange->comm));
@@ -24,22 +43,8 @@ bool exchange_begin(exchange_t *exchange, const void *record, size_t bytes, merg
     memcpy(exchange->buffer, record, bytes);
     exchange->bytes = bytes;
     exchange->merge = merge;
-    exchange->distance = 1;
+    start_round(exchange, 1);
     return true;
-}
-
-static bool start_round(exchange_t *exchange, int size)
-{
-    int rank = ompi_comm_rank(exchange->comm);
-    int distance = exchange->distance;
-    bool gathers = exchange->merge == NULL;
-    size_t bytes = exchange->bytes * (size_t)(gathers ? MIN(distance, size - distance) : 1);
-    char *incoming = exchange->buffer + exchange->bytes * (size_t)(gathers ? distance : 1);
-    return MCA_PML_CALL(isend(exchange->buffer, bytes, MPI_BYTE, (rank - distance + size) % size,
-                              exchange->tag, MCA_PML_BASE_SEND_STANDARD, exchange->comm,
-                              &exchange->send)) == OMPI_SUCCESS &&
-           MCA_PML_CALL(irecv(incoming, bytes, MPI_BYTE, (rank + distance) % size, exchange->tag,
-                              exchange->comm, &exchange->receive)) == OMPI_SUCCESS;
 }
 
 static bool finish_request(ompi_request_t **request)
@@ -53,9 +58,8 @@ static bool finish_request(ompi_request_t **request)
 exchange_status_t exchange_advance(exchange_t *exchange)
 {
     int size = ompi_comm_size(exchange->comm);
-    for (; exchange->distance < size; exchange->distance *= 2) {
-        bool started = exchange->send != NULL || start_round(exchange, size);
-        if (!started || exchange->receive == NULL) {
+    for (; exchange->distance < size; start_round(exchange, 2 * exchange->distance)) {
+        if (exchange->failed) {
             return EXCHANGE_FAILED;
         }
         if (!REQUEST_COMPLETE(exchange->send) || !REQUEST_COMPLETE(exchange->receive)) {

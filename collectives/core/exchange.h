@@ -20,11 +20,15 @@ typedef struct {
     char *buffer;
     size_t capacity, bytes;
     merge_fn merge;
+    bool failed;
     int distance; /* to the peers of this round */
     ompi_request_t *send, *receive;
 } exchange_t;
 
-/* Merges all ranks' records or, without `merge`, gathers them. False if out of memory. */
+/*
+ * Merges all ranks' records or, without `merge`, gathers them. The first message leaves at once.
+ * False if out of memory.
+ */
 bool exchange_begin(exchange_t *exchange, const void *record, size_t bytes, merge_fn merge);
 
 exchange_status_t exchange_advance(exchange_t *exchange);

@@ -19,6 +19,7 @@ typedef struct {
     int route; /* force_t */
     bool strict;
     bool wait_for_default_stream;
+    bool vote_in_memory;
     int probe_stride;
     size_t probe_bytes;
     size_t nccl_min_bytes;

@@ -39,6 +39,9 @@ static onc_parameter_t table[] = {
               "Wait for work queued on the legacy default stream before a call, as stock Open MPI "
               "does. A program that always synchronises first saves up to a microsecond for each "
               "rank on the GPU with false; any other then gets wrong results."),
+    PARAMETER(vote_in_memory, BOOL, "true", 6,
+              "Ranks on several GPUs of one node agree through shared memory. With false they "
+              "send messages, as ranks on several nodes do."),
     PARAMETER(probe_stride, INT, "64", 6,
               "While a communicator has had no device buffers lately, ranks look for them in calls "
               "1, 2, 4, ... and then once in this many calls. Until found, they are staged.",

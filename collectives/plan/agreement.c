@@ -1,39 +1,6 @@
 /* Ranks agree on a route: on the board if they share one GPU, and otherwise by a vote. */
 #include "collectives/plan/steps.h"
 
-static void merge_ballots(void *into, const void *other)
-{
-    ballot_merge(into, other);
-}
-
-static bool step_exchange(operation_t *op)
-{
-    exchange_status_t status = exchange_advance(&op->channel->exchange);
-    if (status == EXCHANGE_FAILED) {
-        return fail(op, "Agreeing with the other ranks", "a message could not be delivered");
-    }
-    return status == EXCHANGE_DONE && go_to(op, op->run.after_wait);
-}
-
-bool begin_exchange(operation_t *op, const void *record, size_t bytes, merge_fn merge, step_fn then)
-{
-    if (!exchange_begin(&op->channel->exchange, record, bytes, merge)) {
-        return fail(op, "Agreeing with the other ranks", "out of host memory");
-    }
-    op->run.after_wait = then;
-    return go_to(op, step_exchange);
-}
-
-bool begin_vote(operation_t *op, const ballot_t *ballot, step_fn then)
-{
-    return begin_exchange(op, ballot, sizeof *ballot, merge_ballots, then);
-}
-
-const ballot_t *vote_result(const operation_t *op)
-{
-    return exchange_merged(&op->channel->exchange);
-}
-
 void object(operation_t *op, reason_t reason, const char *failed_call, const char *problem)
 {
     if (reason > op->run.post.ballot.reason) {
@@ -70,6 +37,7 @@ static bool step_count_votes(operation_t *op)
     op->run.voted = true;
     if (op->run.regrouped) {
         channel->on_one_gpu = !uses_nccl(op) && (op->run.all.flags & BALLOT_NO_BOARD) == 0;
+        channel->booth.open = (op->run.all.flags & BALLOT_NO_BOOTH) == 0;
     }
     return follow_choice(op) || go_to(op, step_take_turn);
 }
@@ -78,14 +46,8 @@ static bool step_vote(operation_t *op)
 {
     claim_turn_early(op, &op->run.post.ballot);
     begin_vote(op, &op->run.post.ballot, step_count_votes);
-    if (op->run.step != step_exchange) {
-        return true;
-    }
-    /* The first message travels meanwhile. */
-    if (step_exchange(op) && op->run.error != MPI_SUCCESS) {
-        return true;
-    }
-    CUresult result = order_after_default_stream(op);
+    /* The ballot travels meanwhile. */
+    CUresult result = op->run.error == MPI_SUCCESS ? order_after_default_stream(op) : CUDA_SUCCESS;
     return result == CUDA_SUCCESS || fail_on_cuda(op, "Waiting for the default stream", result);
 }
 
@@ -95,9 +57,7 @@ static bool step_collect_group(operation_t *op)
     if (!board_collect(&op->channel->board, &op->run.all)) {
         return false;
     }
-    uint64_t obstacles = BALLOT_HOST | BALLOT_MOVED | BALLOT_OUT_OF_RANGE;
-    if ((op->run.all.flags & obstacles) == 0 && op->run.all.reason == REASON_NONE &&
-        !range_differs(op->run.all.signature)) {
+    if (ballot_allows_offers(&op->run.all) && !range_differs(op->run.all.signature)) {
         take_offers(op);
     }
     return go_to(op, step_vote);

@@ -43,6 +43,7 @@ static void describe_memory(operation_t *op, ballot_t *ballot)
 static void describe_team(operation_t *op, ballot_t *ballot)
 {
     const channel_t *channel = op->channel;
+    ballot->flags |= channel->booth.complete ? 0 : BALLOT_NO_BOOTH;
     if (channel->gpu == NULL || channel->board.complete) {
         return;
     }

@@ -22,6 +22,12 @@ void buffers_locate(buffers_t *buffers, const call_t *call);
 
 CUresult buffers_find_gpus(buffers_t *buffers);
 
+/* The input's, or else the output's. */
+static inline onc_gpu_t *buffers_gpu(const buffers_t *buffers)
+{
+    return buffers->input.gpu != NULL ? buffers->input.gpu : buffers->output.gpu;
+}
+
 static inline bool buffers_out_of_range(const buffers_t *buffers)
 {
     return buffers->input.residence.out_of_range || buffers->output.residence.out_of_range;

@@ -21,6 +21,7 @@ void channel_close(channel_t *channel)
 {
     exchange_close(&channel->exchange);
     board_leave(&channel->board);
+    booth_leave(&channel->booth);
     team_free(&channel->team);
 }
 

@@ -8,6 +8,7 @@
 #include "collectives/core/call.h"
 #include "collectives/core/exchange.h"
 #include "collectives/shared/board.h"
+#include "collectives/shared/booth.h"
 
 typedef struct {
     exchange_t exchange;
@@ -29,6 +30,7 @@ typedef struct {
     onc_gpu_t *gpu; /* NULL until the team is known */
     team_t team;
     board_t board;
+    booth_t booth;
     uint64_t id;
     bool has_partials, nccl_failed;
     bool on_one_gpu; /* so that the board alone carries the agreement */

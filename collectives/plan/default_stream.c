@@ -99,8 +99,7 @@ static bool step_await_default_streams(operation_t *op)
 {
     CUresult result = poll_default_streams(op);
     if (result != CUDA_SUCCESS) {
-        return result != CUDA_ERROR_NOT_READY &&
-               fail_on_cuda(op, "Waiting for the default stream", result);
+        return wait_or_fail(op, "Waiting for the default stream", result);
     }
     return go_to(op, op->run.after_wait);
 }

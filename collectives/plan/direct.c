@@ -59,8 +59,7 @@ static bool step_lead(operation_t *op)
     if (!board_collect(&op->channel->board, &op->run.all)) {
         return await_board(op);
     }
-    if (choose(&op->run.all, 1, &settings).route != ROUTE_SHARED ||
-        (op->run.all.flags & BALLOT_SCRATCH) != 0) {
+    if (choose(&op->run.all, 1, &settings).route != ROUTE_SHARED || runs_in_windows(op)) {
         return overrule(op);
     }
     if (!take_offers(op)) {

@@ -55,7 +55,7 @@ bool abandon(operation_t *op)
 {
     op->run.error = MPI_ERR_OTHER;
     op->run.watched = false;
-    exchange_close(&op->channel->exchange);
+    give_up_vote(op);
     if (op->channel->board.seated) {
         board_abandon(&op->channel->board);
     }
@@ -70,8 +70,7 @@ bool abandon(operation_t *op)
 /* An error in a kernel, ours or the application's, leaves the context useless. */
 static bool has_lost_gpu(const operation_t *op)
 {
-    onc_gpu_t *gpu = op->buffers.input.gpu != NULL ? op->buffers.input.gpu : op->buffers.output.gpu;
-    CUresult state = stream_state(gpu, ONC_STREAM_KERNELS);
+    CUresult state = stream_state(buffers_gpu(&op->buffers), ONC_STREAM_KERNELS);
     return op->buffers.on_device && state != CUDA_SUCCESS && state != CUDA_ERROR_NOT_READY;
 }
 
@@ -89,6 +88,11 @@ bool fail(operation_t *op, const char *doing, const char *problem)
 bool fail_on_cuda(operation_t *op, const char *doing, CUresult result)
 {
     return fail(op, doing, onc_cuda_error_name(result));
+}
+
+bool wait_or_fail(operation_t *op, const char *doing, CUresult result)
+{
+    return result != CUDA_ERROR_NOT_READY && fail_on_cuda(op, doing, result);
 }
 
 bool fail_on_nccl(operation_t *op)
@@ -144,6 +148,6 @@ bool reject(operation_t *op, fault_t fault)
 /* An earlier call failed on a rank, which will not join this one but stage it. */
 bool withdraw(operation_t *op)
 {
-    exchange_close(&op->channel->exchange);
+    give_up_vote(op);
     return stage_or_pass(op, REASON_BROKEN, false);
 }

@@ -6,7 +6,7 @@ static bool step_await_reduction(operation_t *op)
 {
     CUresult result = marker_poll(&op->run.markers[0]);
     if (result != CUDA_SUCCESS) {
-        return result != CUDA_ERROR_NOT_READY && fail_on_cuda(op, "A kernel", result);
+        return wait_or_fail(op, "A kernel", result);
     }
     return go_to(op, step_finish);
 }

@@ -127,8 +127,7 @@ static void make_offer(operation_t *op, const buffer_t *buffer, bool output, off
 void make_offers(operation_t *op, bool with_scratch)
 {
     post_t *post = &op->run.post;
-    if ((post->ballot.flags & (BALLOT_HOST | BALLOT_MOVED | BALLOT_OUT_OF_RANGE)) != 0 ||
-        post->ballot.reason != REASON_NONE) {
+    if (!ballot_allows_offers(&post->ballot)) {
         return;
     }
     op->run.program.work =

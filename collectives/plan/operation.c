@@ -73,7 +73,7 @@ static bool step_admit(operation_t *op)
 {
     channel_t *channel = op->channel;
     buffers_t *buffers = &op->buffers;
-    op->run.gpu = buffers->input.gpu != NULL ? buffers->input.gpu : buffers->output.gpu;
+    op->run.gpu = buffers_gpu(buffers);
     /* A rank with nothing to send or receive joins on whatever GPU it has. */
     bool empty = !buffers->on_host && !buffers->on_device;
     if (empty && channel->gpu != NULL && onc_gpu_alive(channel->gpu)) {
@@ -118,7 +118,7 @@ static bool step_await_start(operation_t *op)
 
 static CUresult find_gpus(buffers_t *buffers)
 {
-    onc_gpu_t *known = buffers->input.gpu != NULL ? buffers->input.gpu : buffers->output.gpu;
+    onc_gpu_t *known = buffers_gpu(buffers);
     if (known == NULL) {
         return buffers_find_gpus(buffers);
     }

@@ -50,13 +50,13 @@ typedef struct {
     bool needs_turn;
 
     program_t program; /* its work serves the shared route too */
-    bool windowed, launched, swept;
+    bool launched, swept;
     nccl_comm_t *nccl;
     job_t *job, *start_job;
     atomic_bool cancelled;
     uint64_t job_deadline; /* for the next vote while NCCL starts, or for a cancelled job to end */
 
-    bool awaits_board; /* and so no message */
+    bool awaits_board; /* or the booth, and so no message */
     bool watched;
     uint64_t waiting_since, next_check;
 

@@ -9,13 +9,20 @@ typedef struct {
     place_t place;
     uint64_t channel_id;
     seat_t seat;
+    uint64_t host;
+    int booth_unit;
 } introduction_t;
+
+static uint64_t identify_host(void)
+{
+    return hash_more(HASH_START, onc_hostname(), strlen(onc_hostname()) + 1);
+}
 
 /* NCCL_HOSTID overrides the host for NCCL, which then takes one GPU for several. */
 static uint64_t identify_gpu(const onc_gpu_t *gpu)
 {
     const char *host_id = getenv("NCCL_HOSTID");
-    uint64_t hash = hash_more(HASH_START, onc_hostname(), strlen(onc_hostname()) + 1);
+    uint64_t hash = identify_host();
     hash = host_id != NULL ? hash_more(hash, host_id, strlen(host_id) + 1) : hash;
     return hash_more(hash, &gpu->uuid, sizeof gpu->uuid);
 }
@@ -38,6 +45,24 @@ static bool build_team(channel_t *channel)
     return built;
 }
 
+/* Ranks on one GPU have the board, and hardly ever vote. */
+static void join_booth(operation_t *op)
+{
+    channel_t *channel = op->channel;
+    bool possible = uses_nccl(op);
+    for (int rank = 0; rank < channel->team.size; rank++) {
+        const introduction_t *other = introduction_of(channel, rank);
+        possible &= other->booth_unit >= 0 && other->host == introduction_of(channel, 0)->host;
+    }
+    for (int rank = 0; possible && rank < channel->team.size; rank++) {
+        const introduction_t *other = introduction_of(channel, rank);
+        booth_reach(&channel->booth, rank, &other->seat.segment, other->booth_unit);
+    }
+    if (!possible) {
+        booth_leave(&channel->booth);
+    }
+}
+
 static bool step_join(operation_t *op)
 {
     channel_t *channel = op->channel;
@@ -52,6 +77,7 @@ static bool step_join(operation_t *op)
         }
         board_join(&channel->board, seats, team->member_count, team->self);
     }
+    join_booth(op);
     channel->id = introduction_of(channel, 0)->channel_id;
     channel->gpu = op->run.gpu;
     op->run.regrouped = true;
@@ -70,6 +96,7 @@ bool step_regroup(operation_t *op)
     channel->nccl_failed = false;
     channel->gpu = NULL;
     board_leave(&channel->board);
+    booth_leave(&channel->booth);
     team_free(&channel->team);
 
     introduction_t own;
@@ -77,5 +104,9 @@ bool step_regroup(operation_t *op)
     own.place = (place_t){identify_gpu(op->run.gpu), segment_process() + op->run.gpu->serial};
     own.channel_id = segment_process() + channels++;
     board_take_seat(&channel->board, op->run.gpu, &own.seat);
+    own.host = identify_host();
+    own.booth_unit = settings.vote_in_memory && own.seat.unit >= 0
+                         ? booth_take_place(&channel->booth, ompi_comm_size(op->call.comm))
+                         : -1;
     return begin_exchange(op, &own, sizeof own, NULL, step_join);
 }

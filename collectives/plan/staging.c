@@ -26,7 +26,7 @@ static call_t chunk_of(const operation_t *op, size_t chunk)
 
 static bool fail_to_copy(operation_t *op, CUresult result)
 {
-    return result != CUDA_ERROR_NOT_READY && fail_on_cuda(op, "Copying through the host", result);
+    return wait_or_fail(op, "Copying through the host", result);
 }
 
 /* Returns true if it has failed. */

@@ -22,6 +22,11 @@ static inline bool leads(const operation_t *op)
     return op->channel->board.leader == op->channel->board.self;
 }
 
+static inline bool runs_in_windows(const operation_t *op)
+{
+    return (op->run.all.flags & BALLOT_SCRATCH) != 0;
+}
+
 /* operation.c */
 bool step_finish(operation_t *op);
 bool finish_with(operation_t *op, int error);
@@ -39,11 +44,14 @@ bool after_default_streams(operation_t *op, step_fn then);
 bool step_agree(operation_t *op);
 bool step_negotiate(operation_t *op);
 bool follow_choice(operation_t *op);
+void object(operation_t *op, reason_t reason, const char *failed_call, const char *problem);
+
+/* votes.c */
 bool begin_exchange(operation_t *op, const void *record, size_t bytes, merge_fn merge,
                     step_fn then);
 bool begin_vote(operation_t *op, const ballot_t *ballot, step_fn then);
 const ballot_t *vote_result(const operation_t *op);
-void object(operation_t *op, reason_t reason, const char *failed_call, const char *problem);
+void give_up_vote(operation_t *op);
 
 /* regroup.c */
 bool step_regroup(operation_t *op);
@@ -84,6 +92,7 @@ bool step_reduce_local(operation_t *op);
 /* failure.c */
 CUresult stream_state(onc_gpu_t *gpu, onc_stream_t stream);
 bool fail_on_cuda(operation_t *op, const char *doing, CUresult result);
+bool wait_or_fail(operation_t *op, const char *doing, CUresult result); /* waits if NOT_READY */
 bool fail(operation_t *op, const char *doing, const char *problem);
 bool fail_on_nccl(operation_t *op); /* false if NCCL has no error */
 bool abandon(operation_t *op);

@@ -49,7 +49,7 @@ static bool step_count_partials(operation_t *op)
 static bool step_get_partials(operation_t *op)
 {
     program_t *program = &op->run.program;
-    program->any_scratch = (op->run.all.flags & BALLOT_SCRATCH) != 0;
+    program->any_scratch = runs_in_windows(op);
     program->any_unaligned = (op->run.all.flags & BALLOT_UNALIGNED) != 0;
     if (!nccl_needs_partials(program)) {
         return go_to(op, step_with_partials);

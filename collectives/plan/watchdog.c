@@ -19,6 +19,17 @@ static bool list_missing_members(const channel_t *channel, FILE *text)
     return listed > 0;
 }
 
+static bool list_missing_voters(const booth_t *booth, FILE *text)
+{
+    int listed = 0;
+    for (int rank = 0; booth->open && booth->heard < booth->size && rank < booth->size; rank++) {
+        if (!booth_has_cast(booth, rank)) {
+            (void)fprintf(text, listed++ == 0 ? "rank %d" : ", rank %d", rank);
+        }
+    }
+    return listed > 0;
+}
+
 /* A round of an exchange hears of a range of ranks at once, so it can tell no more than that. */
 static bool list_unheard_ranks(const exchange_t *exchange, FILE *text)
 {
@@ -51,6 +62,12 @@ static bool describe_wait(const operation_t *op, char *description, size_t size)
             first_present++;
         }
         tells = first_present == channel->board.self;
+        (void)fputs(" not arrived", text);
+    } else if (!op->run.voted && list_missing_voters(&channel->booth, text)) {
+        tells = true;
+        for (int rank = 0; rank < ompi_comm_rank(op->call.comm); rank++) {
+            tells &= !booth_has_cast(&channel->booth, rank);
+        }
         (void)fputs(" not arrived", text);
     } else if (!op->run.voted && list_unheard_ranks(&channel->exchange, text)) {
         tells = channel->exchange.distance == 1;

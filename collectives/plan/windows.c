@@ -16,7 +16,7 @@ static bool step_await_bounce(operation_t *op)
 {
     CUresult result = marker_poll(&op->run.markers[0]);
     if (result != CUDA_SUCCESS) {
-        return result != CUDA_ERROR_NOT_READY && fail_on_cuda(op, "A kernel", result);
+        return wait_or_fail(op, "A kernel", result);
     }
     if (op->run.program.work.window.begin >= op->run.all.longest) {
         return go_to(op, step_finish);
@@ -43,7 +43,7 @@ static bool shift_window(operation_t *op)
 static bool step_end_window(operation_t *op)
 {
     op->run.launched = false;
-    return op->run.windowed ? shift_window(op) : go_to(op, step_finish);
+    return runs_in_windows(op) ? shift_window(op) : go_to(op, step_finish);
 }
 
 static bool step_await_kernel(operation_t *op)
@@ -149,7 +149,7 @@ static bool step_begin_window(operation_t *op)
         sweep_once(op);
         return nccl ? confirm_window(op) : go_to(op, step_await_leader);
     }
-    if (op->run.windowed && !board_collect(&op->channel->board, &unused)) {
+    if (runs_in_windows(op) && !board_collect(&op->channel->board, &unused)) {
         return false;
     }
     return go_to(op, nccl ? step_launch_nccl : step_launch_shared);
@@ -157,8 +157,7 @@ static bool step_begin_window(operation_t *op)
 
 bool step_first_window(operation_t *op)
 {
-    op->run.windowed = (op->run.all.flags & BALLOT_SCRATCH) != 0;
-    op->run.program.work.window = (window_t){0, op->run.windowed ? 0 : UINT64_MAX};
-    return op->run.windowed ? after_default_streams(op, shift_window)
-                            : go_to(op, step_begin_window);
+    op->run.program.work.window = (window_t){0, runs_in_windows(op) ? 0 : UINT64_MAX};
+    return runs_in_windows(op) ? after_default_streams(op, shift_window)
+                               : go_to(op, step_begin_window);
 }

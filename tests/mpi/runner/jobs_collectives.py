@@ -8,6 +8,7 @@ from .job import (
     APART,
     ASAN,
     BOTH_ROUTES,
+    BY_MESSAGES,
     PAIRS,
     ROUND_ROBIN,
     SHARED,
@@ -62,6 +63,7 @@ PROPERTY = [
     drawn("", UNEVEN, 7),
     drawn("", TWO_DEVICES, 8),
     drawn("", devices(0, 1, 2, 3), 9),
+    drawn("messages-", UNEVEN, 25, "--cases=100", **BY_MESSAGES),
     drawn("windows-", one_gpu(3), 10, mca=WINDOWS, sanitizers=ASAN),
     drawn("windows-", UNEVEN, 11, "--cases=100", mca=WINDOWS, sanitizers=ASAN),
     drawn("graphs-", SHARED, 24, mca={**WINDOWS, **GRAPHS}, sanitizers=ASAN),
@@ -103,6 +105,7 @@ NAMED = [
     *on((APART,), "requests", "requests"),
     *on((one_gpu(3),), "requests-staged", "requests", mca=nccl(route="staged"), sanitizers=ASAN),
     *on((SHARED, APART, ROUND_ROBIN), "progress", "progress --unprimed"),
+    *on((APART,), "progress-messages", "progress --unprimed", **BY_MESSAGES),
     *on((one_gpu(3),), "progress-staged", "progress --unprimed", mca=nccl(route="staged")),
 ]
 

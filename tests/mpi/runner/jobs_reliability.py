@@ -8,6 +8,7 @@ from .job import (
     APART,
     ASAN,
     BOTH_ROUTES,
+    BY_MESSAGES,
     PAIRS,
     SHARED,
     Job,
@@ -136,13 +137,13 @@ def timed(layout: Layout, name: str, case: str, **options: Any) -> list[Job]:
     return in_both_forms((layout,), name, case, real_arguments=first, **options)
 
 
-def late(layout: Layout, *said: str) -> list[Job]:
-    return timed(layout, "fault-late", "ranks-are-late", mca=nccl(warn_after=2), says_once=said)
+def late(layout: Layout, *said: str, name: str = "fault-late", **options: Any) -> list[Job]:
+    return timed(layout, name, "ranks-are-late", mca=nccl(warn_after=2), says_once=said, **options)
 
 
-def away(layout: Layout, name: str = "fault-away", more: str = "") -> list[Job]:
+def away(layout: Layout, name: str = "fault-away", more: str = "", **options: Any) -> list[Job]:
     case = f"rank-stays-away {more}"
-    return timed(layout, name, case, mca=nccl(fail_after=3), says=["Allreduce .*has failed"])
+    return timed(layout, name, case, mca=nccl(fail_after=3), says=["Allreduce .*has failed"], **options)
 
 
 NO_SCRATCH, NO_IPC, NO_START = "no device memory for scratch", "IPC refused", "failed to start"
@@ -203,11 +204,21 @@ FAULTS = [
         says=["NCCL failed on rank 2"],
         sanitizers=ASAN,
     ),
+    *on(
+        (PAIRS,),
+        "fault-nccl-messages",
+        "faults nccl-fails --fail=ncclOperation --fail-rank=2",
+        driver="sim",
+        says=["NCCL failed on rank 2"],
+        **BY_MESSAGES,
+    ),
     *late(one_gpu(3), "Allreduce .*: rank 1, rank 2 not arrived", "has waited"),
-    # Across GPUs, a rank knows only of the next that it has not heard from.
-    *late(APART, "Allreduce .*: rank 1 not arrived"),
+    *late(APART, "Allreduce .*: rank 1, rank 2 not arrived", driver="sim"),
+    # By messages, a rank knows only of the next that it has not heard from.
+    *late(APART, "Allreduce .*: rank 1 not arrived", name="fault-late-messages", **BY_MESSAGES),
     *away(one_gpu(3)),
     *away(host_ids(0, 0, 1)),
+    *away(host_ids(0, 0, 1), "fault-away-messages", **BY_MESSAGES),
     *away(one_gpu(3), "fault-away-at-first", "--unprimed"),
     *on((SHARED,), "segments", "segments --unprimed", says=[STAGED, "no shared memory"]),
     *on((host_ids(0, 0, 1),), "fault-killed", "faults rank-is-killed", **KILLED),
