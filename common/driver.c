@@ -3,6 +3,7 @@
 #include "common/symbols.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 
 onc_driver_t onc_cuda;
 
@@ -23,6 +24,18 @@ bool onc_driver_load(void)
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, load);
     return problem == NULL;
+}
+
+bool onc_driver_started(void)
+{
+    static atomic_bool started;
+    CUcontext unused = NULL;
+    if (!started && onc_cuda.cuCtxGetCurrent != NULL &&
+        onc_cuda.cuCtxGetCurrent(&unused) != CUDA_ERROR_NOT_INITIALIZED) {
+        started = true;
+        return true;
+    }
+    return started;
 }
 
 const char *onc_driver_problem(void)

@@ -74,6 +74,9 @@ ONC_EXPORT extern onc_driver_t onc_cuda;
 /* Fills onc_cuda on the first call; false without a usable driver. Never starts CUDA. */
 ONC_EXPORT bool onc_driver_load(void);
 
+/* Whether the process has called cuInit. Until then all its memory is host memory. */
+ONC_EXPORT bool onc_driver_started(void);
+
 /* Why onc_driver_load failed, in the dynamic loader's words. */
 ONC_EXPORT const char *onc_driver_problem(void);
 

@@ -52,11 +52,8 @@ static bool plainly_host(uintptr_t address)
     return address >= frame && address < stack_top && stack_top - frame < deepest_frame;
 }
 
-bool onc_pointer_on_device(const void *address, onc_pointer_t *pointer)
+static bool ask_driver(const void *address, onc_pointer_t *pointer)
 {
-    if (onc_cuda.cuPointerGetAttributes == NULL || plainly_host((uintptr_t)address)) {
-        return false;
-    }
     /* The driver writes booleans as one byte or as four, so they start out as zero. */
     unsigned type = 0;
     unsigned managed = 0;
@@ -81,4 +78,10 @@ bool onc_pointer_on_device(const void *address, onc_pointer_t *pointer)
     pointer->buffer_id = buffer_id;
     pointer->base = base;
     return result == CUDA_SUCCESS && (type == CU_MEMORYTYPE_DEVICE || managed != 0);
+}
+
+bool onc_pointer_on_device(const void *address, onc_pointer_t *pointer)
+{
+    return onc_driver_started() && !plainly_host((uintptr_t)address) &&
+           ask_driver(address, pointer);
 }

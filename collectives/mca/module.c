@@ -49,17 +49,15 @@ mca_coll_base_module_t *module_query(ompi_communicator_t *comm, int *priority)
  */
 static bool needs_holding(const channel_t *channel, const call_t *call)
 {
-    CUcontext context = NULL;
     return call->form == FORM_NONBLOCKING && !OMPI_COMM_IS_INTRINSIC(call->comm) &&
-           (channel->active || (onc_cuda.cuCtxGetCurrent != NULL &&
-                                onc_cuda.cuCtxGetCurrent(&context) == CUDA_SUCCESS));
+           (channel->active || onc_driver_started());
 }
 
 static bool passes_untouched(module_t *module, const call_t *call, const buffers_t *buffers)
 {
     channel_t *channel = &module->channel;
     reason_t unused = REASON_NONE;
-    if (buffers->on_device || observing) {
+    if (buffers->on_device || observing || call->form == FORM_PERSISTENT) {
         return false;
     }
     if (call->kind == KIND_REDUCE_LOCAL) {
@@ -98,13 +96,18 @@ int module_dispatch(mca_coll_base_module_t *base, call_t *call, ompi_request_t *
     call->lower = lower_run;
     call->lower_modules = &module->lower;
     call_describe(call);
+    /* Without CUDA there is no need to look at the buffers, unless other ranks are to be told. */
+    static const buffers_t on_host = {.on_host = true};
+    if (!onc_driver_started() && passes_untouched(module, call, &on_host)) {
+        return lower_run(call, request);
+    }
     buffers_t buffers;
     buffers_locate(&buffers, call);
-    if (call->form == FORM_PERSISTENT) {
-        return make_persistent(module, call, &buffers, request);
-    }
     if (passes_untouched(module, call, &buffers)) {
         return lower_run(call, request);
+    }
+    if (call->form == FORM_PERSISTENT) {
+        return make_persistent(module, call, &buffers, request);
     }
     if (call->form == FORM_NONBLOCKING) {
         return request_start(call, &buffers, &module->channel, request);
