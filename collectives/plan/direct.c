@@ -7,6 +7,8 @@ enum {
     LARGEST_HANDED_OVER = 16 << 20
 };
 
+static const uint64_t head_start = 10 * MICROSECOND;
+
 static bool step_follow(operation_t *op);
 
 static bool follow_verdict(operation_t *op)
@@ -69,11 +71,29 @@ static bool step_lead(operation_t *op)
     return go_to(op, step_await_readiness);
 }
 
+static bool step_give_head_start(operation_t *op)
+{
+    return clock_now() < op->run.head_start_end ? await_board(op) : go_to(op, step_finish);
+}
+
+/*
+ * A launcher that came late has probably waited for the GPU, as ranks do that each run a kernel
+ * between calls. It saves them all a switch if it gets its next kernel in before theirs.
+ */
+static bool finish_following(operation_t *op)
+{
+    if (!board_leader_was_late(&op->channel->board)) {
+        return go_to(op, step_finish);
+    }
+    op->run.head_start_end = clock_now() + head_start;
+    return go_to(op, step_give_head_start);
+}
+
 static bool step_follow(operation_t *op)
 {
     switch (board_watch(&op->channel->board, &op->run.all)) {
     case OUTCOME_DONE:
-        return go_to(op, step_finish);
+        return finish_following(op);
     case OUTCOME_VERDICT:
         return follow_verdict(op);
     case OUTCOME_LEAD:

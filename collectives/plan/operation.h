@@ -56,6 +56,7 @@ typedef struct {
     atomic_bool cancelled;
     uint64_t job_deadline; /* for the next vote while NCCL starts, or for a cancelled job to end */
 
+    uint64_t head_start_end;
     bool awaits_board; /* or the booth, and so no message */
     bool watched;
     uint64_t waiting_since, next_check;

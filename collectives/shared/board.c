@@ -123,7 +123,16 @@ int board_latecomer(board_t *board, uint64_t lateness)
     bool late = last_time - time_before >= lateness;
     bool lately = board->late_steps != 0;
     board->late_steps = (uint8_t)(board->late_steps << 1 | late);
+    if (late && last == board->self) {
+        atomic_store_explicit(&own_slot(board)->late_step, board->step, memory_order_relaxed);
+    }
     return late && lately ? last : board->leader;
+}
+
+bool board_leader_was_late(const board_t *board)
+{
+    const slot_t *slot = board->members[board->leader].slot;
+    return atomic_load_explicit(&slot->late_step, memory_order_relaxed) == board->step;
 }
 
 static void pass_verdict(board_t *board, verdict_t verdict)

@@ -80,6 +80,7 @@ bool board_has_arrived(const board_t *board, int member);
 
 /* For members that do not lead. */
 outcome_t board_watch(board_t *board, ballot_t *all);
+bool board_leader_was_late(const board_t *board);
 
 /* For the leader. board_collect is false until all have arrived. */
 bool board_collect(const board_t *board, ballot_t *all);

@@ -26,6 +26,7 @@ typedef struct slot {
     union {
         struct {
             _Atomic uint64_t verdict_step;
+            _Atomic uint64_t late_step; /* the last that it led after coming late */
             verdict_t verdict;
             int successor;
             ballot_t all;
