@@ -8,16 +8,17 @@
 enum {
     CACHE_LINE = 128,
     WARP = 32,
-    BLOCK_THREADS = 128,
-    /* Many small blocks, each with a few vectors for each thread, reach the memory's speed. */
-    VECTORS_PER_THREAD = 8,
-    LEAST_WAVES = 8,
-    MOST_WAVES = 128,
+    BLOCK_THREADS = 256,
+    /* Many short-lived blocks reach the memory's speed; yet more would queue to be counted. */
+    ACCESSES_PER_THREAD = 16,
+    LEAST_WAVES = 2,
+    MOST_WAVES = 512,
     REACH_OF_SMALL_PAGES = 512 << 20,
     WORTH_ALIGNING = 64 << 10
 };
 
-static grid_t grid_for(const onc_gpu_t *gpu, uint64_t items, unsigned rows)
+static grid_t grid_for(const onc_gpu_t *gpu, uint64_t items, unsigned rows,
+                       unsigned accesses_per_item)
 {
     /* A lone block signals without counting, which saves half a microsecond. */
     if (items <= KERNEL_THREADS) {
@@ -25,7 +26,8 @@ static grid_t grid_for(const onc_gpu_t *gpu, uint64_t items, unsigned rows)
     }
     uint64_t processors = (uint64_t)gpu->multiprocessors;
     uint64_t blocks = howmany(items, BLOCK_THREADS);
-    blocks = MIN(blocks, MAX(blocks / VECTORS_PER_THREAD, processors * LEAST_WAVES / rows));
+    uint64_t items_per_thread = MAX(1, ACCESSES_PER_THREAD / accesses_per_item);
+    blocks = MIN(blocks, MAX(blocks / items_per_thread, processors * LEAST_WAVES / rows));
     return (grid_t){(unsigned)MAX(1, MIN(blocks, processors * MOST_WAVES)), rows, BLOCK_THREADS};
 }
 
@@ -51,7 +53,8 @@ static grid_t share_out(launcher_t *launcher)
         touched += tasks[i].bytes * (tasks[i].sources + tasks[i].targets);
     }
     if (!launcher->small_pages || touched <= REACH_OF_SMALL_PAGES) {
-        return grid_for(launcher->gpu, vectors, launcher->tasks);
+        return grid_for(launcher->gpu, vectors, launcher->tasks,
+                        MAX(1, launcher->addresses / launcher->tasks));
     }
     unsigned resident = RESIDENT_BLOCKS * (unsigned)launcher->gpu->multiprocessors;
     grid_t grid = {MAX(1, resident / launcher->tasks), launcher->tasks, KERNEL_THREADS};
@@ -186,5 +189,6 @@ CUresult launch_packing(onc_gpu_t *gpu, onc_stream_t stream, const packing_t *pa
     if (result != CUDA_SUCCESS) {
         return result;
     }
-    return launch(gpu, stream, kernel, packing, grid_for(gpu, packing->bytes / packing->unit, 1));
+    return launch(gpu, stream, kernel, packing,
+                  grid_for(gpu, packing->bytes / packing->unit, 1, 2));
 }
