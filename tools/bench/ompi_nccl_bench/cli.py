@@ -63,7 +63,9 @@ def measure(
 ) -> tuple[list[Result], int]:
     """The results, and an exit status that only the plug-in's own jobs can spoil."""
     selection = (given.ranks, given.sizes, given.collectives, mps_mode(given))
-    choices = Choices(suites or ("sweep", "nccl"), contenders, *selection, not suites, given.nodes)
+    choices = Choices(
+        suites or ("sweep", "nccl"), contenders, *selection, not suites, given.nodes, given.jobs
+    )
     programs = (installation.ompi_nccl, installation.worker, installation.mpirun())
     launcher = Launcher(
         *programs, tuple(given.mpirun_options), given.ucc, given.budget * 1000, given.nodes

@@ -70,9 +70,9 @@ def positive(text: str) -> float:
     return float(text)
 
 
-def node_count(text: str) -> int:
+def count(text: str) -> int:
     if not text.isdecimal() or not int(text):
-        raise UserError(f"'{text}' is not a number of nodes")
+        raise UserError(f"'{text}' is not a whole number of 1 or more")
     return int(text)
 
 
@@ -119,8 +119,15 @@ def add_launching(parser: argparse.ArgumentParser) -> None:
         metavar="OPTIONS",
         help="write --mpirun-options='...' (default: %(default)s)",
     )
-    add("--nodes", type=checked(node_count), default=1, help="how many those options name")
+    add("--nodes", type=checked(count), default=1, help="how many those options name")
     add("--budget", type=checked(positive), default=30, metavar="MS", help="for each point (30)")
+    add(
+        "--jobs",
+        type=checked(count),
+        default=0,
+        metavar="N",
+        help="give the median of this many jobs (default: 1 to 15, by suite)",
+    )
     add(
         "--timeout",
         type=checked(positive),

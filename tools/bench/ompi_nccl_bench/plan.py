@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import product
 
 from .collectives import fits
 from .model import Entry, Machine, Race, Setup
@@ -27,8 +28,9 @@ class Choices:
     sizes: tuple[int, ...] = ()
     collectives: tuple[str, ...] = ()
     mps: str = "off"  # off, on, both, or loopback: only where one GPU poses as several
-    brief: bool = False  # a single rank count for each suite
+    brief: bool = False  # a single rank count and job for each suite
     nodes: int = 1
+    jobs: int = 0  # for each contender; 0 leaves it to each suite
 
 
 def is_loopback(setup: Setup, machine: Machine, nodes: int) -> bool:
@@ -75,6 +77,10 @@ def mps_modes(setup: Setup, choices: Choices, machine: Machine) -> tuple[bool, .
     return {"off": (False,), "on": (True,), "both": (False, True)}[choices.mps]
 
 
+def job_count(name: str, choices: Choices, machine: Machine) -> int:
+    return choices.jobs or (1 if choices.brief or machine.simulated else SUITES[name].jobs)
+
+
 def races_of(name: str, heat: Heat, choices: Choices, machine: Machine) -> Iterator[Race]:
     by_stack: dict[str, list[Entry]] = {}
     for entry in heat.entries:
@@ -82,9 +88,11 @@ def races_of(name: str, heat: Heat, choices: Choices, machine: Machine) -> Itera
         too_slow = stack != "plugin" and heat.setup.ranks > PEERS_MOST_RANKS and not choices.ranks
         if entry.contender in choices.contenders and not too_slow:
             by_stack.setdefault(stack, []).append(entry)
-    for stack, entries in by_stack.items():
+    for repetition, (stack, entries) in product(
+        range(job_count(name, choices, machine)), by_stack.items()
+    ):
         for mps in mps_modes(heat.setup, choices, machine):
-            setup = replace(heat.setup, stack=stack, mps=mps)
+            setup = replace(heat.setup, stack=stack, mps=mps, repetition=repetition)
             yield Race(name, setup, heat.collective, heat.size, heat.case, tuple(entries))
 
 

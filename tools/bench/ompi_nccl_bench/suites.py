@@ -11,7 +11,6 @@ from .model import Entry, Setup
 from .sizes import KIB, MIB, geometric
 
 SWEEP_SIZES = geometric(16, 256 * MIB, 16)
-HOST_ONLY_REPETITIONS = 5
 DUPLICATES = 200
 
 
@@ -38,6 +37,7 @@ class Suite:
     collectives: tuple[str, ...] = ("allreduce", "bcast")
     ranks: tuple[int, ...] = (4,)  # empty: one for each GPU, and at least two
     extras: Callable[[Setup], list[Heat]] = field(default=lambda setup: [])
+    jobs: int = 1  # more where jobs differ among themselves by as much as the target allows
 
 
 def entry(column: str, contender: str = "", **fields: str | int) -> Entry:
@@ -123,20 +123,14 @@ def host(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
         yield Heat(replace(setup, cuda=cuda), entries, f"CUDA {cuda} MPI_Init")
 
 
-def without_cuda(setup: Setup) -> list[Setup]:
-    """Several jobs, because MPI_Init gives one sample each and jobs differ among themselves."""
-    return [replace(setup, cuda="never", repetition=n) for n in range(HOST_ONLY_REPETITIONS)]
-
-
 def host_only(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
-    for job in without_cuda(setup):
-        yield Heat(job, versus_stock(memory="host"))
+    yield Heat(replace(setup, cuda="never"), versus_stock(memory="host"))
 
 
 def host_only_set_up(setup: Setup) -> list[Heat]:
+    job = replace(setup, cuda="never")
     return [
         Heat(job, versus_stock(memory="host", method=method), collective=name)
-        for job in without_cuda(setup)
         for name, method in (("MPI_Init", "init"), ("MPI_Comm_dup", "comm-dup"))
     ]
 
@@ -181,10 +175,12 @@ SUITES = {
     "types": Suite("Element types and misalignment", types, (256 * MIB,), ALLREDUCE),
     "kinds": Suite("Kinds of memory", kinds, (16, 64 * KIB, MIB, 16 * MIB), ALLREDUCE),
     "step": Suite("A small kernel on each rank, then the call", step, (16,), ALLREDUCE),
-    "nccl": Suite("Through NCCL", nccl, SWEEP_SIZES, ranks=()),
-    "two-level": Suite("Two-level plan", two_level, (16 * MIB, 256 * MIB), ranks=(8,)),
-    "host": Suite("Host buffers with CUDA in use", host, (16, MIB)),
-    "host-only": Suite("A program without CUDA", host_only, (16,), extras=host_only_set_up),
+    "nccl": Suite("Through NCCL", nccl, SWEEP_SIZES, ranks=(), jobs=5),
+    "two-level": Suite("Two-level plan", two_level, (16 * MIB, 256 * MIB), ranks=(8,), jobs=3),
+    "host": Suite("Host buffers with CUDA in use", host, (16, MIB), jobs=5),
+    "host-only": Suite(
+        "A program without CUDA", host_only, (16,), extras=host_only_set_up, jobs=15
+    ),
     "crossover-scratch": Suite("Staging or device scratch", crossover, CROSSOVER_SIZES, ALLREDUCE),
     "crossover-nccl": Suite("Staging or NCCL", nccl_crossover, CROSSOVER_SIZES, ALLREDUCE, ()),
 }

@@ -45,6 +45,13 @@ class Planning(unittest.TestCase):
         self.assertEqual(list(jobs), [Setup("plugin", 2, 2), Setup("plugin", 2, 1)])
         self.assertEqual(jobs[Setup("plugin", 2, 2)][0].suite, "memory")
 
+    def test_noisy_suites_get_several_jobs_in_turns(self) -> None:
+        noisy = Choices(("host-only",), ("plugin", "stock"))
+        stacks = [job.stack for job in plan(noisy, ONE_GPU)]
+        self.assertEqual(stacks, ["plugin", "stock"] * SUITES["host-only"].jobs)
+        self.assertEqual(len(plan(replace(noisy, jobs=2), ONE_GPU)), 4)
+        self.assertEqual(len(plan(noisy, Machine("Simulated GPU", 1))), 2)
+
     def test_baselines_take_turns_with_the_plugin(self) -> None:
         columns = {
             (race.suite, *(entry.column for entry in race.entries))
@@ -54,12 +61,12 @@ class Planning(unittest.TestCase):
         self.assertEqual(columns, {("sweep", "plugin", "floor"), ("nccl", "plugin", "nccl")})
 
     def test_mps_only_where_one_gpu_poses_as_several(self) -> None:
-        choices = Choices(("sweep", "nccl"), ("plugin",), (2,), mps="loopback")
+        choices = Choices(("sweep", "nccl"), ("plugin",), (2,), mps="loopback", jobs=1)
         self.assertEqual([setup.mps for setup in plan(choices, ONE_GPU)], [False, True])
         self.assertFalse(any(setup.mps for setup in plan(choices, Machine("A card", 2))))
 
     def test_nccl_takes_every_gpu(self) -> None:
-        jobs = plan(Choices(("nccl",), ("plugin",), nodes=2), Machine("A card", 8))
+        jobs = plan(Choices(("nccl",), ("plugin",), nodes=2, jobs=1), Machine("A card", 8))
         self.assertEqual(list(jobs), [Setup("plugin", 16, 1)])
 
     def test_simulated_runs_are_small(self) -> None:
