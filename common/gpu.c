@@ -104,7 +104,8 @@ static CUresult start_gpu(onc_gpu_t *gpu)
             onc_cuda.cuMemHostRegister(gpu->checkmem, sizeof(int), CU_MEMHOSTREGISTER_PORTABLE);
     }
     for (int i = 0; result == CUDA_SUCCESS && i < ONC_STREAM_COUNT; i++) {
-        unsigned flags = i == ONC_STREAM_MEMCPY ? CU_STREAM_DEFAULT : CU_STREAM_NON_BLOCKING;
+        bool ordered = i == ONC_STREAM_MEMCPY || i == ONC_STREAM_NCCL_ORDERED;
+        unsigned flags = ordered ? CU_STREAM_DEFAULT : CU_STREAM_NON_BLOCKING;
         result = onc_cuda.cuStreamCreate(&gpu->streams[i], flags);
     }
     return result;

@@ -8,10 +8,11 @@
 #include <stdatomic.h>
 
 typedef enum {
-    ONC_STREAM_MEMCPY,  /* follows the legacy default stream, unlike the others */
-    ONC_STREAM_KERNELS, /* the shared route, packing and staging */
-    ONC_STREAM_DRAIN,   /* staged results on their way back, beside the next copy out */
-    ONC_STREAM_NCCL,    /* may wait for other GPUs, so nothing else queues behind it */
+    ONC_STREAM_MEMCPY,       /* follows the legacy default stream */
+    ONC_STREAM_KERNELS,      /* the shared route, packing and staging */
+    ONC_STREAM_DRAIN,        /* staged results on their way back, beside the next copy out */
+    ONC_STREAM_NCCL,         /* may wait for other GPUs, so nothing else queues behind it */
+    ONC_STREAM_NCCL_ORDERED, /* the same, and follows the legacy default stream */
     ONC_STREAM_COUNT
 } onc_stream_t;
 

@@ -28,7 +28,7 @@ void program_group_end(program_t *program)
 
 void program_open(program_t *program, launcher_t *launcher)
 {
-    launcher_open(launcher, program->work.gpu, ONC_STREAM_NCCL, program->work.reduction);
+    launcher_open(launcher, program->work.gpu, program->work.stream, program->work.reduction);
     launcher->result = program_is_sound(program) ? CUDA_SUCCESS : CUDA_ERROR_UNKNOWN;
 }
 

@@ -21,7 +21,7 @@ typedef struct {
 bool nccl_needs_partials(const program_t *program);
 bool nccl_partials_fit(const team_t *team);
 
-/* Queues the program on ONC_STREAM_NCCL, here or, if NCCL may have to connect, by a job. */
+/* Queues the program on the work's stream, here or, if NCCL may have to connect, by a job. */
 job_t *nccl_enqueue(program_t *program, nccl_comm_t *comm);
 
 /* The rest is for the programs themselves. */
@@ -31,8 +31,9 @@ void program_scan(program_t *program);
 
 #define PROGRAM_CALL(program, call, ...)                                                           \
     (void)(program_is_sound(program) &&                                                            \
-           program_check(program, onc_nccl.call(__VA_ARGS__, (program)->handle,                    \
-                                                (program)->work.gpu->streams[ONC_STREAM_NCCL])))
+           program_check(program,                                                                  \
+                         onc_nccl.call(__VA_ARGS__, (program)->handle,                             \
+                                       (program)->work.gpu->streams[(program)->work.stream])))
 
 bool program_is_sound(const program_t *program);
 bool program_check(program_t *program, ncclResult_t result);

@@ -45,10 +45,7 @@ static bool step_count_votes(operation_t *op)
 static bool step_vote(operation_t *op)
 {
     claim_turn_early(op, &op->run.post.ballot);
-    begin_vote(op, &op->run.post.ballot, step_count_votes);
-    /* The ballot travels meanwhile. */
-    CUresult result = op->run.error == MPI_SUCCESS ? order_after_default_stream(op) : CUDA_SUCCESS;
-    return result == CUDA_SUCCESS || fail_on_cuda(op, "Waiting for the default stream", result);
+    return begin_vote(op, &op->run.post.ballot, step_count_votes);
 }
 
 /* The leader votes only when it has mapped its group's buffers, or knows that it cannot. */

@@ -78,10 +78,12 @@ CUresult mark_default_streams(operation_t *op)
     return leads(op) ? make_stream_wait(op, op->channel->gpu) : mark_now(op);
 }
 
-CUresult order_after_default_stream(operation_t *op)
+/* For a launch. A stream that follows the default stream by itself is cheaper than any marker. */
+void choose_stream(operation_t *op)
 {
-    return op->run.default_stream == DEFAULT_STREAM_UNMARKED ? make_stream_wait(op, op->run.gpu)
-                                                             : CUDA_SUCCESS;
+    if (op->run.default_stream == DEFAULT_STREAM_UNMARKED) {
+        op->run.program.work.stream = uses_nccl(op) ? ONC_STREAM_NCCL_ORDERED : ONC_STREAM_MEMCPY;
+    }
 }
 
 CUresult poll_default_streams(operation_t *op)
@@ -123,7 +125,7 @@ bool operation_advance_in_start(operation_t *op)
     for (int polls = 0; polls < POLLS_IN_A_START && has_yet_to_mark(op); polls++) {
         operation_advance(op);
     }
-    CUresult result = has_yet_to_mark(op) ? order_after_default_stream(op) : CUDA_SUCCESS;
+    CUresult result = has_yet_to_mark(op) ? make_stream_wait(op, op->run.gpu) : CUDA_SUCCESS;
     if (result != CUDA_SUCCESS) {
         fail_on_cuda(op, "Waiting for the default stream", result);
     }

@@ -42,10 +42,7 @@ static bool step_await_readiness(operation_t *op)
     if (!board_is_ready(board)) {
         return await_board(op);
     }
-    /* This stream follows the default stream by itself. */
-    if (op->run.default_stream == DEFAULT_STREAM_UNMARKED) {
-        op->run.program.work.stream = ONC_STREAM_MEMCPY;
-    }
+    choose_stream(op);
     int launcher = choose_launcher(op);
     if (launcher == board->self || poll_default_streams(op) != CUDA_SUCCESS) {
         return go_to(op, step_launch_shared);

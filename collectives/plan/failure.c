@@ -95,12 +95,21 @@ bool wait_or_fail(operation_t *op, const char *doing, CUresult result)
     return result != CUDA_ERROR_NOT_READY && fail_on_cuda(op, doing, result);
 }
 
+/* NCCL does not say which CUDA error it met, but one from a kernel stays with the context. */
+bool fail_with_nccl_error(operation_t *op, const char *doing, ncclResult_t result)
+{
+    CUresult state = stream_state(op->run.gpu, ONC_STREAM_KERNELS);
+    return state != CUDA_SUCCESS && state != CUDA_ERROR_NOT_READY
+               ? fail_on_cuda(op, "A kernel", state)
+               : fail(op, doing, onc_nccl.ncclGetErrorString(result));
+}
+
 bool fail_on_nccl(operation_t *op)
 {
     ncclResult_t state = ncclSuccess;
     onc_nccl.ncclCommGetAsyncError(op->run.nccl->handle, &state);
     return state != ncclSuccess && state != ncclInProgress &&
-           fail(op, "NCCL", onc_nccl.ncclGetErrorString(state));
+           fail_with_nccl_error(op, "NCCL", state);
 }
 
 static void describe_disagreement(const ballot_t *all, fault_t fault, char *text, size_t size)

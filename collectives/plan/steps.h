@@ -36,7 +36,7 @@ void sweep_once(operation_t *op);
 
 /* default_stream.c */
 CUresult mark_default_streams(operation_t *op);
-CUresult order_after_default_stream(operation_t *op);
+void choose_stream(operation_t *op);
 CUresult poll_default_streams(operation_t *op);
 bool after_default_streams(operation_t *op, step_fn then);
 
@@ -94,6 +94,7 @@ CUresult stream_state(onc_gpu_t *gpu, onc_stream_t stream);
 bool fail_on_cuda(operation_t *op, const char *doing, CUresult result);
 bool wait_or_fail(operation_t *op, const char *doing, CUresult result); /* waits if NOT_READY */
 bool fail(operation_t *op, const char *doing, const char *problem);
+bool fail_with_nccl_error(operation_t *op, const char *doing, ncclResult_t result);
 bool fail_on_nccl(operation_t *op); /* false if NCCL has no error */
 bool abandon(operation_t *op);
 bool withdraw(operation_t *op);

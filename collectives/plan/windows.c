@@ -122,7 +122,7 @@ static bool step_await_enqueue(operation_t *op)
         op->run.job = NULL;
     }
     if (program->nccl_result != ncclSuccess) {
-        return fail(op, "An NCCL call", onc_nccl.ncclGetErrorString(program->nccl_result));
+        return fail_with_nccl_error(op, "An NCCL call", program->nccl_result);
     }
     return program->cuda_result == CUDA_SUCCESS
                ? go_to(op, step_await_nccl)
@@ -152,6 +152,7 @@ static bool step_begin_window(operation_t *op)
     if (runs_in_windows(op) && !board_collect(&op->channel->board, &unused)) {
         return false;
     }
+    choose_stream(op);
     return go_to(op, nccl ? step_launch_nccl : step_launch_shared);
 }
 
