@@ -106,6 +106,21 @@ static void count_past_allocation(void)
     refuse(&call, MPI_ERR_BUFFER, bytes);
 }
 
+/* The request is all that holds the communicator, whose handler must still get the error. */
+static void communicator_is_freed(void)
+{
+    MPI_Comm comm;
+    MPI_Request request;
+    sum_t sum = sum_new(MEMORY_DEVICE, BYTES);
+    MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+    errors_record(comm);
+    sum.count -= is_odd_one();
+    sum_start(&sum, comm, &request);
+    MPI_Comm_free(&comm);
+    CHECK_ERROR(MPI_Wait(&request, MPI_STATUS_IGNORE), MPI_ERR_COUNT);
+    sum_free(&sum);
+}
+
 /* Needs coll_nccl_strict. */
 static void strict(void)
 {
@@ -123,6 +138,7 @@ int main(int argc, char **argv)
                                         {"types-differ", types_differ},
                                         {"sizes-differ", sizes_differ},
                                         {"count-past-allocation", count_past_allocation},
+                                        {"communicator-is-freed", communicator_is_freed},
                                         {"strict", strict}};
     return world_main(argc, argv, cases, LENGTH(cases));
 }

@@ -1,6 +1,7 @@
 /* What reductions promise: every op and type on the GPU, stream order, and the same bits. */
 #include "tests/mpi/support/sums.h"
 #include "tests/mpi/trial/trial.h"
+#include "tests/sim/sim.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -115,6 +116,28 @@ static void stream_order(void)
     CU(cuStreamDestroy(stream));
 }
 
+/* A call that recurs is launched as a graph, which must outlive its buffers and keep the order. */
+static void recurring(void)
+{
+    uint32_t salt = 0;
+    buffer_t spare = buffer_new(MEMORY_DEVICE, 64 * KIB);
+    for (int allocation = 0; allocation < 2; allocation++) {
+        sum_t sum = sum_new(MEMORY_DEVICE, spare.bytes);
+        for (int i = 0; i < 40 * world_size; i++)
+            sum_run(&sum, MPI_COMM_WORLD, salt++);
+        for (int i = 0; i < world_size; i++) {
+            load_late(&sum, &spare, salt++);
+            sum_call(&sum, MPI_COMM_WORLD);
+            sum_check(&sum);
+        }
+        sum_free(&sum);
+    }
+    buffer_free(&spare);
+    long replays = sim_control() ? (long)sim_control()->calls("cuGraphLaunch") : 1;
+    MPI_Allreduce(MPI_IN_PLACE, &replays, 1, MPI_LONG, MPI_SUM, world->reference);
+    CHECK(replays > 0, "no call was launched as a graph");
+}
+
 /* Magnitudes far apart, so that each order of adding rounds differently. */
 static float rough_value(int rank, int index)
 {
@@ -197,10 +220,8 @@ static void reduce_local(void)
 
 int main(int argc, char **argv)
 {
-    static const test_case_t cases[] = {{"every-op", every_op},
-                                        {"user-ops", user_ops},
-                                        {"stream-order", stream_order},
-                                        {"same-bits", same_bits},
-                                        {"reduce-local", reduce_local}};
+    static const test_case_t cases[] = {
+        {"every-op", every_op},   {"user-ops", user_ops},   {"stream-order", stream_order},
+        {"recurring", recurring}, {"same-bits", same_bits}, {"reduce-local", reduce_local}};
     return world_main(argc, argv, cases, LENGTH(cases));
 }

@@ -37,7 +37,8 @@ static void draw_round(round_t *round, batch_t *batch, uint64_t seed)
     appetite_t appetite = {.most_bytes = large ? 256 * KIB : KIB,
                            .staging_percent = plain ? 0 : 4,
                            .unexported_percent = plain ? 0 : 20};
-    round->count = large ? TRIALS / 20 : TRIALS;
+    /* Only the calls of a short round recur soon enough to become graphs. */
+    round->count = large || random_percent(&seed, 30) ? TRIALS / 20 : TRIALS;
     round->window = random_percent(&seed, 50) ? 0 : random_below(&seed, 24);
     round->own = random_fork(seed, (uint64_t)world_rank);
     for (int i = 0; i < round->count; i++) {

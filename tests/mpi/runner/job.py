@@ -114,5 +114,6 @@ UNEVEN = host_ids(0, 1, 1, 2, 1)
 TWO_DEVICES = devices(0, 1, 1, 0)
 BOTH_ROUTES = (SHARED, PAIRS)
 ASAN = ("address",)
+GRAPHS = nccl(graph_after=1)
 # One rank is enough to make all vote as they do across nodes.
 BY_MESSAGES: dict[str, Any] = {"rank_env": {1: {"OMPI_MCA_coll_nccl_vote_in_memory": 0}}}

@@ -9,6 +9,7 @@ from .job import (
     ASAN,
     BOTH_ROUTES,
     BY_MESSAGES,
+    GRAPHS,
     PAIRS,
     ROUND_ROBIN,
     SHARED,
@@ -25,7 +26,6 @@ from .job import (
 )
 
 WINDOWS = nccl(scratch_size="48k", staged_chunk="4k")
-GRAPHS = nccl(graph_after=1)
 SIXTEEN = Layout("ids2x8", [rank // 8 for rank in range(16)], [0] * 16)
 
 

@@ -9,6 +9,7 @@ from .job import (
     ASAN,
     BOTH_ROUTES,
     BY_MESSAGES,
+    GRAPHS,
     PAIRS,
     SHARED,
     Job,
@@ -82,7 +83,13 @@ CONTEXTS = [
         "no-context-and-no-data",
         sanitizers=ALL_SANITIZERS,
     ),
-    *on(BOTH_ROUTES, "threads", "contexts --threads concurrent-threads", sanitizers=ALL_SANITIZERS),
+    *on(
+        BOTH_ROUTES,
+        "threads",
+        "contexts --threads concurrent-threads",
+        mca=GRAPHS,
+        sanitizers=ALL_SANITIZERS,
+    ),
     *on(
         (SHARED,),
         "contexts-devices",
@@ -95,8 +102,8 @@ CONTEXTS = [
     *lifetime("cuda-after-mpi", (one_gpu(2),)),
     *lifetime("rank-without-cuda", (one_gpu(3),)),
     *lifetime("rank-without-cuda", (APART,), rank_env={1: {"CUDA_VISIBLE_DEVICES": ""}}),
-    *lifetime("reset-before-finalize", sanitizers=ASAN),
-    *lifetime("reset-in-mid-run", (one_gpu(3), host_ids(0, 0, 1)), sanitizers=ASAN),
+    *lifetime("reset-before-finalize", mca=GRAPHS, sanitizers=ASAN),
+    *lifetime("reset-in-mid-run", (one_gpu(3), host_ids(0, 0, 1)), mca=GRAPHS, sanitizers=ASAN),
     *lifetime("finalize-after-driver-exit", sanitizers=ASAN),
     *lifetime("finalize-before-driver-exit"),
     *lifetime("communicators-left-over", (host_ids(0, 0, 1),), sanitizers=ASAN),
@@ -143,7 +150,9 @@ def late(layout: Layout, *said: str, name: str = "fault-late", **options: Any) -
 
 def away(layout: Layout, name: str = "fault-away", more: str = "", **options: Any) -> list[Job]:
     case = f"rank-stays-away {more}"
-    return timed(layout, name, case, mca=nccl(fail_after=3), says=["Allreduce .*has failed"], **options)
+    return timed(
+        layout, name, case, mca=nccl(fail_after=3), says=["Allreduce .*has failed"], **options
+    )
 
 
 NO_SCRATCH, NO_IPC, NO_START = "no device memory for scratch", "IPC refused", "failed to start"
@@ -229,7 +238,7 @@ BAD_INPUT = [
     Job(
         "bad-input",
         "bad_input collectives-differ roots-differ ops-differ types-differ sizes-differ "
-        "count-past-allocation",
+        "count-past-allocation communicator-is-freed",
         one_gpu(3),
         says=["Bcast", "root", r"\bop\b", "size", "allocation"],
         quick=True,
@@ -267,6 +276,7 @@ SOAK = [
         "soak",
         "soak --threads --collectives=3000 --resets=3",
         real_arguments="--collectives=10000 --resets=1",
+        mca=GRAPHS,
         sanitizers=ALL_SANITIZERS,
         seconds=300,
     ),
@@ -274,6 +284,7 @@ SOAK = [
         (SHARED,),
         "long-soak",
         "soak --threads --collectives=1000000 --resets=3 --own-gpu",
+        mca=GRAPHS,
         on_request=True,
         seconds=3600,
     ),
