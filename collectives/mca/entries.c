@@ -105,12 +105,24 @@ static int enter_reduce_local(PARAMETERS_ALLREDUCE, mca_coll_base_module_t *modu
     DISPATCH(NULL, KIND_REDUCE_LOCAL, FORM_BLOCKING, FIELDS_ALLREDUCE, .comm = MPI_COMM_SELF);
 }
 
-void entries_install(mca_coll_base_module_t *module, const mca_coll_base_comm_coll_t *lower)
+/*
+ * Open MPI would copy these from our module, but slowly enough to show in MPI_Comm_dup. Each slot
+ * counts as a reference to its module, never the last: the communicator's list holds one too.
+ */
+void entries_install(mca_coll_base_module_t *module, mca_coll_base_comm_coll_t *table)
 {
-#define INSTALL(slot) module->coll_##slot = lower->coll_##slot != NULL ? enter_##slot : NULL;
+    int taken = 0;
+#define INSTALL(slot)                                                                              \
+    if (table->coll_##slot##_module != NULL) {                                                     \
+        table->coll_##slot##_module->super.obj_reference_count--;                                  \
+        table->coll_##slot##_module = module;                                                      \
+        table->coll_##slot = enter_##slot;                                                         \
+        taken++;                                                                                   \
+    }
 #define INSTALL_FORMS(name, which, shape) INSTALL(name) INSTALL(i##name) INSTALL(name##_init)
     COLLECTIVES(INSTALL_FORMS)
     INSTALL(ibarrier)
     INSTALL(barrier_init)
     INSTALL(reduce_local)
+    module->super.obj_reference_count += taken;
 }

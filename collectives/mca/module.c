@@ -26,7 +26,7 @@ static int enable(mca_coll_base_module_t *base, ompi_communicator_t *comm)
     module_t *module = (module_t *)base;
     module->channel.exchange.comm = comm;
     lower_remember(&module->lower, comm);
-    entries_install(base, &module->lower);
+    entries_install(base, comm->c_coll);
     return OMPI_SUCCESS;
 }
 

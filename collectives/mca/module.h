@@ -17,6 +17,6 @@ mca_coll_base_module_t *module_query(ompi_communicator_t *comm, int *priority);
 int module_dispatch(mca_coll_base_module_t *base, call_t *call, ompi_request_t **request);
 
 /* entries.c */
-void entries_install(mca_coll_base_module_t *module, const mca_coll_base_comm_coll_t *lower);
+void entries_install(mca_coll_base_module_t *module, mca_coll_base_comm_coll_t *table);
 
 #endif
