@@ -8,6 +8,10 @@
 
 #include <string.h>
 
+enum {
+    SMCUDA_QUEUES = 4
+};
+
 const mca_base_component_t *onc_open_component(mca_base_framework_t *framework, const char *name)
 {
     if (!mca_base_framework_is_open(framework)) {
@@ -74,6 +78,18 @@ static const char *node_objection(void)
     return NULL;
 }
 
+/* Senders that share a receiver's one queue slow each other. All the node's ranks get here. */
+static void give_smcuda_more_queues(void)
+{
+    int *queues = NULL;
+    mca_base_var_source_t source = MCA_BASE_VAR_SOURCE_DEFAULT;
+    int index = mca_base_var_find("opal", "btl", "smcuda", "num_fifos");
+    if (mca_base_var_get_value(index, (const void *)&queues, &source, NULL) == OPAL_SUCCESS &&
+        source == MCA_BASE_VAR_SOURCE_DEFAULT) {
+        *queues = SMCUDA_QUEUES;
+    }
+}
+
 bool onc_smcuda_must_stay_off(void)
 {
     /* Open MPI closes a transport that fails to start, so one that is open runs or is starting. */
@@ -86,6 +102,7 @@ bool onc_smcuda_must_stay_off(void)
         ONC_NOTE("messages on device buffers go through host memory: %s", objection);
     } else {
         ONC_NOTE("messages on device buffers go by CUDA IPC within the node");
+        give_smcuda_more_queues();
     }
     return objection != NULL;
 }

@@ -63,6 +63,8 @@ JOBS: list[Job] = [
         mca={"accelerator_cuda_startup_wait": 1000},
     ),
     messages("cuda-first", "--ipc=1", quick=True, sanitizers=ASAN),
+    messages("queues", "thread --needs-smcuda --queues=4", ranks=5),
+    messages("queues-chosen", "thread --needs-smcuda --queues=1", mca={"btl_smcuda_num_fifos": 1}),
     messages("mpi-first", LATE, quick=True, sanitizers=ASAN),
     messages("threads-ipc", "thread --ipc=1", sanitizers=["thread"]),
     messages("threads-host", f"thread {LATE}", sanitizers=["thread"]),
