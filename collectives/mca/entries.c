@@ -86,6 +86,19 @@ typedef ompi_datatype_t *type_t;
 
 COLLECTIVES(DEFINE_FORMS)
 
+/* MPI_Comm_dup makes three of these, which channel_never_agrees would find at greater length. */
+static int enter_iallreduce_or_pass(PARAMETERS_ALLREDUCE, ompi_communicator_t *comm,
+                                    ompi_request_t **request, mca_coll_base_module_t *base)
+{
+    const module_t *module = (module_t *)base;
+    if (count == 1 && type == MPI_INT && (op == MPI_MAX || op == MPI_MIN) &&
+        module_is_bystander(module)) {
+        return module->lower.coll_iallreduce(send, receive, count, type, op, comm, request,
+                                             module->lower.coll_iallreduce_module);
+    }
+    return enter_iallreduce(send, receive, count, type, op, comm, request, base);
+}
+
 /* Barriers have no buffers, but must not overtake a call that has yet to reach libnbc. */
 static int enter_ibarrier(ompi_communicator_t *comm, ompi_request_t **request,
                           mca_coll_base_module_t *module)
@@ -124,5 +137,6 @@ void entries_install(mca_coll_base_module_t *module, mca_coll_base_comm_coll_t *
     INSTALL(ibarrier)
     INSTALL(barrier_init)
     INSTALL(reduce_local)
+    table->coll_iallreduce = enter_iallreduce_or_pass;
     module->super.obj_reference_count += taken;
 }
