@@ -28,8 +28,8 @@ libcollectives_la_SOURCES = \
 	shared/exports.h shared/mappings.c shared/mappings.h shared/reaper.c shared/reaper.h \
 	shared/seating.c shared/segment.c shared/segment.h shared/shared.c shared/shared.h \
 	shared/slot.h \
-	staged/mirror.c staged/mirror.h staged/pinned.c staged/pinned.h staged/stage.c \
-	staged/stage.h staged/transfer.c staged/transfer.h \
+	staged/express.c staged/express.h staged/mirror.c staged/mirror.h staged/pinned.c \
+	staged/pinned.h staged/stage.c staged/stage.h staged/transfer.c staged/transfer.h \
 	$(observe_sources)
 
 mca_coll_nccl_la_SOURCES = \

@@ -1,7 +1,8 @@
 #include "collectives/core/marker.h"
 
 enum {
-    MOST_SPARE_EVENTS = 16
+    MOST_SPARE_EVENTS = 16,
+    POLLS_PER_QUESTION = 1024
 };
 
 typedef struct {
@@ -42,8 +43,45 @@ CUresult marker_set(marker_t *marker, onc_gpu_t *gpu, CUstream stream)
     return result;
 }
 
+CUresult stream_state(onc_gpu_t *gpu, onc_stream_t stream)
+{
+    if (gpu == NULL || !onc_gpu_alive(gpu)) {
+        return CUDA_ERROR_CONTEXT_IS_DESTROYED;
+    }
+    bool switched = onc_gpu_enter(gpu);
+    CUresult result = onc_cuda.cuStreamQuery(gpu->streams[stream]);
+    onc_gpu_leave(switched);
+    return result;
+}
+
+void marker_watch_flag(marker_t *marker, onc_gpu_t *gpu, onc_stream_t stream,
+                       _Atomic uint64_t *flag)
+{
+    marker_clear(marker);
+    *flag = 0;
+    *marker = (marker_t){.gpu = gpu, .flag = flag, .stream = stream};
+}
+
+/* Work that fails never sets the flag, so the stream is asked now and then. */
+static CUresult poll_flag(marker_t *marker)
+{
+    CUresult result = CUDA_SUCCESS;
+    if (atomic_load_explicit(marker->flag, memory_order_acquire) == 0) {
+        result = ++marker->polls % POLLS_PER_QUESTION == 0
+                     ? stream_state(marker->gpu, marker->stream)
+                     : CUDA_ERROR_NOT_READY;
+    }
+    if (result != CUDA_ERROR_NOT_READY) {
+        marker_clear(marker);
+    }
+    return result;
+}
+
 CUresult marker_poll(marker_t *marker)
 {
+    if (marker->flag != NULL) {
+        return poll_flag(marker);
+    }
     if (marker->event == NULL) {
         return CUDA_SUCCESS;
     }
@@ -61,6 +99,7 @@ CUresult marker_poll(marker_t *marker)
 
 void marker_clear(marker_t *marker)
 {
+    marker->flag = NULL;
     if (marker->event == NULL) {
         return;
     }

@@ -17,7 +17,8 @@ enum {
 /* The last block to finish stores 1 in the uint64_t at `flag`, unless flag is 0. */
 typedef struct {
     uint64_t flag;
-    uint64_t finished_blocks; /* a zeroed uint32_t in device memory, one for each stream */
+    uint64_t finished_blocks;   /* a zeroed uint32_t in device memory, one for each stream */
+    uint64_t after_host_writes; /* not 0 if the host must see those before the flag */
 } signal_t;
 
 typedef enum {

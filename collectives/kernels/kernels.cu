@@ -23,6 +23,9 @@ DEVICE void signal_when_finished(const signal_t &signal)
         return;
     }
     wait_for_block();
+    if (threadIdx.x == 0 && signal.after_host_writes != 0) {
+        publish_to_host();
+    }
     uint32_t blocks = gridDim.x * gridDim.y;
     if (threadIdx.x == 0 && (blocks == 1 || count_up_to(signal.finished_blocks, blocks - 1))) {
         store_for_host(signal.flag, 1);

@@ -73,7 +73,8 @@ static CUresult launch_batch(launcher_t *launcher, uint64_t flag)
     if (result != CUDA_SUCCESS) {
         return result;
     }
-    launcher->batch.signal = (signal_t){flag, module_block_counter(gpu, launcher->stream)};
+    launcher->batch.signal =
+        (signal_t){flag, module_block_counter(gpu, launcher->stream), launcher->writes_to_host};
     if (launcher->graph_after > 0 &&
         replay(gpu, launcher->stream, &next, launcher->graph_after, &result)) {
         return result;
@@ -127,6 +128,7 @@ void launcher_open(launcher_t *launcher, onc_gpu_t *gpu, onc_stream_t stream,
     launcher->stream = stream;
     launcher->reduction = reduction;
     launcher->small_pages = false;
+    launcher->writes_to_host = false;
     launcher->graph_after = 0;
     launcher->result = CUDA_SUCCESS;
     launcher->tasks = 0;

@@ -9,8 +9,8 @@ typedef struct {
     onc_gpu_t *gpu;
     onc_stream_t stream;
     const reduction_t *reduction;
-    /* The caller may set these two after opening. */
-    bool small_pages;
+    /* The caller may set these three after opening. */
+    bool small_pages, writes_to_host;
     unsigned graph_after; /* see replay.h; 0 is never */
     CUresult result;
     unsigned tasks, addresses;

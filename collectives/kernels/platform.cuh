@@ -27,6 +27,10 @@ inline void wait_for_block()
 {
 }
 
+inline void publish_to_host()
+{
+}
+
 inline bool count_up_to(uint64_t counter, uint32_t last)
 {
     uint32_t *count = memory<uint32_t>(counter);
@@ -64,6 +68,12 @@ DEVICE void wait_for_block()
     __syncthreads();
 }
 
+// Covers the writes of the whole block, once it has been waited for.
+DEVICE void publish_to_host()
+{
+    __threadfence_system();
+}
+
 // True for the caller that finds `last`; the counter is then 0 again.
 DEVICE bool count_up_to(uint64_t counter, uint32_t last)
 {
@@ -71,8 +81,8 @@ DEVICE bool count_up_to(uint64_t counter, uint32_t last)
     return atomicInc(memory<unsigned>(counter), last) == last;
 }
 
-// Results are in device memory, which the host and other GPUs reach through this GPU's cache, so
-// the cheaper fence is enough.
+// The host and other GPUs reach device memory through this GPU's cache, so for results there the
+// cheaper fence is enough.
 DEVICE void store_for_host(uint64_t flag, uint64_t value)
 {
     __threadfence();

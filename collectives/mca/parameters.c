@@ -48,7 +48,7 @@ static onc_parameter_t table[] = {
               .least = 1, .most = INT_MAX),
     PARAMETER(probe_bytes, SIZE, "1M", 6,
               "Ranks also look for device buffers in every call of at least this size."),
-    PARAMETER(nccl_min_bytes, SIZE, "0", 5,
+    PARAMETER(nccl_min_bytes, SIZE, "8K", 5,
               "Across GPUs, smaller messages are staged rather than sent through NCCL. "
               "`ompi-nccl tune` measures it."),
     PARAMETER(scratch_min_bytes, SIZE, "1M", 5,

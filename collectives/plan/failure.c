@@ -5,17 +5,6 @@
 
 #include <inttypes.h>
 
-CUresult stream_state(onc_gpu_t *gpu, onc_stream_t stream)
-{
-    if (gpu == NULL || !onc_gpu_alive(gpu)) {
-        return CUDA_ERROR_CONTEXT_IS_DESTROYED;
-    }
-    bool switched = onc_gpu_enter(gpu);
-    CUresult result = onc_cuda.cuStreamQuery(gpu->streams[stream]);
-    onc_gpu_leave(switched);
-    return result;
-}
-
 static bool is_running(onc_gpu_t *gpu, onc_stream_t stream)
 {
     return stream_state(gpu, stream) == CUDA_ERROR_NOT_READY;

@@ -29,6 +29,16 @@ static bool fail_to_copy(operation_t *op, CUresult result)
     return wait_or_fail(op, "Copying through the host", result);
 }
 
+/* A call that is staged only for its size would have launched kernels otherwise too. */
+static bool may_copy_by_kernel(const operation_t *op)
+{
+    const residence_t *input = &op->buffers.input.residence;
+    const residence_t *output = &op->buffers.output.residence;
+    return op->run.reason == REASON_SMALL && op->channel->team.member_count == 1 &&
+           !(input->memory == MEMORY_DEVICE && input->pointer.managed) &&
+           !(output->memory == MEMORY_DEVICE && output->pointer.managed);
+}
+
 /* Returns true if it has failed. */
 static bool start_download(operation_t *op, size_t chunk)
 {
@@ -46,6 +56,7 @@ static bool start_download(operation_t *op, size_t chunk)
                                                : "out of host memory");
         }
     }
+    stage->may_use_kernel = may_copy_by_kernel(op);
     CUresult result = stage_download(stage);
     return result != CUDA_SUCCESS && fail_to_copy(op, result);
 }

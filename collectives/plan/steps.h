@@ -90,7 +90,6 @@ bool stage_or_pass(operation_t *op, reason_t reason, bool agreed);
 bool step_reduce_local(operation_t *op);
 
 /* failure.c */
-CUresult stream_state(onc_gpu_t *gpu, onc_stream_t stream);
 bool fail_on_cuda(operation_t *op, const char *doing, CUresult result);
 bool wait_or_fail(operation_t *op, const char *doing, CUresult result); /* waits if NOT_READY */
 bool fail(operation_t *op, const char *doing, const char *problem);

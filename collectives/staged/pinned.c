@@ -9,7 +9,6 @@
 #include <sys/param.h>
 
 enum {
-    SMALLEST = 64 << 10,
     LARGE_STEP = 16 << 20
 };
 
@@ -19,7 +18,7 @@ static size_t idle_bytes;
 
 static size_t capacity_for(size_t bytes)
 {
-    size_t capacity = SMALLEST;
+    size_t capacity = SMALLEST_PINNED;
     while (capacity < bytes && capacity < LARGE_STEP) {
         capacity *= 2;
     }
@@ -47,13 +46,14 @@ pinned_t *pinned_take(onc_gpu_t *gpu, size_t bytes)
     size_t capacity = capacity_for(bytes);
     pinned_t *pinned = take_idle(gpu, capacity);
     if (pinned != NULL) {
+        pinned->bytes = bytes;
         return pinned;
     }
     pinned = malloc(sizeof *pinned);
     char *memory = mmap(NULL, capacity, PROT_READ | PROT_WRITE,
                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (pinned != NULL && memory != MAP_FAILED) {
-        *pinned = (pinned_t){.gpu = gpu, .memory = memory, .capacity = capacity};
+        *pinned = (pinned_t){.gpu = gpu, .memory = memory, .bytes = bytes, .capacity = capacity};
         return pinned;
     }
     if (memory != MAP_FAILED) {

@@ -4,11 +4,15 @@
 
 #include "common/gpu.h"
 
+enum {
+    SMALLEST_PINNED = 64 << 10
+};
+
 typedef struct pinned {
     struct pinned *next;
     onc_gpu_t *gpu;
     char *memory;
-    size_t capacity;
+    size_t bytes, capacity;     /* asked for, and there */
     CUdeviceptr device_address; /* 0 until it has been pinned */
 } pinned_t;
 

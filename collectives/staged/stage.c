@@ -37,7 +37,7 @@ CUresult stage_download(stage_t *stage)
     for (int i = 0; result == CUDA_SUCCESS && i < count; i++) {
         if (mirrors[i]->packed != NULL) {
             result = transfer_start(&mirrors[i]->device, mirrors[i]->packed, TO_PACKED,
-                                    &stage->markers[i]);
+                                    stage->may_use_kernel, &stage->markers[i]);
         }
     }
     return result;
@@ -57,7 +57,8 @@ CUresult stage_upload(stage_t *stage)
         return CUDA_SUCCESS;
     }
     mirror_unspread(&stage->receive, stage->output.count);
-    return transfer_start(&stage->output, stage->receive.packed, FROM_PACKED, &stage->markers[1]);
+    return transfer_start(&stage->output, stage->receive.packed, FROM_PACKED, stage->may_use_kernel,
+                          &stage->markers[1]);
 }
 
 CUresult stage_poll(stage_t *stage)
@@ -75,7 +76,8 @@ void stage_close(stage_t *stage)
         while (marker_poll(&stage->markers[i]) == CUDA_ERROR_NOT_READY) {
         }
     }
-    mirror_close(&stage->send);
+    /* In this order the next call gets the same blocks, and so the same graphs. */
     mirror_close(&stage->receive);
+    mirror_close(&stage->send);
     stage->open = false;
 }

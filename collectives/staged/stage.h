@@ -8,6 +8,7 @@
 
 typedef struct {
     bool open;
+    bool may_use_kernel; /* the caller sets this after opening; see express.h */
     call_t host_call;
     mirror_t send, receive;
     side_t output;

@@ -1,5 +1,7 @@
 #include "collectives/staged/transfer.h"
 
+#include "collectives/staged/express.h"
+
 enum {
     SMALLEST_IN_ROWS = 4,
     SMALLEST_BY_COPY_ENGINE = 32 << 10
@@ -116,14 +118,19 @@ static CUresult copy_blocks(const side_t *side, pinned_t *packed, direction_t di
 }
 
 CUresult transfer_start(const side_t *side, pinned_t *packed, direction_t direction,
-                        marker_t *marker)
+                        bool may_use_kernel, marker_t *marker)
 {
     onc_stream_t which = direction == TO_PACKED ? ONC_STREAM_KERNELS : ONC_STREAM_DRAIN;
     CUstream stream = packed->gpu->streams[which];
     side_t joined = side_joined(side);
     bool switched = onc_gpu_enter(packed->gpu);
-    CUresult result = copy_blocks(&joined, packed, direction, which);
-    result = result == CUDA_SUCCESS ? marker_set(marker, packed->gpu, stream) : result;
+    CUresult result = CUDA_SUCCESS;
+    /* A kernel that cannot be launched leaves the work to the copy engine. */
+    if (!may_use_kernel || !express_fits(&joined, packed) ||
+        express_start(&joined, packed, direction, which, marker) != CUDA_SUCCESS) {
+        result = copy_blocks(&joined, packed, direction, which);
+        result = result == CUDA_SUCCESS ? marker_set(marker, packed->gpu, stream) : result;
+    }
     if (result != CUDA_SUCCESS) {
         /* What was queued must not outlive the call. */
         onc_cuda.cuStreamSynchronize(stream);

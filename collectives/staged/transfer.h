@@ -6,8 +6,8 @@
 #include "collectives/core/packing.h"
 #include "collectives/staged/pinned.h"
 
-/* The marker is reached when the data is there. */
+/* The marker is reached when the data is there. For `may_use_kernel`, see express.h. */
 CUresult transfer_start(const side_t *side, pinned_t *packed, direction_t direction,
-                        marker_t *marker);
+                        bool may_use_kernel, marker_t *marker);
 
 #endif

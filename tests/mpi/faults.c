@@ -88,6 +88,21 @@ static void kernel_fails(void)
     sum_once(MPI_COMM_WORLD, MEMORY_HOST, 4 * KIB, "pass");
 }
 
+/* An earlier kernel has ruined one rank's context, and the call is small enough to be staged. */
+static void context_is_lost(void)
+{
+    sum_t sum = sum_new(MEMORY_DEVICE, 16);
+    errors_record(MPI_COMM_WORLD);
+    errors_record(MPI_COMM_SELF);
+    sum_run(&sum, MPI_COMM_WORLD, 1);
+    if (world_rank == 1) {
+        inject(1);
+        CHECK_ERROR(MPI_Reduce_local(sum.send.data, sum.receive.data, 1, MPI_UINT32_T, MPI_SUM),
+                    MPI_ERR_OTHER);
+    }
+    CHECK_ERROR(call_in_chosen_form(&sum), MPI_ERR_OTHER);
+}
+
 static void nccl_fails(void)
 {
     fail_in_flight();
@@ -148,7 +163,8 @@ int main(int argc, char **argv)
 {
     static const test_case_t cases[] = {
         {"falls-back", falls_back},           {"kernel-fails", kernel_fails},
-        {"nccl-fails", nccl_fails},           {"ranks-are-late", ranks_are_late},
-        {"rank-stays-away", rank_stays_away}, {"rank-is-killed", rank_is_killed}};
+        {"context-is-lost", context_is_lost}, {"nccl-fails", nccl_fails},
+        {"ranks-are-late", ranks_are_late},   {"rank-stays-away", rank_stays_away},
+        {"rank-is-killed", rank_is_killed}};
     return world_main(argc, argv, cases, LENGTH(cases));
 }

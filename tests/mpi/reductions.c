@@ -120,7 +120,7 @@ static void stream_order(void)
 static void recurring(void)
 {
     uint32_t salt = 0;
-    buffer_t spare = buffer_new(MEMORY_DEVICE, 64 * KIB);
+    buffer_t spare = buffer_new(MEMORY_DEVICE, 4 * KIB);
     for (int allocation = 0; allocation < 2; allocation++) {
         sum_t sum = sum_new(MEMORY_DEVICE, spare.bytes);
         for (int i = 0; i < 40 * world_size; i++)

@@ -26,6 +26,7 @@ from .job import (
 )
 
 WINDOWS = nccl(scratch_size="48k", staged_chunk="4k")
+SMALL = nccl(nccl_min_bytes="1G", graph_after=1)  # so that every call counts as that
 SIXTEEN = Layout("ids2x8", [rank // 8 for rank in range(16)], [0] * 16)
 
 
@@ -85,6 +86,7 @@ PROPERTY = [
     ),
     drawn("defaults-", SHARED, 18, "--gpu-percent=30", thresholds=True),
     drawn("defaults-", PAIRS, 19, "--cases=100 --bytes=1000000 --gpu-percent=5", thresholds=True),
+    drawn("small-", APART, 26, "--bytes=40000", mca=SMALL, route="any", sanitizers=ASAN),
     drawn("", one_gpu(16), 20, "--cases=100", driver="real"),
     drawn("", SIXTEEN, 21, "--cases=40 --gpu-percent=40"),
 ]
@@ -96,6 +98,8 @@ NAMED = [
     *on((SHARED,), "reductions", "reductions", quick=True, sanitizers=ASAN),
     *on((APART, ROUND_ROBIN), "reductions", "reductions every-op stream-order same-bits"),
     *on((one_gpu(2),), "reductions-staged", "reductions stream-order", mca=nccl(route="staged")),
+    *on((APART,), "reductions-small", "reductions recurring", thresholds=True),
+    *on((APART,), "requests-small", "requests", mca=SMALL, route="staged", sanitizers=ASAN),
     *on((SHARED,), "reductions-graphs", "reductions stream-order same-bits", mca=GRAPHS),
     *on((SHARED, APART, ROUND_ROBIN), "collectives", ON_THE_WORLD),
     *on((one_gpu(5),), "collectives-communicators", OTHER_COMMUNICATORS, sanitizers=ASAN),

@@ -206,6 +206,14 @@ FAULTS = [
         sanitizers=ASAN,
     ),
     *in_both_forms(
+        (APART,),
+        "fault-earlier-kernel",
+        "context-is-lost --fail=kernel",
+        driver="sim",
+        thresholds=True,
+        says=["CUDA_ERROR_LAUNCH_FAILED"],
+    ),
+    *in_both_forms(
         (APART, PAIRS),
         "fault-nccl",
         "nccl-fails --fail=ncclOperation --fail-rank=2",

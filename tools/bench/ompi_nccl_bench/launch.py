@@ -12,6 +12,7 @@ from .model import Race, Setup
 from .plan import UCC, element_count
 
 COMPONENT_PATH = "OMPI_MCA_mca_base_component_path"
+THRESHOLDS = ("OMPI_MCA_coll_nccl_nccl_min_bytes", "OMPI_MCA_coll_nccl_scratch_min_bytes")
 
 UCC_ON = {
     "OMPI_MCA_opal_cuda_support": "1",
@@ -78,7 +79,10 @@ class Launcher:
     def variables(self, setup: Setup, environment: Mapping[str, str]) -> dict[str, str]:
         crowded = setup.ranks > len(os.sched_getaffinity(0)) * self.nodes
         variables = {**STACKS[setup.stack], "OMPI_MCA_mpi_yield_when_idle": str(int(crowded))}
-        if setup.route:
+        if setup.route == "staged":
+            # Unlike a forced route, this stages just as a threshold does.
+            variables.update(dict.fromkeys(THRESHOLDS, "4G"))
+        elif setup.route:
             variables["OMPI_MCA_coll_nccl_route"] = setup.route
         if setup.stack in UCC and self.ucc_pack:
             variables.update(pack_variables(self.ucc_pack, environment))

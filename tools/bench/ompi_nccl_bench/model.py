@@ -31,7 +31,7 @@ class Setup:
     ranks: int
     ranks_per_gpu: int
     cuda: str = "before"  # when CUDA starts: before or after MPI_Init, or never
-    route: str = ""  # forced through coll_nccl_route
+    route: str = ""  # for all sizes
     mps: bool = False
     repetition: int = 0
 

@@ -12,6 +12,7 @@ from .sizes import KIB, MIB, geometric
 
 SWEEP_SIZES = geometric(16, 256 * MIB, 16)
 DUPLICATES = 200
+LARGEST_USUALLY_STAGED = 16 * KIB
 
 
 @dataclass(frozen=True)
@@ -109,6 +110,8 @@ def step(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
 def nccl(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
     direct = entry("nccl", method="nccl")
     yield Heat(rank_per_gpu(setup), [entry("plugin"), direct, entry("ucc-nccl")])
+    if size <= LARGEST_USUALLY_STAGED:
+        yield Heat(replace(rank_per_gpu(setup), route="nccl"), [entry("forced", "plugin"), direct])
 
 
 def two_level(setup: Setup, collective: str, size: int) -> Iterator[Heat]:

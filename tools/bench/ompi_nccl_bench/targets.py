@@ -138,7 +138,10 @@ COMPARISONS = {
         against("plugin", "barrier", only(lambda _, table: not table.first.mps, always(1))),
         speed_up(),
     ],
-    "nccl": [against("plugin", "nccl", by_size((0, 1.15), (MIB, 1.05))), BEST_PEER],
+    "nccl": [
+        *(against(name, "nccl", by_size((0, 1.15), (MIB, 1.05))) for name in ("plugin", "forced")),
+        BEST_PEER,
+    ],
     "two-level": [against("plugin", "nccl", by_size((16 * MIB, 1.15)))],
     "host": [
         against("plugin", "no-accelerator", by_size((0, 2), (MIB, 1.05))),

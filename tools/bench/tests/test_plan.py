@@ -58,16 +58,19 @@ class Planning(unittest.TestCase):
             for race in races(Choices(("sweep", "nccl"), CONTENDERS))
             if race.setup.stack == "plugin"
         }
-        self.assertEqual(columns, {("sweep", "plugin", "floor"), ("nccl", "plugin", "nccl")})
+        self.assertEqual(
+            columns,
+            {("sweep", "plugin", "floor"), ("nccl", "plugin", "nccl"), ("nccl", "forced", "nccl")},
+        )
 
     def test_mps_only_where_one_gpu_poses_as_several(self) -> None:
-        choices = Choices(("sweep", "nccl"), ("plugin",), (2,), mps="loopback", jobs=1)
+        choices = Choices(("sweep", "nccl"), ("plugin",), (2,), (MIB,), mps="loopback", jobs=1)
         self.assertEqual([setup.mps for setup in plan(choices, ONE_GPU)], [False, True])
         self.assertFalse(any(setup.mps for setup in plan(choices, Machine("A card", 2))))
 
     def test_nccl_takes_every_gpu(self) -> None:
         jobs = plan(Choices(("nccl",), ("plugin",), nodes=2, jobs=1), Machine("A card", 8))
-        self.assertEqual(list(jobs), [Setup("plugin", 16, 1)])
+        self.assertEqual(list(jobs), [Setup("plugin", 16, 1), Setup("plugin", 16, 1, route="nccl")])
 
     def test_simulated_runs_are_small(self) -> None:
         planned = races(replace(EVERYTHING, mps="on"), Machine("Simulated GPU", 1))
