@@ -61,7 +61,7 @@ static choice_t choose_for_team(const ballot_t *all, int gpus, const settings_t 
     if ((all->flags & BALLOT_UNEXPORTABLE) != 0 && with->scratch_min_bytes > least) {
         least = with->scratch_min_bytes;
     }
-    if (all->longest < least && !forced(with)) {
+    if (all->longest < least && !forced(with) && (all->flags & BALLOT_SHUN_HOST) == 0) {
         return staged(REASON_SMALL);
     }
     return (choice_t){.route = several ? ROUTE_NCCL : ROUTE_SHARED};

@@ -25,6 +25,11 @@ static void describe_call(operation_t *op, ballot_t *ballot)
         ballot->longest =
             MAX(longest_block(&op->buffers.input.side), longest_block(&op->buffers.output.side));
     }
+    /* coll/tuned weighs the receive counts by the send type, and ranks then differ in algorithm. */
+    if (call->kind == KIND_ALLGATHERV && !call->in_place &&
+        call->send.type->super.size != call->receive.type->super.size) {
+        ballot->flags |= BALLOT_SHUN_HOST;
+    }
     ballot->signature = range_of(signature_of(call->kind, call->root, op->reduction));
 }
 

@@ -61,20 +61,13 @@ static bool may_launch_in_this_call(const operation_t *op)
             op->call.common_bytes <= LARGEST_SHORT_KERNEL);
 }
 
-/* Such a call must meet a fault of its context before it votes: peers cannot be told afterwards. */
-static bool may_be_staged_as_small(const operation_t *op)
-{
-    return settings.route == FORCE_NOTHING && uses_nccl(op) &&
-           op->call.common_bytes < settings.nccl_min_bytes;
-}
-
 CUresult mark_default_streams(operation_t *op)
 {
     if (!settings.wait_for_default_stream) {
         return CUDA_SUCCESS;
     }
     /* An earlier collective must not be held up behind a stream that waits for this one. */
-    if (!engine_is_idle() || !stays_on_channel_gpu(op) || may_be_staged_as_small(op)) {
+    if (!engine_is_idle() || !stays_on_channel_gpu(op)) {
         return mark_now(op);
     }
     /* Others get to hear from this rank first. It must still be before the call returns. */

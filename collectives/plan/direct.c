@@ -19,6 +19,10 @@ static bool follow_verdict(operation_t *op)
 static bool overrule(operation_t *op)
 {
     board_unmap(&op->channel->board);
+    /* A member that has given up would be missing below. Its notice says for which call. */
+    if (board_is_abandoned(&op->channel->board) && op->channel->last_call == 0) {
+        return false;
+    }
     board_announce(&op->channel->board, &op->run.all);
     return follow_verdict(op);
 }

@@ -62,6 +62,8 @@ typedef struct {
     uint64_t waiting_since, next_check;
 
     size_t chunk, chunks, chunks_done; /* of a staged call */
+    reason_t retires_channel;          /* REASON_COUNT if it does not */
+    bool pledged; /* to join the modules below, so it may no longer give up by itself */
     ompi_request_t *lower_request;
 
     bool observed;

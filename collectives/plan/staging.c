@@ -133,9 +133,38 @@ static bool step_run_on_host(operation_t *op)
     return go_to(op, op->run.error == MPI_SUCCESS ? step_await_host : step_finish);
 }
 
+/* From here on a rank neither hears of failures nor tells of its own. */
+static void stop_watching(operation_t *op)
+{
+    if (op->run.retires_channel != REASON_COUNT) {
+        channel_retire(op->channel, op->run.number, op->run.retires_channel);
+    }
+    op->run.watched = false;
+    op->run.number = 0;
+}
+
+static bool step_commit(operation_t *op)
+{
+    stop_watching(op);
+    return go_to(op, step_run_on_host);
+}
+
+/* The modules below would wait for good for a rank that has failed, so all say that they will come.
+ */
+static bool step_pledge(operation_t *op)
+{
+    CUresult result = stage_poll(stage_of(op, 0));
+    if (result != CUDA_SUCCESS) {
+        return fail_to_copy(op, result);
+    }
+    const ballot_t ready = {0};
+    op->run.pledged = true;
+    return begin_vote(op, &ready, step_commit);
+}
+
 static bool step_first_download(operation_t *op)
 {
-    return start_download(op, 0) || go_to(op, step_run_on_host);
+    return start_download(op, 0) || go_to(op, op->run.watched ? step_pledge : step_run_on_host);
 }
 
 /* Every rank must cut a call alike, and one with host buffers does not cut it at all. */
@@ -176,7 +205,6 @@ bool stage_or_pass(operation_t *op, reason_t reason, bool agreed)
     bool on_device = op->buffers.on_device;
     op->run.route = on_device ? ROUTE_STAGED : ROUTE_PASS;
     op->run.reason = on_device ? reason : REASON_NONE;
-    op->run.watched = false;
     release_gpu_resources(op);
     if (on_device && op->channel != NULL && op->channel->gpu_lost) {
         say("gpu lost", kind_name(op->call.kind), communicator_name(op));
@@ -195,11 +223,14 @@ bool stage_or_pass(operation_t *op, reason_t reason, bool agreed)
     if (agreed || on_device) {
         explain(op, reason);
     }
-    /* A persistent request's buffers never change, so neither would the answer. */
-    if (agreed && (reason == REASON_SETTINGS_DIFFER || op->call.form == FORM_PERSISTENT)) {
-        channel_retire(op->channel, op->run.number, reason);
+    /* A persistent request's answer never changes, but a small one's is worth a watch. */
+    bool lasting = reason == REASON_SETTINGS_DIFFER ||
+                   (op->call.form == FORM_PERSISTENT && reason != REASON_SMALL);
+    op->run.retires_channel = agreed && lasting ? reason : REASON_COUNT;
+    if (!agreed || !op->run.voted || (op->run.all.flags & BALLOT_DEVICE) == 0 ||
+        reason == REASON_SETTINGS_DIFFER) {
+        stop_watching(op);
     }
     divide_into_chunks(op, agreed);
-    op->run.number = 0;
     return after_default_streams(op, step_first_download);
 }

@@ -89,7 +89,7 @@ static bool mind_time_limits(operation_t *op, uint64_t now)
 {
     static atomic_bool warned;
     char description[512] = "";
-    if (has_passed(op, now, settings.fail_after)) {
+    if (has_passed(op, now, settings.fail_after) && !op->run.pledged) {
         describe_wait(op, description, sizeof description);
         return fail(op, "Waiting longer than coll_nccl_fail_after", description);
     }

@@ -166,11 +166,9 @@ bool board_claim(board_t *board)
     atomic_store_explicit(&flag->done, 0, memory_order_relaxed);
     atomic_store_explicit(&flag->step, board->step, memory_order_release);
     own_slot(board)->claimed_step = board->step;
-    for (int i = 0; i < board->count; i++) {
-        if (board->members[i].slot->abandoned) {
-            board_unclaim(board);
-            return false;
-        }
+    if (board_is_abandoned(board)) {
+        board_unclaim(board);
+        return false;
     }
     return true;
 }
@@ -183,6 +181,15 @@ void board_unclaim(board_t *board)
 void board_abandon(board_t *board)
 {
     own_slot(board)->abandoned = true;
+}
+
+bool board_is_abandoned(const board_t *board)
+{
+    bool abandoned = false;
+    for (int i = 0; i < board->count; i++) {
+        abandoned |= board->members[i].slot->abandoned;
+    }
+    return abandoned;
 }
 
 /* Any member may be the leader by now. */

@@ -100,6 +100,7 @@ bool board_flag_is_set(const board_t *board);
 bool board_claim(board_t *board);
 void board_unclaim(board_t *board);
 void board_abandon(board_t *board);
+bool board_is_abandoned(const board_t *board);
 bool board_is_quiet(const board_t *board);
 
 #endif

@@ -95,12 +95,20 @@ static void context_is_lost(void)
     errors_record(MPI_COMM_WORLD);
     errors_record(MPI_COMM_SELF);
     sum_run(&sum, MPI_COMM_WORLD, 1);
+    MPI_Request persistent;
+    PERSISTENT(Allreduce)
+    (sum.send.data, sum.receive.data, sum.count, MPI_UINT32_T, MPI_SUM, MPI_COMM_WORLD,
+     MPI_INFO_NULL, &persistent);
+    MPI_Start(&persistent);
+    MPI_Wait(&persistent, MPI_STATUS_IGNORE);
     if (world_rank == 1) {
         inject(1);
         CHECK_ERROR(MPI_Reduce_local(sum.send.data, sum.receive.data, 1, MPI_UINT32_T, MPI_SUM),
                     MPI_ERR_OTHER);
     }
     CHECK_ERROR(call_in_chosen_form(&sum), MPI_ERR_OTHER);
+    MPI_Start(&persistent);
+    CHECK_ERROR(MPI_Wait(&persistent, MPI_STATUS_IGNORE), MPI_ERR_OTHER);
 }
 
 static void nccl_fails(void)
@@ -123,16 +131,18 @@ static void ranks_are_late(void)
     sum_free(&sum);
 }
 
-/* Needs coll_nccl_fail_after=3. The last rank comes only when the others have given up. */
+/* Needs coll_nccl_fail_after=3. The last rank, or --away=N, comes only when the others have given
+ * up. */
 static void rank_stays_away(void)
 {
-    sum_t sum = sum_new(MEMORY_DEVICE, 4 * KIB);
+    bool away = world_rank == option_number("away", world_size - 1);
+    sum_t sum = sum_new(option_number("pool", 0) ? MEMORY_POOL : MEMORY_DEVICE, 4 * KIB);
     sum_load(&sum, MPI_COMM_WORLD, 1);
     errors_record(MPI_COMM_WORLD);
-    if (world_rank < world_size - 1)
+    if (!away)
         CHECK_ERROR(call_in_chosen_form(&sum), MPI_ERR_OTHER);
     MPI_Barrier(world->reference);
-    if (world_rank == world_size - 1)
+    if (away)
         CHECK_ERROR(call_in_chosen_form(&sum), MPI_ERR_OTHER);
     buffer_check_ramp(&sum.receive, UINT32_MAX, 0);
     MPI_Barrier(world->reference);

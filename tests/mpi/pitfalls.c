@@ -127,6 +127,34 @@ static void absolute_addresses(void)
     sum_free(&pair);
 }
 
+/* Open MPI's own Allgatherv can hang on this, so being small is no reason to stage it. */
+static void allgatherv_of_unlike_types(void)
+{
+    enum {
+        WORDS = 64
+    };
+    int *counts = test_allocate(2 * (size_t)world_size, sizeof(int)), *places = counts + world_size;
+    for (int i = 0; i < world_size; i++) {
+        counts[i] = WORDS;
+        places[i] = i * WORDS;
+    }
+    buffer_t mine = buffer_new(MEMORY_DEVICE, WORDS * sizeof(uint32_t));
+    buffer_t all = buffer_new(MEMORY_DEVICE, mine.bytes * world_size);
+    MPI_Datatype whole;
+    MPI_Type_contiguous(WORDS, MPI_UINT32_T, &whole);
+    MPI_Type_commit(&whole);
+    buffer_set_ramp(&mine, (uint32_t)places[world_rank], 1);
+    routes_t before = routes_now();
+    MPI_Allgatherv(mine.data, world_rank == 0 ? 1 : WORDS, world_rank == 0 ? whole : MPI_UINT32_T,
+                   all.data, counts, places, MPI_UINT32_T, MPI_COMM_WORLD);
+    CHECK_ROUTE(before, "gpu", 1);
+    buffer_check_ramp(&all, 0, 1);
+    MPI_Type_free(&whole);
+    buffer_free(&mine);
+    buffer_free(&all);
+    free(counts);
+}
+
 int main(int argc, char **argv)
 {
     static const test_case_t cases[] = {{"reduce-without-buffers", reduce_without_buffers},
@@ -134,6 +162,7 @@ int main(int argc, char **argv)
                                         {"scatterv-derived-at-root", scatterv_derived_at_root},
                                         {"lopsided-alltoallv", lopsided_alltoallv},
                                         {"complex-scans", complex_scans},
+                                        {"allgatherv-of-unlike-types", allgatherv_of_unlike_types},
                                         {"absolute-addresses", absolute_addresses}};
     return world_main(argc, argv, cases, LENGTH(cases));
 }

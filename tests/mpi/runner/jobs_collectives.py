@@ -104,6 +104,7 @@ NAMED = [
     *on((SHARED, APART, ROUND_ROBIN), "collectives", ON_THE_WORLD),
     *on((one_gpu(5),), "collectives-communicators", OTHER_COMMUNICATORS, sanitizers=ASAN),
     *on((SHARED, APART, PAIRS), "pitfalls", "pitfalls"),
+    *on((APART,), "pitfalls-small", "pitfalls allgatherv-of-unlike-types", thresholds=True),
     *on((one_gpu(2),), "unagreed", "unagreed", thresholds=True),
     *on(BOTH_ROUTES, "requests", "requests", sanitizers=ASAN),
     *on((APART,), "requests", "requests"),

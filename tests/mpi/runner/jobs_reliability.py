@@ -211,6 +211,7 @@ FAULTS = [
         "context-is-lost --fail=kernel",
         driver="sim",
         thresholds=True,
+        mca=nccl(wait_for_default_stream=0),
         says=["CUDA_ERROR_LAUNCH_FAILED"],
     ),
     *in_both_forms(
@@ -236,6 +237,9 @@ FAULTS = [
     *away(one_gpu(3)),
     *away(host_ids(0, 0, 1)),
     *away(host_ids(0, 0, 1), "fault-away-messages", **BY_MESSAGES),
+    # Calls that would be staged, where a latecomer could meet the others' next call.
+    *away(host_ids(0, 1), "fault-away-small", thresholds=True, **BY_MESSAGES),
+    *away(one_gpu(2), "fault-away-small", "--pool --away=0", thresholds=True),
     *away(one_gpu(3), "fault-away-at-first", "--unprimed"),
     *on((SHARED,), "segments", "segments --unprimed", says=[STAGED, "no shared memory"]),
     *on((host_ids(0, 0, 1),), "fault-killed", "faults rank-is-killed", **KILLED),
