@@ -84,8 +84,8 @@ static void give_smcuda_more_queues(void)
     int *queues = NULL;
     mca_base_var_source_t source = MCA_BASE_VAR_SOURCE_DEFAULT;
     int index = mca_base_var_find("opal", "btl", "smcuda", "num_fifos");
-    if (mca_base_var_get_value(index, (const void *)&queues, &source, NULL) == OPAL_SUCCESS &&
-        source == MCA_BASE_VAR_SOURCE_DEFAULT) {
+    if (mca_base_var_get_value(index, (void *)&queues, &source, NULL) == OPAL_SUCCESS &&
+        queues != NULL && source == MCA_BASE_VAR_SOURCE_DEFAULT) {
         *queues = SMCUDA_QUEUES;
     }
 }

@@ -10,6 +10,7 @@
 #include <string.h>
 #include <sys/param.h>
 
+/* A request that cannot be made stays NULL. */
 static void start_round(exchange_t *exchange, int distance)
 {
     int rank = ompi_comm_rank(exchange->comm);
@@ -21,12 +22,12 @@ static void start_round(exchange_t *exchange, int distance)
     bool gathers = exchange->merge == NULL;
     size_t bytes = exchange->bytes * (size_t)(gathers ? MIN(distance, size - distance) : 1);
     char *incoming = exchange->buffer + exchange->bytes * (size_t)(gathers ? distance : 1);
-    exchange->failed =
-        MCA_PML_CALL(isend(exchange->buffer, bytes, MPI_BYTE, (rank - distance + size) % size,
+    if (MCA_PML_CALL(isend(exchange->buffer, bytes, MPI_BYTE, (rank - distance + size) % size,
                            exchange->tag, MCA_PML_BASE_SEND_STANDARD, exchange->comm,
-                           &exchange->send)) != OMPI_SUCCESS ||
+                           &exchange->send)) == OMPI_SUCCESS) {
         MCA_PML_CALL(irecv(incoming, bytes, MPI_BYTE, (rank + distance) % size, exchange->tag,
-                           exchange->comm, &exchange->receive)) != OMPI_SUCCESS;
+                           exchange->comm, &exchange->receive));
+    }
 }
 
 bool exchange_begin(exchange_t *exchange, const void *record, size_t bytes, merge_fn merge)
@@ -59,7 +60,7 @@ exchange_status_t exchange_advance(exchange_t *exchange)
 {
     int size = ompi_comm_size(exchange->comm);
     for (; exchange->distance < size; start_round(exchange, 2 * exchange->distance)) {
-        if (exchange->failed) {
+        if (exchange->send == NULL || exchange->receive == NULL) {
             return EXCHANGE_FAILED;
         }
         if (!REQUEST_COMPLETE(exchange->send) || !REQUEST_COMPLETE(exchange->receive)) {

@@ -20,7 +20,6 @@ typedef struct {
     char *buffer;
     size_t capacity, bytes;
     merge_fn merge;
-    bool failed;
     int distance; /* to the peers of this round */
     ompi_request_t *send, *receive;
 } exchange_t;
