@@ -96,12 +96,16 @@ def races_of(name: str, heat: Heat, choices: Choices, machine: Machine) -> Itera
             yield Race(name, setup, heat.collective, heat.size, heat.case, tuple(entries))
 
 
+def running_order(setup: Setup) -> tuple[bool, int, bool]:
+    """Contenders take turns, so that drift hits them alike; the least reliable goes last."""
+    return setup.mps, setup.repetition, setup.stack in UCC
+
+
 def plan(choices: Choices, machine: Machine) -> dict[Setup, list[Race]]:
-    """The jobs in the order to run them: without MPS first, and the least reliable last."""
     jobs: dict[Setup, list[Race]] = {}
     for name in (name for name in SUITES if name in choices.suites):
         for heat in heats_of(name, choices, machine):
             for race in races_of(name, heat, choices, machine):
                 if race not in jobs.setdefault(race.setup, []):
                     jobs[race.setup].append(race)
-    return dict(sorted(jobs.items(), key=lambda job: (job[0].mps, job[0].stack in UCC)))
+    return {setup: jobs[setup] for setup in sorted(jobs, key=running_order)}

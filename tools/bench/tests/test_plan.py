@@ -52,6 +52,10 @@ class Planning(unittest.TestCase):
         self.assertEqual(len(plan(replace(noisy, jobs=2), ONE_GPU)), 4)
         self.assertEqual(len(plan(noisy, Machine("Simulated GPU", 1))), 2)
 
+    def test_ucc_takes_turns_too(self) -> None:
+        jobs = plan(Choices(("nccl",), ("plugin", "ucc-nccl"), sizes=(MIB,), jobs=2), ONE_GPU)
+        self.assertEqual([job.stack for job in jobs], ["plugin", "ucc-nccl"] * 2)
+
     def test_baselines_take_turns_with_the_plugin(self) -> None:
         columns = {
             (race.suite, *(entry.column for entry in race.entries))
