@@ -3,7 +3,8 @@
 #include "opal/runtime/opal_progress.h"
 
 enum {
-    POLLS_PER_PROGRESS = 512
+    POLLS_PER_PROGRESS = 256,
+    PAUSES_PER_POLL = 3
 };
 
 /* Starting threads push onto `started`; whoever is progressing moves them to `running`. */
@@ -13,6 +14,16 @@ static atomic_int under_way;
 static atomic_flag progressing;
 static atomic_bool registered;
 
+/* The leader may be on this core's other hardware thread. */
+static void relax(void)
+{
+#ifdef __x86_64__
+    for (int i = 0; i < PAUSES_PER_POLL; i++) {
+        __builtin_ia32_pause();
+    }
+#endif
+}
+
 int engine_run(operation_t *op)
 {
     operation_begin(op);
@@ -21,6 +32,8 @@ int engine_run(operation_t *op)
         if (!op->run.awaits_board || opal_progress_yield_when_idle ||
             polls % POLLS_PER_PROGRESS == 0) {
             opal_progress();
+        } else {
+            relax();
         }
     }
     return op->run.error;
