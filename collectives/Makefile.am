@@ -20,14 +20,13 @@ libcollectives_la_SOURCES = \
 	nccl/program.c nccl/program.h nccl/reduce.c nccl/scan.c \
 	plan/agreement.c plan/ballot_filling.c plan/bounce.c plan/buffers.c plan/buffers.h \
 	plan/channel.c plan/channel.h plan/default_stream.c plan/direct.c plan/engine.c \
-	plan/engine.h plan/failure.c plan/local.c plan/nccl_start.c plan/offer.c \
+	plan/engine.h plan/failure.c plan/fallback.c plan/local.c plan/nccl_start.c plan/offer.c \
 	plan/operation.c plan/operation.h plan/regroup.c plan/staging.c plan/steps.h plan/turns.c \
 	plan/votes.c plan/watchdog.c plan/windows.c \
 	shared/arena.c shared/arena.h shared/board.c shared/board.h shared/booth.c shared/booth.h \
-	shared/exports.c \
-	shared/exports.h shared/mappings.c shared/mappings.h shared/reaper.c shared/reaper.h \
-	shared/seating.c shared/segment.c shared/segment.h shared/shared.c shared/shared.h \
-	shared/slot.h \
+	shared/exports.c shared/exports.h shared/mappings.c shared/mappings.h shared/reaper.c \
+	shared/reaper.h shared/seating.c shared/segment.c shared/segment.h shared/shared.c \
+	shared/shared.h shared/slot.h \
 	staged/express.c staged/express.h staged/mirror.c staged/mirror.h staged/pinned.c \
 	staged/pinned.h staged/stage.c staged/stage.h staged/transfer.c staged/transfer.h \
 	$(observe_sources)

@@ -1,5 +1,4 @@
 /* Running a call in the modules below: as it is, or on host mirrors of its device buffers. */
-#include "collectives/core/messages.h"
 #include "collectives/plan/steps.h"
 
 #include <sys/param.h>
@@ -39,8 +38,7 @@ static bool may_copy_by_kernel(const operation_t *op)
            !(output->memory == MEMORY_DEVICE && output->pointer.managed);
 }
 
-/* Returns true if it has failed. */
-static bool start_download(operation_t *op, size_t chunk)
+bool start_download(operation_t *op, size_t chunk)
 {
     stage_t *stage = stage_of(op, chunk);
     if (op->lower_persistent == NULL) {
@@ -71,8 +69,6 @@ static bool step_await_uploads(operation_t *op)
     }
     return go_to(op, step_finish);
 }
-
-static bool step_run_on_host(operation_t *op);
 
 static bool step_await_host(operation_t *op)
 {
@@ -108,7 +104,7 @@ static int start_lower_persistent(operation_t *op, const call_t *call)
 }
 
 /* While the host works on one chunk, the next comes down and the last goes up. */
-static bool step_run_on_host(operation_t *op)
+bool step_run_on_host(operation_t *op)
 {
     size_t chunk = op->run.chunks_done;
     stage_t *stage = stage_of(op, chunk);
@@ -133,42 +129,8 @@ static bool step_run_on_host(operation_t *op)
     return go_to(op, op->run.error == MPI_SUCCESS ? step_await_host : step_finish);
 }
 
-/* From here on a rank neither hears of failures nor tells of its own. */
-static void stop_watching(operation_t *op)
-{
-    if (op->run.retires_channel != REASON_COUNT) {
-        channel_retire(op->channel, op->run.number, op->run.retires_channel);
-    }
-    op->run.watched = false;
-    op->run.number = 0;
-}
-
-static bool step_commit(operation_t *op)
-{
-    stop_watching(op);
-    return go_to(op, step_run_on_host);
-}
-
-/* The modules below would wait for good for a rank that has failed, so all say that they will come.
- */
-static bool step_pledge(operation_t *op)
-{
-    CUresult result = stage_poll(stage_of(op, 0));
-    if (result != CUDA_SUCCESS) {
-        return fail_to_copy(op, result);
-    }
-    const ballot_t ready = {0};
-    op->run.pledged = true;
-    return begin_vote(op, &ready, step_commit);
-}
-
-static bool step_first_download(operation_t *op)
-{
-    return start_download(op, 0) || go_to(op, op->run.watched ? step_pledge : step_run_on_host);
-}
-
 /* Every rank must cut a call alike, and one with host buffers does not cut it at all. */
-static void divide_into_chunks(operation_t *op, bool agreed)
+void divide_into_chunks(operation_t *op, bool agreed)
 {
     const call_t *call = &op->call;
     const pattern_t *pattern = &patterns[call->kind];
@@ -178,59 +140,4 @@ static void divide_into_chunks(operation_t *op, bool agreed)
         op->run.chunk = MAX(1, settings.staged_chunk / call->send.type->super.size);
         op->run.chunks = howmany(call->send.count, op->run.chunk);
     }
-}
-
-/* Every rank notes the reason, so that no other repeats it when the failure moves there. */
-static void explain(const operation_t *op, reason_t reason)
-{
-    static atomic_bool said[REASON_COUNT];
-    if (reason == REASON_NONE || said[reason] || atomic_exchange(&said[reason], true)) {
-        return;
-    }
-    int rank = ompi_comm_rank(op->call.comm);
-    const char *name = kind_name(op->call.kind);
-    if (reason == REASON_SETTINGS_DIFFER && rank == 0) {
-        say("settings differ", communicator_name(op));
-    } else if (op->run.failed_call != NULL && op->run.all.objector == rank &&
-               op->run.post.ballot.reason == reason) {
-        say("fall back", name, reason_text(reason), op->run.failed_call, rank, onc_hostname(),
-            op->run.problem, reason_remedy(reason));
-    } else if (op->buffers.on_device) {
-        log_detail("%s: %s, staged through the host", name, reason_text(reason));
-    }
-}
-
-bool stage_or_pass(operation_t *op, reason_t reason, bool agreed)
-{
-    bool on_device = op->buffers.on_device;
-    op->run.route = on_device ? ROUTE_STAGED : ROUTE_PASS;
-    op->run.reason = on_device ? reason : REASON_NONE;
-    release_gpu_resources(op);
-    if (on_device && op->channel != NULL && op->channel->gpu_lost) {
-        say("gpu lost", kind_name(op->call.kind), communicator_name(op));
-        return finish_with(op, MPI_ERR_OTHER);
-    }
-    if (settings.strict && (agreed ? (op->run.all.flags & BALLOT_DEVICE) != 0 : on_device)) {
-        if (!agreed || ompi_comm_rank(op->call.comm) == 0) {
-            say("strict", kind_name(op->call.kind), communicator_name(op), reason_text(reason),
-                reason_remedy(reason));
-        }
-        return finish_with(op, MPI_ERR_UNSUPPORTED_OPERATION);
-    }
-    if (buffers_out_of_range(&op->buffers)) {
-        return reject(op, FAULT_RANGE);
-    }
-    if (agreed || on_device) {
-        explain(op, reason);
-    }
-    /* A persistent request's answer never changes, but a small one's is worth a watch. */
-    bool lasting = reason == REASON_SETTINGS_DIFFER ||
-                   (op->call.form == FORM_PERSISTENT && reason != REASON_SMALL);
-    op->run.retires_channel = agreed && lasting ? reason : REASON_COUNT;
-    if (!agreed || !op->run.voted || (op->run.all.flags & BALLOT_DEVICE) == 0 ||
-        reason == REASON_SETTINGS_DIFFER) {
-        stop_watching(op);
-    }
-    divide_into_chunks(op, agreed);
-    return after_default_streams(op, step_first_download);
 }

@@ -83,8 +83,13 @@ bool step_start_nccl(operation_t *op);
 bool step_first_window(operation_t *op);
 bool step_launch_shared(operation_t *op);
 
-/* staging.c */
+/* fallback.c */
 bool stage_or_pass(operation_t *op, reason_t reason, bool agreed);
+
+/* staging.c */
+void divide_into_chunks(operation_t *op, bool agreed);
+bool start_download(operation_t *op, size_t chunk); /* true if it has failed */
+bool step_run_on_host(operation_t *op);
 
 /* local.c */
 bool step_reduce_local(operation_t *op);
