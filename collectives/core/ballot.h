@@ -20,7 +20,8 @@ enum {
     BALLOT_NO_TURN = 1 << 9,
     BALLOT_PENDING = 1 << 10, /* NCCL is still starting */
     BALLOT_NO_BOOTH = 1 << 11,
-    BALLOT_SHUN_HOST = 1 << 12 /* Open MPI might hang on it, so its size is no reason to stage */
+    BALLOT_SHARES_GPU = 1 << 12,
+    BALLOT_SHUN_HOST = 1 << 13 /* Open MPI might hang on it, so its size is no reason to stage */
 };
 
 /* The values that ranks gave. All zero when none gave one. */

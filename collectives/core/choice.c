@@ -57,7 +57,8 @@ static choice_t choose_for_team(const ballot_t *all, int gpus, const settings_t 
     if (several && with->route == FORCE_SHARED) {
         return staged(REASON_FORCED);
     }
-    size_t least = several ? with->nccl_min_bytes : 0;
+    /* Ranks that share a GPU would each need copies, where NCCL needs only their leader. */
+    size_t least = several && (all->flags & BALLOT_SHARES_GPU) == 0 ? with->nccl_min_bytes : 0;
     if ((all->flags & BALLOT_UNEXPORTABLE) != 0 && with->scratch_min_bytes > least) {
         least = with->scratch_min_bytes;
     }

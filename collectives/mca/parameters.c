@@ -48,9 +48,10 @@ static onc_parameter_t table[] = {
               .least = 1, .most = INT_MAX),
     PARAMETER(probe_bytes, SIZE, "1M", 6,
               "Ranks also look for device buffers in every call of at least this size."),
-    PARAMETER(nccl_min_bytes, SIZE, "8K", 5,
-              "Across GPUs, smaller messages are staged rather than sent through NCCL. "
-              "`ompi-nccl tune` measures it."),
+    PARAMETER(
+        nccl_min_bytes, SIZE, "8K", 5,
+        "With a GPU for each rank, smaller messages are staged rather than sent through NCCL. "
+        "`ompi-nccl tune` measures it."),
     PARAMETER(scratch_min_bytes, SIZE, "1M", 5,
               "Smaller messages in memory that other ranks cannot map (pools, virtual and managed "
               "memory) are staged rather than copied through device scratch. `ompi-nccl tune` "

@@ -49,6 +49,7 @@ static void describe_team(operation_t *op, ballot_t *ballot)
 {
     const channel_t *channel = op->channel;
     ballot->flags |= channel->booth.complete ? 0 : BALLOT_NO_BOOTH;
+    ballot->flags |= channel->team.member_count > 1 ? BALLOT_SHARES_GPU : 0;
     if (channel->gpu == NULL || channel->board.complete) {
         return;
     }

@@ -50,6 +50,7 @@ static const struct {
     {{DEVICE, DEVICE}, 100, 2, .wanted = {.route = ROUTE_NCCL}},
     {{DEVICE, DEVICE}, 99, 2, .wanted = {.route = ROUTE_STAGED, .reason = REASON_SMALL}},
     {{DEVICE, DEVICE | BALLOT_SHUN_HOST}, 99, 2, .wanted = {.route = ROUTE_NCCL}},
+    {{DEVICE, DEVICE | BALLOT_SHARES_GPU}, 99, 2, .wanted = {.route = ROUTE_NCCL}},
     {{DEVICE, POOL}, 199, 1, .wanted = {.route = ROUTE_STAGED, .reason = REASON_SMALL}},
     {{DEVICE, POOL}, 200, 1, .wanted = {.route = ROUTE_SHARED}},
     {{DEVICE, HOST}, 500, 1, .wanted = {.route = ROUTE_STAGED, .reason = REASON_HOST_MEMORY}},

@@ -99,6 +99,7 @@ NAMED = [
     *on((APART, ROUND_ROBIN), "reductions", "reductions every-op stream-order same-bits"),
     *on((one_gpu(2),), "reductions-staged", "reductions stream-order", mca=nccl(route="staged")),
     *on((APART,), "reductions-small", "reductions recurring", thresholds=True),
+    *on((PAIRS,), "requests-small", "requests", mca=SMALL, route="nccl"),
     *on((APART,), "requests-small", "requests", mca=SMALL, route="staged", sanitizers=ASAN),
     *on((SHARED,), "reductions-graphs", "reductions stream-order same-bits", mca=GRAPHS),
     *on((SHARED, APART, ROUND_ROBIN), "collectives", ON_THE_WORLD),
