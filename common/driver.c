@@ -33,7 +33,6 @@ bool onc_driver_started(void)
     if (!started && onc_cuda.cuCtxGetCurrent != NULL &&
         onc_cuda.cuCtxGetCurrent(&unused) != CUDA_ERROR_NOT_INITIALIZED) {
         started = true;
-        return true;
     }
     return started;
 }

@@ -54,6 +54,12 @@ CUresult stream_state(onc_gpu_t *gpu, onc_stream_t stream)
     return result;
 }
 
+CUresult context_fault(onc_gpu_t *gpu)
+{
+    CUresult state = stream_state(gpu, ONC_STREAM_KERNELS);
+    return state == CUDA_ERROR_NOT_READY ? CUDA_SUCCESS : state;
+}
+
 void marker_watch_flag(marker_t *marker, onc_gpu_t *gpu, onc_stream_t stream,
                        _Atomic uint64_t *flag)
 {

@@ -29,4 +29,7 @@ void marker_clear(marker_t *marker);
 /* CUDA_ERROR_NOT_READY while it has work. */
 CUresult stream_state(onc_gpu_t *gpu, onc_stream_t stream);
 
+/* The error that a kernel, ours or the application's, has left in the context, if any. */
+CUresult context_fault(onc_gpu_t *gpu);
+
 #endif

@@ -26,8 +26,7 @@ void launcher_add(launcher_t *launcher, fold_t fold, uint64_t bytes, const uint6
 
 void launcher_add_copy(launcher_t *launcher, uint64_t bytes, uint64_t source, uint64_t target);
 
-/* Returns the first error. After the work, 1 is stored at the device address `flag` unless that is
- * 0. */
+/* Returns the first error. Unless `flag` is 0, 1 is stored at that device address at the end. */
 CUresult launcher_close(launcher_t *launcher, uint64_t flag);
 
 CUresult launch_packing(onc_gpu_t *gpu, onc_stream_t stream, const packing_t *packing);

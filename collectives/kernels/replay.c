@@ -48,6 +48,7 @@ static void destroy_replays(void *part, bool context_alive)
     pthread_mutex_destroy(&replays->lock);
 }
 
+/* hash_more goes byte by byte, which is too slow for every launch. */
 static uint64_t mix(uint64_t hash, uint64_t word)
 {
     hash = (hash ^ word) * UINT64_C(0x9e3779b97f4a7c15);

@@ -91,8 +91,7 @@ static int enter_iallreduce_or_pass(PARAMETERS_ALLREDUCE, ompi_communicator_t *c
                                     ompi_request_t **request, mca_coll_base_module_t *base)
 {
     const module_t *module = (module_t *)base;
-    if (count == 1 && type == MPI_INT && (op == MPI_MAX || op == MPI_MIN) &&
-        module_is_bystander(module)) {
+    if (count == 1 && reduces_as_open_mpi_does(type, op) && module_is_bystander(module)) {
         return module->lower.coll_iallreduce(send, receive, count, type, op, comm, request,
                                              module->lower.coll_iallreduce_module);
     }

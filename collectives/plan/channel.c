@@ -33,7 +33,7 @@ static bool may_be_open_mpis_own(const call_t *call)
     }
     bool reduces = call->kind == KIND_ALLREDUCE || call->kind == KIND_REDUCE;
     return call->kind == KIND_BCAST ||
-           (reduces && call->send.type == MPI_INT && (call->op == MPI_MAX || call->op == MPI_MIN));
+           (reduces && reduces_as_open_mpi_does(call->send.type, call->op));
 }
 
 bool channel_never_agrees(const call_t *call, reason_t *why)

@@ -51,6 +51,12 @@ static inline bool channel_is_idle(const channel_t *channel)
  */
 bool channel_admit_alone(channel_t *channel, const call_t *call, bool host_memory, reason_t *why);
 
+/* The reductions of one element with which Open MPI picks the id of a new communicator. */
+static inline bool reduces_as_open_mpi_does(const ompi_datatype_t *type, const ompi_op_t *op)
+{
+    return type == MPI_INT && (op == MPI_MAX || op == MPI_MIN);
+}
+
 /* Such calls are not counted, because ranks may not make them alike. */
 bool channel_never_agrees(const call_t *call, reason_t *why);
 

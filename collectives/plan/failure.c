@@ -56,11 +56,9 @@ bool abandon(operation_t *op)
     return go_to(op, step_abort_nccl);
 }
 
-/* An error in a kernel, ours or the application's, leaves the context useless. */
 static bool has_lost_gpu(const operation_t *op)
 {
-    CUresult state = stream_state(buffers_gpu(&op->buffers), ONC_STREAM_KERNELS);
-    return op->buffers.on_device && state != CUDA_SUCCESS && state != CUDA_ERROR_NOT_READY;
+    return op->buffers.on_device && context_fault(buffers_gpu(&op->buffers)) != CUDA_SUCCESS;
 }
 
 bool fail(operation_t *op, const char *doing, const char *problem)
@@ -84,13 +82,16 @@ bool wait_or_fail(operation_t *op, const char *doing, CUresult result)
     return result != CUDA_ERROR_NOT_READY && fail_on_cuda(op, doing, result);
 }
 
+bool fail_on_kernel(operation_t *op)
+{
+    CUresult fault = context_fault(op->run.gpu);
+    return fault != CUDA_SUCCESS && fail_on_cuda(op, "A kernel", fault);
+}
+
 /* NCCL does not say which CUDA error it met, but one from a kernel stays with the context. */
 bool fail_with_nccl_error(operation_t *op, const char *doing, ncclResult_t result)
 {
-    CUresult state = stream_state(op->run.gpu, ONC_STREAM_KERNELS);
-    return state != CUDA_SUCCESS && state != CUDA_ERROR_NOT_READY
-               ? fail_on_cuda(op, "A kernel", state)
-               : fail(op, doing, onc_nccl.ncclGetErrorString(result));
+    return fail_on_kernel(op) || fail(op, doing, onc_nccl.ncclGetErrorString(result));
 }
 
 bool fail_on_nccl(operation_t *op)

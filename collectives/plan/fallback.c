@@ -23,11 +23,10 @@ static bool step_pledge(operation_t *op)
 {
     CUresult result = stage_poll(&op->stages[0]);
     if (result != CUDA_SUCCESS) {
-        return wait_or_fail(op, "Copying through the host", result);
+        return fail_to_copy(op, result);
     }
-    const ballot_t ready = {0};
     op->run.pledged = true;
-    return begin_vote(op, &ready, step_commit);
+    return await_all_ranks(op, step_commit);
 }
 
 static bool step_first_download(operation_t *op)

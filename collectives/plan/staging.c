@@ -23,7 +23,7 @@ static call_t chunk_of(const operation_t *op, size_t chunk)
     return part;
 }
 
-static bool fail_to_copy(operation_t *op, CUresult result)
+bool fail_to_copy(operation_t *op, CUresult result)
 {
     return wait_or_fail(op, "Copying through the host", result);
 }

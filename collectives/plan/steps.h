@@ -50,6 +50,7 @@ void object(operation_t *op, reason_t reason, const char *failed_call, const cha
 bool begin_exchange(operation_t *op, const void *record, size_t bytes, merge_fn merge,
                     step_fn then);
 bool begin_vote(operation_t *op, const ballot_t *ballot, step_fn then);
+bool await_all_ranks(operation_t *op, step_fn then);
 const ballot_t *vote_result(const operation_t *op);
 void give_up_vote(operation_t *op);
 
@@ -88,7 +89,8 @@ bool stage_or_pass(operation_t *op, reason_t reason, bool agreed);
 
 /* staging.c */
 void divide_into_chunks(operation_t *op, bool agreed);
-bool start_download(operation_t *op, size_t chunk); /* true if it has failed */
+bool start_download(operation_t *op, size_t chunk);  /* true if it has failed */
+bool fail_to_copy(operation_t *op, CUresult result); /* waits if NOT_READY */
 bool step_run_on_host(operation_t *op);
 
 /* local.c */
@@ -98,6 +100,7 @@ bool step_reduce_local(operation_t *op);
 bool fail_on_cuda(operation_t *op, const char *doing, CUresult result);
 bool wait_or_fail(operation_t *op, const char *doing, CUresult result); /* waits if NOT_READY */
 bool fail(operation_t *op, const char *doing, const char *problem);
+bool fail_on_kernel(operation_t *op); /* false if the context has no fault */
 bool fail_with_nccl_error(operation_t *op, const char *doing, ncclResult_t result);
 bool fail_on_nccl(operation_t *op); /* false if NCCL has no error */
 bool abandon(operation_t *op);

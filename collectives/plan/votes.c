@@ -39,6 +39,12 @@ bool begin_vote(operation_t *op, const ballot_t *ballot, step_fn then)
     return go_to(op, step_count_in_booth);
 }
 
+bool await_all_ranks(operation_t *op, step_fn then)
+{
+    const ballot_t blank = {0};
+    return begin_vote(op, &blank, then);
+}
+
 const ballot_t *vote_result(const operation_t *op)
 {
     const channel_t *channel = op->channel;

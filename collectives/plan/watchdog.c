@@ -22,7 +22,7 @@ static bool list_missing_members(const channel_t *channel, FILE *text)
 static bool list_missing_voters(const booth_t *booth, FILE *text)
 {
     int listed = 0;
-    for (int rank = 0; booth->open && booth->heard < booth->size && rank < booth->size; rank++) {
+    for (int rank = 0; booth_is_waiting(booth) && rank < booth->size; rank++) {
         if (!booth_has_cast(booth, rank)) {
             (void)fprintf(text, listed++ == 0 ? "rank %d" : ", rank %d", rank);
         }
@@ -103,11 +103,8 @@ static bool mind_time_limits(operation_t *op, uint64_t now)
 
 static bool look_for_gpu_failure(operation_t *op)
 {
-    CUresult state = stream_state(op->run.gpu, ONC_STREAM_KERNELS);
-    if (state != CUDA_SUCCESS && state != CUDA_ERROR_NOT_READY) {
-        return fail_on_cuda(op, "A kernel", state);
-    }
-    return op->run.route == ROUTE_NCCL && op->run.job == NULL && fail_on_nccl(op);
+    return fail_on_kernel(op) ||
+           (op->run.route == ROUTE_NCCL && op->run.job == NULL && fail_on_nccl(op));
 }
 
 /* NCCL's network thread, and ours, get the cores that this rank is bound to and no others. */

@@ -91,8 +91,7 @@ static bool step_await_leader(operation_t *op)
  */
 static bool confirm_window(operation_t *op)
 {
-    const ballot_t finished = {0};
-    return begin_vote(op, &finished, step_end_window);
+    return await_all_ranks(op, step_end_window);
 }
 
 static bool step_await_nccl(operation_t *op)

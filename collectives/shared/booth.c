@@ -81,7 +81,7 @@ bool booth_count(booth_t *booth)
 
 void booth_retract(booth_t *booth)
 {
-    if (booth->open && booth->heard < booth->size) {
+    if (booth_is_waiting(booth)) {
         booth->own->papers[booth->votes % 2].vote = 0;
     }
 }

@@ -32,6 +32,12 @@ bool booth_has_cast(const booth_t *booth, int rank);
 /* True once all ballots are merged. */
 bool booth_count(booth_t *booth);
 
+/* Whether this rank has cast a ballot and has yet to hear from all. */
+static inline bool booth_is_waiting(const booth_t *booth)
+{
+    return booth->open && booth->heard < booth->size;
+}
+
 /* Takes back a ballot that is still waiting for others, so that a latecomer does not act on it. */
 void booth_retract(booth_t *booth);
 
