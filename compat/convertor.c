@@ -1,0 +1,211 @@
+#include "compat/convertor.h"
+
+#include "compat/imports.h"
+
+#include "ompi/mca/pml/base/pml_base_bsend.h"
+#include "opal/datatype/opal_convertor.h"
+
+#include <sys/param.h>
+
+static compat_packing_hooks_t hooks;
+
+static block_t block_of(const opal_convertor_t *convertor)
+{
+    return (block_t){(uintptr_t)convertor->pBaseBuf, convertor->count,
+                     (ompi_datatype_t *)convertor->pDesc};
+}
+
+static bool packs(const opal_convertor_t *convertor)
+{
+    return (convertor->flags & CONVERTOR_SEND) != 0;
+}
+
+/* OPAL does not export its functions, so a second convertor shows which it would have chosen. */
+static convertor_advance_fct_t opals_advance(const opal_convertor_t *convertor)
+{
+    opal_convertor_t other;
+    OBJ_CONSTRUCT(&other, opal_convertor_t);
+    (packs(convertor) ? opal_convertor_copy_and_prepare_for_send
+                      : opal_convertor_copy_and_prepare_for_recv)(
+        convertor, convertor->pDesc, convertor->count, convertor->pBaseBuf, 0, &other);
+    convertor_advance_fct_t advance = other.fAdvance;
+    OBJ_DESTRUCT(&other);
+    return advance;
+}
+
+/* OPAL keeps the position, and so cuts fragments where it always does. */
+static bool move_piece(opal_convertor_t *convertor, struct iovec *piece)
+{
+    size_t first = convertor->bConverted;
+    size_t end = first + MIN(piece->iov_len, convertor->local_size - first);
+    opal_convertor_set_position(convertor, &end);
+    if (end > first && (piece->iov_base == NULL ||
+                        !hooks.move(block_of(convertor), first, end - first, piece->iov_base,
+                                    packs(convertor) ? TO_PACKED : FROM_PACKED))) {
+        opal_convertor_set_position(convertor, &first);
+        return false;
+    }
+    piece->iov_len = end - first;
+    return true;
+}
+
+static int32_t advance(opal_convertor_t *convertor, struct iovec *pieces, uint32_t *count,
+                       size_t *bytes)
+{
+    size_t first = convertor->bConverted;
+    uint32_t done = 0;
+    while (done < *count && convertor->bConverted < convertor->local_size) {
+        if (move_piece(convertor, &pieces[done])) {
+            done++;
+            continue;
+        }
+        uint32_t rest = *count - done;
+        convertor->fAdvance = opals_advance(convertor);
+        convertor->fAdvance(convertor, pieces + done, &rest, bytes);
+        done += rest;
+        break;
+    }
+    *count = done;
+    *bytes = convertor->bConverted - first;
+    return (convertor->flags & CONVERTOR_COMPLETED) != 0;
+}
+
+/* Most convertors of device messages never move a byte, so the choice waits until one does. */
+static int32_t first_advance(opal_convertor_t *convertor, struct iovec *pieces, uint32_t *count,
+                             size_t *bytes)
+{
+    convertor->fAdvance = hooks.wants(block_of(convertor)) ? advance : opals_advance(convertor);
+    return convertor->fAdvance(convertor, pieces, count, bytes);
+}
+
+static void adopt(opal_convertor_t *convertor)
+{
+    if (convertor->local_size == 0 || (convertor->flags & CONVERTOR_HOMOGENEOUS) == 0) {
+        return;
+    }
+    if (convertor->pBaseBuf == NULL && (convertor->flags & CONVERTOR_SKIP_ACCELERATOR_INIT) == 0 &&
+        hooks.touches_device(block_of(convertor))) {
+        convertor->flags |= CONVERTOR_ACCELERATOR;
+    }
+    if ((convertor->flags & (CONVERTOR_ACCELERATOR | CONVERTOR_NO_OP)) == CONVERTOR_ACCELERATOR) {
+        convertor->fAdvance = first_advance;
+    }
+}
+
+static int32_t prepare_for_send(opal_convertor_t *convertor, const opal_datatype_t *type,
+                                size_t count, const void *buffer)
+{
+    int32_t status = opal_convertor_prepare_for_send(convertor, type, count, buffer);
+    adopt(convertor);
+    return status;
+}
+
+static int32_t prepare_for_recv(opal_convertor_t *convertor, const opal_datatype_t *type,
+                                size_t count, const void *buffer)
+{
+    int32_t status = opal_convertor_prepare_for_recv(convertor, type, count, buffer);
+    adopt(convertor);
+    return status;
+}
+
+/* MPI_Pack of host data may be given a device buffer to fill. A message's convertor never is. */
+static void check_packed_side(opal_convertor_t *convertor, const struct iovec *pieces)
+{
+    onc_pointer_t unused;
+    if (compat_is_callers_variable(convertor) && (convertor->flags & CONVERTOR_ACCELERATOR) == 0 &&
+        pieces->iov_base != NULL && onc_pointer_on_device(pieces->iov_base, &unused)) {
+        convertor->flags |= CONVERTOR_ACCELERATOR;
+        /* Release 6 has functions for host memory that never look at that flag. */
+        if (OMPI_MAJOR_VERSION >= 6 && (convertor->flags & CONVERTOR_NO_OP) == 0) {
+            convertor->fAdvance = opals_advance(convertor);
+        }
+    }
+}
+
+static int32_t pack(opal_convertor_t *convertor, struct iovec *pieces, uint32_t *count,
+                    size_t *bytes)
+{
+    check_packed_side(convertor, pieces);
+    return opal_convertor_pack(convertor, pieces, count, bytes);
+}
+
+static int32_t unpack(opal_convertor_t *convertor, struct iovec *pieces, uint32_t *count,
+                      size_t *bytes)
+{
+    check_packed_side(convertor, pieces);
+    return opal_convertor_unpack(convertor, pieces, count, bytes);
+}
+
+/* From release 6, each communicator and each session may have a buffer too. */
+#if OMPI_MAJOR_VERSION >= 6
+#define OWNER_PARAMETERS ompi_bsend_buffer_type_t kind, void *owner,
+#define OWNER kind, owner,
+#else
+#define OWNER_PARAMETERS
+#define OWNER
+#endif
+
+static int attach_buffer(OWNER_PARAMETERS void *address, compat_count_t bytes)
+{
+    void *lent = bytes > 0 ? hooks.lend_buffer(address, (size_t)bytes) : address;
+    if (lent == NULL && address != NULL) {
+        return OMPI_ERR_OUT_OF_RESOURCE;
+    }
+    int status = mca_pml_base_bsend_attach(OWNER lent, bytes);
+    if (status != OMPI_SUCCESS) {
+        hooks.take_buffer_back(lent);
+    }
+    return status;
+}
+
+static int detach_buffer(OWNER_PARAMETERS void *address_out, compat_count_t *bytes)
+{
+    void *lent = NULL;
+    int status = mca_pml_base_bsend_detach(OWNER(void *) & lent, bytes);
+    void *address = status == OMPI_SUCCESS ? hooks.take_buffer_back(lent) : NULL;
+    if (status == OMPI_SUCCESS && address_out != NULL) {
+        *(void **)address_out = address;
+    }
+    return status;
+}
+
+/* 6.0.0rc2 takes every file for one whose buffers are promised to be on the host. */
+static void classify_for_file(const void *file, const void *buffer, int *on_device, int *managed)
+{
+    (void)file;
+    onc_pointer_t pointer;
+    *on_device = onc_pointer_on_device(buffer, &pointer);
+    *managed = *on_device != 0 && pointer.managed;
+}
+
+static void redirect_all(bool to_us)
+{
+#define REDIRECT(function, ours) compat_redirect_import(#function, to_us ? (ours) : (function))
+    REDIRECT(opal_convertor_prepare_for_send, prepare_for_send);
+    REDIRECT(opal_convertor_prepare_for_recv, prepare_for_recv);
+    REDIRECT(opal_convertor_pack, pack);
+    REDIRECT(opal_convertor_unpack, unpack);
+    REDIRECT(ompi_datatype_pack_external, hooks.pack_external);
+    REDIRECT(ompi_datatype_unpack_external, hooks.unpack_external);
+    REDIRECT(mca_pml_base_bsend_attach, attach_buffer);
+    REDIRECT(mca_pml_base_bsend_detach, detach_buffer);
+#undef REDIRECT
+    static const char classifier[] = "mca_common_ompio_check_gpu_buf";
+    void *original = OMPI_MAJOR_VERSION >= 6 ? compat_find_export(classifier) : NULL;
+    if (original != NULL) {
+        compat_redirect_import(classifier, to_us ? classify_for_file : original);
+    }
+}
+
+void compat_packing_attach(const compat_packing_hooks_t *given)
+{
+    hooks = *given;
+    redirect_all(true);
+}
+
+void compat_packing_detach(void)
+{
+    if (hooks.move != NULL) {
+        redirect_all(false);
+    }
+}

@@ -1,0 +1,29 @@
+/* Lets us do the packing wherever libmpi packs. docs/compat.md lists what this touches. */
+#ifndef ONC_COMPAT_CONVERTOR_H
+#define ONC_COMPAT_CONVERTOR_H
+
+#include "compat/counts.h"
+#include "compat/transports.h"
+#include "runtime/datatype/packing.h"
+
+#include "ompi/datatype/ompi_datatype.h"
+
+typedef struct {
+    /* For a buffer given as MPI_BOTTOM, which Open MPI takes for host memory. */
+    bool (*touches_device)(block_t block);
+    /* Whether `move` should have a device buffer with gaps, in place of Open MPI. */
+    bool (*wants)(block_t block);
+    /* Moves bytes [first, first + bytes) of the packed form. With false, Open MPI does the rest. */
+    bool (*move)(block_t block, size_t first, size_t bytes, void *packed, direction_t direction);
+    /* These take the place of the functions of libmpi that they call in the end. */
+    __typeof__(ompi_datatype_pack_external) *pack_external;
+    __typeof__(ompi_datatype_unpack_external) *unpack_external;
+    /* What Open MPI gets for a buffer of buffered sends, or NULL; and what that had stood for. */
+    void *(*lend_buffer)(void *address, size_t bytes);
+    void *(*take_buffer_back)(void *lent);
+} compat_packing_hooks_t;
+
+void compat_packing_attach(const compat_packing_hooks_t *given);
+void compat_packing_detach(void);
+
+#endif

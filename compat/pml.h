@@ -1,0 +1,39 @@
+/* Puts our functions in front of the selected PML's. docs/compat.md lists what this touches. */
+#ifndef ONC_COMPAT_PML_H
+#define ONC_COMPAT_PML_H
+
+#include "compat/version.h"
+
+#include "ompi/datatype/ompi_datatype.h"
+#include "ompi/mca/pml/pml.h"
+#include "ompi/request/request.h"
+
+/* Which device buffers the PML can be given. */
+typedef enum {
+    COMPAT_PML_TAKES_NONE,
+    COMPAT_PML_TAKES_CONTIGUOUS, /* of predefined types; it copies others block by block, if at all
+                                  */
+    COMPAT_PML_TAKES_ALL
+} compat_pml_ability_t;
+
+/* The PML's own functions, while ours are in front of them. */
+extern mca_pml_base_module_t compat_lower_pml;
+
+bool compat_pml_is(const char *name);
+compat_pml_ability_t compat_pml_ability(void);
+
+/* Once a component has started UCX. */
+bool compat_ucx_has_cuda(void);
+
+/* Takes the functions that send, receive and start from `ours`. */
+void compat_pml_wrap(const mca_pml_base_module_t *ours);
+void compat_pml_unwrap(void);
+
+/*
+ * A type of one byte, with which a message that is too long for its receive is cut short and
+ * reported. With MPI_BYTE, pml/ob1 would fetch all of a long one, and overlook a short one from the
+ * same rank. It has no effect on a count of 1.
+ */
+ompi_datatype_t *compat_pml_guarded_byte(void);
+
+#endif
