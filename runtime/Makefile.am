@@ -1,0 +1,96 @@
+# One shared library, so that all plug-ins see the same state for each device.
+plugin_LTLIBRARIES = libompi_nccl_runtime.la
+
+libompi_nccl_runtime_la_SOURCES = \
+	runtime.c runtime.h \
+	cuda/driver.c cuda/driver.h \
+	cuda/event.c cuda/event.h \
+	cuda/gpu.c cuda/gpu.h \
+	cuda/idle.c cuda/idle.h \
+	cuda/nccl_library.c cuda/nccl_library.h \
+	cuda/order.c cuda/order.h \
+	cuda/pointer.c cuda/pointer.h \
+	cuda/settings.c cuda/settings.h \
+	cuda/region.c cuda/region.h \
+	cuda/thread.c cuda/thread.h \
+	datatype/block.c datatype/block.h \
+	datatype/copier.c datatype/copier.h \
+	datatype/host_copy.c datatype/host_copy.h \
+	datatype/layout.c datatype/layout.h \
+	datatype/packing.c datatype/packing.h \
+	datatype/reduction.c datatype/reduction.h \
+	datatype/survey.c datatype/survey.h \
+	ipc/eligibility.c ipc/eligibility.h \
+	ipc/exports.c ipc/exports.h \
+	ipc/flush.c ipc/flush.h \
+	ipc/handles.c ipc/handles.h \
+	ipc/imports.c ipc/imports.h \
+	ipc/mapping_table.c ipc/mapping_table.h \
+	ipc/mappings.c ipc/mappings.h \
+	ipc/reaper.c ipc/reaper.h \
+	kernels/arguments.h \
+	kernels/exchange.c kernels/exchange.h kernels/exchange_arguments.h \
+	kernels/launcher.c kernels/launcher.h \
+	kernels/module.c kernels/module.h \
+	kernels/reductions.h \
+	kernels/replay.c kernels/replay.h \
+	memory/pinned.c memory/pinned.h \
+	memory/scratch.c memory/scratch.h \
+	observe/call_site.c observe/call_site.h \
+	observe/counters.c observe/counters.h \
+	observe/journal.c observe/journal.h \
+	observe/log.c observe/log.h \
+	observe/observation.h \
+	observe/observer.c observe/observer.h \
+	observe/ranges.c observe/ranges.h \
+	observe/recorder.c observe/recorder.h \
+	observe/records.h \
+	observe/send_reasons.h \
+	observe/sends.c observe/sends.h \
+	observe/usage.c observe/usage.h \
+	shm/arena.c shm/arena.h \
+	shm/segment.c shm/segment.h \
+	topology/numa.c topology/numa.h \
+	topology/nvml.c topology/nvml.h \
+	util/clock.h \
+	util/export.h \
+	util/hash.h \
+	util/help.c util/help.h \
+	util/invariant.h \
+	util/limits.c util/limits.h \
+	util/lock.c util/lock.h \
+	util/parameters.c util/parameters.h \
+	util/symbols.c util/symbols.h \
+	util/topics.c util/topics.h
+libompi_nccl_runtime_la_LDFLAGS = -avoid-version -Wl,-z,nodelete -Wl,-Bsymbolic-functions
+libompi_nccl_runtime_la_LIBADD = $(top_builddir)/compat/libabi.la $(OMPI_LIBS) $(HWLOC_LIBS) -ldl
+
+AM_CPPFLAGS = -I$(top_srcdir) $(OMPI_CPPFLAGS) $(CUDA_CPPFLAGS)
+AM_CFLAGS = $(WARNING_CFLAGS) $(LTO_FLAGS) $(HWLOC_CFLAGS) -fvisibility=hidden -fno-plt -pthread \
+	-Wa,-I$(top_srcdir)
+
+kernel_headers = kernels/access.cuh kernels/elements.cuh kernels/platform.cuh kernels/arguments.h \
+	kernels/reductions.h
+
+# Without fused multiply-add, complex products round as they do on the host.
+compile_kernels = $(NVCC) $(NVCC_ARCH_FLAGS) --threads 0 -std=c++17 -fmad=false \
+	-Xfatbin -compress-all -I$(top_srcdir) -fatbin -o $@
+
+kernels.fatbin: kernels/kernels.cu $(kernel_headers)
+	$(AM_V_GEN)$(compile_kernels) $(srcdir)/kernels/kernels.cu
+
+exchange.fatbin: kernels/exchange.cu kernels/exchange_arguments.h $(kernel_headers)
+	$(AM_V_GEN)$(compile_kernels) $(srcdir)/kernels/exchange.cu
+
+sentinel.fatbin: cuda/sentinel.cu
+	$(AM_V_GEN)$(NVCC) $(NVCC_ARCH_FLAGS) --threads 0 -fatbin -o $@ $(srcdir)/cuda/sentinel.cu
+
+# These embed a file each, by assembler code that link-time optimisation would misplace.
+cuda/idle.lo kernels/exchange.lo kernels/module.lo util/topics.lo: LTO_FLAGS =
+cuda/idle.lo: sentinel.fatbin
+kernels/exchange.lo: exchange.fatbin
+kernels/module.lo: kernels.fatbin
+util/topics.lo: util/help-runtime.txt
+
+EXTRA_DIST = $(kernel_headers) kernels/exchange.cu kernels/kernels.cu cuda/sentinel.cu util/help-runtime.txt
+CLEANFILES = exchange.fatbin kernels.fatbin sentinel.fatbin

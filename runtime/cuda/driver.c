@@ -1,0 +1,60 @@
+#include "runtime/cuda/driver.h"
+
+#include "runtime/util/symbols.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+onc_driver_t onc_cuda;
+
+static const char *problem;
+
+static void load(void)
+{
+    static const char *const names[] = {ONC_DRIVER_CALLS(ONC_SYMBOL_NAME)};
+    static const char *const newer = "cuCtxRecordEvent";
+    onc_driver_t table = {0};
+    problem = onc_symbols_load("libcuda.so.1", names, sizeof names / sizeof *names, &table);
+    if (problem == NULL) {
+        free((void *)onc_symbols_load("libcuda.so.1", &newer, 1, (void *)&table.cuCtxRecordEvent));
+        onc_cuda = table;
+    }
+}
+
+bool onc_driver_load(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, load);
+    return problem == NULL;
+}
+
+bool onc_driver_started(void)
+{
+    static atomic_bool started;
+    CUcontext unused = NULL;
+    if (!started && onc_cuda.cuCtxGetCurrent != NULL &&
+        onc_cuda.cuCtxGetCurrent(&unused) != CUDA_ERROR_NOT_INITIALIZED) {
+        started = true;
+    }
+    return started;
+}
+
+bool onc_driver_forbidden(void)
+{
+    CUcontext unused = NULL;
+    return onc_cuda.cuCtxGetCurrent != NULL &&
+           onc_cuda.cuCtxGetCurrent(&unused) == CUDA_ERROR_NOT_PERMITTED;
+}
+
+const char *onc_driver_problem(void)
+{
+    return problem;
+}
+
+const char *onc_cuda_error_name(CUresult result)
+{
+    const char *name = NULL;
+    onc_cuda.cuGetErrorName(result, &name);
+    return name != NULL ? name : "an unknown CUDA error";
+}

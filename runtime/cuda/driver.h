@@ -1,0 +1,110 @@
+/* The CUDA driver, loaded at run time so that one install serves GPU and CPU nodes. */
+#ifndef ONC_RUNTIME_CUDA_DRIVER_H
+#define ONC_RUNTIME_CUDA_DRIVER_H
+
+#include "runtime/util/export.h"
+
+#include <cuda.h>
+#include <stdbool.h>
+
+#define ONC_DRIVER_CALLS(X)                                                                        \
+    X(cuInit)                                                                                      \
+    X(cuDriverGetVersion)                                                                          \
+    X(cuGetErrorName)                                                                              \
+    X(cuDeviceGet)                                                                                 \
+    X(cuDeviceGetCount)                                                                            \
+    X(cuDeviceGetName)                                                                             \
+    X(cuDeviceGetAttribute)                                                                        \
+    X(cuDeviceGetUuid_v2)                                                                          \
+    X(cuDeviceGetPCIBusId)                                                                         \
+    X(cuDeviceCanAccessPeer)                                                                       \
+    X(cuDevicePrimaryCtxGetState)                                                                  \
+    X(cuDevicePrimaryCtxRetain)                                                                    \
+    X(cuDevicePrimaryCtxRelease)                                                                   \
+    X(cuCtxGetCurrent)                                                                             \
+    X(cuCtxSetCurrent)                                                                             \
+    X(cuCtxPushCurrent)                                                                            \
+    X(cuCtxPopCurrent)                                                                             \
+    X(cuCtxGetDevice)                                                                              \
+    X(cuCtxSynchronize)                                                                            \
+    X(cuThreadExchangeStreamCaptureMode)                                                           \
+    X(cuPointerGetAttributes)                                                                      \
+    X(cuPointerSetAttribute)                                                                       \
+    X(cuMemGetAddressRange)                                                                        \
+    X(cuMemAlloc)                                                                                  \
+    X(cuMemFree)                                                                                   \
+    X(cuMemRetainAllocationHandle)                                                                 \
+    X(cuMemExportToShareableHandle)                                                                \
+    X(cuMemImportFromShareableHandle)                                                              \
+    X(cuMemRelease)                                                                                \
+    X(cuMemAddressReserve)                                                                         \
+    X(cuMemAddressFree)                                                                            \
+    X(cuMemMap)                                                                                    \
+    X(cuMemUnmap)                                                                                  \
+    X(cuMemSetAccess)                                                                              \
+    X(cuMemPoolExportToShareableHandle)                                                            \
+    X(cuMemPoolImportFromShareableHandle)                                                          \
+    X(cuMemPoolExportPointer)                                                                      \
+    X(cuMemPoolImportPointer)                                                                      \
+    X(cuMemPoolSetAccess)                                                                          \
+    X(cuMemPoolDestroy)                                                                            \
+    X(cuMemHostRegister)                                                                           \
+    X(cuMemHostUnregister)                                                                         \
+    X(cuMemHostGetDevicePointer)                                                                   \
+    X(cuMemcpyAsync)                                                                               \
+    X(cuMemcpy2DAsync)                                                                             \
+    X(cuMemsetD8Async)                                                                             \
+    X(cuIpcGetMemHandle)                                                                           \
+    X(cuIpcOpenMemHandle)                                                                          \
+    X(cuIpcCloseMemHandle)                                                                         \
+    X(cuStreamCreateWithPriority)                                                                  \
+    X(cuStreamDestroy)                                                                             \
+    X(cuStreamGetCtx)                                                                              \
+    X(cuStreamQuery)                                                                               \
+    X(cuStreamIsCapturing)                                                                         \
+    X(cuStreamSynchronize)                                                                         \
+    X(cuStreamWaitEvent)                                                                           \
+    X(cuStreamWriteValue64)                                                                        \
+    X(cuEventCreate)                                                                               \
+    X(cuEventDestroy)                                                                              \
+    X(cuEventRecord)                                                                               \
+    X(cuEventQuery)                                                                                \
+    X(cuEventSynchronize)                                                                          \
+    X(cuModuleLoadData)                                                                            \
+    X(cuModuleUnload)                                                                              \
+    X(cuModuleGetFunction)                                                                         \
+    X(cuGraphCreate)                                                                               \
+    X(cuGraphDestroy)                                                                              \
+    X(cuGraphAddKernelNode)                                                                        \
+    X(cuGraphInstantiate)                                                                          \
+    X(cuGraphUpload)                                                                               \
+    X(cuGraphExecKernelNodeSetParams)                                                              \
+    X(cuGraphExecDestroy)                                                                          \
+    X(cuGraphLaunch)                                                                               \
+    X(cuLaunchKernel)
+
+/* cuda.h renames calls to their versioned symbols, and renames these members with them. */
+typedef struct {
+#define ONC_DECLARE(name) __typeof__(name) *(name);
+    ONC_DRIVER_CALLS(ONC_DECLARE)
+#undef ONC_DECLARE
+    CUresult (*cuCtxRecordEvent)(CUcontext context, CUevent event); /* NULL before CUDA 12.5 */
+} onc_driver_t;
+
+ONC_EXPORT extern onc_driver_t onc_cuda;
+
+/* Fills onc_cuda on the first call; false without a usable driver. Never starts CUDA. */
+ONC_EXPORT bool onc_driver_load(void);
+
+/* Whether the process has called cuInit. Until then all its memory is host memory. */
+ONC_EXPORT bool onc_driver_started(void);
+
+/* True within a cudaLaunchHostFunc callback, where CUDA refuses nearly every call. */
+ONC_EXPORT bool onc_driver_forbidden(void);
+
+/* Why onc_driver_load failed, in the dynamic loader's words. */
+ONC_EXPORT const char *onc_driver_problem(void);
+
+ONC_EXPORT const char *onc_cuda_error_name(CUresult result);
+
+#endif

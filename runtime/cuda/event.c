@@ -1,0 +1,134 @@
+#include "runtime/cuda/event.h"
+
+enum {
+    MOST_SPARE_EVENTS = 16,
+    POLLS_PER_QUESTION = 1024
+};
+
+typedef struct {
+    CUevent events[MOST_SPARE_EVENTS];
+    int count;
+} spare_t;
+
+static void destroy_spare(void *part, bool context_alive)
+{
+    spare_t *spare = part;
+    while (context_alive && spare->count > 0) {
+        onc_cuda.cuEventDestroy(spare->events[--spare->count]);
+    }
+}
+
+static CUresult take_event(onc_gpu_t *gpu, CUevent *event)
+{
+    static const onc_part_class_t class = {sizeof(spare_t), NULL, destroy_spare};
+    spare_t *spare = NULL;
+    CUresult result = onc_gpu_part(gpu, ONC_PART_EVENTS, &class, (void **)&spare);
+    if (result != CUDA_SUCCESS) {
+        return result;
+    }
+    onc_lock(&gpu->lock);
+    *event = spare->count > 0 ? spare->events[--spare->count] : NULL;
+    onc_unlock(&gpu->lock);
+    return *event != NULL ? CUDA_SUCCESS : onc_cuda.cuEventCreate(event, CU_EVENT_DISABLE_TIMING);
+}
+
+CUresult onc_event_record(onc_event_t *event, onc_gpu_t *gpu, CUstream stream)
+{
+    onc_event_clear(event);
+    event->gpu = gpu;
+    bool switched = onc_gpu_enter(gpu);
+    CUresult result = take_event(gpu, &event->handle);
+    result = result == CUDA_SUCCESS ? onc_cuda.cuEventRecord(event->handle, stream) : result;
+    onc_gpu_leave(switched);
+    return result;
+}
+
+CUresult event_record_context(onc_event_t *event, onc_gpu_t *gpu)
+{
+    onc_event_clear(event);
+    event->gpu = gpu;
+    CUresult result = take_event(gpu, &event->handle);
+    return result == CUDA_SUCCESS ? onc_cuda.cuCtxRecordEvent(gpu->context, event->handle) : result;
+}
+
+CUresult onc_stream_state(onc_gpu_t *gpu, onc_stream_t stream)
+{
+    if (gpu == NULL || !onc_gpu_alive(gpu)) {
+        return CUDA_ERROR_CONTEXT_IS_DESTROYED;
+    }
+    bool switched = onc_gpu_enter(gpu);
+    CUresult result = onc_cuda.cuStreamQuery(gpu->streams[stream]);
+    onc_gpu_leave(switched);
+    return result;
+}
+
+CUresult onc_context_fault(onc_gpu_t *gpu)
+{
+    CUresult state = onc_stream_state(gpu, ONC_STREAM_KERNELS);
+    return state == CUDA_ERROR_NOT_READY ? CUDA_SUCCESS : state;
+}
+
+void onc_event_watch_flag(onc_event_t *event, onc_gpu_t *gpu, onc_stream_t stream,
+                          _Atomic uint64_t *flag)
+{
+    onc_event_clear(event);
+    *flag = 0;
+    *event = (onc_event_t){.gpu = gpu, .flag = flag, .stream = stream};
+}
+
+/* Work that fails never sets the flag, so the stream is queried now and then. */
+static CUresult poll_flag(onc_event_t *event)
+{
+    CUresult result = CUDA_SUCCESS;
+    if (atomic_load_explicit(event->flag, memory_order_acquire) == 0) {
+        result = ++event->polls % POLLS_PER_QUESTION == 0
+                     ? onc_stream_state(event->gpu, event->stream)
+                     : CUDA_ERROR_NOT_READY;
+    }
+    if (result != CUDA_ERROR_NOT_READY) {
+        onc_event_clear(event);
+    }
+    return result;
+}
+
+CUresult onc_event_poll(onc_event_t *event)
+{
+    if (event->flag != NULL) {
+        return poll_flag(event);
+    }
+    if (event->handle == NULL) {
+        return CUDA_SUCCESS;
+    }
+    CUresult result = CUDA_ERROR_CONTEXT_IS_DESTROYED;
+    if (onc_gpu_alive(event->gpu)) {
+        bool switched = onc_gpu_enter(event->gpu);
+        result = onc_cuda.cuEventQuery(event->handle);
+        onc_gpu_leave(switched);
+    }
+    if (result != CUDA_ERROR_NOT_READY) {
+        onc_event_clear(event);
+    }
+    return result;
+}
+
+void onc_event_clear(onc_event_t *event)
+{
+    event->flag = NULL;
+    if (event->handle == NULL) {
+        return;
+    }
+    onc_gpu_t *gpu = event->gpu;
+    spare_t *spare = gpu->parts[ONC_PART_EVENTS];
+    onc_lock(&gpu->lock);
+    bool kept = spare->count < MOST_SPARE_EVENTS;
+    if (kept) {
+        spare->events[spare->count++] = event->handle;
+    }
+    onc_unlock(&gpu->lock);
+    if (!kept && onc_gpu_alive(gpu)) {
+        bool switched = onc_gpu_enter(gpu);
+        onc_cuda.cuEventDestroy(event->handle);
+        onc_gpu_leave(switched);
+    }
+    event->handle = NULL;
+}

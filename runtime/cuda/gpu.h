@@ -1,0 +1,103 @@
+/* All that the plug-ins hold on one device, in one of the application's contexts. */
+#ifndef ONC_RUNTIME_CUDA_GPU_H
+#define ONC_RUNTIME_CUDA_GPU_H
+
+#include "runtime/cuda/pointer.h"
+#include "runtime/util/lock.h"
+
+#include <stdatomic.h>
+
+typedef enum {
+    ONC_STREAM_MEMCPY,       /* follows the legacy default stream */
+    ONC_STREAM_KERNELS,      /* the shared route, packing and staging */
+    ONC_STREAM_DRAIN,        /* copies staged results back while the next fragment goes out */
+    ONC_STREAM_NCCL,         /* may wait for other GPUs, so nothing else queues behind it */
+    ONC_STREAM_NCCL_ORDERED, /* the same, and follows the legacy default stream */
+    ONC_STREAM_MARKS,        /* has no work, so that its events follow the legacy stream alone */
+    ONC_STREAM_SETUP,        /* waits for nothing, so that the host may wait for it */
+    ONC_STREAM_RECEIVES,     /* copies messages from their senders */
+    ONC_STREAM_COUNT
+} onc_stream_t;
+
+/* Whether it follows the legacy default stream by itself, unless wait_for is none. */
+static inline bool onc_stream_is_ordered(onc_stream_t stream)
+{
+    return stream == ONC_STREAM_MEMCPY || stream == ONC_STREAM_NCCL_ORDERED ||
+           stream == ONC_STREAM_MARKS;
+}
+
+/* Parts that their users create on demand. They are released with the GPU. */
+typedef enum {
+    ONC_PART_IDLE,
+    ONC_PART_REPLAYS, /* before the kernels that they launch */
+    ONC_PART_KERNELS,
+    ONC_PART_EXCHANGE,
+    ONC_PART_SCRATCH,
+    ONC_PART_OUTBOX,
+    ONC_PART_FLAGS,
+    ONC_PART_EVENTS,
+    ONC_PART_COUNT
+} onc_part_t;
+
+typedef struct onc_gpu onc_gpu_t;
+
+typedef struct {
+    size_t size;
+    CUresult (*create)(onc_gpu_t *gpu, void *part); /* may be NULL; the part is zeroed */
+    void (*destroy)(void *part, bool context_alive);
+} onc_part_class_t;
+
+/* Stays allocated until the last onc_gpus_release, also once its context is gone. */
+struct onc_gpu {
+    onc_gpu_t *next;
+    CUcontext context;
+    int device;
+    bool primary;    /* the runtime API's context, as opposed to one made by cuCtxCreate */
+    bool under_mps;  /* so that processes which share the device need not take turns */
+    uint32_t serial; /* never reused within a process, and never 0 */
+    CUuuid uuid;
+    int multiprocessors;
+    void *checkmem; /* registered with the context, which forgets it when it is destroyed */
+    atomic_bool gone;
+    atomic_bool has_captured; /* a capture has been seen on a blocking stream */
+    CUstream streams[ONC_STREAM_COUNT];
+    onc_mutex_t lock;
+    void *_Atomic parts[ONC_PART_COUNT];
+    const onc_part_class_t *part_classes[ONC_PART_COUNT];
+};
+
+/* Each plug-in holds the set of GPUs from its start to its end; the last release frees them. */
+ONC_EXPORT void onc_gpus_retain(void);
+ONC_EXPORT void onc_gpus_release(void);
+
+/* Neither creates a context: they return CUDA_ERROR_INVALID_CONTEXT if there is none. */
+ONC_EXPORT CUresult onc_gpu_of(const onc_pointer_t *pointer, onc_gpu_t **gpu);
+ONC_EXPORT CUresult onc_gpu_current(onc_gpu_t **gpu);
+
+/* All of them, newest first, dead ones too. */
+onc_gpu_t *gpus_first(void);
+
+/* The one most recently taken into use whose context is alive, or NULL. */
+ONC_EXPORT onc_gpu_t *onc_gpu_latest(void);
+
+/* False after cudaDeviceReset, cuCtxDestroy or the driver's shutdown: touch nothing of it then. */
+ONC_EXPORT bool onc_gpu_alive(onc_gpu_t *gpu);
+
+/*
+ * Makes the GPU's context current, and relaxes this thread's capture mode, without which even a
+ * query spoils a capture that any thread has open. Pass the result to onc_gpu_leave, which undoes
+ * both.
+ */
+ONC_EXPORT bool onc_gpu_enter(const onc_gpu_t *gpu);
+ONC_EXPORT void onc_gpu_leave(bool switched);
+
+/* The same, but cheaper, where nothing but launches follows. Those spoil no capture. */
+ONC_EXPORT bool onc_gpu_enter_to_launch(const onc_gpu_t *gpu);
+
+ONC_EXPORT CUresult onc_gpu_part(onc_gpu_t *gpu, onc_part_t which, const onc_part_class_t *class,
+                                 void **part);
+
+/* Releases that part of every GPU ahead of the rest. */
+ONC_EXPORT void onc_gpus_drop_part(onc_part_t which);
+
+#endif

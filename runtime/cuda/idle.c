@@ -1,0 +1,232 @@
+/*
+ * CUDA's own test, cuCtxRecordEvent, spoils every open capture, and a capture on a non-blocking
+ * stream cannot be detected. A thread of ours runs at any moment, so it uses sentinels instead:
+ * modules that are loaded only to be unloaded. Unloading waits for the context's work, holds up no
+ * other thread and spoils nothing. If it returns at once, the context is idle.
+ */
+#include "runtime/cuda/idle.h"
+
+#include "runtime/cuda/order.h"
+#include "runtime/cuda/settings.h"
+#include "runtime/util/clock.h"
+#include "runtime/util/help.h"
+
+#include <sched.h>
+#include <stdlib.h>
+
+ONC_EMBED(sentinel_image, "sentinel.fatbin");
+
+enum {
+    SENTINELS = 4,
+    /* Each is twice as long as the last, for a context that is always a little busy. */
+    MOST_GRACES = 4,
+    SMALLEST_HELD = 4 << 10
+};
+
+static const uint64_t moment = 10 * MILLISECOND;
+
+typedef struct release {
+    struct release *next;
+    onc_release_fn run;
+    void *thing;
+} release_t;
+
+typedef struct {
+    onc_mutex_t lock;
+    CUevent work; /* the context's, at the last test */
+    bool was_busy;
+    int graces;
+    CUmodule sentinels[SENTINELS];
+    atomic_int sentinel_count;
+    atomic_bool wants_sentinels;
+    release_t *_Atomic releases;
+    atomic_size_t held_bytes;
+} idle_t;
+
+static void run_releases(idle_t *idle, bool context_alive)
+{
+    idle->held_bytes = 0;
+    release_t *next = NULL;
+    for (release_t *release = atomic_exchange(&idle->releases, NULL); release != NULL;
+         release = next) {
+        next = release->next;
+        release->run(release->thing, context_alive);
+        free(release);
+    }
+}
+
+static CUresult create_idle(onc_gpu_t *gpu, void *part)
+{
+    (void)gpu;
+    idle_t *idle = part;
+    idle->lock = (onc_mutex_t)ONC_MUTEX(ONC_LOCK_IDLE);
+    return onc_cuda.cuEventCreate(&idle->work, CU_EVENT_DISABLE_TIMING);
+}
+
+static void destroy_idle(void *part, bool context_alive)
+{
+    idle_t *idle = part;
+    run_releases(idle, context_alive);
+    while (context_alive && idle->sentinel_count > 0) {
+        onc_cuda.cuModuleUnload(idle->sentinels[--idle->sentinel_count]);
+    }
+    if (context_alive && idle->work != NULL) {
+        onc_cuda.cuEventDestroy(idle->work);
+    }
+}
+
+/* NULL if the context has failed or is gone. */
+static idle_t *idle_of(onc_gpu_t *gpu)
+{
+    static const onc_part_class_t class = {sizeof(idle_t), create_idle, destroy_idle};
+    idle_t *idle = gpu->parts[ONC_PART_IDLE];
+    if (idle == NULL && onc_gpu_alive(gpu)) {
+        onc_gpu_part(gpu, ONC_PART_IDLE, &class, (void **)&idle);
+    }
+    return idle;
+}
+
+/* A driver older than CUDA 12.5 cannot tell of non-blocking streams. */
+static CUresult query_work(onc_gpu_t *gpu, const idle_t *idle)
+{
+    return onc_cuda.cuCtxRecordEvent != NULL ? onc_cuda.cuEventQuery(idle->work)
+                                             : order_query_blocking_streams(gpu);
+}
+
+static bool finishes_in_grace(onc_gpu_t *gpu, idle_t *idle)
+{
+    uint64_t deadline = clock_now() + (idle->graces < MOST_GRACES ? moment << idle->graces : 0);
+    for (bool late = false; !late; sched_yield()) {
+        late = clock_now() >= deadline;
+        /* After an error, no work is left to wait for. */
+        if (query_work(gpu, idle) != CUDA_ERROR_NOT_READY) {
+            idle->graces = 0;
+            return true;
+        }
+    }
+    idle->graces += idle->graces < MOST_GRACES ? 1 : 0;
+    return false;
+}
+
+static bool test_context(onc_gpu_t *gpu, idle_t *idle)
+{
+    if (order_sees_capture(gpu) ||
+        (idle->was_busy && query_work(gpu, idle) == CUDA_ERROR_NOT_READY)) {
+        return false;
+    }
+    if (onc_cuda.cuCtxRecordEvent != NULL) {
+        onc_cuda.cuCtxRecordEvent(gpu->context, idle->work);
+    }
+    idle->was_busy = !finishes_in_grace(gpu, idle);
+    return !idle->was_busy;
+}
+
+static bool test_with_event(onc_gpu_t *gpu, idle_t *idle)
+{
+    onc_lock(&idle->lock);
+    bool is_idle = test_context(gpu, idle);
+    onc_unlock(&idle->lock);
+    return is_idle;
+}
+
+/* The application may be resetting the device, and CUDA crashes on a module that is gone. */
+static bool survives(onc_gpu_t *gpu)
+{
+    unsigned flags = 0;
+    int active = 0;
+    onc_cuda.cuDevicePrimaryCtxGetState(gpu->device, &flags, &active);
+    return (active != 0 || !gpu->primary) && onc_gpu_alive(gpu);
+}
+
+/* A slow unload ends just when the application is likely to launch more, and so counts as busy. */
+static bool test_with_sentinel(onc_gpu_t *gpu, idle_t *idle)
+{
+    onc_lock(&idle->lock);
+    CUmodule sentinel = idle->sentinel_count > 0 ? idle->sentinels[--idle->sentinel_count] : NULL;
+    onc_unlock(&idle->lock);
+    if (sentinel == NULL) {
+        idle->wants_sentinels = true;
+        return false;
+    }
+    uint64_t start = clock_now();
+    return survives(gpu) && onc_cuda.cuModuleUnload(sentinel) == CUDA_SUCCESS &&
+           clock_now() - start < moment;
+}
+
+static void load_sentinels(idle_t *idle)
+{
+    onc_lock(&idle->lock);
+    while (idle->sentinel_count < SENTINELS &&
+           onc_cuda.cuModuleLoadData(&idle->sentinels[idle->sentinel_count], sentinel_image) ==
+               CUDA_SUCCESS) {
+        idle->sentinel_count++;
+    }
+    onc_unlock(&idle->lock);
+}
+
+static bool use_if_idle(onc_gpu_t *gpu, bool (*test)(onc_gpu_t *, idle_t *), bool (*confirm)(void))
+{
+    idle_t *idle = idle_of(gpu);
+    if (idle == NULL) {
+        return true;
+    }
+    bool alive = onc_gpu_alive(gpu);
+    bool switched = alive && onc_gpu_enter(gpu);
+    bool asks = alive && onc_cuda_settings.idle_test;
+    bool is_idle = !asks || (test(gpu, idle) && (confirm == NULL || confirm()));
+    if (is_idle) {
+        run_releases(idle, alive);
+    }
+    /* Loading takes long enough for an application that is running free to launch a kernel. */
+    if (is_idle && asks &&
+        (test == test_with_event || confirm != NULL || idle->sentinel_count == 0)) {
+        load_sentinels(idle);
+    }
+    onc_gpu_leave(switched);
+    return is_idle;
+}
+
+static _Thread_local bool never_tests;
+
+void onc_idle_never_test(void)
+{
+    never_tests = true;
+}
+
+bool onc_gpu_idle(onc_gpu_t *gpu)
+{
+    return !never_tests && !onc_driver_forbidden() && use_if_idle(gpu, test_with_event, NULL);
+}
+
+bool idle_await(onc_gpu_t *gpu, bool (*confirm)(void))
+{
+    return use_if_idle(gpu, test_with_sentinel, confirm);
+}
+
+void onc_idle_rearm(onc_gpu_t *gpu)
+{
+    idle_t *idle = gpu != NULL ? gpu->parts[ONC_PART_IDLE] : NULL;
+    if (idle != NULL && idle->wants_sentinels && atomic_exchange(&idle->wants_sentinels, false)) {
+        onc_gpu_idle(gpu);
+    }
+}
+
+void onc_release_when_idle(onc_gpu_t *gpu, onc_release_fn release, void *thing, size_t bytes)
+{
+    idle_t *idle = idle_of(gpu);
+    release_t *added = idle != NULL ? malloc(sizeof *added) : NULL;
+    if (added == NULL) {
+        bool alive = onc_gpu_alive(gpu);
+        bool switched = alive && onc_gpu_enter(gpu);
+        release(thing, alive);
+        onc_gpu_leave(switched);
+        return;
+    }
+    *added = (release_t){idle->releases, release, thing};
+    while (!atomic_compare_exchange_weak(&idle->releases, &added->next, added)) {
+    }
+    idle->held_bytes += bytes + SMALLEST_HELD;
+    if (idle->held_bytes >= ONC_RELEASE_SOON) {
+        onc_gpu_idle(gpu);
+    }
+}

@@ -1,0 +1,23 @@
+/* What kind of memory an address is in. */
+#ifndef ONC_RUNTIME_CUDA_POINTER_H
+#define ONC_RUNTIME_CUDA_POINTER_H
+
+#include "runtime/cuda/driver.h"
+
+#include <stddef.h>
+#include <stdint.h>
+
+typedef struct {
+    int device;
+    CUcontext context; /* NULL for pool and virtual memory, which belong to none */
+    bool managed;
+    bool exportable;    /* other processes can map it; see also ipc/eligibility.h */
+    uint64_t buffer_id; /* never reused within a process */
+    uintptr_t base;     /* of the allocation; for virtual memory, of the reservation */
+    size_t size;
+} onc_pointer_t;
+
+/* False for host memory, pinned or not, and while CUDA is absent or not started. */
+ONC_EXPORT bool onc_pointer_on_device(const void *address, onc_pointer_t *pointer);
+
+#endif

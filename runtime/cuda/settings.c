@@ -1,0 +1,32 @@
+#include "runtime/cuda/settings.h"
+
+#include "runtime/util/parameters.h"
+
+#include "opal_config.h"
+
+#include "opal/mca/base/mca_base_var.h"
+
+onc_cuda_settings_t onc_cuda_settings = {ONC_WAIT_FOR_LEGACY, true};
+
+static const char *const waits[] = {"none", "legacy", "context", NULL};
+
+static onc_parameter_t table[] = {
+    {"wait_for", ONC_PARAMETER_CHOICE, &onc_cuda_settings.wait_for, "legacy", 2,
+     "The earlier GPU work that collectives and messages on device memory wait for. none; "
+     "legacy, the legacy default stream; or context, every stream of the buffer's context, which "
+     "cannot be combined with stream capture",
+     .choices = waits},
+    {"idle_test", ONC_PARAMETER_BOOL, &onc_cuda_settings.idle_test, "true", 5,
+     .help = "Load kernels and give memory back only while the context is idle. With false these "
+             "wait for running kernels, but never spoil a capture on a non-blocking stream"},
+};
+
+/* They go by the accelerator's name, also where Open MPI has no accelerators. */
+void onc_cuda_settings_register(void)
+{
+    static const mca_base_component_t owner = {
+        .mca_project_name = "opal", .mca_type_name = "accelerator", .mca_component_name = "cuda"};
+    if (mca_base_var_find(NULL, owner.mca_type_name, owner.mca_component_name, table[0].name) < 0) {
+        onc_parameters_register(&owner, table, sizeof table / sizeof *table);
+    }
+}

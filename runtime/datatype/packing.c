@@ -1,0 +1,282 @@
+#include "runtime/datatype/packing.h"
+
+#include "runtime/cuda/idle.h"
+#include "runtime/datatype/layout.h"
+#include "runtime/kernels/launcher.h"
+#include "runtime/observe/usage.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/queue.h>
+
+typedef struct table {
+    struct table *next;
+    onc_gpu_t *gpu;
+    CUdeviceptr address;
+    size_t device_bytes;
+    void *on_host; /* a registered copy, if the device was full */
+} table_t;
+
+typedef struct cached {
+    LIST_ENTRY(cached) link;
+    const ompi_datatype_t *predefined; /* these get no attribute: they outlive the keyval */
+    layout_t layout;
+    table_t *tables;
+} cached_t;
+
+static onc_mutex_t lock = ONC_MUTEX(ONC_LOCK_LAYOUTS);
+static LIST_HEAD(, cached) all_cached;
+/* Open MPI holds its attribute lock while it calls forget, so that must not wait for `lock`. */
+static onc_mutex_t list_lock = ONC_MUTEX(ONC_LOCK_LAYOUT_LIST);
+static int keyval = MPI_KEYVAL_INVALID;
+
+static size_t table_bytes(const cached_t *cached)
+{
+    return cached->layout.run_count * sizeof(run_t);
+}
+
+static void free_table(void *unused_table, bool context_alive)
+{
+    table_t *table = unused_table;
+    onc_usage.device_bytes -= table->device_bytes;
+    if (context_alive && table->address != 0) {
+        (void)(table->on_host != NULL ? onc_cuda.cuMemHostUnregister(table->on_host)
+                                      : onc_cuda.cuMemFree(table->address));
+    }
+    free(table->on_host);
+    free(table);
+}
+
+static void release_table(table_t *table)
+{
+    onc_release_when_idle(table->gpu, free_table, table, table->device_bytes);
+}
+
+static void free_tables(cached_t *cached)
+{
+    while (cached->tables != NULL) {
+        table_t *table = cached->tables;
+        cached->tables = table->next;
+        release_table(table);
+    }
+}
+
+static int forget(MPI_Datatype type, int key, void *attribute, void *extra)
+{
+    (void)type, (void)key, (void)extra;
+    cached_t *cached = attribute;
+    onc_lock(&list_lock);
+    LIST_REMOVE(cached, link);
+    onc_unlock(&list_lock);
+    free_tables(cached);
+    free(cached->layout.runs);
+    free(cached);
+    return MPI_SUCCESS;
+}
+
+static cached_t *find_cached(ompi_datatype_t *type)
+{
+    cached_t *cached = NULL;
+    int found = 0;
+    if (ompi_datatype_is_predefined(type)) {
+        onc_lock(&list_lock);
+        cached = LIST_FIRST(&all_cached);
+        while (cached != NULL && cached->predefined != type) {
+            cached = LIST_NEXT(cached, link);
+        }
+        onc_unlock(&list_lock);
+        return cached;
+    }
+    if (keyval == MPI_KEYVAL_INVALID) {
+        PMPI_Type_create_keyval(MPI_TYPE_NULL_COPY_FN, forget, &keyval, NULL);
+    }
+    PMPI_Type_get_attr(type, keyval, &cached, &found);
+    return found != 0 ? cached : NULL;
+}
+
+static cached_t *add_cached(ompi_datatype_t *type)
+{
+    cached_t *cached = calloc(1, sizeof *cached);
+    if (cached == NULL) {
+        return NULL;
+    }
+    cached->predefined = ompi_datatype_is_predefined(type) ? type : NULL;
+    onc_lock(&list_lock);
+    LIST_INSERT_HEAD(&all_cached, cached, link);
+    onc_unlock(&list_lock);
+    if (!onc_layout_build(type, &cached->layout) ||
+        (cached->predefined == NULL && PMPI_Type_set_attr(type, keyval, cached) != MPI_SUCCESS)) {
+        forget(type, keyval, cached, NULL);
+        return NULL;
+    }
+    return cached;
+}
+
+static CUresult fill_table_on_host(table_t *table, const run_t *runs, size_t bytes)
+{
+    table->on_host = malloc(bytes);
+    if (table->on_host == NULL) {
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    }
+    memcpy(table->on_host, runs, bytes);
+    CUresult result =
+        onc_cuda.cuMemHostRegister(table->on_host, bytes, CU_MEMHOSTREGISTER_DEVICEMAP);
+    return result == CUDA_SUCCESS
+               ? onc_cuda.cuMemHostGetDevicePointer(&table->address, table->on_host, 0)
+               : result;
+}
+
+static CUresult fill_table(cached_t *cached, table_t *table)
+{
+    size_t bytes = table_bytes(cached);
+    const run_t *runs = cached->layout.runs;
+    CUdeviceptr address = 0;
+    if (onc_cuda.cuMemAlloc(&address, bytes) != CUDA_SUCCESS) {
+        return fill_table_on_host(table, runs, bytes);
+    }
+    table->address = address;
+    table->device_bytes = bytes;
+    onc_usage.device_bytes += bytes;
+    CUstream stream = table->gpu->streams[ONC_STREAM_SETUP];
+    CUresult result = onc_cuda.cuMemcpyAsync(address, (CUdeviceptr)runs, bytes, stream);
+    return result == CUDA_SUCCESS ? onc_cuda.cuStreamSynchronize(stream) : result;
+}
+
+static CUresult find_table(cached_t *cached, onc_gpu_t *gpu, uint64_t *address)
+{
+    table_t *table = cached->tables;
+    while (table != NULL && table->gpu != gpu) {
+        table = table->next;
+    }
+    if (table == NULL) {
+        table = malloc(sizeof *table);
+        if (table == NULL) {
+            return CUDA_ERROR_OUT_OF_MEMORY;
+        }
+        *table = (table_t){.next = cached->tables, .gpu = gpu};
+        CUresult result = fill_table(cached, table);
+        if (result != CUDA_SUCCESS) {
+            release_table(table);
+            return result;
+        }
+        cached->tables = table;
+    }
+    *address = table->address;
+    return CUDA_SUCCESS;
+}
+
+static cached_t *cached_of(ompi_datatype_t *type)
+{
+    cached_t *cached = find_cached(type);
+    return cached != NULL ? cached : add_cached(type);
+}
+
+static CUresult describe_type(onc_gpu_t *gpu, ompi_datatype_t *type, packing_t *packing,
+                              uint64_t *address_bits)
+{
+    cached_t *cached = cached_of(type);
+    if (cached == NULL) {
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    }
+    packing->run_count = cached->layout.outer_count;
+    packing->only_run = cached->layout.runs[0];
+    *address_bits |= cached->layout.address_bits;
+    return cached->layout.run_count > 1 ? find_table(cached, gpu, &packing->runs) : CUDA_SUCCESS;
+}
+
+/* Fills in the typed side. `bits` are the other side's addresses and lengths, ored together. */
+static CUresult describe_block(onc_gpu_t *gpu, block_t block, uint64_t bits, packing_t *packing)
+{
+    packing->typed = block.base;
+    packing->element_bytes = block.type->super.size;
+    packing->extent = type_extent(block.type);
+    bits |= VECTOR_BYTES | block.base | (block.count > 1 ? (uint64_t)packing->extent : 0);
+    CUfunction kernel = NULL;
+    CUresult result = onc_module_pack_kernel(gpu, &kernel);
+    if (result != CUDA_SUCCESS) {
+        return result;
+    }
+    onc_lock(&lock);
+    result = describe_type(gpu, block.type, packing, &bits);
+    onc_unlock(&lock);
+    packing->unit = (uint32_t)(bits & -bits);
+    return result;
+}
+
+CUresult onc_packing_enqueue(onc_gpu_t *gpu, onc_stream_t stream, block_t block, uint64_t first,
+                             uint64_t bytes, uint64_t packed, direction_t direction)
+{
+    packing_t packing = {
+        .packed = packed, .first = first, .bytes = bytes, .unpack = direction == FROM_PACKED};
+    CUresult result = describe_block(gpu, block, packed | first | bytes, &packing);
+    return result == CUDA_SUCCESS ? onc_launch_packing(gpu, stream, &packing) : result;
+}
+
+CUresult onc_packing_target(onc_gpu_t *gpu, block_t block, uint64_t first, uint64_t bytes,
+                            const strided_t *source, packing_t *target)
+{
+    uint64_t bits = source->base | first | bytes;
+    for (uint64_t i = 0; i < source->level_count; i++) {
+        bits |= source->levels[i].block_bytes | (uint64_t)source->levels[i].stride;
+    }
+    *target = (packing_t){.first = first, .bytes = bytes};
+    if (!block_is_dense(block)) {
+        return describe_block(gpu, block, bits, target);
+    }
+    bits |= VECTOR_BYTES | block_start(block);
+    target->typed = block_start(block);
+    target->element_bytes = target->only_run.block_bytes = first + bytes;
+    target->run_count = 1;
+    target->unit = (uint32_t)(bits & -bits);
+    return CUDA_SUCCESS;
+}
+
+static bool add_level(strided_t *strided, uint64_t block_bytes, int64_t stride)
+{
+    if (strided->level_count == STRIDED_LEVELS) {
+        return false;
+    }
+    strided->levels[strided->level_count].block_bytes = block_bytes;
+    strided->levels[strided->level_count++].stride = stride;
+    return true;
+}
+
+static bool add_levels(strided_t *strided, const layout_t *layout)
+{
+    const run_t *run = layout->runs;
+    for (size_t runs = layout->outer_count; runs > 0;) {
+        strided->base += (uint64_t)run->offset;
+        if (runs > 1 || !add_level(strided, run->block_bytes, run->stride)) {
+            return false;
+        }
+        runs = run->inner_count;
+        run = &layout->runs[layout->outer_count + run->first_inner];
+    }
+    return true;
+}
+
+bool onc_packing_strided(block_t block, strided_t *strided)
+{
+    *strided = (strided_t){.base = block.base};
+    if (block.count > 1) {
+        add_level(strided, block.type->super.size, type_extent(block.type));
+    }
+    onc_lock(&lock);
+    const cached_t *cached = cached_of(block.type);
+    bool is_strided = cached != NULL && add_levels(strided, &cached->layout);
+    onc_unlock(&lock);
+    return is_strided;
+}
+
+void packing_stop(void)
+{
+    cached_t *next = NULL;
+    for (cached_t *cached = LIST_FIRST(&all_cached); cached != NULL; cached = next) {
+        next = LIST_NEXT(cached, link);
+        free_tables(cached);
+        if (cached->predefined != NULL) {
+            forget(NULL, keyval, cached, NULL);
+        }
+    }
+    keyval = MPI_KEYVAL_INVALID;
+}

@@ -1,0 +1,28 @@
+/* Packs and unpacks derived datatypes in device memory, from a layout cached on each type. */
+#ifndef ONC_RUNTIME_DATATYPE_PACKING_H
+#define ONC_RUNTIME_DATATYPE_PACKING_H
+
+#include "runtime/cuda/gpu.h"
+#include "runtime/datatype/block.h"
+#include "runtime/kernels/arguments.h"
+
+typedef enum {
+    TO_PACKED,
+    FROM_PACKED
+} direction_t;
+
+/* Queues a kernel for bytes [first, first + bytes) of the block. The GPU's context is current. */
+ONC_EXPORT CUresult onc_packing_enqueue(onc_gpu_t *gpu, onc_stream_t stream, block_t block,
+                                        uint64_t first, uint64_t bytes, uint64_t packed,
+                                        direction_t direction);
+
+/* Describes bytes [first, first + bytes) of the block as the target of a transfer from `source`. */
+ONC_EXPORT CUresult onc_packing_target(onc_gpu_t *gpu, block_t block, uint64_t first,
+                                       uint64_t bytes, const strided_t *source, packing_t *target);
+
+/* False unless the block is a few nested loops, as vectors and subarrays are. */
+ONC_EXPORT bool onc_packing_strided(block_t block, strided_t *strided);
+
+void packing_stop(void);
+
+#endif

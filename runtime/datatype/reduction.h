@@ -1,0 +1,14 @@
+/* From MPI's ops and types to kernels. */
+#ifndef ONC_RUNTIME_DATATYPE_REDUCTION_H
+#define ONC_RUNTIME_DATATYPE_REDUCTION_H
+
+#include "runtime/datatype/block.h"
+#include "runtime/kernels/reductions.h"
+
+#include "ompi/op/op.h"
+
+/* False if no kernel does that, as for every user-defined op. */
+ONC_EXPORT bool onc_reduction_find(const ompi_op_t *op, const ompi_datatype_t *type,
+                                   reduction_t *reduction);
+
+#endif

@@ -1,0 +1,136 @@
+#include "runtime/ipc/handles.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+/* A process often may have only 1,024 files open. */
+enum {
+    MOST_FILES = 128
+};
+
+static const CUmemAllocationHandleType by_file = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
+
+static struct {
+    const export_t *export; /* NULL if the place is free */
+    CUmemoryPool pool;
+} holders[MOST_FILES];
+
+static CUmemoryPool pool_of(uintptr_t address)
+{
+    CUmemoryPool pool = NULL;
+    CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE;
+    void *value = (void *)&pool;
+    onc_cuda.cuPointerGetAttributes(1, &attribute, &value, address);
+    return pool;
+}
+
+bool handle_covers(onc_pointer_t *pointer, uintptr_t low, uintptr_t high)
+{
+    uint64_t types = 0;
+    uint64_t buffer_id = 0;
+    uint64_t base = 0;
+    uint64_t size = 0;
+    CUpointer_attribute attributes[] = {
+        CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES, CU_POINTER_ATTRIBUTE_BUFFER_ID,
+        CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR, CU_POINTER_ATTRIBUTE_MAPPING_SIZE};
+    void *values[] = {&types, &buffer_id, &base, &size};
+    onc_cuda.cuPointerGetAttributes(sizeof values / sizeof *values, attributes, values, low);
+    if ((types & by_file) == 0 || buffer_id != pointer->buffer_id) {
+        return false;
+    }
+    /* A pool's mapping holds many allocations, and a reservation many mappings. */
+    if (pool_of(low) == NULL) {
+        pointer->base = base;
+        pointer->size = size;
+    }
+    return high <= pointer->base + pointer->size;
+}
+
+bool export_was_freed(uint64_t base, uint64_t buffer_id)
+{
+    unsigned long long now_there = 0;
+    CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_BUFFER_ID;
+    void *value = &now_there;
+    CUresult result = onc_cuda.cuPointerGetAttributes(1, &attribute, &value, base);
+    return result != CUDA_ERROR_NOT_PERMITTED && now_there != buffer_id;
+}
+
+static CUresult export_virtual(export_t *export, uintptr_t base)
+{
+    CUmemGenericAllocationHandle memory = 0;
+    CUresult result = onc_cuda.cuMemRetainAllocationHandle(&memory, (void *)base);
+    if (result == CUDA_SUCCESS) {
+        result = onc_cuda.cuMemExportToShareableHandle(&export->file, memory, by_file, 0);
+        onc_cuda.cuMemRelease(memory);
+    }
+    return result;
+}
+
+/* A new pool may get the handle of a destroyed one, but not while that has an allocation. */
+static const export_t *living_export_from(CUmemoryPool pool)
+{
+    for (int i = 0; i < MOST_FILES; i++) {
+        const export_t *export = holders[i].export;
+        if (export != NULL && holders[i].pool == pool &&
+            !export_was_freed(export->base, export->buffer_id)) {
+            return export;
+        }
+    }
+    return NULL;
+}
+
+static CUresult export_pooled(export_t *export, const onc_pointer_t *pointer, CUmemoryPool pool)
+{
+    const export_t *sibling = living_export_from(pool);
+    export->pool_id = sibling != NULL ? sibling->pool_id : pointer->buffer_id;
+    CUresult result = CUDA_SUCCESS;
+    if (sibling == NULL) {
+        result = onc_cuda.cuMemPoolExportToShareableHandle(&export->file, pool, by_file, 0);
+    } else if ((export->file = fcntl(sibling->file, F_DUPFD_CLOEXEC, 0)) < 0) {
+        result = CUDA_ERROR_OPERATING_SYSTEM;
+    }
+    if (result != CUDA_SUCCESS) {
+        return result;
+    }
+    result = onc_cuda.cuMemPoolExportPointer(&export->in_pool, pointer->base);
+    if (result != CUDA_SUCCESS) {
+        close(export->file);
+    }
+    return result;
+}
+
+static int place_of(const export_t *export)
+{
+    int place = 0;
+    while (place < MOST_FILES && holders[place].export != export) {
+        place++;
+    }
+    return place;
+}
+
+CUresult handle_make(export_t *export, const onc_pointer_t *pointer)
+{
+    if (pointer->context != NULL) {
+        export->kind = EXPORT_PLAIN;
+        return onc_cuda.cuIpcGetMemHandle(&export->handle, pointer->base);
+    }
+    int place = place_of(NULL);
+    if (place == MOST_FILES) {
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    }
+    CUmemoryPool pool = pool_of(pointer->base);
+    export->kind = pool != NULL ? EXPORT_POOLED : EXPORT_VIRTUAL;
+    CUresult result =
+        pool != NULL ? export_pooled(export, pointer, pool) : export_virtual(export, pointer->base);
+    holders[place].export = result == CUDA_SUCCESS ? export : NULL;
+    holders[place].pool = pool;
+    return result;
+}
+
+void handle_drop(export_t *export)
+{
+    if (export->kind != EXPORT_PLAIN) {
+        holders[place_of(export)].export = NULL;
+        close(export->file);
+    }
+}

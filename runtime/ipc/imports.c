@@ -1,0 +1,172 @@
+#include "runtime/ipc/imports.h"
+
+#include <stdlib.h>
+#include <sys/queue.h>
+#include <unistd.h>
+
+/* CUDA gives a process one handle for a pool, however often it imports that. */
+typedef struct imported_pool {
+    LIST_ENTRY(imported_pool) link;
+    const peer_t *peer;
+    uint64_t id;
+    const onc_gpu_t *gpu;
+    CUmemoryPool handle;
+    int users;
+} pool_t;
+
+static const CUmemAllocationHandleType by_file = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
+
+static onc_mutex_t lock = ONC_MUTEX(ONC_LOCK_POOLS);
+static LIST_HEAD(, imported_pool) pools;
+
+static CUmemAccessDesc access_from(const onc_gpu_t *gpu)
+{
+    return (CUmemAccessDesc){.location = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = gpu->device},
+                             .flags = CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+}
+
+static CUresult map_virtual(const onc_gpu_t *gpu, CUmemGenericAllocationHandle memory,
+                            const imported_t *imported)
+{
+    CUresult result = onc_cuda.cuMemMap(imported->address, imported->size, 0, memory, 0);
+    if (result != CUDA_SUCCESS) {
+        return result;
+    }
+    CUmemAccessDesc access = access_from(gpu);
+    result = onc_cuda.cuMemSetAccess(imported->address, imported->size, &access, 1);
+    if (result != CUDA_SUCCESS) {
+        onc_cuda.cuMemUnmap(imported->address, imported->size);
+    }
+    return result;
+}
+
+static CUresult open_virtual(const onc_gpu_t *gpu, int file, imported_t *imported)
+{
+    CUmemGenericAllocationHandle memory = 0;
+    CUresult result =
+        onc_cuda.cuMemImportFromShareableHandle(&memory, (void *)(intptr_t)file, by_file);
+    if (result != CUDA_SUCCESS) {
+        return result;
+    }
+    result = onc_cuda.cuMemAddressReserve(&imported->address, imported->size, 0, 0, 0);
+    if (result == CUDA_SUCCESS && (result = map_virtual(gpu, memory, imported)) != CUDA_SUCCESS) {
+        onc_cuda.cuMemAddressFree(imported->address, imported->size);
+    }
+    onc_cuda.cuMemRelease(memory);
+    return result;
+}
+
+/* With the lock held, as for the next two. */
+static void release_pool(pool_t *pool)
+{
+    if (--pool->users == 0) {
+        if (pool->handle != NULL) {
+            onc_cuda.cuMemPoolDestroy(pool->handle);
+        }
+        LIST_REMOVE(pool, link);
+        free(pool);
+    }
+}
+
+static pool_t *take_pool(const onc_gpu_t *gpu, const peer_t *peer, uint64_t id)
+{
+    pool_t *pool = LIST_FIRST(&pools);
+    while (pool != NULL && (pool->peer != peer || pool->id != id)) {
+        pool = LIST_NEXT(pool, link);
+    }
+    if (pool == NULL && (pool = malloc(sizeof *pool)) != NULL) {
+        *pool = (pool_t){.peer = peer, .id = id, .gpu = gpu};
+        LIST_INSERT_HEAD(&pools, pool, link);
+    }
+    if (pool != NULL) {
+        pool->users++;
+    }
+    return pool;
+}
+
+/* An allocation that is imported twice has one address, which the first free ends for both. */
+static CUresult open_pooled(const onc_gpu_t *gpu, int file, CUmemPoolPtrExportData in_pool,
+                            imported_t *imported)
+{
+    pool_t *pool = imported->pool;
+    CUresult result = pool->gpu == gpu ? CUDA_SUCCESS : CUDA_ERROR_ALREADY_MAPPED;
+    if (result == CUDA_SUCCESS && pool->handle == NULL) {
+        CUmemAccessDesc access = access_from(gpu);
+        CUmemoryPool handle = NULL;
+        result = onc_cuda.cuMemPoolImportFromShareableHandle(&handle, (void *)(intptr_t)file,
+                                                             by_file, 0);
+        pool->handle = result == CUDA_SUCCESS ? handle : NULL;
+        result = result == CUDA_SUCCESS ? onc_cuda.cuMemPoolSetAccess(handle, &access, 1) : result;
+    }
+    if (result == CUDA_SUCCESS) {
+        result = onc_cuda.cuMemPoolImportPointer(&imported->address, pool->handle, &in_pool);
+    }
+    if (result != CUDA_SUCCESS) {
+        release_pool(pool);
+    }
+    return result;
+}
+
+static CUresult open_by_file(const onc_gpu_t *gpu, const peer_t *peer, const export_t *export,
+                             imported_t *imported)
+{
+    int file = segment_borrow_file(peer, export->file);
+    if (file < 0) {
+        return CUDA_ERROR_OPERATING_SYSTEM;
+    }
+    CUresult result = CUDA_ERROR_OUT_OF_MEMORY;
+    if (export->kind == EXPORT_VIRTUAL) {
+        result = open_virtual(gpu, file, imported);
+    } else {
+        onc_lock(&lock);
+        imported->pool = take_pool(gpu, peer, export->pool_id);
+        if (imported->pool != NULL) {
+            result = open_pooled(gpu, file, export->in_pool, imported);
+        }
+        onc_unlock(&lock);
+    }
+    close(file);
+    return result;
+}
+
+CUresult import_open(onc_gpu_t *gpu, const peer_t *peer, const export_t *export,
+                     imported_t *imported)
+{
+    *imported = (imported_t){.kind = export->kind, .size = export->size};
+    if (memcmp(&export->gpu, &gpu->uuid, sizeof gpu->uuid) != 0 && onc_segment_own() != NULL) {
+        peer->segment->spans_gpus = onc_segment_own()->segment->spans_gpus = true;
+    }
+    bool switched = onc_gpu_enter(gpu);
+    /*
+     * Kernels reach another GPU only once peer access is enabled, which this flag does where the
+     * pair allows it (CUDA Driver API, cuIpcOpenMemHandle and cuCtxEnablePeerAccess).
+     */
+    CUresult result = export->kind == EXPORT_PLAIN
+                          ? onc_cuda.cuIpcOpenMemHandle(&imported->address, export->handle,
+                                                        CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS)
+                          : open_by_file(gpu, peer, export, imported);
+    onc_gpu_leave(switched);
+    /* The owner's scratch is the next best way. */
+    if (result != CUDA_SUCCESS && export->kind != EXPORT_PLAIN) {
+        peer->segment->keeps_files = true;
+    }
+    return result;
+}
+
+void import_close(onc_gpu_t *gpu, const imported_t *imported)
+{
+    bool alive = onc_gpu_alive(gpu);
+    bool switched = alive && onc_gpu_enter(gpu);
+    if (imported->kind == EXPORT_VIRTUAL) {
+        onc_cuda.cuMemUnmap(imported->address, imported->size);
+        onc_cuda.cuMemAddressFree(imported->address, imported->size);
+    } else if (imported->kind == EXPORT_POOLED) {
+        onc_cuda.cuMemFree(imported->address);
+        onc_lock(&lock);
+        release_pool(imported->pool);
+        onc_unlock(&lock);
+    } else if (alive) {
+        onc_cuda.cuIpcCloseMemHandle(imported->address);
+    }
+    onc_gpu_leave(switched);
+}

@@ -1,0 +1,50 @@
+/*
+ * The index of the mapping cache. It finds a mapping, the least recently used and the stale ones,
+ * each in a time that does not depend on how many there are. The caller holds the cache's lock.
+ */
+#ifndef ONC_RUNTIME_IPC_MAPPING_TABLE_H
+#define ONC_RUNTIME_IPC_MAPPING_TABLE_H
+
+#include "runtime/ipc/imports.h"
+#include "runtime/ipc/mappings.h"
+
+#include <sys/queue.h>
+
+struct mapping {
+    TAILQ_ENTRY(mapping) link;
+    mapping_t *same_export; /* the next mapping of this export, in another context */
+    peer_t *peer;
+    int export;
+    uint64_t buffer_id;
+    onc_gpu_t *gpu;
+    uint64_t shift;
+    int users;
+    bool listed; /* it is in the table */
+    bool stale;  /* its owner has withdrawn it, or its context is gone */
+    imported_t imported;
+};
+
+static inline export_t *export_of(const mapping_t *mapping)
+{
+    return &mapping->peer->segment->exports[mapping->export];
+}
+
+void mapping_table_add(mapping_t *mapping);
+void mapping_table_remove(mapping_t *mapping);
+
+/* NULL if there is none. The result becomes the most recently used. */
+mapping_t *mapping_table_use(const onc_gpu_t *gpu, const peer_t *peer, int export);
+
+/* Both give the first of a list, which mapping_table_next follows. No mapping is in both. */
+mapping_t *mapping_table_oldest(void);
+mapping_t *mapping_table_stale(void);
+
+static inline mapping_t *mapping_table_next(const mapping_t *mapping)
+{
+    return TAILQ_NEXT(mapping, link);
+}
+
+/* The table must be empty. */
+void mapping_table_stop(void);
+
+#endif

@@ -1,0 +1,40 @@
+/* Peers' allocations, mapped into this process and kept for later calls.
+ * Nothing is unmapped while its context is busy, and that may keep a new mapping from being made.
+ */
+#ifndef ONC_RUNTIME_IPC_MAPPINGS_H
+#define ONC_RUNTIME_IPC_MAPPINGS_H
+
+#include "runtime/shm/segment.h"
+
+typedef struct mapping mapping_t;
+
+/* An address within one of a peer's exports. */
+typedef struct {
+    peer_t *peer;
+    int export;
+    uint64_t *address;
+} onc_import_t;
+
+/* Turns each address into ours. After an error, the first `*acquired` must still be released. */
+ONC_EXPORT CUresult onc_mappings_acquire(onc_gpu_t *gpu, const onc_import_t *imports, int count,
+                                         mapping_t **mappings, int *acquired);
+
+/* Adding `*shift` to one of the peer's addresses in that allocation gives ours. */
+ONC_EXPORT CUresult onc_mapping_acquire(onc_gpu_t *gpu, peer_t *peer, int export,
+                                        mapping_t **mapping, uint64_t *shift);
+
+/* Also unmaps the least recently used idle mappings while more than the limit is mapped. */
+ONC_EXPORT void onc_mappings_release(mapping_t **mappings, int count);
+
+/* Unmaps one export, in every context where it is not in use. */
+ONC_EXPORT void onc_mappings_drop(const peer_t *peer, int export);
+
+/* Unmaps all that is not in use. */
+ONC_EXPORT void onc_mappings_flush(void);
+
+/* Unmaps what its owner has withdrawn. False if `idle` says no to some of it. */
+ONC_EXPORT bool onc_mappings_reap(bool (*idle)(onc_gpu_t *));
+
+void mappings_stop(void);
+
+#endif

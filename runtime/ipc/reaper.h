@@ -1,0 +1,20 @@
+/* A thread that unmaps freed memory, even while the application makes no MPI calls. */
+#ifndef ONC_RUNTIME_IPC_REAPER_H
+#define ONC_RUNTIME_IPC_REAPER_H
+
+#include "runtime/util/export.h"
+
+#include <stdbool.h>
+
+/* Call it once this process has a segment. It does nothing if the thread is running. */
+ONC_EXPORT bool onc_reaper_start(void);
+
+/*
+ * Call it within MPI calls on device buffers, with no lock held. If the thread has something to
+ * unmap, this waits for it, so that the caller's next kernel cannot get in its way.
+ */
+ONC_EXPORT void onc_reaper_give_way(void);
+
+void reaper_stop(void);
+
+#endif

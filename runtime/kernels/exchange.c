@@ -1,0 +1,63 @@
+#include "runtime/kernels/exchange.h"
+
+#include "runtime/util/help.h"
+
+#include <sys/param.h>
+
+ONC_EMBED(exchange_image, "exchange.fatbin");
+
+enum {
+    WARP = 32
+};
+
+_Static_assert((int)EXCHANGE_RANKS <= WARP, "the smallest block has a thread for each peer");
+
+typedef struct {
+    CUmodule module;
+    CUfunction kernel;
+} module_t;
+
+static CUresult create_module(onc_gpu_t *gpu, void *part)
+{
+    (void)gpu;
+    module_t *module = part;
+    CUresult result = onc_cuda.cuModuleLoadData(&module->module, exchange_image);
+    return result == CUDA_SUCCESS
+               ? onc_cuda.cuModuleGetFunction(&module->kernel, module->module, "onc_exchange")
+               : result;
+}
+
+static void destroy_module(void *part, bool context_alive)
+{
+    const module_t *module = part;
+    if (context_alive && module->module != NULL) {
+        onc_cuda.cuModuleUnload(module->module);
+    }
+}
+
+CUresult onc_exchange_load(onc_gpu_t *gpu, CUfunction *kernel)
+{
+    static const onc_part_class_t class = {sizeof(module_t), create_module, destroy_module};
+    module_t *module = NULL;
+    CUresult result = onc_gpu_part(gpu, ONC_PART_EXCHANGE, &class, (void **)&module);
+    *kernel = result == CUDA_SUCCESS ? module->kernel : NULL;
+    return result;
+}
+
+CUresult onc_exchange_launch(CUfunction kernel, CUstream stream, exchange_arguments_t *arguments)
+{
+    uint64_t longest = 0;
+    for (int i = 0; i < arguments->ranks; i++) {
+        longest =
+            MAX(longest, MAX(arguments->peers[i].sent_bytes, arguments->peers[i].received_bytes));
+    }
+    if (longest == 0) {
+        return CUDA_SUCCESS;
+    }
+    arguments->longest = longest;
+    uint64_t blocks = MIN(howmany(longest, CHUNK_BYTES), arguments->lanes);
+    uint64_t items = howmany(longest, VECTOR_BYTES) * arguments->ranks;
+    uint64_t threads = MIN(roundup(items, WARP), KERNEL_THREADS);
+    return onc_cuda.cuLaunchKernel(kernel, (unsigned)blocks, 1, 1, (unsigned)threads, 1, 1, 0,
+                                   stream, (void *[]){arguments}, NULL);
+}

@@ -1,0 +1,321 @@
+// Copies, reductions and scans over several ranks' buffers, and datatype packing.
+#include "runtime/kernels/access.cuh"
+#include "runtime/kernels/reductions.h"
+
+namespace
+{
+
+constexpr unsigned loads_in_flight = 4;
+
+DEVICE uint64_t thread_index()
+{
+    return static_cast<uint64_t>(blockIdx.x) * blockDim.x + threadIdx.x;
+}
+
+DEVICE uint64_t thread_count()
+{
+    return static_cast<uint64_t>(gridDim.x) * blockDim.x;
+}
+
+DEVICE void signal_when_finished(const signal_t &signal)
+{
+    if (signal.flag == 0) {
+        return;
+    }
+    wait_for_block();
+    if (threadIdx.x != 0) {
+        return;
+    }
+    if (signal.system_scope != 0) {
+        fence_system();
+    }
+    uint32_t blocks = gridDim.x * gridDim.y;
+    if (blocks > 1 && !count_up_to(signal.finished_blocks, blocks - 1)) {
+        return;
+    }
+    // The flag speaks for the other blocks too, and a fence orders only what was seen before it.
+    if (blocks > 1 && signal.system_scope != 0) {
+        fence_system();
+    }
+    store_for_host(signal.flag, 1);
+}
+
+// One thread reads a position of every source, in order, before it writes that position of any
+// target. That gives every rank the same bits, and lets a target be a source too.
+template <class Op, class Access>
+DEVICE void reduce_at(const batch_t &batch, const task_t &task, uint64_t offset)
+{
+    const uint64_t *sources = batch.addresses + task.first_source;
+    typename Access::value total{};
+    ROLLED
+    for (unsigned first = 0; first < task.sources; first += loads_in_flight) {
+        typename Access::value loaded[loads_in_flight];
+        UNROLL
+        for (unsigned i = 0; i < loads_in_flight; i++) {
+            if (first + i < task.sources) {
+                loaded[i] = Access::load(sources[first + i] + offset);
+            }
+        }
+        UNROLL
+        for (unsigned i = 0; i < loads_in_flight; i++) {
+            if (first + i < task.sources) {
+                total = first + i == 0 ? loaded[i] : combine<Op, Access>(total, loaded[i]);
+            }
+        }
+    }
+    ROLLED
+    for (unsigned i = 0; i < task.targets; i++) {
+        Access::store(batch.addresses[task.first_target + i] + offset, total);
+    }
+}
+
+// Source i + 1 is read before target i is written: an exclusive scan passes its targets shifted
+// by one, so in place those two are the same buffer.
+template <class Op, class Access>
+DEVICE void scan_at(const batch_t &batch, const task_t &task, uint64_t offset)
+{
+    const uint64_t *sources = batch.addresses + task.first_source;
+    const uint64_t *targets = batch.addresses + task.first_target;
+    typename Access::value total = Access::load(sources[0] + offset);
+    ROLLED
+    for (unsigned i = 0; i < task.sources; i++) {
+        bool more = i + 1 < task.sources;
+        typename Access::value next = more ? Access::load(sources[i + 1] + offset) : total;
+        if (targets[i] != 0) {
+            Access::store(targets[i] + offset, total);
+        }
+        total = combine<Op, Access>(total, next);
+    }
+}
+
+// This thread's vectors, as offsets in the task.
+struct share {
+    uint64_t at, end, step;
+};
+
+DEVICE share share_of(const task_t &task)
+{
+    uint64_t end = task.head + task.vectors * VECTOR_BYTES;
+    if (task.rounds == 0) {
+        return {task.head + thread_index() * VECTOR_BYTES, end, thread_count() * VECTOR_BYTES};
+    }
+    uint64_t step = blockDim.x * uint64_t{VECTOR_BYTES};
+    uint64_t first = task.head + blockIdx.x * step * task.rounds;
+    uint64_t last = first + step * task.rounds;
+    return {first + threadIdx.x * uint64_t{VECTOR_BYTES}, last < end ? last : end, step};
+}
+
+template <class Op, class Access>
+DEVICE void fold_at(const batch_t &batch, const task_t &task, uint64_t offset)
+{
+    if (task.fold == FOLD_TOTAL) {
+        reduce_at<Op, Access>(batch, task, offset);
+    } else {
+        scan_at<Op, Access>(batch, task, offset);
+    }
+}
+
+template <class Op, class Access>
+DEVICE void fold_vectors(const batch_t &batch, const task_t &task)
+{
+    ROLLED
+    for (share own = share_of(task); own.at < own.end; own.at += own.step) {
+        fold_at<Op, Access>(batch, task, own.at);
+    }
+}
+
+template <class Op, class T>
+DEVICE void fold_edges(const batch_t &batch, const task_t &task)
+{
+    uint64_t body = task.vectors * VECTOR_BYTES;
+    ROLLED
+    for (uint64_t at = thread_index() * sizeof(T); at < task.bytes - body;
+         at += thread_count() * sizeof(T)) {
+        fold_at<Op, single_access<T>>(batch, task, at < task.head ? at : at + body);
+    }
+}
+
+template <class Op, class T>
+DEVICE void reduce(const batch_t &batch)
+{
+    const task_t &task = batch.tasks[blockIdx.y];
+    if (task.aligned != 0) {
+        fold_vectors<Op, aligned_access<T>>(batch, task);
+    } else {
+        fold_vectors<Op, shifted_access<T>>(batch, task);
+    }
+    fold_edges<Op, T>(batch, task);
+    signal_when_finished(batch.signal);
+}
+
+// With one source, loads in flight come from several positions.
+template <class Access>
+DEVICE void copy_vectors(const batch_t &batch, const task_t &task)
+{
+    uint64_t source = batch.addresses[task.first_source];
+    auto [first, end, step] = share_of(task);
+    ROLLED
+    for (uint64_t at = first; at < end; at += loads_in_flight * step) {
+        typename Access::value loaded[loads_in_flight];
+        UNROLL
+        for (unsigned i = 0; i < loads_in_flight; i++) {
+            if (at + i * step < end) {
+                loaded[i] = Access::load(source + at + i * step);
+            }
+        }
+        ROLLED
+        for (unsigned t = 0; t < task.targets; t++) {
+            uint64_t target = batch.addresses[task.first_target + t];
+            UNROLL
+            for (unsigned i = 0; i < loads_in_flight; i++) {
+                if (at + i * step < end) {
+                    Access::store(target + at + i * step, loaded[i]);
+                }
+            }
+        }
+    }
+}
+
+DEVICE const run_t &find_run(uint64_t runs, uint32_t first, uint32_t count, uint64_t position)
+{
+    for (uint32_t end = first + count; end - first > 1;) {
+        uint32_t middle = first + (end - first) / 2;
+        if (memory<run_t>(runs + middle * sizeof(run_t))->packed_start <= position) {
+            first = middle;
+        } else {
+            end = middle;
+        }
+    }
+    return *memory<run_t>(runs + first * sizeof(run_t));
+}
+
+// Moves `address` to the block of the run that holds `position`, which becomes relative to it.
+DEVICE void enter_run(const run_t &run, uint64_t &address, uint64_t &position)
+{
+    uint64_t in_run = position - run.packed_start;
+    address += run.offset + in_run / run.block_bytes * run.stride;
+    position = in_run % run.block_bytes;
+}
+
+// The address of the byte that has this position in the packed data.
+DEVICE uint64_t typed_address(const packing_t &packing, uint64_t position)
+{
+    uint64_t address = packing.typed + position / packing.element_bytes * packing.extent;
+    position %= packing.element_bytes;
+    uint32_t first = 0;
+    auto count = static_cast<uint32_t>(packing.run_count);
+    if (count == 1) {
+        enter_run(packing.only_run, address, position);
+        first = 1 + packing.only_run.first_inner;
+        count = packing.only_run.inner_count;
+    }
+    ROLLED
+    while (count != 0) {
+        const run_t &run = find_run(packing.runs, first, count, position);
+        enter_run(run, address, position);
+        first = static_cast<uint32_t>(packing.run_count) + run.first_inner;
+        count = run.inner_count;
+    }
+    return address + position;
+}
+
+DEVICE uint64_t strided_address(const strided_t &data, uint64_t position)
+{
+    uint64_t address = data.base;
+    ROLLED
+    for (unsigned i = 0; i < data.level_count; i++) {
+        address += position / data.levels[i].block_bytes * data.levels[i].stride;
+        position %= data.levels[i].block_bytes;
+    }
+    return address + position;
+}
+
+template <class Unit>
+DEVICE void transfer_units(const strided_t &source, const packing_t &target)
+{
+    ROLLED
+    for (uint64_t at = thread_index() * sizeof(Unit); at < target.bytes;
+         at += thread_count() * sizeof(Unit)) {
+        *memory<Unit>(typed_address(target, target.first + at)) =
+            *memory<Unit>(strided_address(source, at));
+    }
+}
+
+template <class Unit>
+DEVICE void pack_units(const packing_t &packing)
+{
+    ROLLED
+    for (uint64_t at = thread_index() * sizeof(Unit); at < packing.bytes;
+         at += thread_count() * sizeof(Unit)) {
+        uint64_t typed = typed_address(packing, packing.first + at);
+        if (packing.unpack != 0) {
+            *memory<Unit>(typed) = *memory<Unit>(packing.packed + at);
+        } else {
+            *memory<Unit>(packing.packed + at) = *memory<Unit>(typed);
+        }
+    }
+}
+
+} // namespace
+
+KERNEL(onc_copy, batch_t)
+{
+    const task_t &task = arguments.tasks[blockIdx.y];
+    if (task.aligned != 0) {
+        copy_vectors<aligned_access<u32>>(arguments, task);
+    } else {
+        copy_vectors<shifted_access<u32>>(arguments, task);
+    }
+    fold_edges<op_bor, u8>(arguments, task);
+    signal_when_finished(arguments.signal);
+}
+
+KERNEL(onc_pack, packing_t)
+{
+    switch (arguments.unit) {
+    case sizeof(words):
+        pack_units<words>(arguments);
+        break;
+    case sizeof(u64):
+        pack_units<u64>(arguments);
+        break;
+    case sizeof(u32):
+        pack_units<u32>(arguments);
+        break;
+    case sizeof(u16):
+        pack_units<u16>(arguments);
+        break;
+    default:
+        pack_units<u8>(arguments);
+    }
+}
+
+KERNEL(onc_transfer, transfers_t)
+{
+    const auto &[source, target] = arguments.rows[blockIdx.y];
+    switch (target.unit) {
+    case sizeof(words):
+        transfer_units<words>(source, target);
+        break;
+    case sizeof(u64):
+        transfer_units<u64>(source, target);
+        break;
+    case sizeof(u32):
+        transfer_units<u32>(source, target);
+        break;
+    case sizeof(u16):
+        transfer_units<u16>(source, target);
+        break;
+    default:
+        transfer_units<u8>(source, target);
+    }
+    signal_when_finished(arguments.signal);
+}
+
+#define DEFINE_REDUCTION(op, element)                                                              \
+    KERNEL(onc_reduce_##op##_##element, batch_t)                                                   \
+    {                                                                                              \
+        reduce<op_##op, element>(arguments);                                                       \
+    }
+
+ONC_REDUCTIONS(DEFINE_REDUCTION)

@@ -1,0 +1,215 @@
+#include "runtime/kernels/launcher.h"
+
+#include "runtime/kernels/replay.h"
+#include "runtime/shm/segment.h"
+
+#include <string.h>
+#include <sys/param.h>
+
+enum {
+    CACHE_LINE = 128,
+    WARP = 32,
+    BLOCK_THREADS = 256,
+    /* Many short-lived blocks saturate memory. Even more would contend for the block counter. */
+    ACCESSES_PER_THREAD = 16,
+    LEAST_WAVES = 2,
+    MOST_WAVES = 512,
+    REACH_OF_SMALL_PAGES = 512 << 20,
+    WORTH_ALIGNING = 64 << 10
+};
+
+static grid_t grid_for(const onc_gpu_t *gpu, uint64_t items, unsigned rows,
+                       unsigned accesses_per_item)
+{
+    /* A single block sets the flag without the block counter, which saves half a microsecond. */
+    if (items <= KERNEL_THREADS) {
+        return (grid_t){1, rows, (unsigned)roundup(MAX(items, 1), WARP)};
+    }
+    uint64_t processors = (uint64_t)gpu->multiprocessors;
+    uint64_t blocks = howmany(items, BLOCK_THREADS);
+    uint64_t items_per_thread = MAX(1, ACCESSES_PER_THREAD / accesses_per_item);
+    blocks = MIN(blocks, MAX(blocks / items_per_thread, processors * LEAST_WAVES / rows));
+    return (grid_t){(unsigned)MAX(1, MIN(blocks, processors * MOST_WAVES)), rows, BLOCK_THREADS};
+}
+
+static CUresult launch(onc_gpu_t *gpu, onc_stream_t stream, CUfunction kernel,
+                       const void *arguments, grid_t grid)
+{
+    void *parameters[] = {(void *)arguments};
+    return onc_cuda.cuLaunchKernel(kernel, grid.columns, grid.rows, 1, grid.threads, 1, 1, 0,
+                                   gpu->streams[stream], parameters, NULL);
+}
+
+/*
+ * With small pages, blocks that move through memory side by side all wait for the same TLB
+ * misses. Blocks that each have a stretch of their own wait at different times.
+ */
+static grid_t share_out(launcher_t *launcher)
+{
+    task_t *tasks = launcher->batch.tasks;
+    uint64_t vectors = 0;
+    uint64_t touched = 0;
+    for (unsigned i = 0; i < launcher->tasks; i++) {
+        vectors = MAX(vectors, howmany(tasks[i].bytes, VECTOR_BYTES));
+        touched += tasks[i].bytes * (tasks[i].sources + tasks[i].targets);
+    }
+    if (!launcher->small_pages || touched <= REACH_OF_SMALL_PAGES) {
+        return grid_for(launcher->gpu, vectors, launcher->tasks,
+                        MAX(1, launcher->addresses / launcher->tasks));
+    }
+    unsigned resident = RESIDENT_BLOCKS * (unsigned)launcher->gpu->multiprocessors;
+    grid_t grid = {MAX(1, resident / launcher->tasks), launcher->tasks, KERNEL_THREADS};
+    for (unsigned i = 0; i < launcher->tasks; i++) {
+        tasks[i].rounds =
+            (uint32_t)howmany(tasks[i].vectors, (uint64_t)grid.columns * grid.threads);
+    }
+    return grid;
+}
+
+static CUresult launch_batch(launcher_t *launcher, uint64_t flag)
+{
+    onc_gpu_t *gpu = launcher->gpu;
+    launch_t next = {NULL, share_out(launcher), &launcher->batch, launcher->addresses};
+    CUresult result = onc_module_batch_kernel(gpu, launcher->reduction, &next.kernel);
+    if (result != CUDA_SUCCESS) {
+        return result;
+    }
+    launcher->batch.signal = (signal_t){flag, onc_module_block_counter(gpu, launcher->stream),
+                                        launcher->writes_to_host || segment_spans_gpus()};
+    if (launcher->graph_after > 0 &&
+        replay(gpu, launcher->stream, &next, launcher->graph_after, &result)) {
+        return result;
+    }
+    return launch(gpu, launcher->stream, next.kernel, next.batch, next.grid);
+}
+
+static void flush(launcher_t *launcher, uint64_t flag)
+{
+    if (launcher->result == CUDA_SUCCESS) {
+        launcher->result = launch_batch(launcher, flag);
+    }
+    launcher->tasks = 0;
+    launcher->addresses = 0;
+}
+
+static bool all_aligned(const uint64_t *addresses, unsigned count, uint64_t offset)
+{
+    uint64_t bits = 0;
+    for (unsigned i = 0; i < count; i++) {
+        bits |= addresses[i] != 0 ? addresses[i] + offset : 0;
+    }
+    return bits % VECTOR_BYTES == 0;
+}
+
+/* Starts the 16-byte vectors on a cache line of the last target, if no element straddles it. */
+static void split_into_vectors(task_t *task, const uint64_t *addresses,
+                               const reduction_t *reduction)
+{
+    unsigned count = task->sources + task->targets;
+    uint64_t extent = reduction != NULL ? onc_element_extent(reduction->element) : 1;
+    uint64_t head = -addresses[count - 1] % CACHE_LINE;
+    if (head % extent != 0 || (task->bytes < WORTH_ALIGNING && all_aligned(addresses, count, 0))) {
+        head = 0;
+    }
+    task->aligned = all_aligned(addresses, count, head);
+    if (!task->aligned && head < VECTOR_BYTES) {
+        head += CACHE_LINE;
+    }
+    /* A vector load could pass the end of the allocation if it is unaligned or includes padding. */
+    bool overreads =
+        !task->aligned || (reduction != NULL && onc_element_has_gap(reduction->element));
+    uint64_t edges = head + (overreads ? VECTOR_BYTES : 0);
+    task->head = (uint16_t)head;
+    task->vectors = task->bytes > edges ? (task->bytes - edges) / VECTOR_BYTES : 0;
+}
+
+void onc_launcher_open(launcher_t *launcher, onc_gpu_t *gpu, onc_stream_t stream,
+                       const reduction_t *reduction)
+{
+    launcher->gpu = gpu;
+    launcher->stream = stream;
+    launcher->reduction = reduction;
+    launcher->small_pages = false;
+    launcher->writes_to_host = false;
+    launcher->graph_after = 0;
+    launcher->result = CUDA_SUCCESS;
+    launcher->tasks = 0;
+    launcher->addresses = 0;
+}
+
+void onc_launcher_add(launcher_t *launcher, fold_t fold, uint64_t bytes, const uint64_t *sources,
+                      unsigned source_count, const uint64_t *targets, unsigned target_count)
+{
+    if (bytes == 0 || source_count == 0 || target_count == 0) {
+        return;
+    }
+    if (launcher->tasks == BATCH_TASKS ||
+        launcher->addresses + source_count + target_count > BATCH_ADDRESSES) {
+        flush(launcher, 0);
+    }
+    uint64_t *addresses = launcher->batch.addresses + launcher->addresses;
+    memcpy(addresses, sources, source_count * sizeof *sources);
+    memcpy(addresses + source_count, targets, target_count * sizeof *targets);
+    task_t *task = &launcher->batch.tasks[launcher->tasks++];
+    *task = (task_t){.bytes = bytes,
+                     .fold = (uint8_t)fold,
+                     .first_source = (uint8_t)launcher->addresses,
+                     .sources = (uint8_t)source_count,
+                     .first_target = (uint8_t)(launcher->addresses + source_count),
+                     .targets = (uint8_t)target_count};
+    split_into_vectors(task, addresses, launcher->reduction);
+    launcher->addresses += source_count + target_count;
+}
+
+void onc_launcher_add_copy(launcher_t *launcher, uint64_t bytes, uint64_t source, uint64_t target)
+{
+    if (source != target) {
+        onc_launcher_add(launcher, FOLD_TOTAL, bytes, &source, 1, &target, 1);
+    }
+}
+
+CUresult onc_launcher_close(launcher_t *launcher, uint64_t flag)
+{
+    bool had_tasks = launcher->tasks > 0;
+    if (had_tasks) {
+        flush(launcher, flag);
+    } else if (flag != 0 && launcher->result == CUDA_SUCCESS) {
+        launcher->result =
+            onc_cuda.cuStreamWriteValue64(launcher->gpu->streams[launcher->stream], flag, 1, 0);
+    }
+    /* On a device without stream writes, an empty task carries the flag. */
+    if (launcher->result == CUDA_ERROR_NOT_SUPPORTED && flag != 0 && !had_tasks) {
+        launcher->result = CUDA_SUCCESS;
+        launcher->batch.tasks[launcher->tasks++] = (task_t){0};
+        flush(launcher, flag);
+    }
+    return launcher->result;
+}
+
+CUresult onc_launch_packing(onc_gpu_t *gpu, onc_stream_t stream, const packing_t *packing)
+{
+    CUfunction kernel = NULL;
+    CUresult result = onc_module_pack_kernel(gpu, &kernel);
+    if (result != CUDA_SUCCESS) {
+        return result;
+    }
+    return launch(gpu, stream, kernel, packing,
+                  grid_for(gpu, packing->bytes / packing->unit, 1, 2));
+}
+
+CUresult onc_launch_transfers(onc_gpu_t *gpu, onc_stream_t stream, transfers_t *transfers,
+                              unsigned count, uint64_t flag)
+{
+    CUfunction kernel = NULL;
+    CUresult result = module_transfer_kernel(gpu, &kernel);
+    if (result != CUDA_SUCCESS) {
+        return result;
+    }
+    uint64_t units = 0;
+    for (unsigned i = 0; i < count; i++) {
+        units = MAX(units, transfers->rows[i].target.bytes / transfers->rows[i].target.unit);
+    }
+    transfers->signal =
+        (signal_t){flag, onc_module_block_counter(gpu, stream), segment_spans_gpus()};
+    return launch(gpu, stream, kernel, transfers, grid_for(gpu, units, count, 2));
+}

@@ -1,0 +1,41 @@
+/* Collects tasks that do not depend on one another and runs them in as few launches as fit. */
+#ifndef ONC_RUNTIME_KERNELS_LAUNCHER_H
+#define ONC_RUNTIME_KERNELS_LAUNCHER_H
+
+#include "runtime/kernels/arguments.h"
+#include "runtime/kernels/module.h"
+
+typedef struct {
+    onc_gpu_t *gpu;
+    onc_stream_t stream;
+    const reduction_t *reduction;
+    /* The caller may set these three after opening. */
+    bool small_pages, writes_to_host;
+    unsigned graph_after; /* see replay.h; 0 is never */
+    CUresult result;
+    unsigned tasks, addresses;
+    batch_t batch;
+} launcher_t;
+
+/* Keep the GPU's context current until onc_launcher_close. Without a reduction, tasks copy. */
+ONC_EXPORT void onc_launcher_open(launcher_t *launcher, onc_gpu_t *gpu, onc_stream_t stream,
+                                  const reduction_t *reduction);
+
+ONC_EXPORT void onc_launcher_add(launcher_t *launcher, fold_t fold, uint64_t bytes,
+                                 const uint64_t *sources, unsigned source_count,
+                                 const uint64_t *targets, unsigned target_count);
+
+ONC_EXPORT void onc_launcher_add_copy(launcher_t *launcher, uint64_t bytes, uint64_t source,
+                                      uint64_t target);
+
+/* Returns the first error. Unless `flag` is 0, 1 is stored at that device address at the end. */
+ONC_EXPORT CUresult onc_launcher_close(launcher_t *launcher, uint64_t flag);
+
+ONC_EXPORT CUresult onc_launch_packing(onc_gpu_t *gpu, onc_stream_t stream,
+                                       const packing_t *packing);
+
+/* Runs the first `count` rows in one launch. `flag` is as for onc_launcher_close. */
+ONC_EXPORT CUresult onc_launch_transfers(onc_gpu_t *gpu, onc_stream_t stream,
+                                         transfers_t *transfers, unsigned count, uint64_t flag);
+
+#endif

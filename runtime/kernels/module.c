@@ -1,0 +1,137 @@
+#include "runtime/kernels/module.h"
+
+#include "runtime/cuda/idle.h"
+#include "runtime/util/help.h"
+
+ONC_EMBED(fat_binary, "kernels.fatbin");
+
+typedef struct {
+    CUmodule module;
+    CUdeviceptr block_counters;
+    CUfunction copy, pack, transfer, reductions[OPERATOR_COUNT][ELEMENT_COUNT];
+} module_t;
+
+static const char *const reduction_names[OPERATOR_COUNT][ELEMENT_COUNT] = {
+#define NAME(op, element) [OPERATOR_##op][ELEMENT_##element] = "onc_reduce_" #op "_" #element,
+    ONC_REDUCTIONS(NAME)
+#undef NAME
+};
+
+size_t onc_element_extent(element_t element)
+{
+#define EXTENT(name, extent) extent,
+    static const unsigned char extents[] = {ONC_ELEMENTS(EXTENT)};
+#undef EXTENT
+    return extents[element];
+}
+
+bool onc_element_has_gap(element_t element)
+{
+    return element == ELEMENT_i16_i32 || element == ELEMENT_i64_i32 || element == ELEMENT_f64_i32;
+}
+
+bool onc_reduction_has_kernel(reduction_t reduction)
+{
+    return reduction_names[reduction.op][reduction.element] != NULL;
+}
+
+/* CUDA loads a kernel when it is first asked for, and makes all later work wait for all earlier. */
+static CUresult load_kernels(module_t *module)
+{
+    CUresult result = onc_cuda.cuModuleGetFunction(&module->copy, module->module, "onc_copy");
+    if (result == CUDA_SUCCESS) {
+        result = onc_cuda.cuModuleGetFunction(&module->pack, module->module, "onc_pack");
+    }
+    if (result == CUDA_SUCCESS) {
+        result = onc_cuda.cuModuleGetFunction(&module->transfer, module->module, "onc_transfer");
+    }
+    for (int op = 0; op < OPERATOR_COUNT; op++) {
+        for (int element = 0; result == CUDA_SUCCESS && element < ELEMENT_COUNT; element++) {
+            if (reduction_names[op][element] != NULL) {
+                result = onc_cuda.cuModuleGetFunction(&module->reductions[op][element],
+                                                      module->module, reduction_names[op][element]);
+            }
+        }
+    }
+    return result;
+}
+
+static CUresult create_module(onc_gpu_t *gpu, void *part)
+{
+    module_t *module = part;
+    size_t bytes = ONC_STREAM_COUNT * sizeof(uint32_t);
+    CUstream stream = gpu->streams[ONC_STREAM_SETUP];
+    CUresult result = onc_cuda.cuModuleLoadData(&module->module, fat_binary);
+    if (result == CUDA_SUCCESS) {
+        result = load_kernels(module);
+    }
+    if (result == CUDA_SUCCESS) {
+        result = onc_cuda.cuMemAlloc(&module->block_counters, bytes);
+    }
+    if (result == CUDA_SUCCESS) {
+        result = onc_cuda.cuMemsetD8Async(module->block_counters, 0, bytes, stream);
+    }
+    return result == CUDA_SUCCESS ? onc_cuda.cuStreamSynchronize(stream) : result;
+}
+
+static void destroy_module(void *part, bool context_alive)
+{
+    module_t *module = part;
+    if (context_alive && module->block_counters != 0) {
+        onc_cuda.cuMemFree(module->block_counters);
+    }
+    if (context_alive && module->module != NULL) {
+        onc_cuda.cuModuleUnload(module->module);
+    }
+}
+
+bool onc_module_is_loaded(const onc_gpu_t *gpu)
+{
+    return gpu->parts[ONC_PART_KERNELS] != NULL;
+}
+
+static CUresult load_module(onc_gpu_t *gpu, module_t **module)
+{
+    static const onc_part_class_t class = {sizeof(module_t), create_module, destroy_module};
+    if (!onc_module_is_loaded(gpu) && !onc_gpu_idle(gpu)) {
+        return ONC_ERROR_BUSY;
+    }
+    return onc_gpu_part(gpu, ONC_PART_KERNELS, &class, (void **)module);
+}
+
+CUresult onc_module_batch_kernel(onc_gpu_t *gpu, const reduction_t *reduction, CUfunction *kernel)
+{
+    module_t *module = NULL;
+    CUresult result = load_module(gpu, &module);
+    if (result == CUDA_SUCCESS) {
+        *kernel = reduction != NULL ? module->reductions[reduction->op][reduction->element]
+                                    : module->copy;
+    }
+    return result;
+}
+
+CUresult onc_module_pack_kernel(onc_gpu_t *gpu, CUfunction *kernel)
+{
+    module_t *module = NULL;
+    CUresult result = load_module(gpu, &module);
+    if (result == CUDA_SUCCESS) {
+        *kernel = module->pack;
+    }
+    return result;
+}
+
+CUresult module_transfer_kernel(onc_gpu_t *gpu, CUfunction *kernel)
+{
+    module_t *module = NULL;
+    CUresult result = load_module(gpu, &module);
+    if (result == CUDA_SUCCESS) {
+        *kernel = module->transfer;
+    }
+    return result;
+}
+
+uint64_t onc_module_block_counter(const onc_gpu_t *gpu, onc_stream_t stream)
+{
+    const module_t *module = gpu->parts[ONC_PART_KERNELS];
+    return module->block_counters + stream * sizeof(uint32_t);
+}

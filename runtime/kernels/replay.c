@@ -1,0 +1,197 @@
+/*
+ * A graph holds a kernel's arguments and nothing about the memory that they name. So it stands for
+ * any launch with equal arguments, whatever has been freed or mapped in between.
+ *
+ * Making a graph can wait for all of the context's work. So all are made at once while it is idle,
+ * and only given other arguments later.
+ */
+#include "runtime/kernels/replay.h"
+
+#include "runtime/cuda/idle.h"
+#include "runtime/kernels/module.h"
+
+#include <string.h>
+
+typedef struct {
+    CUfunction kernel; /* NULL while the graph stands for no launch */
+    grid_t grid;
+    unsigned addresses;
+    batch_t batch;
+} recording_t;
+
+/* Launches are counted by their hash alone, so that one that never recurs costs little. */
+typedef struct {
+    uint64_t clock;
+    uint64_t hashes[MOST_REPLAYS], last_seen[MOST_REPLAYS];
+    unsigned sightings[MOST_REPLAYS];
+    recording_t recordings[MOST_REPLAYS];
+    atomic_bool reserved;
+    CUgraph original; /* of all the graphs; it must outlive them */
+    CUgraphNode node;
+    CUgraphExec graphs[MOST_REPLAYS];
+} replays_t;
+
+/* A graph that is still running is freed when it ends. */
+static void destroy_replays(void *part, bool context_alive)
+{
+    replays_t *replays = part;
+    for (int i = 0; context_alive && i < MOST_REPLAYS && replays->graphs[i] != NULL; i++) {
+        onc_cuda.cuGraphExecDestroy(replays->graphs[i]);
+    }
+    if (context_alive && replays->original != NULL) {
+        onc_cuda.cuGraphDestroy(replays->original);
+    }
+}
+
+static replays_t *replays_of(onc_gpu_t *gpu)
+{
+    static const onc_part_class_t class = {sizeof(replays_t), NULL, destroy_replays};
+    replays_t *replays = NULL;
+    onc_gpu_part(gpu, ONC_PART_REPLAYS, &class, (void **)&replays);
+    return replays;
+}
+
+static CUDA_KERNEL_NODE_PARAMS node_of(CUfunction kernel, grid_t grid, void **arguments)
+{
+    return (CUDA_KERNEL_NODE_PARAMS){.func = kernel,
+                                     .gridDimX = grid.columns,
+                                     .gridDimY = grid.rows,
+                                     .gridDimZ = 1,
+                                     .blockDimX = grid.threads,
+                                     .blockDimY = 1,
+                                     .blockDimZ = 1,
+                                     .kernelParams = arguments};
+}
+
+static void make_graphs(onc_gpu_t *gpu, replays_t *replays, CUfunction kernel)
+{
+    batch_t nothing = {0};
+    void *arguments[] = {&nothing};
+    CUDA_KERNEL_NODE_PARAMS node = node_of(kernel, (grid_t){1, 1, 1}, arguments);
+    CUstream stream = gpu->streams[ONC_STREAM_SETUP];
+    if (onc_cuda.cuGraphCreate(&replays->original, 0) != CUDA_SUCCESS ||
+        onc_cuda.cuGraphAddKernelNode(&replays->node, replays->original, NULL, 0, &node) !=
+            CUDA_SUCCESS) {
+        return;
+    }
+    CUgraphExec graph = NULL;
+    for (int i = 0; i < MOST_REPLAYS &&
+                    onc_cuda.cuGraphInstantiate(&graph, replays->original, 0) == CUDA_SUCCESS;
+         i++) {
+        replays->graphs[i] = graph;
+        onc_cuda.cuGraphUpload(graph, stream);
+    }
+    onc_cuda.cuStreamSynchronize(stream);
+}
+
+void onc_replays_reserve(onc_gpu_t *gpu)
+{
+    replays_t *replays = replays_of(gpu);
+    CUfunction kernel = NULL;
+    if (replays == NULL || replays->reserved ||
+        onc_module_batch_kernel(gpu, NULL, &kernel) != CUDA_SUCCESS || !onc_gpu_idle(gpu)) {
+        return;
+    }
+    bool switched = onc_gpu_enter(gpu);
+    onc_lock(&gpu->lock);
+    if (!atomic_exchange(&replays->reserved, true)) {
+        make_graphs(gpu, replays, kernel);
+    }
+    onc_unlock(&gpu->lock);
+    onc_gpu_leave(switched);
+}
+
+/* hash_more goes byte by byte, which is too slow for every launch. */
+static uint64_t mix(uint64_t hash, uint64_t word)
+{
+    hash = (hash ^ word) * UINT64_C(0x9e3779b97f4a7c15);
+    return hash ^ hash >> 32;
+}
+
+static uint64_t hash_of(const launch_t *launch)
+{
+    uint64_t hash = mix((uintptr_t)launch->kernel, launch->batch->signal.flag);
+    hash = mix(hash, launch->batch->signal.finished_blocks);
+    for (unsigned i = 0; i < launch->grid.rows; i++) {
+        hash = mix(hash, launch->batch->tasks[i].bytes << 1 | launch->batch->tasks[i].fold);
+    }
+    for (unsigned i = 0; i < launch->addresses; i++) {
+        hash = mix(hash, launch->batch->addresses[i]);
+    }
+    return hash;
+}
+
+static bool is_recording_of(const recording_t *recording, const launch_t *launch)
+{
+    const batch_t *kept = &recording->batch;
+    const batch_t *batch = launch->batch;
+    return recording->kernel == launch->kernel && recording->addresses == launch->addresses &&
+           memcmp(&recording->grid, &launch->grid, sizeof(grid_t)) == 0 &&
+           memcmp(&kept->signal, &batch->signal, sizeof(signal_t)) == 0 &&
+           memcmp(kept->tasks, batch->tasks, launch->grid.rows * sizeof(task_t)) == 0 &&
+           memcmp(kept->addresses, batch->addresses, launch->addresses * sizeof(uint64_t)) == 0;
+}
+
+/* A launch of the graph that is still running keeps its old arguments. */
+static void record(replays_t *replays, int place, const launch_t *launch)
+{
+    recording_t *recording = &replays->recordings[place];
+    *recording = (recording_t){launch->kernel, launch->grid, launch->addresses, *launch->batch};
+    void *arguments[] = {&recording->batch};
+    CUDA_KERNEL_NODE_PARAMS node = node_of(launch->kernel, launch->grid, arguments);
+    CUgraphExec graph = replays->graphs[place];
+    if (graph == NULL ||
+        onc_cuda.cuGraphExecKernelNodeSetParams(graph, replays->node, &node) != CUDA_SUCCESS) {
+        recording->kernel = NULL;
+    }
+}
+
+/* Evicts the least recently seen, so a loop of more than MOST_REPLAYS launches makes no graphs. */
+static int place_of(replays_t *replays, uint64_t hash)
+{
+    for (int i = 0; i < MOST_REPLAYS; i++) {
+        if (replays->hashes[i] == hash) {
+            return i;
+        }
+    }
+    int oldest = 0;
+    for (int i = 1; i < MOST_REPLAYS; i++) {
+        oldest = replays->last_seen[i] < replays->last_seen[oldest] ? i : oldest;
+    }
+    replays->recordings[oldest].kernel = NULL;
+    replays->hashes[oldest] = hash;
+    replays->sightings[oldest] = 0;
+    return oldest;
+}
+
+bool replay(onc_gpu_t *gpu, onc_stream_t stream, const launch_t *launch, unsigned after,
+            CUresult *result)
+{
+    replays_t *replays = replays_of(gpu);
+    if (replays == NULL) {
+        return false;
+    }
+    onc_lock(&gpu->lock);
+    uint64_t hash = hash_of(launch);
+    int place = place_of(replays, hash);
+    if (replays->sightings[place] == after && !replays->reserved) {
+        onc_unlock(&gpu->lock);
+        onc_replays_reserve(gpu);
+        onc_lock(&gpu->lock);
+        place = place_of(replays, hash);
+    }
+    replays->last_seen[place] = ++replays->clock;
+    if (replays->sightings[place] <= after && replays->sightings[place]++ == after) {
+        bool switched = onc_gpu_enter(gpu);
+        record(replays, place, launch);
+        onc_gpu_leave(switched);
+        /* A busy context is asked again later. */
+        replays->sightings[place] *= replays->reserved ? 1 : 0;
+    }
+    bool known = is_recording_of(&replays->recordings[place], launch);
+    if (known) {
+        *result = onc_cuda.cuGraphLaunch(replays->graphs[place], gpu->streams[stream]);
+    }
+    onc_unlock(&gpu->lock);
+    return known;
+}

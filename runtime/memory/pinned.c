@@ -1,0 +1,149 @@
+#include "runtime/memory/pinned.h"
+
+#include "runtime/cuda/idle.h"
+#include "runtime/observe/usage.h"
+#include "runtime/topology/numa.h"
+#include "runtime/util/limits.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+
+enum {
+    LARGE_STEP = 16 << 20
+};
+
+static onc_mutex_t lock = ONC_MUTEX(ONC_LOCK_PINNED);
+static pinned_t *newest_first;
+static size_t idle_bytes;
+
+static size_t capacity_for(size_t bytes)
+{
+    size_t capacity = SMALLEST_PINNED;
+    while (capacity < bytes && capacity < LARGE_STEP) {
+        capacity *= 2;
+    }
+    return roundup(MAX(bytes, 1), capacity);
+}
+
+static pinned_t *take_idle(const onc_gpu_t *gpu, size_t capacity)
+{
+    onc_lock(&lock);
+    pinned_t **link = &newest_first;
+    while (*link != NULL && ((*link)->gpu != gpu || (*link)->capacity != capacity)) {
+        link = &(*link)->next;
+    }
+    pinned_t *pinned = *link;
+    if (pinned != NULL) {
+        INVARIANT(idle_bytes >= capacity);
+        *link = pinned->next;
+        idle_bytes -= capacity;
+    }
+    onc_unlock(&lock);
+    return pinned;
+}
+
+pinned_t *onc_pinned_take(onc_gpu_t *gpu, size_t bytes)
+{
+    size_t capacity = capacity_for(bytes);
+    pinned_t *pinned = take_idle(gpu, capacity);
+    if (pinned != NULL) {
+        pinned->bytes = bytes;
+        return pinned;
+    }
+    pinned = malloc(sizeof *pinned);
+    char *memory = mmap(NULL, capacity, PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (pinned != NULL && memory != MAP_FAILED) {
+        *pinned = (pinned_t){.gpu = gpu, .memory = memory, .bytes = bytes, .capacity = capacity};
+        return pinned;
+    }
+    if (memory != MAP_FAILED) {
+        munmap(memory, capacity);
+    }
+    free(pinned);
+    return NULL;
+}
+
+CUresult onc_pinned_pin(pinned_t *pinned)
+{
+    if (pinned->device_address != 0) {
+        return CUDA_SUCCESS;
+    }
+    onc_place_near_gpu(pinned->gpu->device, pinned->memory, pinned->capacity);
+    madvise(pinned->memory, pinned->capacity, MADV_HUGEPAGE);
+    CUresult result =
+        onc_cuda.cuMemHostRegister(pinned->memory, pinned->capacity, CU_MEMHOSTREGISTER_DEVICEMAP);
+    if (result != CUDA_SUCCESS) {
+        return result;
+    }
+    result = onc_cuda.cuMemHostGetDevicePointer(&pinned->device_address, pinned->memory, 0);
+    if (result == CUDA_SUCCESS) {
+        onc_usage.pinned_bytes += pinned->capacity;
+    } else {
+        onc_cuda.cuMemHostUnregister(pinned->memory);
+    }
+    return result;
+}
+
+static void free_block(void *block, bool context_alive)
+{
+    pinned_t *pinned = block;
+    if (pinned->device_address != 0) {
+        onc_usage.pinned_bytes -= pinned->capacity;
+        (void)(context_alive && onc_cuda.cuMemHostUnregister(pinned->memory));
+    }
+    munmap(pinned->memory, pinned->capacity);
+    free(pinned);
+}
+
+static void free_all(pinned_t *pinned)
+{
+    for (pinned_t *next = NULL; pinned != NULL; pinned = next) {
+        next = pinned->next;
+        onc_release_when_idle(pinned->gpu, free_block, pinned, ONC_RELEASE_SOON);
+    }
+}
+
+/* Keeps the newest blocks that fit in `limit`, and returns the others. */
+static pinned_t *trim(size_t limit)
+{
+    pinned_t *surplus = NULL;
+    size_t kept = 0;
+    for (pinned_t **link = &newest_first; idle_bytes > limit;) {
+        pinned_t *pinned = *link;
+        if (kept + pinned->capacity <= limit) {
+            kept += pinned->capacity;
+            link = &pinned->next;
+        } else {
+            *link = pinned->next;
+            idle_bytes -= pinned->capacity;
+            pinned->next = surplus;
+            surplus = pinned;
+        }
+    }
+    return surplus;
+}
+
+void onc_pinned_give_back(pinned_t *pinned)
+{
+    onc_gpu_t *gpu = pinned->gpu;
+    onc_lock(&lock);
+    pinned->next = newest_first;
+    newest_first = pinned;
+    idle_bytes += pinned->capacity;
+    bool too_many = idle_bytes > onc_limits.pinned_bytes;
+    onc_unlock(&lock);
+    /* While they cannot be freed they stay of use, so that no more pile up. */
+    if (too_many && onc_gpu_idle(gpu)) {
+        onc_lock(&lock);
+        pinned_t *surplus = trim(onc_limits.pinned_bytes);
+        onc_unlock(&lock);
+        free_all(surplus);
+    }
+}
+
+void pinned_stop(void)
+{
+    free_all(trim(0));
+}

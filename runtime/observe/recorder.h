@@ -1,0 +1,24 @@
+/* Writes this rank's totals per call site into report_dir, and every call into trace_dir. */
+#ifndef ONC_RUNTIME_OBSERVE_RECORDER_H
+#define ONC_RUNTIME_OBSERVE_RECORDER_H
+
+#include "runtime/observe/observation.h"
+
+#include <stdbool.h>
+
+typedef struct recorder recorder_t;
+
+/* NULL if out of memory. The other functions take NULL as a recorder that records nothing. */
+recorder_t *recorder_create(void);
+
+/* An empty folder name asks for no file. Returns whether either file is open. */
+bool recorder_start(recorder_t *recorder, const onc_vocabulary_t *vocabulary, int world_rank,
+                    const char *report_dir, const char *trace_dir);
+void recorder_stop(recorder_t *recorder);
+
+/* Also sets begin_ns, so that finding the call site is not counted as part of the call. */
+void recorder_begin(recorder_t *recorder, observation_t *observation);
+void recorder_end(recorder_t *recorder, const observation_t *observation,
+                  const onc_outcome_t *outcome);
+
+#endif

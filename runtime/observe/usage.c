@@ -1,0 +1,3 @@
+#include "runtime/observe/usage.h"
+
+usage_t onc_usage;

@@ -1,0 +1,130 @@
+/* Each process has one shared-memory segment, which other ranks of its node attach to. */
+#ifndef ONC_RUNTIME_SHM_SEGMENT_H
+#define ONC_RUNTIME_SHM_SEGMENT_H
+
+#include "runtime/cuda/gpu.h"
+
+#include <semaphore.h>
+#include <string.h>
+#include <sys/types.h>
+
+/*
+ * A completion flag. The launching rank writes the step's number and clears `done`. The kernel only
+ * sets `done`, so its arguments are the same in every launch and it can be replayed as a graph.
+ */
+typedef struct {
+    _Atomic uint64_t done, step;
+} flag_t;
+
+enum {
+    EXPORTS = 1 << 16,
+    WITHDRAWAL_LOG = 1024,
+    ARENA_UNIT = 512,
+    ARENA_UNITS = 8192,
+    FLAG_AREAS = 16,
+    FLAG_AREA_BYTES = ARENA_UNITS * sizeof(flag_t),
+    SEGMENT_PATH_BYTES = 40
+};
+
+typedef enum {
+    EXPORT_PLAIN,   /* a cuMemAlloc allocation */
+    EXPORT_VIRTUAL, /* one mapping of virtual memory */
+    EXPORT_POOLED   /* an allocation from a pool that can be shared */
+} export_kind_t;
+
+/* One of the owner's allocations that peers may map. */
+typedef struct {
+    _Atomic uint64_t buffer_id; /* 0 once it is withdrawn and peers must unmap it */
+    atomic_int importers;       /* the entry is not reused while there are any */
+    uint64_t base, size;
+    CUuuid gpu;
+    export_kind_t kind;
+    int file;         /* unless it is plain: the owner's descriptor of the memory or its pool */
+    uint64_t pool_id; /* the same for exports from one pool, while they overlap in time */
+    union {
+        CUipcMemHandle handle;
+        CUmemPoolPtrExportData in_pool;
+    };
+} export_t;
+
+/* Whether the application is held inside an MPI call for its reaper's sake; see ipc/reaper.c. */
+typedef enum {
+    WINDOW_CLOSED,
+    WINDOW_WANTED,
+    WINDOW_GRANTED, /* a call waits, but may give up */
+    WINDOW_IN_USE,  /* a call waits until the reaper has finished */
+    WINDOW_MISSED   /* no call waits, and none need */
+} reaper_window_t;
+
+typedef struct {
+    union {
+        struct {
+            uint64_t magic, version, process;
+            pid_t pid;
+            int own_file; /* the owner's descriptor of this segment */
+            ino_t pid_namespace;
+            atomic_bool keeps_files; /* some peer is not allowed to borrow its descriptors */
+            atomic_bool spans_gpus;  /* the process shares memory with one on another GPU */
+            sem_t wake_reaper;
+            _Atomic uint64_t reaper_busy_since; /* or 0; it unmaps nothing until its GPU is idle */
+            _Atomic reaper_window_t reaper_window;
+            _Atomic uint64_t withdrawals; /* how many have been logged */
+        };
+        char first_unit[ARENA_UNIT];
+    };
+    /* A ring of the exports last withdrawn, so that peers need not check all their mappings. */
+    atomic_int withdrawal_log[WITHDRAWAL_LOG];
+    char arena[ARENA_UNITS][ARENA_UNIT];
+    export_t exports[EXPORTS];
+    /* For each context, a flag for each unit of the arena; one more area leaves room to align. */
+    char flag_areas[(FLAG_AREAS + 1) * FLAG_AREA_BYTES];
+} segment_t;
+
+/* What another process needs to attach. */
+typedef struct {
+    uint64_t process;
+    char path[SEGMENT_PATH_BYTES];
+} segment_name_t;
+
+typedef struct peer {
+    struct peer *next;
+    uint64_t process;
+    segment_t *segment;
+    /* Kept by ipc/mapping_table.c. Few pages of the array are ever touched. */
+    uint64_t withdrawals_seen;
+    struct mapping *mappings[EXPORTS];
+} peer_t;
+
+/* A random number that stands for this process. */
+ONC_EXPORT uint64_t onc_segment_process(void);
+
+/* This process's own segment, created on the first call. NULL if that fails. */
+ONC_EXPORT peer_t *onc_segment_own(void);
+ONC_EXPORT void onc_segment_name(segment_name_t *name);
+
+/*
+ * The segment is a sparse file, and touching a page that /dev/shm has no room for raises SIGBUS.
+ * So the owner takes the pages of each part before anyone uses it. False if there is no room.
+ */
+bool segment_reserve(const void *start, size_t bytes);
+
+/* Whether this process's kernels need fences that other GPUs observe. */
+bool segment_spans_gpus(void);
+
+/* NULL if it cannot be reached or belongs to another release. */
+ONC_EXPORT peer_t *onc_segment_attach(const segment_name_t *name);
+
+/* A copy in this process of one of the peer's file descriptors, or -1. */
+int segment_borrow_file(const peer_t *peer, int file);
+
+/* The first of a list of those attached. It grows at the front only, so it needs no lock. */
+peer_t *segment_peers(void);
+
+void segment_wake_peers(void);
+
+/* Whether some peer has been waiting for its GPU to become idle since before that time. */
+bool segment_peer_busy_since(uint64_t time);
+
+void segment_stop(void);
+
+#endif

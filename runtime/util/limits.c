@@ -1,0 +1,3 @@
+#include "runtime/util/limits.h"
+
+onc_limits_t onc_limits;

@@ -1,0 +1,97 @@
+/*
+ * Every mutex of the project has a rank. A thread may take a mutex only while all that it holds
+ * are higher up in the list below, or if it already holds that very mutex and it is recursive.
+ * --enable-debug asserts this on each acquisition.
+ */
+#ifndef ONC_RUNTIME_UTIL_LOCK_H
+#define ONC_RUNTIME_UTIL_LOCK_H
+
+#include "runtime/util/export.h"
+#include "runtime/util/invariant.h"
+
+#include <pthread.h>
+#include <stdbool.h>
+
+typedef enum {
+    /* collectives/ */
+    ONC_LOCK_NBC_TAG,      /* recursive; held across lower modules, and so across opal_progress */
+    ONC_LOCK_COMPLETION,   /* recursive; held across the completion callbacks of a request */
+    ONC_LOCK_STRAYS,       /* the messages that nobody waits for */
+    ONC_LOCK_PEERS,        /* what other processes have published */
+    ONC_LOCK_CHANNEL,      /* a channel's queue of calls */
+    ONC_LOCK_LAUNCH_QUEUE, /* the calls that wait for the launch lock */
+    ONC_LOCK_STREAM_NCCL,  /* a stream communicator's use of NCCL */
+    /* messages/ */
+    ONC_LOCK_STAGED_MESSAGES, /* the messages that are on their way through the host */
+    ONC_LOCK_OUTBOX,          /* one GPU's scratch and stream for sends */
+    ONC_LOCK_SENDS,           /* the lists of sends */
+    ONC_LOCK_TICKETS,         /* the words that decide who moves a small message */
+    ONC_LOCK_ARRIVALS,        /* the lists of messages at their receiver */
+    ONC_LOCK_NEIGHBOURS,      /* the list of the node's ranks */
+    ONC_LOCK_LENT_BUFFERS,    /* the host memory that stands in for buffers of buffered sends */
+    /* compat/ and component/ */
+    ONC_LOCK_NOTICES,            /* the notices that found no room in btl/sm */
+    ONC_LOCK_IPC_FRONTS,         /* the caches behind rcache/gpusm and rcache/rgpusm */
+    ONC_LOCK_HOST_REGISTRATIONS, /* the host memory that Open MPI has had pinned */
+    /* runtime/ */
+    ONC_LOCK_MESSAGE_OBSERVER, /* starting it */
+    ONC_LOCK_LAYOUTS,          /* building layouts; held across Open MPI's attribute calls */
+    ONC_LOCK_LAYOUT_LIST,      /* the list of all layouts; taken inside an attribute callback */
+    ONC_LOCK_REAPER,           /* starting the reaper */
+    ONC_LOCK_EXPORTS,          /* the table of exports */
+    ONC_LOCK_UNMAPPING,    /* held while mappings are closed, so that others can wait for that */
+    ONC_LOCK_MAPPINGS,     /* the mapping cache */
+    ONC_LOCK_POOLS,        /* the pools imported from peers */
+    ONC_LOCK_PINNED,       /* the pool of pinned memory */
+    ONC_LOCK_GPU_REGISTRY, /* the list of GPUs */
+    ONC_LOCK_GPU,          /* the parts of one GPU; held while a part is created */
+    ONC_LOCK_IDLE,         /* one GPU's idle test */
+    ONC_LOCK_ARENA,        /* the room in this process's segment */
+    ONC_LOCK_SEGMENTS,     /* the list of attached segments */
+    ONC_LOCK_CALL_SITES,   /* the cache of loaded code, for finding call sites */
+    ONC_LOCK_RECORDER,     /* the report and trace files */
+    ONC_LOCK_COUNT
+} onc_lock_rank_t;
+
+typedef struct {
+    pthread_mutex_t mutex;
+    onc_lock_rank_t rank;
+    bool recursive;
+} onc_mutex_t;
+
+/* Initializers. A mutex needs no destruction. */
+/* clang-format off */
+#define ONC_MUTEX(rank) {PTHREAD_MUTEX_INITIALIZER, rank, false}
+#define ONC_RECURSIVE_MUTEX(rank) {PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP, rank, true}
+/* clang-format on */
+
+/* These keep the thread's record of what it holds, and abort if the order is broken. */
+ONC_EXPORT void onc_lock_order_enter(const onc_mutex_t *mutex);
+ONC_EXPORT void onc_lock_order_leave(const onc_mutex_t *mutex);
+
+static inline void onc_lock(onc_mutex_t *mutex)
+{
+    if (ONC_DEBUG) {
+        onc_lock_order_enter(mutex);
+    }
+    pthread_mutex_lock(&mutex->mutex);
+}
+
+static inline bool onc_try_lock(onc_mutex_t *mutex)
+{
+    bool locked = pthread_mutex_trylock(&mutex->mutex) == 0;
+    if (ONC_DEBUG && locked) {
+        onc_lock_order_enter(mutex);
+    }
+    return locked;
+}
+
+static inline void onc_unlock(onc_mutex_t *mutex)
+{
+    if (ONC_DEBUG) {
+        onc_lock_order_leave(mutex);
+    }
+    pthread_mutex_unlock(&mutex->mutex);
+}
+
+#endif
