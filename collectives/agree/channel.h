@@ -1,0 +1,90 @@
+/*
+ * A channel is a sequence of collectives that all ranks start in the same order. A communicator has
+ * one, and so has each persistent request, since those may be started in any order.
+ *
+ * A rank with host buffers knows that the call will run on the host. It tells the others so and
+ * never listens, which is why it never waits for them. tests/model/ has a model of the protocol.
+ */
+#ifndef ONC_AGREE_CHANNEL_H
+#define ONC_AGREE_CHANNEL_H
+
+#include "collectives/agree/agreement.h"
+#include "collectives/agree/call_queue.h"
+#include "collectives/agree/control_block.h"
+#include "collectives/agree/node.h"
+#include "collectives/agree/probes.h"
+#include "collectives/agree/team.h"
+#include "collectives/call/call.h"
+
+typedef struct {
+    call_queue_t queue;
+    atomic_bool gpu_lost; /* on some rank, which could not stage either, so device calls fail */
+
+    /* The rest belongs to the first call in the queue, or to a new one if the queue is empty. */
+    agreement_t agreement;
+    int notice_tag;
+    bool failed;
+    uint64_t calls;
+    unsigned skips;
+    probes_t probes;
+    reason_t mismatch; /* that some rank has told of */
+
+    /* Calls after `last_call`, if that is set, are staged without agreement. */
+    uint64_t last_call;
+    reason_t retirement;
+
+    /* Set by wire-up. */
+    onc_gpu_t *gpu; /* NULL until then */
+    team_t team;
+    control_t control; /* of the ranks on this GPU */
+    node_t node;
+    uint64_t id;
+    bool leader_decides;   /* all ranks share a control block, which then carries the agreement */
+    unsigned route_memory; /* starts as 0; what the team's route remembers between calls */
+} channel_t;
+
+/* The control block in which a call begins. */
+static inline control_t *channel_control(channel_t *channel)
+{
+    return channel->node.state == NODE_OPEN ? &channel->node.control : &channel->control;
+}
+
+static inline bool channel_agrees_in_memory(const channel_t *channel)
+{
+    return channel->leader_decides || channel->agreement.shm.open;
+}
+
+/* Takes `tag` and the one below it. A communicator's calls get tags of their own besides. */
+void channel_open(channel_t *channel, ompi_communicator_t *comm, int tag);
+void channel_close(channel_t *channel);
+
+/* Such calls are not counted, because ranks may not make them alike. */
+bool channel_never_agrees(const call_t *call, reason_t *why);
+
+/*
+ * Counts a call in which this rank has host buffers, and tells the others if they are listening. It
+ * never waits: behind calls that are under way, it leaves a note for the last of them to act on.
+ */
+void channel_skip(channel_t *channel, const call_t *call);
+
+/* Removes the first call from the queue, and serves the next. */
+void channel_release(channel_t *channel);
+
+/* The functions from here on are for the first call in the queue. */
+
+/*
+ * Counts the call. Returns its number if this rank is to propose and listen; otherwise 0, and `why`
+ * is the reason to give for staging.
+ */
+uint64_t channel_admit(channel_t *channel, const call_t *call, bool on_host, reason_t *why);
+
+/* Takes note of what ranks have proposed in a call that was admitted. */
+void channel_note_agreement(channel_t *channel, const proposal_t *all);
+
+void channel_retire(channel_t *channel, uint64_t last_call, reason_t reason);
+
+/* Tells all other ranks that this call has failed here; channel_hear_failures retires theirs. */
+void channel_announce_failure(channel_t *channel, uint64_t call, bool gpu_lost);
+void channel_hear_failures(channel_t *channel);
+
+#endif

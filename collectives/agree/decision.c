@@ -1,0 +1,68 @@
+#include "collectives/agree/decision.h"
+
+enum {
+    KIND_SHIFT = 48,
+    ROOT_SHIFT = 16,
+    OPERATOR_SHIFT = 8
+};
+
+uint64_t signature_of(kind_t kind, int root, reduction_t reduction)
+{
+    return (uint64_t)kind << KIND_SHIFT | (uint64_t)(uint32_t)root << ROOT_SHIFT |
+           (uint64_t)reduction.op << OPERATOR_SHIFT | (uint64_t)reduction.element;
+}
+
+kind_t signature_kind(uint64_t signature)
+{
+    return (kind_t)(signature >> KIND_SHIFT);
+}
+
+int signature_root(uint64_t signature)
+{
+    return (int)(uint32_t)(signature >> ROOT_SHIFT);
+}
+
+static fault_t find_fault(const proposal_t *all)
+{
+    uint64_t least = range_least(all->signature);
+    if (signature_kind(least) != signature_kind(all->signature.most)) {
+        return FAULT_COLLECTIVE;
+    }
+    if (signature_root(least) != signature_root(all->signature.most)) {
+        return FAULT_ROOT;
+    }
+    if (range_differs(all->signature)) {
+        return FAULT_OP;
+    }
+    if ((all->flags & PROPOSAL_OUT_OF_RANGE) != 0) {
+        return FAULT_RANGE;
+    }
+    return range_differs(all->bytes) || (all->flags & PROPOSAL_SIZES_DIFFER) != 0 ? FAULT_SIZE
+                                                                                  : FAULT_NONE;
+}
+
+static decision_t on_host(reason_t reason)
+{
+    return (decision_t){.action = ACTION_HOST, .reason = reason};
+}
+
+decision_t decide(const proposal_t *all)
+{
+    if ((all->flags & PROPOSAL_DEVICE) == 0) {
+        return on_host(REASON_NONE);
+    }
+    reason_t reason = all->reason;
+    /* A host rank speaks for those behind it, so ranks may not all have heard of a fault. */
+    if ((all->flags & PROPOSAL_HOST) != 0) {
+        return on_host(reason_outranks(reason, REASON_HOST_MEMORY) ? reason : REASON_HOST_MEMORY);
+    }
+    fault_t fault = find_fault(all);
+    if (fault != FAULT_NONE) {
+        return (decision_t){.action = ACTION_REJECT, .fault = fault};
+    }
+    if ((all->flags & PROPOSAL_MOVED) != 0 &&
+        (reason == REASON_NONE || reason_scope(reason) == SCOPE_TEAM)) {
+        return (decision_t){.action = ACTION_WIRE_UP};
+    }
+    return reason != REASON_NONE ? on_host(reason) : (decision_t){.action = ACTION_GPU};
+}

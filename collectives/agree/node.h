@@ -1,0 +1,29 @@
+/* A communicator's ranks as one group across the GPUs of their node, for the peer route. */
+#ifndef ONC_AGREE_NODE_H
+#define ONC_AGREE_NODE_H
+
+#include "collectives/agree/control_block.h"
+#include "collectives/agree/team.h"
+
+/* All ranks change it together. */
+typedef enum {
+    NODE_CLOSED,
+    NODE_UNCHECKED, /* the ranks are on one node, but their GPUs may not reach each other */
+    NODE_OPEN       /* they do, and every call begins in the node's control block */
+} node_state_t;
+
+/* Starts out zeroed. */
+typedef struct {
+    node_state_t state;
+    uint64_t next_check; /* the number of the call from which the check is due */
+    team_t team;
+    control_t control;
+    /* A bit for each rank: the lowest on every GPU, and all that are on this rank's. */
+    uint32_t launchers, companions;
+} node_t;
+
+/* Makes it NODE_UNCHECKED, given the ranks' groups by GPU. False if out of memory. */
+bool node_build(node_t *node, const team_t *by_gpu);
+void node_close(node_t *node);
+
+#endif

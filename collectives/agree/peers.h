@@ -1,0 +1,22 @@
+/*
+ * Each process publishes at start-up that it has the plug-in, and with which settings. Nothing is
+ * ever sent to a process that differs, because it would not be listening for the same calls.
+ */
+#ifndef ONC_AGREE_PEERS_H
+#define ONC_AGREE_PEERS_H
+
+#include "collectives/call/vocabulary.h"
+
+#include "ompi_config.h"
+
+#include "ompi/communicator/communicator.h"
+
+/* While components are opened, which is before Open MPI's processes exchange what they publish. */
+void peers_publish(void);
+
+/* REASON_NONE, REASON_NO_PLUGIN or REASON_SETTINGS_DIFFER. It does not wait for that rank. */
+reason_t peer_mismatch(ompi_communicator_t *comm, int rank);
+
+void peers_stop(void);
+
+#endif

@@ -1,0 +1,59 @@
+/* The values of the coll_nccl_* parameters; mca/parameters.c explains each. */
+#ifndef ONC_CALL_SETTINGS_H
+#define ONC_CALL_SETTINGS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+typedef enum {
+    FORCE_NOTHING,
+    FORCE_SHARED,
+    FORCE_NCCL,
+    FORCE_STAGED,
+    FORCE_PEER
+} force_t;
+
+typedef struct {
+    int priority;
+    int verbose;
+    int route; /* force_t */
+    bool strict;
+    bool wait_for_default_stream;
+    bool vote_in_memory;
+    bool progress_thread;
+    int probe_stride;
+    size_t probe_bytes;
+    size_t nccl_min_bytes;
+    size_t peer_max_bytes;
+    size_t peer_slice_bytes;
+    size_t scratch_min_bytes;
+    size_t message_min_bytes;
+    int stage_messages; /* staging_choice_t */
+    size_t scratch_size;
+    size_t mapped_limit;
+    size_t pinned_limit;
+    size_t staged_chunk;
+    int handover_us;
+    int graph_after;
+    int max_nccl_comms;
+    int warn_after;
+    int fail_after;
+    char *library;
+    char *report_dir;
+    char *trace_dir;
+    bool nvtx;
+} settings_t;
+
+extern settings_t settings;
+
+/* Whether the user wants the GPU whatever the size, and so agreement on every call. */
+static inline bool settings_insist_on_gpu(const settings_t *with)
+{
+    return with->strict || (with->route != FORCE_NOTHING && with->route != FORCE_STAGED);
+}
+
+/* Of the release, and of the settings that ranks must have in common. Never 0. */
+uint64_t settings_fingerprint(void);
+
+#endif

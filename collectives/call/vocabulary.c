@@ -1,0 +1,132 @@
+#include "collectives/call/vocabulary.h"
+
+static const struct {
+    reason_scope_t scope;
+    const char *text, *remedy;
+} reasons[REASON_COUNT] = {
+    [REASON_NONE] = {SCOPE_NONE, "no reason", "Nothing needs to change."},
+    [REASON_SMALL] = {SCOPE_SPEED, "small message",
+                      "This is the faster way at this size; `ompi-nccl tune` measures where that "
+                      "ends on your machines."},
+    [REASON_NOT_AGREED] = {SCOPE_SPEED, "device buffers after a run of host buffers",
+                           "Ranks notice within coll_nccl_probe_stride calls; set it to 1 to have "
+                           "them notice at once."},
+    [REASON_SINGLE_INT] = {SCOPE_SPEED, "nonblocking call on a single int",
+                           "Open MPI makes such calls itself, out of order. Use the blocking form, "
+                           "or another type."},
+    [REASON_HOST_MEMORY] = {SCOPE_BUFFERS, "host memory on some rank",
+                            "Pass device memory for all buffers on all ranks."},
+    [REASON_TWO_DEVICES] = {SCOPE_BUFFERS, "buffers on two devices",
+                            "Keep a rank's send and receive buffers on one device."},
+    [REASON_COMMUNICATOR] = {SCOPE_CALL, "intercommunicator or neighbourhood collective",
+                             "Use a dense collective on an intracommunicator, or lower "
+                             "coll_nccl_message_min_bytes."},
+    [REASON_TYPE] = {SCOPE_CALL, "type without a GPU reduction",
+                     "Use a type of at most 64 bits per number."},
+    [REASON_USER_OP] = {SCOPE_CALL, "user-defined op", "Use a predefined op."},
+    [REASON_FORCED] = {SCOPE_CALL, "route forced by coll_nccl_route",
+                       "Set coll_nccl_route to auto."},
+    [REASON_GPU_BUSY] = {SCOPE_TEAM, "GPU busy while set-up was due",
+                         "Make one collective on device buffers while no kernel is running."},
+    [REASON_CROWDED] = {SCOPE_TEAM, "more than 32 ranks on one GPU",
+                        "Run fewer ranks on each GPU."},
+    [REASON_NO_SHARED_MEMORY] = {SCOPE_TEAM, "no shared memory between ranks",
+                                 "Check that /dev/shm has room and is common to the ranks of a "
+                                 "node, and free unused communicators and requests."},
+    [REASON_NO_KERNELS] = {SCOPE_TEAM, "kernels could not be loaded",
+                           "Free some device memory, or build with --with-cuda-arch set to this "
+                           "GPU's architecture."},
+    [REASON_NO_SCRATCH] = {SCOPE_TEAM, "no device memory for scratch",
+                           "Free some device memory, or change coll_nccl_scratch_size."},
+    [REASON_NO_IPC] = {SCOPE_TEAM, "CUDA IPC refused",
+                       "Run the ranks of a node as one user in one container, with one context "
+                       "for each device."},
+    [REASON_OWN_CONTEXT] =
+        {SCOPE_TEAM, "context made by cuCtxCreate",
+         "NCCL works in a device's primary context; allocate the buffers there."},
+    [REASON_NO_NCCL] = {SCOPE_TEAM, "NCCL missing",
+                        "Put libnccl.so.2 on LD_LIBRARY_PATH, or name it in coll_nccl_library."},
+    [REASON_NCCL_FAILED] = {SCOPE_TEAM, "NCCL failed to start",
+                            "Run with NCCL_DEBUG=WARN to see why."},
+    [REASON_NCCL_REFUSED] = {SCOPE_TEAM, "NCCL cannot do this kind of call",
+                             "Run with NCCL_DEBUG=WARN to see why. Free some device memory, or "
+                             "unset NCCL_ALGO and NCCL_PROTO."},
+    [REASON_BROKEN] = {SCOPE_TEAM, "earlier error on this communicator",
+                       "Mend the cause of that error, or use a new communicator."},
+    [REASON_SETTINGS_DIFFER] = {SCOPE_TEAM, "ranks differ in release or parameters",
+                                "Give all ranks the same ompi-nccl and the same coll_nccl_* "
+                                "parameters."},
+    [REASON_NO_PLUGIN] = {SCOPE_TEAM, "a rank lacks the plug-in",
+                          "Install ompi-nccl on every node, and turn it on for every rank."},
+    [REASON_OVERLAP] = {SCOPE_BUFFERS, "send and receive buffers overlap",
+                        "MPI does not allow that. Use MPI_IN_PLACE, or separate buffers."},
+    [REASON_UNEQUAL_ENDS] = {SCOPE_CALL, "neighbours that give a block different sizes",
+                             "MPI does not allow that. Receive exactly what is sent."},
+    [REASON_OTHER_THREAD] = {SCOPE_SPEED, "another thread's call was waiting for late ranks",
+                             "This happens only as a second thread makes its first collectives."},
+};
+
+reason_scope_t reason_scope(reason_t reason)
+{
+    return reasons[reason].scope;
+}
+
+bool reason_outranks(reason_t reason, reason_t other)
+{
+    return reasons[reason].scope != reasons[other].scope
+               ? reasons[reason].scope > reasons[other].scope
+               : reason > other;
+}
+
+const char *kind_name(kind_t kind)
+{
+    static const char *const names[KIND_COUNT] = {
+        [KIND_ALLREDUCE] = "Allreduce",
+        [KIND_REDUCE] = "Reduce",
+        [KIND_REDUCE_SCATTER] = "Reduce_scatter",
+        [KIND_REDUCE_SCATTER_BLOCK] = "Reduce_scatter_block",
+        [KIND_SCAN] = "Scan",
+        [KIND_EXSCAN] = "Exscan",
+        [KIND_BCAST] = "Bcast",
+        [KIND_ALLGATHER] = "Allgather",
+        [KIND_ALLGATHERV] = "Allgatherv",
+        [KIND_GATHER] = "Gather",
+        [KIND_GATHERV] = "Gatherv",
+        [KIND_SCATTER] = "Scatter",
+        [KIND_SCATTERV] = "Scatterv",
+        [KIND_ALLTOALL] = "Alltoall",
+        [KIND_ALLTOALLV] = "Alltoallv",
+        [KIND_ALLTOALLW] = "Alltoallw",
+        [KIND_NEIGHBOR_ALLGATHER] = "Neighbor_allgather",
+        [KIND_NEIGHBOR_ALLGATHERV] = "Neighbor_allgatherv",
+        [KIND_NEIGHBOR_ALLTOALL] = "Neighbor_alltoall",
+        [KIND_NEIGHBOR_ALLTOALLV] = "Neighbor_alltoallv",
+        [KIND_NEIGHBOR_ALLTOALLW] = "Neighbor_alltoallw",
+        [KIND_BARRIER] = "Barrier",
+        [KIND_REDUCE_LOCAL] = "Reduce_local",
+    };
+    return names[kind];
+}
+
+const char *form_name(form_t form)
+{
+    static const char *const names[FORM_COUNT] = {"blocking", "nonblocking", "persistent"};
+    return names[form];
+}
+
+const char *route_name(route_t route)
+{
+    static const char *const names[ROUTE_COUNT] = {"pass",   "shared",   "nccl",
+                                                   "staged", "messages", "peer"};
+    return names[route];
+}
+
+const char *reason_text(reason_t reason)
+{
+    return reasons[reason].text;
+}
+
+const char *reason_remedy(reason_t reason)
+{
+    return reasons[reason].remedy;
+}

@@ -1,0 +1,90 @@
+#include "collectives/engine/by_messages.h"
+
+#include "collectives/call/settings.h"
+#include "collectives/call/topology.h"
+#include "runtime/runtime.h"
+
+#include "opal/util/proc.h"
+
+#include <sys/param.h>
+
+enum {
+    /*
+     * Without MPS a message costs a switch between processes, which pays only for this
+     * much more.
+     */
+    SWITCH_FACTOR = 64
+};
+
+/* With any other, the user wants the host, some rank is there, or messages would fail as well. */
+static bool leaves_messages_open(reason_t reason)
+{
+    switch (reason) {
+    case REASON_COMMUNICATOR:
+    case REASON_UNEQUAL_ENDS:
+    case REASON_TWO_DEVICES:
+    case REASON_CROWDED:
+    case REASON_OWN_CONTEXT:
+    case REASON_NO_NCCL:
+    case REASON_NCCL_FAILED:
+    case REASON_NCCL_REFUSED:
+        return true;
+    default:
+        return false;
+    }
+}
+
+static bool has_gaps(const buffer_t *buffer)
+{
+    return buffer->residence.memory == MEMORY_DEVICE && !buffer->residence.dense;
+}
+
+/* For the rest, Open MPI copies through host buffers of its own, or sends many short segments. */
+static bool is_sent_as_it_lies(const collective_t *coll)
+{
+    const call_t *call = &coll->call;
+    const pattern_t *pattern = &patterns[call->kind];
+    if (pattern->neighbors) {
+        return true;
+    }
+    if (pattern->reduces || (call->in_place && pattern->sends_each) ||
+        has_gaps(&coll->buffers.input) || has_gaps(&coll->buffers.output) ||
+        !topology_is_on_node(call->comm)) {
+        return false;
+    }
+    if (call->kind == KIND_BCAST) {
+        return call->form == FORM_BLOCKING;
+    }
+    return OMPI_COMM_IS_INTER(call->comm) ? pattern->sends_each && pattern->receives_each
+                                          : ompi_comm_size(call->comm) > 1;
+}
+
+/* Before a wire-up, ranks are taken to share GPUs if there are more of them than of those. */
+static bool takes_turns_on_gpu(const collective_t *coll)
+{
+    int devices = 0;
+    if (buffers_gpu(&coll->buffers)->under_mps) {
+        return false;
+    }
+    if (coll->start.has_ticket && coll->channel->gpu != NULL) {
+        return coll->channel->team.member_count > 1;
+    }
+    onc_cuda.cuDeviceGetCount(&devices);
+    return (int)opal_process_info.num_local_peers >= devices;
+}
+
+bool messages_beat_staging(const collective_t *coll, reason_t reason)
+{
+    const buffers_t *buffers = &coll->buffers;
+    if (!onc_pml_keeps_data_on_gpu || !coll->call.lower_sends_messages || !buffers->on_device ||
+        buffers->on_host || buffers->overlap == OVERLAP_OTHER || settings.route == FORCE_STAGED ||
+        (buffers->overlap == OVERLAP_IN_PLACE && !coll->call.in_place) ||
+        !leaves_messages_open(reason) || !is_sent_as_it_lies(coll)) {
+        return false;
+    }
+    if (settings.strict) {
+        return reason == REASON_COMMUNICATOR && topology_is_on_node(coll->call.comm);
+    }
+    size_t longest = MAX(side_longest(&buffers->input.side), side_longest(&buffers->output.side));
+    return longest / (takes_turns_on_gpu(coll) ? SWITCH_FACTOR : 1) >= settings.message_min_bytes;
+}

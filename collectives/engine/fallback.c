@@ -1,0 +1,136 @@
+#include "collectives/engine/fallback.h"
+
+#include "collectives/agree/peers.h"
+#include "collectives/call/messages.h"
+#include "collectives/engine/by_messages.h"
+#include "collectives/routes/staged/staged.h"
+
+/* From here on a rank neither hears of failures nor tells of its own. */
+static void stop_watching(operation_t *op)
+{
+    if (op->engine.retires) {
+        channel_retire(op->coll.channel, op->coll.start.number, op->engine.decision.reason);
+    }
+    op->coll.start.number = 0;
+}
+
+/* The modules below would wait for good for a rank that has failed, so all promise to come. */
+next_t step_commit(operation_t *op)
+{
+    static const proposal_t blank;
+    status_t status = collective_agree(&op->coll, op->machine.entering, &blank);
+    if (status == STATUS_DONE) {
+        stop_watching(op);
+    }
+    return then(status, OP_RUN);
+}
+
+/* The lowest rank that has the plug-in speaks for the communicator. */
+static void explain_mismatch(const call_t *call, reason_t reason)
+{
+    int speaker = 0;
+    while (peer_mismatch(call->comm, speaker) == REASON_NO_PLUGIN) {
+        speaker++;
+    }
+    if (speaker == ompi_comm_rank(call->comm)) {
+        say(reason == REASON_NO_PLUGIN ? "no plug-in" : "settings differ",
+            call_communicator_name(call));
+    }
+}
+
+/* Every rank notes the reason, so that no other repeats it when the failure moves there. */
+static void explain(const collective_t *coll, reason_t reason)
+{
+    static atomic_bool said[REASON_COUNT];
+    if (reason == REASON_NONE || said[reason] || atomic_exchange(&said[reason], true)) {
+        return;
+    }
+    const start_t *start = &coll->start;
+    int rank = ompi_comm_rank(coll->call.comm);
+    const char *name = kind_name(coll->call.kind);
+    if (reason == REASON_SETTINGS_DIFFER || reason == REASON_NO_PLUGIN) {
+        explain_mismatch(&coll->call, reason);
+    } else if (start->cause.doing != NULL && start->all.reason_rank == rank &&
+               start->own.reason == reason) {
+        say(start->by_messages ? "fall back to messages" : "fall back", name, reason_text(reason),
+            start->cause.doing, rank, onc_hostname(), start->cause.problem, reason_remedy(reason));
+    } else if (coll->buffers.on_device) {
+        log_detail("%s: %s, %s", name, reason_text(reason),
+                   start->by_messages ? "sent as device messages" : "staged through the host");
+    }
+}
+
+/* Whether all ranks have heard of this call's device buffers, and so act on one decision. */
+static bool all_listened(const start_t *start)
+{
+    return start->number != 0 &&
+           (start->all.flags & (PROPOSAL_DEVICE | PROPOSAL_HOST)) == PROPOSAL_DEVICE;
+}
+
+/*
+ * Ranks that have not listened will wait in the modules below, so the error comes after
+ * the call.
+ */
+static void apply_strictness(operation_t *op, reason_t reason)
+{
+    const call_t *call = &op->coll.call;
+    /* With this reason, other ranks may be sending device messages, which strict mode allows. */
+    bool together = all_listened(&op->coll.start) && reason != REASON_COMMUNICATOR;
+    if (!together && !op->coll.buffers.on_device) {
+        return;
+    }
+    if (!together || ompi_comm_rank(call->comm) == 0) {
+        say("strict", kind_name(call->kind), call_communicator_name(call), reason_text(reason),
+            reason_remedy(reason));
+    }
+    if (together || op->coll.channel == NULL) {
+        op->coll.start.error = MPI_ERR_UNSUPPORTED_OPERATION;
+    } else {
+        op->engine.late_error = MPI_ERR_UNSUPPORTED_OPERATION;
+    }
+}
+
+/*
+ * A persistent request stops agreeing once the answer is final. But a GPU may be less busy next
+ * time, and a small request still wants its time limits.
+ */
+static bool is_final(const collective_t *coll, reason_t reason)
+{
+    return coll->call.form == FORM_PERSISTENT && coll->start.number != 0 &&
+           reason != REASON_SMALL && reason != REASON_GPU_BUSY && reason != REASON_OTHER_THREAD;
+}
+
+next_t step_fall_back(operation_t *op)
+{
+    collective_t *coll = &op->coll;
+    start_t *start = &coll->start;
+    reason_t reason = op->engine.decision.reason;
+    bool on_device = coll->buffers.on_device;
+    start->by_messages = messages_beat_staging(coll, reason);
+    op->engine.reported_route = start->by_messages ? ROUTE_MESSAGES
+                                : on_device        ? ROUTE_STAGED
+                                                   : ROUTE_PASS;
+    start->reason = on_device ? reason : REASON_NONE;
+    switch_route(op, &staged_route);
+    if (on_device && coll->channel != NULL && coll->channel->gpu_lost) {
+        say("gpu lost", kind_name(coll->call.kind), call_communicator_name(&coll->call));
+        start->error = MPI_ERR_OTHER;
+    } else if (settings.strict && !start->by_messages) {
+        apply_strictness(op, reason);
+    }
+    if (start->error != MPI_SUCCESS) {
+        return OP_FINISH;
+    }
+    if (buffers_out_of_range(&coll->buffers)) {
+        op->engine.decision.fault = FAULT_RANGE;
+        return OP_REJECT;
+    }
+    if (start->number != 0 || on_device) {
+        explain(coll, reason);
+    }
+    op->engine.retires = is_final(coll, reason);
+    if (!all_listened(start) || !op->engine.agreed) {
+        stop_watching(op);
+    }
+    return OP_PREPARE;
+}

@@ -1,0 +1,284 @@
+#include "collectives/engine/negotiation.h"
+
+#include "collectives/agree/wireup.h"
+#include "collectives/call/messages.h"
+#include "collectives/engine/own_proposal.h"
+#include "collectives/engine/selection.h"
+#include "collectives/routes/peer/peer.h"
+#include "runtime/util/clock.h"
+
+/* For another thread's reservation of the launch lock, after which the call is staged. */
+static const uint64_t lock_patience = 100 * MILLISECOND;
+
+/* A rank with nothing to send or receive joins on whatever GPU it has and may use. */
+static onc_gpu_t *find_gpu(const collective_t *coll)
+{
+    onc_gpu_t *gpu = coll->channel->gpu;
+    if (coll->buffers.on_host || coll->buffers.on_device) {
+        return buffers_gpu(&coll->buffers);
+    }
+    if (onc_driver_forbidden()) {
+        return NULL;
+    }
+    if (gpu != NULL && onc_gpu_alive(gpu)) {
+        return gpu;
+    }
+    if (!patterns[coll->call.kind].uneven) {
+        return NULL;
+    }
+    return onc_gpu_current(&gpu) == CUDA_SUCCESS ? gpu : onc_gpu_latest();
+}
+
+next_t step_admit(operation_t *op)
+{
+    collective_t *coll = &op->coll;
+    channel_t *channel = coll->channel;
+    reason_t *why = &op->engine.decision.reason;
+    if (!coll->start.has_ticket) {
+        *why = channel_never_agrees(&coll->call, why) ? *why : REASON_HOST_MEMORY;
+        return OP_FALL_BACK;
+    }
+    coll->start.gpu = find_gpu(coll);
+    coll->start.number =
+        channel_admit(channel, &coll->call, coll->buffers.on_host || coll->start.gpu == NULL, why);
+    if (coll->start.number == 0) {
+        return OP_FALL_BACK;
+    }
+    coll->start.leader_decides = channel->leader_decides;
+    /* Another rank has already said that this very call failed there. */
+    return coll->start.number == channel->last_call ? OP_ABORT : OP_PROPOSE;
+}
+
+next_t step_propose(operation_t *op)
+{
+    collective_t *coll = &op->coll;
+    if (op->machine.entering) {
+        switch_route(op, op->engine.avoids_peer ? select_route(&coll->channel->team, &settings)
+                                                : select_first_route(coll->channel));
+        fill_proposal(coll, op->engine.route == &peer_route);
+    }
+    if (op->engine.route == NULL) {
+        return OP_AGREE;
+    }
+    /* A route that declines has put its reason in the proposal, which all ranks must hear. */
+    status_t status = drive_route(op, op->engine.route->propose);
+    if (status != STATUS_DONE && status != STATUS_DECLINED) {
+        return status;
+    }
+    if (coll->start.leader_decides) {
+        op->engine.reported_route = op->engine.route->id;
+        return OP_PREPARE;
+    }
+    return OP_AGREE;
+}
+
+static void report_lock(operation_t *op, proposal_t *proposal)
+{
+    const start_t *start = &op->coll.start;
+    if (start->needs_lock && !start->lock.held) {
+        proposal->flags |= PROPOSAL_NO_LOCK;
+    } else if (start->needs_lock && op->engine.route->locked != NULL) {
+        op->engine.route->locked(&op->coll, proposal);
+    }
+}
+
+/* The first agreement after wire-up tells what all ranks could attach to. */
+static void choose_means_of_agreement(operation_t *op)
+{
+    channel_t *channel = op->coll.channel;
+    uint64_t flags = op->coll.start.all.flags;
+    const route_ops_t *route = select_first_route(channel);
+    /* A check that is still due needs every rank to hear each decision. */
+    channel->leader_decides =
+        route != NULL && route->leader_can_decide && channel->node.state != NODE_UNCHECKED &&
+        (channel->node.state == NODE_OPEN || (flags & PROPOSAL_NO_CONTROL_BLOCK) == 0);
+    channel->agreement.shm.open = (flags & PROPOSAL_NO_SHM_AGREEMENT) == 0;
+}
+
+/* A host rank can end the agreement for a member before its leader has read that member's post. */
+static bool post_is_still_needed(const operation_t *op)
+{
+    const control_t *control = &op->coll.channel->control;
+    return (op->coll.start.all.flags & PROPOSAL_HOST) != 0 && op->engine.route != NULL &&
+           control->attached && !control_leader_has_read(control);
+}
+
+next_t step_agree(operation_t *op)
+{
+    collective_t *coll = &op->coll;
+    start_t *start = &coll->start;
+    if (op->machine.entering) {
+        if (coll->channel->control.attached && control_leads(&coll->channel->control)) {
+            control_finish_reading(&coll->channel->control);
+        }
+        start->own.age = launch_lock_clock();
+        if (start->needs_lock && op->engine.locks_early) {
+            launch_lock_reserve(&start->lock, start->own.age, coll->channel->id);
+        }
+        report_lock(op, &start->own);
+    }
+    status_t status = collective_agree(coll, op->machine.entering, &start->own);
+    if (status != STATUS_DONE) {
+        return status;
+    }
+    start->all = *agreement_result(&coll->channel->agreement);
+    if (post_is_still_needed(op)) {
+        return STATUS_AGAIN;
+    }
+    op->engine.agreed = true;
+    if (op->engine.wired_up) {
+        choose_means_of_agreement(op);
+    }
+    return OP_DECIDE;
+}
+
+/* With the lock on all ranks the route may prepare. Otherwise all yield it and ask again. */
+static next_t follow_lock(operation_t *op)
+{
+    start_t *start = &op->coll.start;
+    if ((start->all.flags & PROPOSAL_NO_LOCK) != 0) {
+        launch_lock_yield(&start->lock);
+        return OP_LOCK;
+    }
+    launch_lock_use(&start->lock);
+    return OP_PREPARE;
+}
+
+static bool check_is_due(const collective_t *coll)
+{
+    const node_t *node = &coll->channel->node;
+    return node->state == NODE_UNCHECKED && coll->start.number >= node->next_check;
+}
+
+/* Whether the peer route, by opening or by giving way, has ranks propose again. */
+static bool changes_route(operation_t *op)
+{
+    collective_t *coll = &op->coll;
+    decision_t decision = op->engine.decision;
+    bool on_gpu = decision.action == ACTION_GPU || decision.reason == REASON_SMALL;
+    if ((coll->start.all.flags & (PROPOSAL_HOST | PROPOSAL_MOVED)) != 0) {
+        return false;
+    }
+    if (op->engine.route != &peer_route) {
+        return (on_gpu || decision.reason == REASON_COMMUNICATOR) && check_is_due(coll);
+    }
+    /* Each refusal to map costs a flush of all mappings, so it is not risked again. */
+    if (decision.reason == REASON_NO_IPC) {
+        log_detail("%s: the peer route is closed, since CUDA refuses a mapping",
+                   call_communicator_name(&coll->call));
+        coll->channel->node.state = NODE_CLOSED;
+        op->engine.wired_up = true;
+        return true;
+    }
+    op->engine.avoids_peer = on_gpu && peer_gives_way(coll);
+    return op->engine.avoids_peer;
+}
+
+next_t step_decide(operation_t *op)
+{
+    start_t *start = &op->coll.start;
+    op->engine.decision = select_action(&start->all, op->engine.route, &settings);
+    channel_note_agreement(op->coll.channel, &start->all);
+    /* The rank with host buffers will not tell of this request again. */
+    if (op->coll.call.form == FORM_PERSISTENT && (start->all.flags & PROPOSAL_HOST) != 0) {
+        channel_retire(op->coll.channel, start->number, op->engine.decision.reason);
+    }
+    if (changes_route(op)) {
+        return OP_RESTART;
+    }
+    switch (op->engine.decision.action) {
+    case ACTION_REJECT:
+        return OP_REJECT;
+    case ACTION_HOST:
+        return OP_FALL_BACK;
+    case ACTION_WIRE_UP:
+        return OP_RESTART;
+    default:
+        op->engine.reported_route = op->engine.route->id;
+        /* A leader declines what needs a full agreement, even if the GPU can do it. */
+        return start->leader_decides ? OP_RESTART : follow_lock(op);
+    }
+}
+
+/* The next proposal may find another route or leader, so the host waits for the default stream. */
+next_t step_restart(operation_t *op)
+{
+    collective_t *coll = &op->coll;
+    if (coll->start.in_background && !coll->channel->agreement.shm.open) {
+        return STATUS_AGAIN;
+    }
+    switch_route(op, NULL);
+    coll->start.leader_decides = false;
+    next_t next = op->engine.decision.action == ACTION_WIRE_UP ? OP_WIRE_UP
+                  : check_is_due(coll)                         ? OP_CHECK_PEERS
+                                                               : OP_PROPOSE;
+    return then(collective_await_default_stream(coll), next);
+}
+
+next_t step_wire_up(operation_t *op)
+{
+    collective_t *coll = &op->coll;
+    channel_t *channel = coll->channel;
+    const team_t *team = &channel->team;
+    status_t status =
+        collective_exchange(coll, !op->machine.entering || wireup_begin(channel, coll->start.gpu));
+    if (status != STATUS_DONE) {
+        return status;
+    }
+    if (!wireup_finish(channel, coll->start.gpu)) {
+        return collective_fail(coll, "Grouping the ranks by GPU", "out of host memory");
+    }
+    /* Where the leader decides, ranks hardly ever need a full agreement. */
+    const route_ops_t *route = select_route(team, &settings);
+    wireup_attach_agreement(channel,
+                            route == NULL || !route->leader_can_decide || check_is_due(coll));
+    op->engine.wired_up = true;
+    log_detail("%s: %d ranks on %d GPUs; rank %d is one of %d on device %d",
+               call_communicator_name(&coll->call), team->size, team->groups,
+               team->members[team->self], team->member_count, channel->gpu->device);
+    return check_is_due(coll) ? OP_CHECK_PEERS : OP_PROPOSE;
+}
+
+next_t step_check_peers(operation_t *op)
+{
+    if (op->machine.entering) {
+        switch_route(op, &peer_check);
+        op->engine.wired_up = true;
+    }
+    return then(drive_route(op, peer_check.prepare), OP_PROPOSE);
+}
+
+next_t step_lock(operation_t *op)
+{
+    start_t *start = &op->coll.start;
+    lock_status_t status =
+        start->needs_lock ? launch_lock_request(&start->lock, start->all.age, op->coll.channel->id)
+                          : LOCK_HELD;
+    if (status == LOCK_RESERVED && op->engine.locked_out_since == 0) {
+        op->engine.locked_out_since = clock_now();
+    } else if (status == LOCK_RESERVED &&
+               clock_now() > op->engine.locked_out_since + lock_patience) {
+        collective_decline(&op->coll, REASON_OTHER_THREAD, NULL, NULL);
+    }
+    return status == LOCK_IN_USE ? STATUS_AGAIN : OP_AGREE_ON_LOCK;
+}
+
+next_t step_agree_on_lock(operation_t *op)
+{
+    collective_t *coll = &op->coll;
+    proposal_t own = {.reason = coll->start.own.reason};
+    if (op->machine.entering) {
+        report_lock(op, &own);
+    }
+    status_t status = collective_agree(coll, op->machine.entering, &own);
+    /* Without the lock, stop for now, so that the collective that has it can advance. */
+    if (status != STATUS_DONE || (own.flags & PROPOSAL_NO_LOCK) != 0) {
+        return status == STATUS_FAILED ? STATUS_FAILED : STATUS_AGAIN;
+    }
+    const proposal_t *locks = agreement_result(&coll->channel->agreement);
+    proposal_t *all = &coll->start.all;
+    all->flags = (all->flags & ~(uint64_t)PROPOSAL_NO_LOCK) | locks->flags;
+    all->resource_id = locks->resource_id;
+    all->reason = locks->reason;
+    return all->reason != REASON_NONE ? OP_DECIDE : follow_lock(op);
+}

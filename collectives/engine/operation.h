@@ -1,0 +1,44 @@
+/*
+ * One collective from its start to its end. The blocking, nonblocking and persistent forms differ
+ * only in who calls operation_advance.
+ */
+#ifndef ONC_ENGINE_OPERATION_H
+#define ONC_ENGINE_OPERATION_H
+
+#include "collectives/engine/state.h"
+
+void operation_open(operation_t *op, const call_t *call, const buffers_t *buffers,
+                    channel_t *channel);
+
+/* Whether another collective is under way in this process, or can start meanwhile. */
+typedef enum {
+    COMPANY_NONE,
+    COMPANY_UNLIKELY,
+    COMPANY_LIKELY
+} company_t;
+
+/*
+ * On the application's thread. A persistent operation may begin again once it has ended.
+ *
+ * Returns false if it is queued behind earlier calls. Advancing it is then pointless until the last
+ * of those calls `serve`, which must call operation_serve.
+ */
+bool operation_begin(operation_t *op, company_t company, void (*serve)(ticket_t *ticket));
+operation_t *operation_serve(ticket_t *ticket);
+
+/* STATUS_AGAIN, or STATUS_DONE with an MPI error code in coll.start.error. */
+status_t operation_advance(operation_t *op);
+
+/* The same without the watchdog, whose look at the clock would slow a tight loop. */
+status_t operation_poll(operation_t *op);
+
+/* The same, for the first time, inside the call that starts a request. */
+status_t operation_advance_in_start(operation_t *op);
+
+/* Outside MPI calls: goes as far as it can without Open MPI, which is never to the end. True if it
+ * has moved. */
+bool operation_advance_in_background(operation_t *op);
+
+void operation_close(operation_t *op);
+
+#endif

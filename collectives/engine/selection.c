@@ -1,0 +1,66 @@
+#include "collectives/engine/selection.h"
+
+#include "collectives/routes/nccl/nccl.h"
+#include "collectives/routes/peer/peer.h"
+#include "collectives/routes/shared/shared.h"
+
+#include <sys/param.h>
+
+/* A team takes the first route that serves it. */
+static const route_ops_t *const gpu_routes[] = {
+    &shared_route,
+    &nccl_route,
+};
+
+enum {
+    GPU_ROUTES = sizeof gpu_routes / sizeof *gpu_routes
+};
+
+const route_ops_t *select_route(const team_t *team, const settings_t *with)
+{
+    for (int i = 0; i < GPU_ROUTES; i++) {
+        const route_ops_t *route = gpu_routes[i];
+        bool any = with->route == FORCE_NOTHING || with->route == FORCE_PEER;
+        if ((any || with->route == (int)route->forced_by) && route->serves(team)) {
+            return route;
+        }
+    }
+    return NULL;
+}
+
+const route_ops_t *select_first_route(const channel_t *channel)
+{
+    return channel->node.state == NODE_OPEN ? &peer_route : select_route(&channel->team, &settings);
+}
+
+static bool is_quicker_staged(const proposal_t *all, const route_ops_t *route,
+                              const settings_t *with)
+{
+    size_t least = route->least_bytes != NULL ? route->least_bytes(all, with) : 0;
+    if ((all->flags & PROPOSAL_UNEXPORTABLE) != 0) {
+        least = MAX(least, with->scratch_min_bytes);
+    }
+    return all->longest < least && (all->flags & PROPOSAL_AVOID_HOST) == 0;
+}
+
+decision_t select_action(const proposal_t *all, const route_ops_t *route, const settings_t *with)
+{
+    decision_t decision = decide(all);
+    if (decision.action == ACTION_GPU && route == NULL) {
+        return (decision_t){.action = ACTION_HOST, .reason = REASON_FORCED};
+    }
+    if (decision.action == ACTION_GPU && !settings_insist_on_gpu(with) &&
+        is_quicker_staged(all, route, with)) {
+        return (decision_t){.action = ACTION_HOST, .reason = REASON_SMALL};
+    }
+    return decision;
+}
+
+void routes_stop(void)
+{
+    for (int i = 0; i < GPU_ROUTES; i++) {
+        if (gpu_routes[i]->stop != NULL) {
+            gpu_routes[i]->stop();
+        }
+    }
+}

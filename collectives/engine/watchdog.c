@@ -1,0 +1,73 @@
+#include "collectives/engine/watchdog.h"
+
+#include "collectives/agree/absentees.h"
+#include "collectives/call/messages.h"
+#include "compat/ulfm.h"
+#include "runtime/ipc/reaper.h"
+#include "runtime/util/clock.h"
+
+static const uint64_t check_interval = 5 * MILLISECOND;
+
+static bool has_waited(const operation_t *op, uint64_t now, int seconds)
+{
+    return seconds > 0 && now - op->engine.waiting_since >= (uint64_t)seconds * SECOND;
+}
+
+static next_t mind_time_limits(operation_t *op, uint64_t now)
+{
+    static atomic_bool warned;
+    /* OP_FAIL prints this before the thread does anything else. */
+    static _Thread_local char description[512];
+    collective_t *coll = &op->coll;
+    /* A rank that has promised to join the modules below may no longer give up by itself. */
+    if (has_waited(op, now, settings.fail_after) && op->machine.state != OP_COMMIT) {
+        describe_absentees(coll->channel, op->engine.agreed, description, sizeof description);
+        collective_fail(coll, "Waiting longer than coll_nccl_fail_after", description);
+        return OP_FAIL;
+    }
+    if (has_waited(op, now, settings.warn_after) && !warned &&
+        describe_absentees(coll->channel, op->engine.agreed, description, sizeof description) &&
+        !atomic_exchange(&warned, true)) {
+        say("long wait", kind_name(coll->call.kind), call_communicator_name(&coll->call),
+            settings.warn_after, ompi_comm_rank(coll->call.comm), description);
+    }
+    return STATUS_AGAIN;
+}
+
+/* An earlier call failed on a rank, which will not join this one but stage it on its own. */
+static next_t withdraw(operation_t *op)
+{
+    agreement_cancel(&op->coll.channel->agreement);
+    op->coll.start.number = 0;
+    op->coll.start.all = (proposal_t){0};
+    op->engine.decision = (decision_t){.action = ACTION_HOST, .reason = REASON_BROKEN};
+    return OP_FALL_BACK;
+}
+
+next_t watchdog_check(operation_t *op)
+{
+    collective_t *coll = &op->coll;
+    const route_ops_t *route = op->engine.route;
+    uint64_t now = clock_now();
+    if (op->engine.waiting_since == 0) {
+        op->engine.waiting_since = now;
+        op->engine.next_check = now + check_interval;
+    }
+    if (now < op->engine.next_check) {
+        return STATUS_AGAIN;
+    }
+    op->engine.next_check = now + check_interval;
+    onc_reaper_give_way();
+    if (compat_ulfm_error(coll->call.comm) != MPI_SUCCESS) {
+        return OP_ABORT;
+    }
+    channel_hear_failures(coll->channel);
+    uint64_t last_call = coll->channel->last_call;
+    if (last_call != 0 && last_call <= coll->start.number) {
+        return last_call == coll->start.number ? OP_ABORT : withdraw(op);
+    }
+    if (route != NULL && route->check != NULL && route->check(coll) == STATUS_FAILED) {
+        return OP_FAIL;
+    }
+    return coll->buffers.on_device ? mind_time_limits(op, now) : STATUS_AGAIN;
+}

@@ -1,0 +1,229 @@
+#include "collectives/ordered/by_nccl.h"
+
+#include "collectives/call/settings.h"
+#include "collectives/ordered/together.h"
+#include "collectives/ordered/transfers.h"
+#include "collectives/routes/nccl/native.h"
+#include "collectives/routes/nccl/rehearsal.h"
+
+#include <unistd.h>
+
+enum {
+    REHEARSED_BYTES = 1 << 20,
+    /* Larger jobs connect every pair only if they make an Alltoall, since links take memory. */
+    MOST_LINKED_AT_ONCE = 32,
+    POLL_MICROSECONDS = 2000
+};
+
+static const char *problem_of(ncclResult_t result)
+{
+    return result != ncclSuccess ? onc_nccl.ncclGetErrorString(result) : NULL;
+}
+
+/* Ranks keep agreeing while they wait, because NCCL waits for good if it has failed on another. */
+static bool finish_jobs(stream_comm_t *self, const char *doing)
+{
+    for (bool done = false; !done;) {
+        usleep(POLL_MICROSECONDS);
+        bool running = self->nccl != NULL && nccl_comm_has_job(self->nccl);
+        const char *problem = self->nccl == NULL ? "out of host memory"
+                              : running          ? NULL
+                                                 : problem_of(self->nccl->result);
+        if (!all_succeed(self, doing, problem)) {
+            return false;
+        }
+        done = all_find(self, !running);
+    }
+    return true;
+}
+
+static bool start(stream_comm_t *self)
+{
+    ncclUniqueId id = {0};
+    bool loaded = onc_nccl_load(settings.library);
+    if (!all_succeed(self, "Loading NCCL", loaded ? NULL : onc_nccl_problem()) ||
+        !all_succeed(self, "ncclGetUniqueId",
+                     self->rank == 0 ? problem_of(onc_nccl.ncclGetUniqueId(&id)) : NULL) ||
+        PMPI_Bcast(&id, sizeof id, MPI_BYTE, 0, self->comm) != MPI_SUCCESS) {
+        return false;
+    }
+    onc_nccl_has_other_users = true;
+    self->nccl = nccl_comm_start_private(self->size, self->rank, self->gpu, &id);
+    return finish_jobs(self, "ncclCommInitRankConfig");
+}
+
+static void want_connections(const stream_comm_t *self, connections_t *known)
+{
+    connections_want_call(known, (shape_t){CALL_ALLREDUCE, ncclFloat32, ncclSum, sizeof(float)},
+                          REHEARSED_BYTES);
+    connections_want_broadcast(known);
+    for (int peer = 0; self->size <= MOST_LINKED_AT_ONCE && peer < self->size; peer++) {
+        connections_want_link(known, peer, LINK_SENDS | LINK_RECEIVES);
+    }
+    for (towards_t towards = TOWARDS_SOURCES; towards <= TOWARDS_DESTINATIONS; towards++) {
+        for (int i = 0; i < topology_degree(self->comm, towards); i++) {
+            int peer = topology_neighbor(self->comm, towards, i);
+            if (peer != MPI_PROC_NULL) {
+                connections_want_link(known, peer,
+                                      towards == TOWARDS_SOURCES ? LINK_RECEIVES : LINK_SENDS);
+            }
+        }
+    }
+}
+
+/* NCCL connects in the first call that needs it, and blocks meanwhile. So those are made now. */
+static bool rehearse(stream_comm_t *self, CUdeviceptr scratch)
+{
+    nccl_comm_t *comm = self->nccl;
+    comm->stream = self->stream;
+    want_connections(self, &comm->connections);
+    nccl_rehearsal_start(comm, comm->parent, scratch);
+    if (!finish_jobs(self, "Connecting")) {
+        return false;
+    }
+    nccl_rehearsal_start(comm, comm->child, scratch);
+    return finish_jobs(self, "A first NCCL call");
+}
+
+bool by_nccl_open(stream_comm_t *self)
+{
+    CUdeviceptr scratch = 0;
+    CUresult result = onc_cuda.cuMemAlloc(&scratch, REHEARSED_BYTES + (size_t)self->size);
+    bool opened =
+        all_succeed_in_cuda(self, "cuMemAlloc", result) && start(self) && rehearse(self, scratch);
+    if (!opened) {
+        by_nccl_close(self, true);
+    }
+    if (result == CUDA_SUCCESS) {
+        onc_cuda.cuMemFree(scratch);
+    }
+    return opened;
+}
+
+const char *by_nccl_obstacle(const ordered_call_t *call, int *error)
+{
+    const pattern_t *pattern = &patterns[call->call.kind];
+    *error = MPI_ERR_BUFFER;
+    if (call->buffers.overlap == OVERLAP_IN_PLACE &&
+        (pattern->sends_each || pattern->scatters_result)) {
+        return "these GPUs are joined by NCCL, which has no such call in place";
+    }
+    if (!pattern->reduces) {
+        return NULL;
+    }
+    native_t native = find_native(call->reduction);
+    if (!native.exists) {
+        *error = MPI_ERR_OP;
+        return "these GPUs are joined by NCCL, which has no such op for the datatype";
+    }
+    uintptr_t addresses =
+        (uintptr_t)call->buffers.input.side.buffer | (uintptr_t)call->buffers.output.side.buffer;
+    return addresses % native.number_bytes != 0 ? "a buffer is not aligned to its numbers" : NULL;
+}
+
+static ncclResult_t send_and_receive(const stream_comm_t *self, const ordered_call_t *call)
+{
+    ncclResult_t result = onc_nccl.ncclGroupStart();
+    for (towards_t towards = TOWARDS_SOURCES; towards <= TOWARDS_DESTINATIONS; towards++) {
+        for (int i = 0, count = transfer_count(call, towards); i < count; i++) {
+            transfer_t transfer = transfer_at(call, towards, i);
+            void *data = (void *)transfer.address;
+            if (result != ncclSuccess || transfer.bytes == 0) {
+                continue;
+            }
+            result = towards == TOWARDS_SOURCES
+                         ? onc_nccl.ncclRecv(data, transfer.bytes, ncclUint8, transfer.peer,
+                                             self->nccl->child, self->stream)
+                         : onc_nccl.ncclSend(data, transfer.bytes, ncclUint8, transfer.peer,
+                                             self->nccl->child, self->stream);
+        }
+    }
+    ncclResult_t ended = onc_nccl.ncclGroupEnd();
+    return result != ncclSuccess ? result : ended;
+}
+
+static ncclResult_t reduce(const stream_comm_t *self, const ordered_call_t *call)
+{
+    native_t native = find_native(call->reduction);
+    const side_t *output = &call->buffers.output.side;
+    size_t count = side_bytes(output) / native.number_bytes;
+    return (call->call.kind == KIND_ALLREDUCE ? onc_nccl.ncclAllReduce
+                                              : onc_nccl.ncclReduceScatter)(
+        call->buffers.input.side.buffer, (void *)output->buffer, count, native.type, native.op,
+        self->nccl->child, self->stream);
+}
+
+static void *start_of(const side_t *side)
+{
+    return (void *)block_start(side_block(side, 0));
+}
+
+static ncclResult_t run(const stream_comm_t *self, const ordered_call_t *call)
+{
+    size_t bytes = call->call.common_bytes;
+    void *output = patterns[call->call.kind].uneven ? NULL : start_of(&call->call.receive);
+    switch (call->call.kind) {
+    case KIND_BCAST:
+        return onc_nccl.ncclBroadcast(output, output, bytes, ncclUint8, call->call.root,
+                                      self->nccl->child, self->stream);
+    case KIND_ALLGATHER:
+        /* A single element is dense whatever its extent, but NCCL needs blocks that adjoin. */
+        if (call->call.receive.count * (size_t)type_extent(call->call.receive.type) == bytes) {
+            return onc_nccl.ncclAllGather(start_of(&call->buffers.input.side), output, bytes,
+                                          ncclUint8, self->nccl->child, self->stream);
+        }
+        return send_and_receive(self, call);
+    default:
+        return patterns[call->call.kind].reduces ? reduce(self, call)
+                                                 : send_and_receive(self, call);
+    }
+}
+
+/* Tells the watchdog whether the stream is within a call. That costs time, so only if asked for. */
+static CUresult mark_wait(const stream_comm_t *self, bool waiting)
+{
+    return settings.fail_after == 0
+               ? CUDA_SUCCESS
+               : onc_cuda.cuStreamWriteValue64(self->stream, self->status_on_gpu, waiting, 0);
+}
+
+const char *by_nccl_enqueue(stream_comm_t *self, const ordered_call_t *call)
+{
+    const char *problem = "an earlier call has failed";
+    onc_lock(&self->nccl_lock);
+    CUresult result = mark_wait(self, true);
+    if (self->nccl != NULL && result == CUDA_SUCCESS) {
+        problem = problem_of(run(self, call));
+        result = mark_wait(self, false);
+    }
+    onc_unlock(&self->nccl_lock);
+    return result != CUDA_SUCCESS ? onc_cuda_error_name(result) : problem;
+}
+
+const char *by_nccl_problem(stream_comm_t *self)
+{
+    ncclResult_t state = ncclSuccess;
+    if (onc_try_lock(&self->nccl_lock)) {
+        if (self->nccl != NULL && onc_gpu_alive(self->gpu)) {
+            onc_nccl.ncclCommGetAsyncError(self->nccl->child, &state);
+        }
+        onc_unlock(&self->nccl_lock);
+    }
+    return state != ncclInProgress ? problem_of(state) : NULL;
+}
+
+bool by_nccl_close(stream_comm_t *self, bool waits)
+{
+    if (waits) {
+        onc_lock(&self->nccl_lock);
+    } else if (!onc_try_lock(&self->nccl_lock)) {
+        return false;
+    }
+    nccl_comm_t *comm = self->nccl;
+    self->nccl = NULL;
+    onc_unlock(&self->nccl_lock);
+    if (comm != NULL) {
+        nccl_comm_abort(comm);
+    }
+    return true;
+}

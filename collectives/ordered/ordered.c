@@ -1,0 +1,102 @@
+#include "collectives/ordered/ordered.h"
+
+#include "collectives/call/settings.h"
+#include "collectives/ordered/arguments.h"
+#include "collectives/ordered/by_kernels.h"
+#include "collectives/ordered/by_nccl.h"
+#include "collectives/ordered/setup.h"
+#include "collectives/ordered/watchdog.h"
+#include "compat/coll.h"
+
+#include "opal/runtime/opal_progress.h"
+
+static atomic_bool is_enabled;
+
+void ordered_enable(bool enabled)
+{
+    is_enabled = enabled;
+}
+
+static int open_if_enabled(MPI_Comm comm, void *cuda_stream, stream_comm_t **opened)
+{
+    int enabled = is_enabled;
+    int error = PMPI_Allreduce(MPI_IN_PLACE, &enabled, 1, MPI_INT, MPI_LAND, comm);
+    if (error != MPI_SUCCESS || enabled == 0) {
+        return error != MPI_SUCCESS ? error : MPI_ERR_UNSUPPORTED_OPERATION;
+    }
+    return stream_comm_open(comm, cuda_stream, opened);
+}
+
+static const char *problem_of(CUresult result)
+{
+    return result != CUDA_SUCCESS ? onc_cuda_error_name(result) : NULL;
+}
+
+static int fail_unless_null(stream_comm_t *self, const char *problem)
+{
+    if (problem != NULL) {
+        watchdog_fail(self, problem);
+    }
+    return self->failed ? MPI_ERR_OTHER : MPI_SUCCESS;
+}
+
+static int prepare_to_block(stream_comm_t *self)
+{
+    bool switched = onc_gpu_enter(self->gpu);
+    CUresult result = CUDA_SUCCESS;
+    while ((result = onc_cuda.cuStreamQuery(self->stream)) == CUDA_ERROR_NOT_READY) {
+        opal_progress();
+    }
+    onc_gpu_leave(switched);
+    if (self->way == WAY_KERNELS) {
+        self->inboxes.boards[self->rank]->blocking_calls++;
+    }
+    int error = fail_unless_null(self, problem_of(result));
+    return error != MPI_SUCCESS ? error : ENQUEUE_BLOCKS;
+}
+
+static bool is_capturing(const stream_comm_t *self)
+{
+    CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+    onc_cuda.cuStreamIsCapturing(self->stream, &status);
+    return status != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
+static int put_on_stream(stream_comm_t *self, const ordered_call_t *call)
+{
+    if (self->why_blocking != NULL && !is_capturing(self)) {
+        return prepare_to_block(self);
+    }
+    if (self->way == WAY_NONE) {
+        return arguments_refuse(self, &call->call, MPI_ERR_UNSUPPORTED_OPERATION,
+                                self->why_blocking);
+    }
+    if (self->way == WAY_KERNELS) {
+        return fail_unless_null(self, problem_of(by_kernels_enqueue(self, call)));
+    }
+    int error = MPI_SUCCESS;
+    const char *obstacle = by_nccl_obstacle(call, &error);
+    return obstacle != NULL ? arguments_refuse(self, &call->call, error, obstacle)
+                            : fail_unless_null(self, by_nccl_enqueue(self, call));
+}
+
+static int enqueue(stream_comm_t *self, const enqueue_call_t *given)
+{
+    ordered_call_t call;
+    self->watchdog.fatal = compat_errors_end_job(self->comm);
+    int error = self->failed ? MPI_ERR_OTHER : arguments_read(self, given, &call);
+    if (error != MPI_SUCCESS || call_is_empty(&call.call)) {
+        return error;
+    }
+    if (!onc_gpu_alive(self->gpu)) {
+        return arguments_refuse(self, &call.call, MPI_ERR_COMM,
+                                "the stream's context is gone; make a new stream communicator");
+    }
+    bool switched = onc_gpu_enter_to_launch(self->gpu);
+    error = put_on_stream(self, &call);
+    onc_gpu_leave(switched);
+    return error;
+}
+
+ONC_EXPORT const stream_plugin_t onc_stream_plugin_1 = {open_if_enabled, stream_comm_close,
+                                                        enqueue};

@@ -1,0 +1,12 @@
+/* The plug-in's side of libompi_nccl_stream: collectives in the order of the program's stream. */
+#ifndef ONC_ORDERED_ORDERED_H
+#define ONC_ORDERED_ORDERED_H
+
+#include "streams/plugin.h"
+
+#include <stdbool.h>
+
+/* Whether Open MPI has selected the plug-in, and the runtime has started. */
+void ordered_enable(bool enabled);
+
+#endif

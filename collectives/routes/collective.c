@@ -1,0 +1,84 @@
+#include "collectives/routes/collective.h"
+
+#include "runtime/cuda/idle.h"
+#include "runtime/ipc/exports.h"
+#include "runtime/util/invariant.h"
+
+status_t collective_decline(collective_t *coll, reason_t reason, const char *doing,
+                            const char *problem)
+{
+    if (reason_outranks(reason, coll->start.own.reason)) {
+        coll->start.own.reason = reason;
+        coll->start.cause = (cause_t){doing, problem};
+    }
+    return STATUS_DECLINED;
+}
+
+status_t collective_fail(collective_t *coll, const char *doing, const char *problem)
+{
+    coll->start.cause = (cause_t){doing, problem};
+    return STATUS_FAILED;
+}
+
+status_t collective_check(collective_t *coll, const char *doing, CUresult result)
+{
+    switch (result) {
+    case CUDA_SUCCESS:
+        return STATUS_DONE;
+    case CUDA_ERROR_NOT_READY:
+        return STATUS_AGAIN;
+    default:
+        return collective_fail(coll, doing, onc_cuda_error_name(result));
+    }
+}
+
+status_t collective_await_default_stream(collective_t *coll)
+{
+    return collective_check(coll, "Waiting for the default stream",
+                            default_stream_poll(&coll->start.default_stream));
+}
+
+static status_t check_agreement(collective_t *coll, bool begun, status_t status)
+{
+    if (status != STATUS_FAILED) {
+        return status;
+    }
+    return collective_fail(coll, "Agreeing with the other ranks",
+                           begun ? "a message could not be delivered" : "out of host memory");
+}
+
+status_t collective_agree(collective_t *coll, bool begin, const proposal_t *proposal)
+{
+    INVARIANT(coll->start.has_ticket);
+    agreement_t *agreement = &coll->channel->agreement;
+    bool begun = !begin || agreement_begin(agreement, proposal);
+    status_t status = begun ? agreement_test(agreement) : STATUS_FAILED;
+    coll->start.waits_in_memory = status == STATUS_AGAIN && agreement->shm.open;
+    return check_agreement(coll, begun, status);
+}
+
+status_t collective_exchange(collective_t *coll, bool begun)
+{
+    exchange_t *exchange = &coll->channel->agreement.exchange;
+    return check_agreement(coll, begun, begun ? exchange_test(exchange) : STATUS_FAILED);
+}
+
+void collective_release_channel(collective_t *coll)
+{
+    if (coll->start.has_ticket) {
+        coll->start.has_ticket = false;
+        channel_release(coll->channel);
+    }
+}
+
+void collective_sweep(collective_t *coll)
+{
+    if (coll->start.in_background) {
+        return;
+    }
+    if (!coll->start.swept && coll->buffers.on_device) {
+        onc_exports_sweep();
+        onc_idle_rearm(buffers_gpu(&coll->buffers));
+    }
+    coll->start.swept = true;
+}

@@ -1,0 +1,136 @@
+#include "collectives/routes/common/describe.h"
+
+#include "runtime/ipc/eligibility.h"
+#include "runtime/ipc/exports.h"
+
+static bool is_mapped_by_others(const group_t *group)
+{
+    return group->team->member_count > 1 && !(group->fixed_leader && group_leads(group));
+}
+
+/* In place, these write where other ranks have yet to read. */
+static bool input_is_overwritten(const collective_t *coll)
+{
+    const call_t *call = &coll->call;
+    const pattern_t *pattern = &patterns[call->kind];
+    return coll->buffers.overlap == OVERLAP_IN_PLACE &&
+           (pattern->sends_each || (pattern->scatters_result && call->result_start > 0));
+}
+
+static bool is_exportable(onc_gpu_t *gpu, buffer_t *buffer)
+{
+    residence_t *residence = &buffer->residence;
+    return residence->one_allocation &&
+           (residence->pointer.exportable ||
+            onc_export_by_handle(gpu, &residence->pointer, side_bounds(&buffer->side), false));
+}
+
+static bool needs_scratch(group_t *group, buffer_t *buffer, bool output)
+{
+    collective_t *coll = group->coll;
+    const residence_t *residence = &buffer->residence;
+    if (residence->memory != MEMORY_DEVICE) {
+        return false;
+    }
+    if ((!residence->dense && !patterns[coll->call.kind].reduces) ||
+        (!output && input_is_overwritten(coll))) {
+        return true;
+    }
+    bool unreachable = is_mapped_by_others(group)
+                           ? !is_exportable(coll->start.gpu, buffer)
+                           : residence->pointer.managed && !group->reaches_managed;
+    coll->start.own.flags |= unreachable && residence->dense ? PROPOSAL_UNEXPORTABLE : 0;
+    return unreachable;
+}
+
+static void view_even_blocks(collective_t *coll, const side_t *side, bool output, view_t *view)
+{
+    block_t first = side_block(side, 0);
+    uint64_t extent = (uint64_t)type_extent(side->type);
+    bool reduces = patterns[coll->call.kind].reduces;
+    view->address = block_start(first);
+    view->stride = side->count * extent;
+    view->bytes = reduces ? view->stride : block_bytes(first);
+    view->origin = output ? coll->call.result_start * extent : 0;
+    bool aligned =
+        reduces ? view->address % extent == 0 : side->blocks == 1 || view->stride == view->bytes;
+    coll->start.own.flags |= aligned ? 0 : PROPOSAL_UNALIGNED;
+}
+
+static void view_listed_blocks(group_t *group, const side_t *side, bool output,
+                               descriptor_t *descriptor)
+{
+    const team_t *team = group->team;
+    int length = MAX(team->size, MIN(team->most_neighbors, MOST_NEIGHBORS));
+    extent_t *list = control_list(group->control, length, output, &descriptor->list_offset);
+    for (int i = 0; list != NULL && i < side->blocks; i++) {
+        block_t block = side_block(side, i);
+        list[i] = (extent_t){block_start(block), block_bytes(block)};
+    }
+    descriptor->view.list = list;
+    if (list == NULL) {
+        collective_decline(group->coll, REASON_NO_SHARED_MEMORY, "Listing the blocks",
+                           "the segment is full");
+    }
+}
+
+static bool move_to_scratch(group_t *group, bool output, view_t *view, onc_pointer_t *pointer)
+{
+    onc_gpu_t *gpu = group->coll->start.gpu;
+    CUfunction kernel = NULL;
+    view->stride = group_fragment_bytes(group);
+    if (view->stride == 0) {
+        collective_decline(group->coll, REASON_NO_SCRATCH, "Dividing scratch",
+                           "it is too small for this many ranks");
+        return false;
+    }
+    CUresult result = onc_scratch_get(gpu, output ? SCRATCH_OUTPUT : SCRATCH_INPUT, &view->address);
+    if (!group_try(group, result, REASON_NO_SCRATCH, "cuMemAlloc")) {
+        return false;
+    }
+    result = onc_module_batch_kernel(gpu, NULL, &kernel);
+    return group_try(group, result, REASON_NO_KERNELS, "cuModuleLoadData") &&
+           onc_pointer_on_device((const void *)view->address, pointer);
+}
+
+static void describe(group_t *group, const buffer_t *buffer, bool output, descriptor_t *descriptor)
+{
+    const side_t *side = &buffer->side;
+    view_t *view = &descriptor->view;
+    onc_pointer_t pointer = buffer->residence.pointer;
+    descriptor->export = -1;
+    view->blocks = side->blocks;
+    if (side->blocks > 0 && !side_is_listed(side)) {
+        view_even_blocks(group->coll, side, output, view);
+    } else if (side->blocks > 0) {
+        view_listed_blocks(group, side, output, descriptor);
+    }
+    if (buffer->residence.memory != MEMORY_DEVICE ||
+        (view->in_scratch && !move_to_scratch(group, output, view, &pointer)) ||
+        !is_mapped_by_others(group)) {
+        return;
+    }
+    CUresult result = onc_export_acquire(group->coll->start.gpu, &pointer, &descriptor->export);
+    if (result == ONC_ERROR_NO_SHARED_MEMORY) {
+        group_try(group, result, REASON_NO_SHARED_MEMORY, "Exporting a buffer");
+    } else if (group_try(group, result, REASON_NO_IPC, "cuIpcGetMemHandle")) {
+        group->exports[group->export_count++] = descriptor->export;
+    }
+}
+
+void describe_buffers(group_t *group)
+{
+    collective_t *coll = group->coll;
+    descriptors_t *descriptors = &group->descriptors;
+    descriptors->input.view.in_scratch = needs_scratch(group, &coll->buffers.input, false);
+    descriptors->output.view.in_scratch = needs_scratch(group, &coll->buffers.output, true);
+    if (group_uses_own_scratch(group)) {
+        coll->start.own.flags |= PROPOSAL_SCRATCH;
+        coll->start.needs_lock = true;
+    }
+    /* Scratch needs the launch lock, so a leader that decides alone will decline the call. */
+    if (!coll->start.leader_decides || !group_uses_own_scratch(group)) {
+        describe(group, &coll->buffers.input, false, &descriptors->input);
+        describe(group, &coll->buffers.output, true, &descriptors->output);
+    }
+}

@@ -1,0 +1,119 @@
+#include "collectives/routes/common/fragments.h"
+
+#include "runtime/datatype/packing.h"
+
+/* Queues the copy of the current fragment between the caller's buffer and its scratch. */
+static CUresult copy_fragment(group_t *group, bool output, uint64_t flag)
+{
+    const collective_t *coll = group->coll;
+    const view_t *view = output ? &group->descriptors.output.view : &group->descriptors.input.view;
+    const side_t *side = output ? &coll->buffers.output.side : &coll->buffers.input.side;
+    const work_t *work = &group->work;
+    bool reduces = work->reduction != NULL;
+    CUresult result = CUDA_SUCCESS;
+    launcher_t launcher;
+    bool switched = onc_gpu_enter(work->gpu);
+    /* The reduction of one source is a copy that leaves the gaps in pairs alone. */
+    bool has_gap = reduces && onc_element_has_gap(work->reduction->element);
+    onc_launcher_open(&launcher, work->gpu, ONC_STREAM_KERNELS, has_gap ? work->reduction : NULL);
+    /* The launches of many fragments would only displace graphs that save more. */
+    if (coll->start.all.longest <= group_fragment_bytes(group)) {
+        launcher.graph_after = (unsigned)settings.graph_after;
+    }
+    for (int i = 0; result == CUDA_SUCCESS && i < side->blocks; i++) {
+        block_t block = side_block(side, i);
+        piece_t piece = side_lacks(side, i) ? (piece_t){0}
+                                            : view_piece(view, i, work->fragment, work->fragment);
+        uint64_t first = piece.position - view->origin;
+        if (piece.bytes > 0 && (reduces || block_is_dense(block))) {
+            uint64_t own = block_start(block) + first;
+            onc_launcher_add_copy(&launcher, piece.bytes, output ? piece.address : own,
+                                  output ? own : piece.address);
+        } else if (piece.bytes > 0) {
+            result = onc_packing_enqueue(work->gpu, ONC_STREAM_KERNELS, block, first, piece.bytes,
+                                         piece.address, output ? FROM_PACKED : TO_PACKED);
+        }
+    }
+    result = result == CUDA_SUCCESS ? onc_launcher_close(&launcher, flag) : result;
+    onc_gpu_leave(switched);
+    return result;
+}
+
+static bool may_be_managed(const buffer_t *buffer)
+{
+    const residence_t *residence = &buffer->residence;
+    return residence->memory == MEMORY_DEVICE &&
+           (residence->pointer.managed || !residence->one_allocation);
+}
+
+/*
+ * The host sees a flag sooner than an event, but a flag does not cover managed pages on the host.
+ * Gives its address on the GPU, or 0.
+ */
+static uint64_t watch_flag(group_t *group)
+{
+    const buffers_t *buffers = &group->coll->buffers;
+    uint64_t address = 0;
+    _Atomic uint64_t *flag = may_be_managed(&buffers->input) || may_be_managed(&buffers->output)
+                                 ? NULL
+                                 : control_copy_flag(group->control, group->work.gpu, &address);
+    if (flag == NULL) {
+        return 0;
+    }
+    onc_event_watch_flag(&group->copied, group->work.gpu, ONC_STREAM_KERNELS, flag);
+    return address;
+}
+
+/* Draining one fragment and filling the next share a wait, and so one time slice of the GPU. */
+static CUresult start_copies(group_t *group)
+{
+    onc_gpu_t *gpu = group->work.gpu;
+    span_t *fragment = &group->work.fragment;
+    bool first = fragment->end == UINT64_MAX;
+    uint64_t begin = first ? 0 : fragment->end;
+    bool drains = !first && group->descriptors.output.view.in_scratch;
+    bool fills = begin < group->coll->start.all.longest && group->descriptors.input.view.in_scratch;
+    uint64_t flag = drains || fills ? watch_flag(group) : 0;
+    CUresult result = drains ? copy_fragment(group, true, fills ? 0 : flag) : CUDA_SUCCESS;
+    *fragment = (span_t){begin, begin + group_fragment_bytes(group)};
+    result = result == CUDA_SUCCESS && fills ? copy_fragment(group, false, flag) : result;
+    if (result == CUDA_SUCCESS && (drains || fills) && flag == 0) {
+        result = onc_event_record(&group->copied, gpu, gpu->streams[ONC_STREAM_KERNELS]);
+    }
+    return result;
+}
+
+status_t fragment_advance(group_t *group)
+{
+    collective_t *coll = group->coll;
+    group->launched = false;
+    if (!runs_in_fragments(group)) {
+        return STATUS_DONE;
+    }
+    status_t status = collective_await_default_stream(coll);
+    if (status == STATUS_DONE && !group->copying) {
+        group->copying = true;
+        status = collective_check(coll, "Copying through scratch", start_copies(group));
+    }
+    if (status == STATUS_DONE) {
+        status = collective_check(coll, "A kernel", onc_event_poll(&group->copied));
+    }
+    if (status == STATUS_DONE) {
+        group->copying = false;
+        coll->start.more_fragments = group->work.fragment.begin < coll->start.all.longest;
+    }
+    return status;
+}
+
+status_t fragment_arrive(group_t *group, bool first_try)
+{
+    proposal_t unused;
+    if (!runs_in_fragments(group)) {
+        return STATUS_DONE;
+    }
+    if (first_try) {
+        control_arrive(group->control);
+    }
+    return !group_launches(group) || control_collect(group->control, &unused) ? STATUS_DONE
+                                                                              : STATUS_AGAIN;
+}

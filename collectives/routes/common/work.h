@@ -1,0 +1,73 @@
+/* A collective as the rank that launches it sees it: its group's buffers, at its own addresses. */
+#ifndef ONC_ROUTES_COMMON_WORK_H
+#define ONC_ROUTES_COMMON_WORK_H
+
+#include "collectives/agree/descriptor.h"
+#include "collectives/agree/edges.h"
+#include "collectives/agree/team.h"
+#include "collectives/call/pattern.h"
+#include "runtime/kernels/launcher.h"
+
+/* The same range of positions in every block. */
+typedef struct {
+    uint64_t begin, end;
+} span_t;
+
+typedef struct {
+    uint64_t address, bytes, position;
+} piece_t;
+
+typedef struct {
+    kind_t kind;
+    int root;
+    const reduction_t *reduction; /* NULL for a collective that only moves data */
+    const team_t *team;
+    const views_t *members;
+    const edges_t *edges; /* of a neighbourhood collective */
+    span_t fragment;
+    /* Where several GPUs share the work: this one's positions, and the members that it sends for.
+     */
+    span_t slice;
+    uint32_t senders;
+    onc_gpu_t *gpu;
+    onc_stream_t stream;
+    bool small_pages; /* in some of the buffers */
+} work_t;
+
+/* The part of the fragment that this rank launches. It may be empty. */
+span_t work_range(const work_t *work);
+
+static inline bool work_sends_for(const work_t *work, int member)
+{
+    return (work->senders >> member & 1) != 0;
+}
+
+uint64_t view_bytes(const view_t *view, int block);
+
+/* What lies in `range` of a block, while scratch holds `fragment`. Empty if there is no block. */
+piece_t view_piece(const view_t *view, int block, span_t fragment, span_t range);
+
+/* What member `from` sends to a rank, and where member `to` puts what a rank sends. */
+piece_t work_source(const work_t *work, int from, int to_rank);
+piece_t work_target(const work_t *work, int from_rank, int to);
+
+/* Whether, within the group, every block is as long for its receiver as for its sender. */
+bool work_sizes_match(const work_t *work);
+
+/* Adds the copies between members of the group. */
+void work_add_local_moves(const work_t *work, launcher_t *launcher);
+
+/* Adds tasks that fold `sources`, each the whole of `range`, into the members' outputs. */
+void work_add_results(const work_t *work, launcher_t *launcher, span_t range,
+                      const uint64_t *sources, unsigned source_count);
+
+/* Adds a scan of `range` over `count` members from `first`, on top of `carry` unless that is 0. */
+void work_add_scan(const work_t *work, launcher_t *launcher, span_t range, int first, int count,
+                   uint64_t carry);
+
+/* The part of work_range that a reduction's inputs cover. */
+span_t work_reduced_range(const work_t *work);
+
+void work_inputs(const work_t *work, span_t range, int first, int count, uint64_t *addresses);
+
+#endif

@@ -1,0 +1,223 @@
+#include "collectives/routes/nccl/communicators.h"
+
+#include "collectives/call/settings.h"
+#include "runtime/cuda/idle.h"
+#include "runtime/observe/usage.h"
+#include "runtime/util/clock.h"
+#include "runtime/util/hash.h"
+
+#include <sched.h>
+#include <stdlib.h>
+
+static const uint64_t longest_abort = 3 * SECOND;
+
+static nccl_comm_t *newest_first;
+
+static void unlist(const nccl_comm_t *comm)
+{
+    nccl_comm_t **link = &newest_first;
+    while (*link != comm) {
+        link = &(*link)->next;
+    }
+    *link = comm->next;
+    onc_usage.nccl_comms--;
+}
+
+static void list_first(nccl_comm_t *comm)
+{
+    comm->next = newest_first;
+    newest_first = comm;
+    onc_usage.nccl_comms++;
+}
+
+nccl_comm_t *nccl_comm_find(const team_t *team)
+{
+    nccl_comm_t *comm = newest_first;
+    while (comm != NULL && comm->leaders != team->leaders) {
+        comm = comm->next;
+    }
+    if (comm != NULL && comm != newest_first) {
+        unlist(comm);
+        list_first(comm);
+    }
+    return comm;
+}
+
+bool nccl_comm_has_job(nccl_comm_t *comm)
+{
+    if (comm->job != NULL && job_is_finished(comm->job)) {
+        job_finish(comm->job);
+        comm->job = NULL;
+    }
+    return comm->job != NULL;
+}
+
+ncclResult_t nccl_settle(const nccl_comm_t *comm, ncclComm_t handle, ncclResult_t result)
+{
+    while (result == ncclInProgress && !comm->cancelled) {
+        sched_yield();
+        ncclResult_t asked = onc_nccl.ncclCommGetAsyncError(handle, &result);
+        result = asked != ncclSuccess ? asked : result;
+    }
+    return result;
+}
+
+static void free_comm(nccl_comm_t *comm)
+{
+    connections_free(&comm->connections);
+    free(comm);
+}
+
+/* The parent goes first: that ends a split which is under way, and which may still set `child`. */
+static void run_abort(void *data)
+{
+    nccl_comm_t *comm = data;
+    if (comm->job != NULL) {
+        job_finish(comm->job);
+    }
+    onc_nccl.ncclCommAbort(comm->parent);
+    onc_nccl.ncclCommAbort(comm->child);
+    free_comm(comm);
+}
+
+/*
+ * Aborting loses nothing, because a collective ends only when every rank has finished it. It ends
+ * kernels at once, but may then wait for the node's other ranks, which may keep theirs for long.
+ */
+void nccl_comm_abort(nccl_comm_t *comm)
+{
+    comm->cancelled = true;
+    job_t *job = onc_gpu_alive(comm->gpu) ? job_start(run_abort, comm, comm->gpu->context) : NULL;
+    if (job != NULL) {
+        job_allow(job, longest_abort);
+    } else if (!nccl_comm_has_job(comm)) {
+        free_comm(comm);
+    }
+}
+
+void nccl_comm_drop(nccl_comm_t *comm)
+{
+    unlist(comm);
+    nccl_comm_abort(comm);
+}
+
+static bool is_busy(onc_gpu_t *gpu)
+{
+    return onc_gpu_alive(gpu) && !onc_gpu_idle(gpu);
+}
+
+void nccl_comm_spoil(nccl_comm_t *comm)
+{
+    comm->id = 0;
+    if (comm->job != NULL || !is_busy(comm->gpu)) {
+        nccl_comm_drop(comm);
+    }
+}
+
+static ncclResult_t start_parent(nccl_comm_t *comm)
+{
+    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+    config.blocking = 0;
+    config.splitShare = 1;
+    ncclResult_t result = onc_nccl.ncclCommInitRankConfig(
+        &comm->parent, comm->connections.peers, comm->unique_id, comm->connections.rank, &config);
+    return nccl_settle(comm, comm->parent, result);
+}
+
+static ncclResult_t split_child(nccl_comm_t *comm)
+{
+    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+    config.blocking = 1;
+    ncclResult_t result =
+        onc_nccl.ncclCommSplit(comm->parent, 0, comm->connections.rank, &comm->child, &config);
+    /* Unlike other calls, this one returns success while it is still in progress. */
+    return nccl_settle(comm, comm->parent, result == ncclSuccess ? ncclInProgress : result);
+}
+
+static void run_start(void *data)
+{
+    nccl_comm_t *comm = data;
+    if (comm->replaced != NULL) {
+        nccl_comm_abort(comm->replaced);
+    }
+    comm->result = start_parent(comm);
+    if (comm->result == ncclSuccess) {
+        comm->result = split_child(comm);
+    }
+}
+
+/* The one that other ranks no longer have, or else the oldest if there are too many. */
+static nccl_comm_t *make_room(const team_t *team)
+{
+    nccl_comm_t *comm = nccl_comm_find(team);
+    if (comm == NULL && onc_usage.nccl_comms >= (unsigned)settings.max_nccl_comms) {
+        for (comm = newest_first; comm->next != NULL; comm = comm->next) {
+        }
+    }
+    if (comm != NULL) {
+        unlist(comm);
+    }
+    return comm;
+}
+
+static nccl_comm_t *new_comm(int size, int rank, onc_gpu_t *gpu, const ncclUniqueId *id)
+{
+    nccl_comm_t *comm = calloc(1, sizeof *comm);
+    if (comm == NULL || !connections_init(&comm->connections, size, rank)) {
+        free(comm);
+        return NULL;
+    }
+    comm->id = hash_more(HASH_START, id, sizeof *id) | 1;
+    comm->gpu = gpu;
+    comm->stream = gpu->streams[ONC_STREAM_NCCL];
+    comm->unique_id = *id;
+    return comm;
+}
+
+nccl_comm_t *nccl_comm_start_private(int size, int rank, onc_gpu_t *gpu, const ncclUniqueId *id)
+{
+    nccl_comm_t *comm = new_comm(size, rank, gpu, id);
+    if (comm != NULL && (comm->job = job_start(run_start, comm, gpu->context)) == NULL) {
+        free_comm(comm);
+        return NULL;
+    }
+    return comm;
+}
+
+nccl_comm_t *nccl_comm_start(const team_t *team, onc_gpu_t *gpu, const ncclUniqueId *id)
+{
+    nccl_comm_t *comm = new_comm(team->groups, team->group, gpu, id);
+    if (comm == NULL) {
+        return NULL;
+    }
+    comm->leaders = team->leaders;
+    comm->replaced = make_room(team);
+    comm->job = job_start(run_start, comm, gpu->context);
+    if (comm->job != NULL) {
+        list_first(comm);
+        return comm;
+    }
+    if (comm->replaced != NULL) {
+        list_first(comm->replaced);
+    }
+    free_comm(comm);
+    return NULL;
+}
+
+/* In an order that all ranks share, so that none waits for another that is busy with the next. */
+void nccl_comms_stop(void)
+{
+    while (newest_first != NULL) {
+        nccl_comm_t *lowest = newest_first;
+        for (nccl_comm_t *comm = newest_first; comm != NULL; comm = comm->next) {
+            lowest = comm->id < lowest->id ? comm : lowest;
+        }
+        unlist(lowest);
+        /* An abort would wait for the kernel, and its thread could outlive the plug-in. */
+        if (is_busy(lowest->gpu)) {
+            free_comm(lowest);
+        } else {
+            nccl_comm_abort(lowest);
+        }
+    }
+}

@@ -1,0 +1,60 @@
+/*
+ * This process's NCCL communicators. MPI communicators with the same leaders share one, and it is
+ * kept for later ones. Everything here needs the launch lock.
+ *
+ * NCCL may be aborted only while no thread is inside it, so whatever waits for other ranks needs a
+ * nonblocking communicator. But that starts a thread for every call. So each of ours is a pair: a
+ * nonblocking parent, which starts and connects, and a blocking child that is split from it, shares
+ * its connections and makes the recurring calls.
+ */
+#ifndef ONC_ROUTES_NCCL_COMMUNICATORS_H
+#define ONC_ROUTES_NCCL_COMMUNICATORS_H
+
+#include "collectives/agree/team.h"
+#include "collectives/routes/nccl/connections.h"
+#include "collectives/routes/nccl/job.h"
+#include "runtime/cuda/gpu.h"
+
+typedef struct nccl_comm {
+    struct nccl_comm *next;
+    uint64_t leaders;
+    uint64_t id; /* ranks compare it, as each may have dropped the communicator alone; 0: spoiled */
+    onc_gpu_t *gpu;
+    ncclComm_t parent, child;
+    connections_t connections;
+
+    job_t *job;            /* at most one at a time; it alone uses the handles then */
+    atomic_bool cancelled; /* makes the job leave NCCL and end */
+    /* For the job. */
+    ncclUniqueId unique_id;
+    struct nccl_comm *replaced;
+    ncclComm_t rehearsing; /* the parent or the child */
+    uint64_t scratch;
+    CUstream stream;
+    ncclResult_t result;
+} nccl_comm_t;
+
+nccl_comm_t *nccl_comm_find(const team_t *team);
+
+/* A new communicator, whose job is starting it. NULL if there is no memory or no thread. */
+nccl_comm_t *nccl_comm_start(const team_t *team, onc_gpu_t *gpu, const ncclUniqueId *id);
+
+/* These two are for one that is not shared or kept. They need no launch lock. */
+nccl_comm_t *nccl_comm_start_private(int size, int rank, onc_gpu_t *gpu, const ncclUniqueId *id);
+void nccl_comm_abort(nccl_comm_t *comm);
+
+/* Frees the job if it has finished. */
+bool nccl_comm_has_job(nccl_comm_t *comm);
+
+/* Polls while a call is in progress. It is still so only if the job has been cancelled. */
+ncclResult_t nccl_settle(const nccl_comm_t *comm, ncclComm_t handle, ncclResult_t result);
+
+/* Ends its job and its kernels, and frees it. This waits for all of the context's work. */
+void nccl_comm_drop(nccl_comm_t *comm);
+
+/* The same if the context is idle. Otherwise it is kept, unused, until the next start. */
+void nccl_comm_spoil(nccl_comm_t *comm);
+
+void nccl_comms_stop(void);
+
+#endif

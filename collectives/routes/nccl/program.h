@@ -1,0 +1,65 @@
+/* The kernels and NCCL calls that a leader queues for one fragment of a collective. */
+#ifndef ONC_ROUTES_NCCL_PROGRAM_H
+#define ONC_ROUTES_NCCL_PROGRAM_H
+
+#include "collectives/routes/common/work.h"
+#include "collectives/routes/nccl/communicators.h"
+
+typedef struct {
+    work_t work;
+    nccl_comm_t *comm;
+    ncclComm_t handle;               /* its parent or its child */
+    uint64_t flag;                   /* set at the end */
+    bool any_scratch, any_unaligned; /* on any rank: all leaders must queue the same calls */
+    uint64_t partials;               /* scratch, if nccl_needs_partials */
+    /* The first failure; nothing is queued after it. */
+    CUresult cuda_result;
+    ncclResult_t nccl_result;
+} program_t;
+
+/* Whether results are gathered in scratch, in parts that nccl_partials_fit. */
+bool nccl_needs_partials(const program_t *program);
+bool nccl_partials_fit(const team_t *team);
+
+/* Whether NCCL has this op for this type. */
+bool nccl_reduces_natively(reduction_t reduction);
+
+/*
+ * Notes in the communicator what the work's program may use. That is known before the agreement,
+ * and so covers every way in which it may run. `longest` is the proposal's.
+ */
+void nccl_want_connections(const work_t *work, uint64_t longest, nccl_comm_t *comm);
+
+/* Queues the program on the work's stream: here or, if NCCL may still have to connect, by a job. */
+void nccl_enqueue(program_t *program);
+
+/* The rest is for the programs themselves. */
+void program_move(program_t *program);
+void program_reduce(program_t *program);
+void program_scan(program_t *program);
+void move_wants(const work_t *work, uint64_t longest, connections_t *known);
+void reduce_wants(const work_t *work, uint64_t longest, connections_t *known);
+void scan_wants(const work_t *work, connections_t *known);
+
+#define PROGRAM_CALL(program, call, ...)                                                           \
+    (void)(program_is_sound(program) &&                                                            \
+           program_check(program,                                                                  \
+                         onc_nccl.call(__VA_ARGS__, (program)->handle,                             \
+                                       (program)->work.gpu->streams[(program)->work.stream])))
+
+bool program_is_sound(const program_t *program);
+bool program_check(program_t *program, ncclResult_t result);
+void program_group_start(program_t *program);
+void program_group_end(program_t *program);
+void program_open(program_t *program, launcher_t *launcher);
+void program_close(program_t *program, launcher_t *launcher);
+
+/* Queues the reduction of the inputs of `count` members from `first` into `target`. */
+void program_combine(const program_t *program, launcher_t *launcher, span_t range, int first,
+                     int count, uint64_t target);
+
+/* Queues `into` = `lower` op `upper`. */
+void program_fold(launcher_t *launcher, uint64_t bytes, uint64_t lower, uint64_t upper,
+                  uint64_t into);
+
+#endif

@@ -1,0 +1,138 @@
+/*
+ * Reductions across GPUs. With one rank per GPU, NCCL works on the caller's buffers. Otherwise,
+ * chunk by chunk, a kernel combines the group's inputs in scratch, the leaders reduce that, and a
+ * kernel gives each member its share.
+ */
+#include "collectives/routes/nccl/native.h"
+#include "collectives/routes/nccl/program.h"
+#include "runtime/memory/scratch.h"
+
+#include <sys/param.h>
+
+bool nccl_reduces_natively(reduction_t reduction)
+{
+    return find_native(reduction).exists;
+}
+
+static bool is_direct(const program_t *program)
+{
+    const work_t *work = &program->work;
+    bool has_call = work->kind == KIND_ALLREDUCE || work->kind == KIND_REDUCE ||
+                    (work->kind == KIND_REDUCE_SCATTER_BLOCK && !program->any_scratch);
+    return has_call && work->team->largest_group == 1 && !program->any_unaligned &&
+           nccl_reduces_natively(*work->reduction);
+}
+
+bool nccl_needs_partials(const program_t *program)
+{
+    return program->work.reduction != NULL && !is_direct(program);
+}
+
+static void reduce_natively(program_t *program, native_t native, uint64_t input, uint64_t output,
+                            uint64_t bytes)
+{
+    const work_t *work = &program->work;
+    if (work->kind == KIND_REDUCE) {
+        PROGRAM_CALL(program, ncclReduce, (const void *)input, (void *)output,
+                     bytes / native.number_bytes, native.type, native.op,
+                     work->team->group_of[work->root]);
+    } else {
+        PROGRAM_CALL(program, ncclAllReduce, (const void *)input, (void *)output,
+                     bytes / native.number_bytes, native.type, native.op);
+    }
+}
+
+static void reduce_directly(program_t *program, native_t native)
+{
+    piece_t input = work_source(&program->work, 0, 0);
+    piece_t output = work_target(&program->work, 0, 0);
+    if (program->work.kind == KIND_REDUCE_SCATTER_BLOCK) {
+        PROGRAM_CALL(program, ncclReduceScatter, (const void *)input.address,
+                     (void *)output.address, output.bytes / native.number_bytes, native.type,
+                     native.op);
+    } else {
+        reduce_natively(program, native, input.address, output.address, input.bytes);
+    }
+}
+
+/* For what NCCL cannot reduce: up a binomial tree to the first GPU, and back by broadcast. */
+static void reduce_by_tree(program_t *program, uint64_t total, uint64_t incoming, uint64_t bytes)
+{
+    const team_t *team = program->work.team;
+    for (int distance = 1; distance < team->groups; distance *= 2) {
+        if ((team->group & distance) != 0) {
+            PROGRAM_CALL(program, ncclSend, (const void *)total, bytes, ncclUint8,
+                         team->group - distance);
+            break;
+        }
+        if (team->group + distance < team->groups) {
+            PROGRAM_CALL(program, ncclRecv, (void *)incoming, bytes, ncclUint8,
+                         team->group + distance);
+            launcher_t launcher;
+            program_open(program, &launcher);
+            program_fold(&launcher, bytes, total, incoming, total);
+            program_close(program, &launcher);
+        }
+    }
+    PROGRAM_CALL(program, ncclBroadcast, (const void *)total, (void *)total, bytes, ncclUint8, 0);
+}
+
+void program_reduce(program_t *program)
+{
+    const work_t *work = &program->work;
+    native_t native = find_native(*work->reduction);
+    if (is_direct(program)) {
+        reduce_directly(program, native);
+        return;
+    }
+    uint64_t chunk = onc_scratch_share(native.exists ? 1 : 2);
+    uint64_t total = program->partials;
+    span_t all = work_reduced_range(work);
+    for (uint64_t begin = all.begin; begin < all.end && program_is_sound(program); begin += chunk) {
+        span_t range = {begin, MIN(begin + chunk, all.end)};
+        launcher_t launcher;
+        program_open(program, &launcher);
+        program_combine(program, &launcher, range, 0, work->team->member_count, total);
+        program_close(program, &launcher);
+        if (native.exists) {
+            reduce_natively(program, native, total, total, range.end - begin);
+        } else {
+            reduce_by_tree(program, total, total + chunk, range.end - begin);
+        }
+        program_open(program, &launcher);
+        work_add_results(work, &launcher, range, &total, 1);
+        program_close(program, &launcher);
+    }
+}
+
+static void tree_wants(const team_t *team, connections_t *known)
+{
+    int distance = 1;
+    for (; distance < team->groups && (team->group & distance) == 0; distance *= 2) {
+        if (team->group + distance < team->groups) {
+            connections_want_link(known, team->group + distance, LINK_RECEIVES);
+        }
+    }
+    if (team->group > 0) {
+        connections_want_link(known, team->group - distance, LINK_SENDS);
+    }
+    connections_want_broadcast(known);
+}
+
+void reduce_wants(const work_t *work, uint64_t longest, connections_t *known)
+{
+    native_t native = find_native(*work->reduction);
+    if (!native.exists) {
+        tree_wants(work->team, known);
+        return;
+    }
+    bool may_be_direct = work->team->largest_group == 1;
+    shape_t shape = {work->kind == KIND_REDUCE ? CALL_REDUCE : CALL_ALLREDUCE, native.type,
+                     native.op, native.number_bytes};
+    bool whole = may_be_direct && work->kind == KIND_ALLREDUCE;
+    connections_want_call(known, shape, whole ? longest : MIN(longest, onc_scratch_share(1)));
+    if (may_be_direct && work->kind == KIND_REDUCE_SCATTER_BLOCK) {
+        shape.call = CALL_REDUCE_SCATTER;
+        connections_want_call(known, shape, longest);
+    }
+}

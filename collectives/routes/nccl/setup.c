@@ -1,0 +1,269 @@
+#include "collectives/routes/nccl/setup.h"
+
+#include "collectives/call/messages.h"
+#include "collectives/routes/common/fragments.h"
+#include "collectives/routes/nccl/cgroups.h"
+#include "collectives/routes/nccl/rehearsal.h"
+#include "collectives/routes/nccl/setbacks.h"
+#include "runtime/cuda/idle.h"
+#include "runtime/util/clock.h"
+#include "runtime/util/hash.h"
+
+enum {
+    MOST_FAILED_STARTS = 3 /* by different communicators */
+};
+
+static const uint64_t agreement_interval = 2 * MILLISECOND;
+
+/* A reduction that NCCL lacks is made of other calls, and so counts as a kind of its own. */
+static uint64_t subject_of(const collective_t *coll, reason_t reason)
+{
+    kind_t kind = coll->call.kind;
+    const int call[] = {(int)kind,
+                        patterns[kind].reduces && nccl_reduces_natively(coll->start.reduction)};
+    uint64_t leaders = coll->channel->team.leaders;
+    return reason == REASON_NCCL_FAILED ? leaders : hash_more(leaders, call, sizeof call);
+}
+
+static unsigned recent_setbacks(const collective_t *coll, reason_t reason)
+{
+    return setbacks_exist() ? setbacks_count(subject_of(coll, reason), clock_now()) : 0;
+}
+
+static status_t load_nccl(collective_t *coll)
+{
+    if ((coll->channel->route_memory & NCCL_CANNOT_START) != 0 ||
+        recent_setbacks(coll, REASON_NCCL_FAILED) >= MOST_FAILED_STARTS) {
+        return collective_decline(coll, REASON_NCCL_FAILED, NULL, NULL);
+    }
+    if (recent_setbacks(coll, REASON_NCCL_REFUSED) > 0) {
+        return collective_decline(coll, REASON_NCCL_REFUSED, NULL, NULL);
+    }
+    if (!coll->start.gpu->primary) {
+        return collective_decline(coll, REASON_OWN_CONTEXT, NULL, NULL);
+    }
+    if (!onc_nccl_load(settings.library)) {
+        return collective_decline(coll, REASON_NO_NCCL, "Loading NCCL", onc_nccl_problem());
+    }
+    if (!nccl_partials_fit(&coll->channel->team) || !nccl_rehearsal_fits(&coll->channel->team)) {
+        return collective_decline(coll, REASON_NO_SCRATCH, "Dividing scratch",
+                                  "it is too small for this many ranks");
+    }
+    return STATUS_DONE;
+}
+
+/* A leader joins the agreement only when it has mapped its group's buffers, or knows it cannot. */
+next_t nccl_map(nccl_t *self)
+{
+    if (self->group.coll->start.in_background && onc_nccl_has_other_users) {
+        return STATUS_AGAIN;
+    }
+    status_t status = group_collect(&self->group);
+    status = status == STATUS_DONE ? load_nccl(self->group.coll) : status;
+    status = status == STATUS_DONE ? group_map(&self->group) : status;
+    self->mapped = status == STATUS_DONE;
+    return status;
+}
+
+/* Merges the result of an agreement, and declines if any rank has found a reason to. */
+static status_t decline_together(collective_t *coll)
+{
+    proposal_merge(&coll->start.all, agreement_result(&coll->channel->agreement));
+    return coll->start.all.reason != REASON_NONE ? STATUS_DECLINED : STATUS_DONE;
+}
+
+/* Whether partial results need scratch depends on all ranks' buffers, so it is agreed on apart. */
+static status_t allocate_partials(nccl_t *self)
+{
+    collective_t *coll = self->group.coll;
+    if (self->machine.entering && group_leads(&self->group)) {
+        group_try(&self->group,
+                  onc_scratch_get(coll->start.gpu, SCRATCH_PARTIALS, &self->program.partials),
+                  REASON_NO_SCRATCH, "cuMemAlloc");
+    }
+    if ((coll->channel->route_memory & NCCL_HAS_PARTIALS) != 0) {
+        return STATUS_DONE;
+    }
+    status_t status = collective_agree(coll, self->machine.entering, &coll->start.own);
+    status = status == STATUS_DONE ? decline_together(coll) : status;
+    coll->channel->route_memory |= status == STATUS_DONE ? NCCL_HAS_PARTIALS : 0;
+    return status;
+}
+
+static bool all_have_comm(const proposal_t *all)
+{
+    return all->resource_id.most != 0 && !range_differs(all->resource_id);
+}
+
+next_t nccl_allocate(nccl_t *self)
+{
+    const proposal_t *all = &self->group.coll->start.all;
+    program_t *program = &self->program;
+    program->work = self->group.work;
+    program->any_scratch = runs_in_fragments(&self->group);
+    program->any_unaligned = (all->flags & PROPOSAL_UNALIGNED) != 0;
+    bool is_ready = all_have_comm(all) && (all->flags & PROPOSAL_PENDING) == 0;
+    return then(nccl_needs_partials(program) ? allocate_partials(self) : STATUS_DONE,
+                is_ready ? NCCL_FILL : NCCL_AWAIT_IDLE);
+}
+
+/* NCCL loads kernels as it starts and frees memory if it fails. Both wait for the whole context. */
+next_t nccl_await_idle(nccl_t *self)
+{
+    collective_t *coll = self->group.coll;
+    if (!group_leads(&self->group)) {
+        return NCCL_AGREE_ON_IDLE;
+    }
+    status_t status = collective_await_default_stream(coll);
+    if (status == STATUS_DONE) {
+        CUresult result =
+            onc_gpu_idle(coll->start.gpu)
+                ? onc_scratch_get(coll->start.gpu, SCRATCH_PARTIALS, &self->program.partials)
+                : ONC_ERROR_BUSY;
+        group_try(&self->group, result, REASON_NO_SCRATCH, "cuMemAlloc");
+    }
+    return then(status, NCCL_AGREE_ON_IDLE);
+}
+
+next_t nccl_agree_on_idle(nccl_t *self)
+{
+    collective_t *coll = self->group.coll;
+    status_t status = collective_agree(coll, self->machine.entering, &coll->start.own);
+    return then(status == STATUS_DONE ? decline_together(coll) : status,
+                all_have_comm(&coll->start.all) ? NCCL_CONNECT : NCCL_SHARE_ID);
+}
+
+static void merge_ids(void *into, const void *other)
+{
+    for (size_t i = 0; i < sizeof(ncclUniqueId); i++) {
+        ((unsigned char *)into)[i] |= ((const unsigned char *)other)[i];
+    }
+}
+
+/* Rank 0 makes the id. The others give zeros, and so does rank 0 if it cannot. */
+static bool begin_sharing_id(collective_t *coll)
+{
+    ncclUniqueId id = {0};
+    if (ompi_comm_rank(coll->call.comm) == 0) {
+        bool switched = onc_gpu_enter(coll->start.gpu);
+        ncclResult_t result = onc_nccl.ncclGetUniqueId(&id);
+        onc_gpu_leave(switched);
+        if (result != ncclSuccess) {
+            id = (ncclUniqueId){0};
+            collective_decline(coll, REASON_NCCL_FAILED, "ncclGetUniqueId",
+                               onc_nccl.ncclGetErrorString(result));
+        }
+    }
+    return exchange_begin(&coll->channel->agreement.exchange, &id, sizeof id, merge_ids);
+}
+
+static void start_comm(nccl_t *self)
+{
+    static const ncclUniqueId none;
+    collective_t *coll = self->group.coll;
+    const ncclUniqueId *id = exchange_merged(&coll->channel->agreement.exchange);
+    if (memcmp(id, &none, sizeof none) != 0) {
+        nccl_allow_for_cgroups(coll->start.gpu, &coll->channel->team.other_cards);
+        self->comm = nccl_comm_start(&coll->channel->team, coll->start.gpu, id);
+        if (self->comm == NULL) {
+            collective_decline(coll, REASON_NCCL_FAILED, "pthread_create", "out of resources");
+        }
+    }
+}
+
+next_t nccl_share_id(nccl_t *self)
+{
+    collective_t *coll = self->group.coll;
+    self->comm = NULL;
+    status_t status = collective_exchange(coll, !self->machine.entering || begin_sharing_id(coll));
+    if (status == STATUS_DONE && group_leads(&self->group)) {
+        start_comm(self);
+    }
+    return then(status, NCCL_START);
+}
+
+/* One agreement on whether any leader's job is still running or has failed. */
+static status_t agree_on_jobs(nccl_t *self, reason_t reason, const char *doing)
+{
+    collective_t *coll = self->group.coll;
+    if (self->agreeing) {
+        return collective_agree(coll, false, NULL);
+    }
+    bool running = self->comm != NULL && nccl_comm_has_job(self->comm);
+    if (running && clock_now() < self->next_agreement) {
+        return STATUS_AGAIN;
+    }
+    if (!running && self->comm != NULL && self->comm->result != ncclSuccess) {
+        collective_decline(coll, reason, doing, onc_nccl.ncclGetErrorString(self->comm->result));
+    }
+    proposal_t own = coll->start.own;
+    own.flags = running ? PROPOSAL_PENDING : 0;
+    self->agreeing = true;
+    return collective_agree(coll, true, &own);
+}
+
+/*
+ * Ranks keep agreeing while they wait, because NCCL waits for good if it has failed on another.
+ * After any error it must be aborted; the next call that it can serve starts it again.
+ */
+static status_t await_jobs(nccl_t *self, reason_t reason, const char *doing)
+{
+    collective_t *coll = self->group.coll;
+    status_t status = agree_on_jobs(self, reason, doing);
+    if (status != STATUS_DONE) {
+        return status;
+    }
+    self->agreeing = false;
+    self->next_agreement = clock_now() + agreement_interval;
+    if (decline_together(coll) == STATUS_DONE) {
+        uint64_t flags = agreement_result(&coll->channel->agreement)->flags;
+        return (flags & PROPOSAL_PENDING) != 0 ? STATUS_AGAIN : STATUS_DONE;
+    }
+    if (self->comm != NULL) {
+        nccl_comm_drop(self->comm);
+        self->comm = NULL;
+    }
+    if (group_leads(&self->group)) {
+        setbacks_note(subject_of(coll, reason), clock_now());
+    }
+    coll->channel->route_memory |= reason == REASON_NCCL_FAILED ? NCCL_CANNOT_START : 0;
+    return STATUS_DECLINED;
+}
+
+next_t nccl_start(nccl_t *self)
+{
+    collective_t *coll = self->group.coll;
+    status_t status = await_jobs(self, REASON_NCCL_FAILED, "ncclCommInitRankConfig");
+    if (status == STATUS_DONE) {
+        log_detail("%s: NCCL is running on %d GPUs", call_communicator_name(&coll->call),
+                   coll->channel->team.groups);
+    }
+    return then(status, NCCL_CONNECT);
+}
+
+next_t nccl_connect(nccl_t *self)
+{
+    nccl_comm_t *comm = self->comm;
+    if (self->machine.entering && comm != NULL) {
+        nccl_want_connections(&self->group.work, self->group.coll->start.own.longest, comm);
+        nccl_rehearsal_start(comm, comm->parent, self->program.partials);
+    }
+    return then(await_jobs(self, REASON_NCCL_REFUSED, "Connecting"), NCCL_REHEARSE);
+}
+
+/*
+ * The child finds the connections made, but in its first call over the ring it still waits for all
+ * ranks. So it begins only when the parent has succeeded everywhere.
+ */
+next_t nccl_rehearse(nccl_t *self)
+{
+    nccl_comm_t *comm = self->comm;
+    if (self->machine.entering && comm != NULL) {
+        nccl_rehearsal_start(comm, comm->child, self->program.partials);
+    }
+    status_t status = await_jobs(self, REASON_NCCL_REFUSED, "A first NCCL call");
+    if (status == STATUS_DONE && comm != NULL) {
+        connections_confirm(&comm->connections);
+    }
+    return then(status, NCCL_FILL);
+}

@@ -1,0 +1,26 @@
+/*
+ * A host stand-in for one side of a call. Its counts and its types' sizes are those of the
+ * original, so that the modules below choose the same algorithm as on ranks with host buffers.
+ */
+#ifndef ONC_ROUTES_STAGED_MIRROR_H
+#define ONC_ROUTES_STAGED_MIRROR_H
+
+#include "collectives/call/side.h"
+#include "runtime/memory/pinned.h"
+
+typedef struct {
+    pinned_t *packed; /* the blocks' data, one after the other; NULL if nothing is mirrored */
+    side_t device, host;
+    void *arrays; /* of the host side */
+    char *spread; /* for an op, which needs the original type: the data in its layout */
+} mirror_t;
+
+/* Returns an MPI error code. After any result, mirror_close frees what there is. */
+int mirror_open(mirror_t *mirror, const side_t *device, onc_gpu_t *gpu, bool for_op);
+void mirror_close(mirror_t *mirror);
+
+/* Between `packed` and `spread`, if there is one. */
+void mirror_spread(const mirror_t *mirror);
+void mirror_unspread(const mirror_t *mirror, size_t count);
+
+#endif

@@ -1,0 +1,30 @@
+/* A call's device buffers, mirrored on the host for the modules below. */
+#ifndef ONC_ROUTES_STAGED_STAGE_H
+#define ONC_ROUTES_STAGED_STAGE_H
+
+#include "collectives/call/call.h"
+#include "collectives/routes/staged/mirror.h"
+#include "runtime/cuda/event.h"
+
+typedef struct {
+    bool open;
+    bool may_use_kernel; /* the caller sets this after opening; see kernel_copy.h */
+    call_t host_call;
+    mirror_t send, receive;
+    side_t output;
+    onc_event_t events[2];
+} stage_t;
+
+/* A side without a GPU is in host memory already. Returns an MPI error code. */
+int stage_open(stage_t *stage, const call_t *call, onc_gpu_t *send_gpu, onc_gpu_t *receive_gpu);
+
+/* In order: download, poll, stage_spread, run host_call, upload, poll. */
+CUresult stage_download(stage_t *stage);
+void stage_spread(stage_t *stage);
+CUresult stage_upload(stage_t *stage);
+CUresult stage_poll(stage_t *stage);
+
+/* Waits for copies under way. Does nothing unless the stage is open. */
+void stage_close(stage_t *stage);
+
+#endif

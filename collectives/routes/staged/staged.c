@@ -1,0 +1,282 @@
+#include "collectives/routes/staged/staged.h"
+
+#include "collectives/routes/machine.h"
+#include "collectives/routes/staged/stage.h"
+
+#include <stdlib.h>
+#include <sys/param.h>
+
+typedef enum {
+    STAGED_AWAIT_STREAM,
+    STAGED_DOWNLOAD,
+    STAGED_START_LOWER,
+    STAGED_AWAIT_LOWER,
+    STAGED_AWAIT_UPLOADS
+} staged_state_t;
+
+/* While the host works on one chunk, the next comes down and the last goes up. */
+enum {
+    CHUNKS_IN_FLIGHT = 3
+};
+
+/* A persistent request keeps this once it has a request in the modules below. */
+typedef struct {
+    ompi_request_t *persistent;
+    onc_gpu_t *input_gpu, *output_gpu; /* NULL for a buffer that has no mirror */
+    size_t count;
+    stage_t stages[];
+} mirrors_t;
+
+typedef struct {
+    machine_t machine;
+    collective_t *coll;
+    mirrors_t *mirrors;
+    size_t chunk_elements, chunks, chunks_done;
+    ompi_request_t *request;
+} staged_t;
+
+DEFINE_ROUTE_STATE(staged_t)
+
+static stage_t *stage_of(const staged_t *self, size_t chunk)
+{
+    return &self->mirrors->stages[chunk % self->mirrors->count];
+}
+
+static call_t chunk_of(const staged_t *self, size_t chunk)
+{
+    call_t part = self->coll->call;
+    if (self->chunks > 1) {
+        size_t first = chunk * self->chunk_elements;
+        size_t offset = first * (size_t)type_extent(part.send.type);
+        part.send.count = part.receive.count = MIN(self->chunk_elements, part.send.count - first);
+        side_t *sides[] = {&part.send, &part.receive};
+        for (int i = 0; i < 2; i++) {
+            sides[i]->buffer = (void *)((uintptr_t)sides[i]->buffer + (sides[i]->blocks * offset));
+        }
+    }
+    return part;
+}
+
+/*
+ * Every rank must cut a call alike, so it is cut only if all are known to have device buffers. With
+ * overlapping buffers, one chunk's result could overwrite the input of another.
+ */
+static void divide_into_chunks(staged_t *self)
+{
+    const call_t *call = &self->coll->call;
+    const proposal_t *all = &self->coll->start.all;
+    const pattern_t *pattern = &patterns[call->kind];
+    self->chunks = 1;
+    if ((all->flags & (PROPOSAL_DEVICE | PROPOSAL_HOST | PROPOSAL_OVERLAP)) == PROPOSAL_DEVICE &&
+        call->form == FORM_BLOCKING && pattern->reduces && !pattern->scatters_result) {
+        self->chunk_elements = MAX(1, settings.staged_chunk / call->send.type->super.size);
+        self->chunks = howmany(call->send.count, self->chunk_elements);
+    }
+}
+
+static status_t check_copy(const staged_t *self, CUresult result)
+{
+    return collective_check(self->coll, "Copying through the host", result);
+}
+
+/* A call that is staged only for its size would have launched kernels otherwise too. */
+static bool may_copy_by_kernel(const collective_t *coll)
+{
+    const residence_t *input = &coll->buffers.input.residence;
+    const residence_t *output = &coll->buffers.output.residence;
+    return coll->start.reason == REASON_SMALL && coll->channel->team.member_count == 1 &&
+           !(input->memory == MEMORY_DEVICE && input->pointer.managed) &&
+           !(output->memory == MEMORY_DEVICE && output->pointer.managed);
+}
+
+static status_t fail_to_mirror(const staged_t *self, int error)
+{
+    return collective_fail(self->coll, "Making room on the host",
+                           error == MPI_ERR_COUNT ? "the blocks' counts add up to over 2^31"
+                                                  : "out of host memory");
+}
+
+static status_t start_download(staged_t *self, size_t chunk)
+{
+    stage_t *stage = stage_of(self, chunk);
+    if (self->mirrors->persistent == NULL) {
+        onc_gpu_t *input = self->mirrors->input_gpu;
+        onc_gpu_t *output = self->mirrors->output_gpu;
+        call_t part = chunk_of(self, chunk);
+        stage_close(stage);
+        int error = stage_open(stage, &part, part.in_place ? NULL : input,
+                               part.in_place && output == NULL ? input : output);
+        if (error != MPI_SUCCESS) {
+            return fail_to_mirror(self, error);
+        }
+    }
+    stage->may_use_kernel = may_copy_by_kernel(self->coll);
+    return check_copy(self, stage_download(stage));
+}
+
+static next_t await_stream(staged_t *self)
+{
+    return then(collective_await_default_stream(self->coll), STAGED_DOWNLOAD);
+}
+
+static next_t download(staged_t *self)
+{
+    status_t status = self->machine.entering ? start_download(self, 0) : STATUS_DONE;
+    return status == STATUS_DONE ? check_copy(self, stage_poll(stage_of(self, 0))) : status;
+}
+
+static int start_persistent(staged_t *self, const call_t *call)
+{
+    ompi_request_t **persistent = &self->mirrors->persistent;
+    int error = *persistent == NULL ? call_lower(call, persistent) : MPI_SUCCESS;
+    self->coll->kept = *persistent != NULL ? self->mirrors : NULL;
+    /* A request with nothing to do has no start function. */
+    if (error == MPI_SUCCESS && *persistent != NULL &&
+        (*persistent)->req_type != OMPI_REQUEST_NOOP) {
+        self->request = *persistent;
+        error = (*persistent)->req_start(1, &self->request);
+    }
+    return error;
+}
+
+static next_t start_lower(staged_t *self)
+{
+    collective_t *coll = self->coll;
+    size_t next = self->chunks_done + 1;
+    stage_t *stage = stage_of(self, self->chunks_done);
+    status_t status = check_copy(self, stage_poll(stage));
+    if (status == STATUS_DONE && next < self->chunks) {
+        /* The next chunk's mirror may still be uploading an earlier chunk. */
+        status = check_copy(self, stage_poll(stage_of(self, next)));
+        status = status == STATUS_DONE ? start_download(self, next) : status;
+    }
+    if (status != STATUS_DONE) {
+        return status;
+    }
+    stage_spread(stage);
+    /* A blocking call may come back to us; nonblocking ones are matched by the order of starts. */
+    if (coll->call.form == FORM_BLOCKING) {
+        collective_release_channel(coll);
+    }
+    coll->start.error = coll->call.form == FORM_PERSISTENT
+                            ? start_persistent(self, &stage->host_call)
+                            : call_lower(&stage->host_call, &self->request);
+    collective_release_channel(coll);
+    return coll->start.error == MPI_SUCCESS ? STAGED_AWAIT_LOWER : STATUS_DONE;
+}
+
+static next_t await_lower(staged_t *self)
+{
+    start_t *start = &self->coll->start;
+    if (self->request != NULL) {
+        if (!REQUEST_COMPLETE(self->request)) {
+            return STATUS_AGAIN;
+        }
+        start->error = ompi_request_wait(&self->request, MPI_STATUS_IGNORE);
+        self->request = NULL;
+    }
+    if (start->error != MPI_SUCCESS) {
+        return STATUS_DONE;
+    }
+    status_t status = check_copy(self, stage_upload(stage_of(self, self->chunks_done++)));
+    return then(status,
+                self->chunks_done < self->chunks ? STAGED_START_LOWER : STAGED_AWAIT_UPLOADS);
+}
+
+static next_t await_uploads(staged_t *self)
+{
+    status_t status = STATUS_DONE;
+    for (size_t i = 0; status == STATUS_DONE && i < self->mirrors->count; i++) {
+        status = check_copy(self, stage_poll(stage_of(self, i)));
+    }
+    return status;
+}
+
+static STATE_TABLE(staged_t) states[] = {
+    /* prepare */
+    [STAGED_AWAIT_STREAM] = {"await stream", await_stream, TO(STAGED_DOWNLOAD)},
+    [STAGED_DOWNLOAD] = {"download", download, 0},
+    /* enqueue */
+    [STAGED_START_LOWER] = {"start lower", start_lower, TO(STAGED_AWAIT_LOWER)},
+    [STAGED_AWAIT_LOWER] = {"await lower", await_lower,
+                            TO(STAGED_START_LOWER) | TO(STAGED_AWAIT_UPLOADS)},
+    [STAGED_AWAIT_UPLOADS] = {"await uploads", await_uploads, 0},
+};
+
+DEFINE_MACHINE(staged_t, states, "staged", self->coll)
+
+static mirrors_t *allocate_mirrors(onc_gpu_t *input, onc_gpu_t *output, size_t count)
+{
+    mirrors_t *mirrors = calloc(1, sizeof *mirrors + count * sizeof(stage_t));
+    if (mirrors != NULL) {
+        *mirrors = (mirrors_t){NULL, input, output, count};
+    }
+    return mirrors;
+}
+
+static void free_mirrors(mirrors_t *mirrors)
+{
+    if (mirrors == NULL) {
+        return;
+    }
+    if (mirrors->persistent != NULL) {
+        ompi_request_free(&mirrors->persistent);
+    }
+    for (size_t i = 0; i < mirrors->count; i++) {
+        stage_close(&mirrors->stages[i]);
+    }
+    free(mirrors);
+}
+
+static status_t prepare(collective_t *coll)
+{
+    staged_t *self = state_of(coll);
+    self->coll = coll;
+    divide_into_chunks(self);
+    onc_gpu_t *input = coll->start.by_messages ? NULL : coll->buffers.input.gpu;
+    onc_gpu_t *output = coll->start.by_messages ? NULL : coll->buffers.output.gpu;
+    /* Between two starts, the program may have put other memory at the same addresses. */
+    const mirrors_t *kept = coll->kept;
+    if (kept != NULL && (kept->input_gpu != input || kept->output_gpu != output)) {
+        staged_free_kept(coll);
+    }
+    self->mirrors = coll->kept != NULL
+                        ? coll->kept
+                        : allocate_mirrors(input, output, self->chunks > 1 ? CHUNKS_IN_FLIGHT : 1);
+    if (self->mirrors == NULL) {
+        return fail_to_mirror(self, MPI_ERR_NO_MEM);
+    }
+    return machine_run(machine_enter(self, STAGED_AWAIT_STREAM));
+}
+
+/* The work is the host's, and its copies have streams of their own. */
+static status_t enqueue(collective_t *coll, onc_stream_t stream)
+{
+    (void)stream;
+    return machine_run(machine_enter(state_of(coll), STAGED_START_LOWER));
+}
+
+static status_t progress(collective_t *coll)
+{
+    return machine_run(state_of(coll));
+}
+
+static void release(collective_t *coll)
+{
+    if (state_of(coll)->mirrors != coll->kept) {
+        free_mirrors(state_of(coll)->mirrors);
+    }
+}
+
+void staged_free_kept(collective_t *coll)
+{
+    free_mirrors(coll->kept);
+    coll->kept = NULL;
+}
+
+const route_ops_t staged_route = {.id = ROUTE_STAGED,
+                                  .state_bytes = sizeof(staged_t),
+                                  .prepare = prepare,
+                                  .enqueue = enqueue,
+                                  .progress = progress,
+                                  .release = release};
