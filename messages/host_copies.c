@@ -1,0 +1,175 @@
+#include "messages/host_copies.h"
+
+#include "messages/location.h"
+#include "runtime/util/lock.h"
+
+#include "opal/mca/accelerator/accelerator.h"
+
+#include <sys/mman.h>
+
+/* A block with the same layout in host memory, or the block itself if it is there already. */
+typedef struct {
+    block_t block;
+    void *mapping;
+    size_t mapped_bytes;
+} mirror_t;
+
+typedef struct lent_buffer {
+    struct lent_buffer *next;
+    void *device;
+    max_align_t host[];
+} lent_buffer_t;
+
+static onc_mutex_t lent_lock = ONC_MUTEX(ONC_LOCK_LENT_BUFFERS);
+static lent_buffer_t *lent_buffers;
+
+static bool on_device(const void *address)
+{
+    onc_pointer_t unused;
+    return onc_pointer_on_device(address, &unused);
+}
+
+/* Only the pages that hold data are ever touched, however far apart they lie. */
+static bool mirror_open(mirror_t *mirror, block_t block)
+{
+    *mirror = (mirror_t){.block = block};
+    if (block_bytes(block) == 0 ||
+        !(block.base != 0 ? on_device((void *)block_start(block)) : touches_device(block))) {
+        return true;
+    }
+    bounds_t bounds = onc_block_bounds(block);
+    size_t shift = bounds.low % _Alignof(max_align_t);
+    mirror->mapped_bytes = shift + bounds.high - bounds.low;
+    void *mapping = mmap(NULL, mirror->mapped_bytes, PROT_READ | PROT_WRITE,
+                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    mirror->mapping = mapping != MAP_FAILED ? mapping : NULL;
+    mirror->block.base += (uintptr_t)mapping + shift - bounds.low;
+    return mapping != MAP_FAILED;
+}
+
+static void mirror_close(const mirror_t *mirror)
+{
+    if (mirror->mapping != NULL) {
+        munmap(mirror->mapping, mirror->mapped_bytes);
+    }
+}
+
+/* Through the packed form, which kernels make and take apart. */
+static int copy_block(block_t to, block_t from)
+{
+    size_t bytes = block_bytes(to);
+    void *packed = to.base != from.base && bytes <= COMPAT_LARGEST_COUNT ? malloc(bytes) : NULL;
+    if (packed == NULL) {
+        return to.base == from.base ? MPI_SUCCESS : MPI_ERR_NO_MEM;
+    }
+    int status = ompi_datatype_sndrcv((void *)from.base, (compat_count_t)from.count, from.type,
+                                      packed, (compat_count_t)bytes, MPI_PACKED);
+    if (status == MPI_SUCCESS) {
+        status = ompi_datatype_sndrcv(packed, (compat_count_t)bytes, MPI_PACKED, (void *)to.base,
+                                      (compat_count_t)to.count, to.type);
+    }
+    free(packed);
+    return status;
+}
+
+static int copy_bytes(void *to, const void *from, MPI_Aint bytes)
+{
+    return opal_accelerator.mem_copy(MCA_ACCELERATOR_NO_DEVICE_ID, MCA_ACCELERATOR_NO_DEVICE_ID, to,
+                                     from, (size_t)bytes, MCA_ACCELERATOR_TRANSFER_UNSPEC);
+}
+
+/* Host memory for the packed form, if that is on a device and fits. Open MPI refuses a misfit. */
+static int stand_in_for(const void *packed, MPI_Aint room, block_t block, char **host,
+                        MPI_Aint *bytes)
+{
+    ompi_datatype_pack_external_size("external32", (compat_count_t)block.count, block.type, bytes);
+    if (*bytes == 0 || *bytes > room || !on_device(packed)) {
+        return MPI_SUCCESS;
+    }
+    *host = malloc((size_t)*bytes);
+    return *host != NULL ? MPI_SUCCESS : MPI_ERR_NO_MEM;
+}
+
+int pack_external(const char *representation, const void *data, compat_count_t count,
+                  ompi_datatype_t *type, void *packed, MPI_Aint size, MPI_Aint *position)
+{
+    block_t block = {(uintptr_t)data, (size_t)count, type};
+    mirror_t mirror;
+    char *start = (char *)packed + *position;
+    char *host = NULL;
+    MPI_Aint bytes = 0;
+    int status = mirror_open(&mirror, block) ? copy_block(mirror.block, block) : MPI_ERR_NO_MEM;
+    if (status == MPI_SUCCESS) {
+        status = stand_in_for(start, size - *position, block, &host, &bytes);
+    }
+    if (status == MPI_SUCCESS) {
+        status =
+            ompi_datatype_pack_external(representation, (void *)mirror.block.base, count, type,
+                                        host != NULL ? host - *position : packed, size, position);
+    }
+    if (status == MPI_SUCCESS && host != NULL) {
+        status = copy_bytes(start, host, bytes);
+    }
+    free(host);
+    mirror_close(&mirror);
+    return status;
+}
+
+int unpack_external(const char *representation, const void *packed, MPI_Aint size,
+                    MPI_Aint *position, void *data, compat_count_t count, ompi_datatype_t *type)
+{
+    block_t block = {(uintptr_t)data, (size_t)count, type};
+    mirror_t mirror;
+    const char *start = (const char *)packed + *position;
+    char *host = NULL;
+    MPI_Aint bytes = 0;
+    int status = mirror_open(&mirror, block)
+                     ? stand_in_for(start, size - *position, block, &host, &bytes)
+                     : MPI_ERR_NO_MEM;
+    if (status == MPI_SUCCESS && host != NULL) {
+        status = copy_bytes(host, start, bytes);
+    }
+    if (status == MPI_SUCCESS) {
+        status =
+            ompi_datatype_unpack_external(representation, host != NULL ? host - *position : packed,
+                                          size, position, (void *)mirror.block.base, count, type);
+    }
+    if (status == MPI_SUCCESS) {
+        status = copy_block(block, mirror.block);
+    }
+    free(host);
+    mirror_close(&mirror);
+    return status;
+}
+
+/* Open MPI keeps its allocator's lists inside the buffer. */
+void *lend_buffer(void *address, size_t bytes)
+{
+    if (!on_device(address)) {
+        return address;
+    }
+    lent_buffer_t *lent = malloc(sizeof *lent + bytes);
+    if (lent == NULL) {
+        return NULL;
+    }
+    onc_lock(&lent_lock);
+    *lent = (lent_buffer_t){.next = lent_buffers, .device = address};
+    lent_buffers = lent;
+    onc_unlock(&lent_lock);
+    return lent->host;
+}
+
+void *take_buffer_back(void *lent)
+{
+    onc_lock(&lent_lock);
+    lent_buffer_t **link = &lent_buffers;
+    while (*link != NULL && (*link)->host != lent) {
+        link = &(*link)->next;
+    }
+    lent_buffer_t *found = *link;
+    void *address = found != NULL ? found->device : lent;
+    *link = found != NULL ? found->next : NULL;
+    onc_unlock(&lent_lock);
+    free(found);
+    return address;
+}

@@ -1,0 +1,163 @@
+#include "messages/staging/message.h"
+
+#include "compat/pml.h"
+#include "runtime/cuda/order.h"
+#include "runtime/util/topics.h"
+
+#include <sys/param.h>
+
+enum {
+    SMALL_BYTES = 4 << 10, /* strict mode allows these, as it does under ob1 */
+    LEAST_GUARDED_BYTES = 2
+};
+
+static staged_state_t end_with(staged_t *message, int error)
+{
+    message->status.MPI_ERROR = error;
+    return STAGED_DONE;
+}
+
+static staged_state_t next_unless_failed(staged_t *message, CUresult result, staged_state_t next)
+{
+    static atomic_bool told;
+    if (result == CUDA_SUCCESS || result == CUDA_ERROR_NOT_READY) {
+        return result == CUDA_SUCCESS ? next : message->state;
+    }
+    if (!atomic_exchange(&told, true)) {
+        onc_help(onc_runtime_topics(), "staging failed", onc_hostname(),
+                 onc_cuda_error_name(result));
+    }
+    return end_with(message, result == CUDA_ERROR_OUT_OF_MEMORY ? MPI_ERR_NO_MEM : MPI_ERR_OTHER);
+}
+
+static staged_state_t post(staged_t *message, ompi_message_t **matched)
+{
+    const mca_pml_base_request_t *call = &message->super;
+    block_t block = message->block;
+    if (message->packed != NULL) {
+        size_t bytes = block_bytes(block);
+        block = (block_t){(uintptr_t)message->packed->memory,
+                          staged_is_send(message) ? bytes : MAX(bytes, LEAST_GUARDED_BYTES),
+                          compat_pml_guarded_byte()};
+    }
+    void *buffer = (void *)block.base;
+    int error = OMPI_SUCCESS;
+    if (staged_is_send(message)) {
+        error = compat_lower_pml.pml_isend(buffer, block.count, block.type, call->req_peer,
+                                           call->req_tag, message->mode, call->req_comm,
+                                           &message->lower);
+    } else if (matched != NULL) {
+        error =
+            compat_lower_pml.pml_imrecv(buffer, block.count, block.type, matched, &message->lower);
+    } else {
+        error = compat_lower_pml.pml_irecv(buffer, block.count, block.type, call->req_peer,
+                                           call->req_tag, call->req_comm, &message->lower);
+    }
+    if (error != OMPI_SUCCESS) {
+        message->lower = NULL;
+        return end_with(message, error);
+    }
+    return STAGED_POSTED;
+}
+
+static CUresult take_host_memory(staged_t *message, const onc_pointer_t *pointer)
+{
+    onc_gpu_t *gpu = NULL;
+    CUresult result = onc_gpu_of(pointer, &gpu);
+    if (result != CUDA_SUCCESS) {
+        return result;
+    }
+    message->packed = onc_pinned_take(gpu, block_bytes(message->block));
+    return message->packed != NULL ? onc_order_mark(&message->event, gpu)
+                                   : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+void staged_begin(staged_t *message, const onc_pointer_t *pointer, ompi_message_t **matched)
+{
+    message->status = ompi_status_empty;
+    message->observation = (observation_t){0};
+    message->state = STAGED_HELD;
+    if (pointer != NULL) {
+        if (staged_is_send(message)) {
+            onc_send_begin(&message->observation, &message->super, block_bytes(message->block));
+        }
+        message->state =
+            next_unless_failed(message, take_host_memory(message, pointer), STAGED_BEFORE_DOWNLOAD);
+    }
+    if (message->state != STAGED_DONE && !staged_is_send(message)) {
+        message->state = post(message, matched);
+    } else if (message->state == STAGED_BEFORE_DOWNLOAD) {
+        staged_step(message);
+    }
+}
+
+static staged_state_t copy_when_ready(staged_t *message, size_t bytes, direction_t direction,
+                                      staged_state_t copying)
+{
+    CUresult result = onc_event_poll(&message->event);
+    if (result == CUDA_SUCCESS) {
+        result = onc_host_copy_start(message->block, bytes, &message->packed, direction,
+                                     &message->event);
+    }
+    return next_unless_failed(message, result, copying);
+}
+
+static staged_state_t take_status(staged_t *message)
+{
+    ompi_status_public_t *status = &message->status;
+    opal_atomic_rmb();
+    *status = message->lower->req_status;
+    if (staged_is_send(message) || message->packed == NULL || status->_cancelled != 0) {
+        return STAGED_DONE;
+    }
+    if (status->_ucount > block_bytes(message->block)) {
+        status->_ucount = block_bytes(message->block);
+        status->MPI_ERROR = MPI_ERR_TRUNCATE;
+    }
+    /* UCX drops a message that is too long, and the pinned block then holds an older one. */
+    bool arrived = status->MPI_ERROR == MPI_SUCCESS ||
+                   (status->MPI_ERROR == MPI_ERR_TRUNCATE && compat_pml_is("ob1"));
+    return arrived && status->_ucount > 0 ? STAGED_BEFORE_UPLOAD : STAGED_DONE;
+}
+
+static staged_state_t next_state(staged_t *message)
+{
+    switch (message->state) {
+    case STAGED_BEFORE_DOWNLOAD:
+        return copy_when_ready(message, block_bytes(message->block), TO_PACKED, STAGED_DOWNLOADING);
+    case STAGED_DOWNLOADING:
+        return next_unless_failed(message, onc_event_poll(&message->event), STAGED_HELD);
+    case STAGED_HELD:
+        return message->follows ? STAGED_HELD : post(message, NULL);
+    case STAGED_POSTED:
+        return REQUEST_COMPLETE(message->lower) ? take_status(message) : STAGED_POSTED;
+    case STAGED_BEFORE_UPLOAD:
+        return copy_when_ready(message, message->status._ucount, FROM_PACKED, STAGED_UPLOADING);
+    case STAGED_UPLOADING:
+        return next_unless_failed(message, onc_event_poll(&message->event), STAGED_DONE);
+    default:
+        return STAGED_DONE;
+    }
+}
+
+bool staged_step(staged_t *message)
+{
+    staged_state_t before = message->state;
+    message->state = next_state(message);
+    return message->state != before;
+}
+
+void staged_end(staged_t *message)
+{
+    message->super.req_ompi.req_status = message->status;
+    onc_event_clear(&message->event);
+    if (message->packed == NULL) {
+        return;
+    }
+    if (staged_is_send(message)) {
+        onc_send_end(&message->observation, &message->super,
+                     block_bytes(message->block) <= SMALL_BYTES, REASON_PML);
+    }
+    onc_pinned_give_back(message->packed);
+    message->packed = NULL;
+}

@@ -1,0 +1,109 @@
+#include "messages/staging/request.h"
+
+#include "compat/coll.h"
+#include "messages/staging/queue.h"
+
+static OBJ_CLASS_INSTANCE(staged_t, mca_pml_base_request_t, NULL, NULL);
+
+/* Not before the next start or the end, because another thread may be cancelling it. */
+static void free_lower(staged_t *message)
+{
+    if (message->lower != NULL) {
+        ompi_request_free(&message->lower);
+    }
+    message->lower = NULL;
+}
+
+/* The program owns it until it frees it, and the queue while it is under way. */
+static void disown(staged_t *message)
+{
+    if (--message->owners > 0) {
+        return;
+    }
+    ompi_request_t *request = &message->super.req_ompi;
+    free_lower(message);
+    compat_keep_communicator_of_failed(request);
+    OBJ_RELEASE(message->super.req_comm);
+    OMPI_DATATYPE_RELEASE(message->super.req_datatype);
+    OMPI_REQUEST_FINI(request);
+    OBJ_RELEASE(message);
+}
+
+static int free_request(ompi_request_t **handle)
+{
+    disown((staged_t *)*handle);
+    *handle = MPI_REQUEST_NULL;
+    return MPI_SUCCESS;
+}
+
+/* Open MPI's PMLs cancel no send. */
+static int cancel(ompi_request_t *request, int complete)
+{
+    (void)complete;
+    staged_t *message = (staged_t *)request;
+    return staged_is_send(message) || message->lower == NULL ? MPI_SUCCESS
+                                                             : ompi_request_cancel(message->lower);
+}
+
+static void complete(staged_t *message)
+{
+    staged_end(message);
+    ompi_request_complete(&message->super.req_ompi, true);
+    disown(message);
+}
+
+staged_t *staged_request_new(const staged_call_t *call, ompi_request_start_fn_t start)
+{
+    staged_t *message = OBJ_NEW(staged_t);
+    if (message == NULL) {
+        return NULL;
+    }
+    mca_pml_base_request_t *base = &message->super;
+    memset(base + 1, 0, sizeof *message - sizeof *base);
+    message->block = call->block;
+    message->mode = call->mode;
+    message->owners = 1;
+    base->req_type = call->type;
+    base->req_addr = (void *)call->block.base;
+    base->req_count = call->block.count;
+    base->req_datatype = call->block.type;
+    base->req_peer = call->peer;
+    base->req_tag = call->tag;
+    base->req_comm = call->comm;
+    OBJ_RETAIN(base->req_comm);
+    OMPI_DATATYPE_RETAIN(base->req_datatype);
+
+    ompi_request_t *request = &base->req_ompi;
+    OMPI_REQUEST_INIT(request, start != NULL);
+    request->req_status = ompi_status_empty;
+    request->req_start = start;
+    request->req_free = free_request;
+    request->req_cancel = cancel;
+    request->req_mpi_object.comm = call->comm;
+    return message;
+}
+
+void staged_request_start(staged_t *message, const onc_pointer_t *pointer, ompi_message_t **matched)
+{
+    ompi_request_t *request = &message->super.req_ompi;
+    message->owners++;
+    free_lower(message);
+    request->req_status = ompi_status_empty;
+    request->req_complete = REQUEST_PENDING;
+    request->req_state = OMPI_REQUEST_ACTIVE;
+    staged_begin(message, pointer, matched);
+    queue_add(message, complete);
+    /* The program may detach its buffer as soon as the call returns. */
+    if (staged_is_send(message) && message->mode == MCA_PML_BASE_SEND_BUFFERED) {
+        queue_flush(message->super.req_comm);
+    }
+}
+
+int staged_request_finish(ompi_request_t *request, ompi_status_public_t *status)
+{
+    int error = ompi_request_wait(&request, status);
+    if (request != MPI_REQUEST_NULL) { /* waiting keeps one that has failed */
+        ompi_request_free(&request);
+    }
+    return error;
+}

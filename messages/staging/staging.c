@@ -1,0 +1,248 @@
+#include "messages/staging/staging.h"
+
+#include "compat/pml.h"
+#include "compat/ulfm.h"
+#include "compat/whole_packing.h"
+#include "messages/staging/packing.h"
+#include "messages/staging/queue.h"
+#include "messages/staging/request.h"
+#include "runtime/runtime.h"
+
+static compat_pml_ability_t ability = COMPAT_PML_TAKES_ALL;
+
+#define SEND_PARAMETERS                                                                            \
+    const void *buffer, size_t count, ompi_datatype_t *type, int peer, int tag,                    \
+        mca_pml_base_send_mode_t mode, ompi_communicator_t *comm
+#define RECEIVE_PARAMETERS                                                                         \
+    void *buffer, size_t count, ompi_datatype_t *type, int peer, int tag, ompi_communicator_t *comm
+#define BLOCK                                                                                      \
+    {                                                                                              \
+        (uintptr_t) buffer, count, type                                                            \
+    }
+#define SEND_CALL                                                                                  \
+    {                                                                                              \
+        MCA_PML_REQUEST_SEND, BLOCK, peer, tag, comm, mode                                         \
+    }
+#define RECEIVE_CALL(peer, tag, comm)                                                              \
+    {                                                                                              \
+        MCA_PML_REQUEST_RECV, BLOCK, peer, tag, comm, MCA_PML_BASE_SEND_STANDARD                   \
+    }
+/* As the PML's arguments. */
+#define SPREAD(block) (void *)(block).base, (block).count, (block).type
+
+/* If not, the block may have been rewritten as the bytes that it consists of. */
+static bool must_stage(block_t *block, mca_pml_base_send_mode_t mode, onc_pointer_t *pointer)
+{
+    if (!onc_block_on_device(*block, pointer)) {
+        return false;
+    }
+    if (ability == COMPAT_PML_TAKES_NONE || mode == MCA_PML_BASE_SEND_BUFFERED ||
+        !block_is_dense(*block)) {
+        return true;
+    }
+    *block = (block_t){block_start(*block), block_bytes(*block), MPI_BYTE};
+    return false;
+}
+
+/* Sets `*request` to NULL if the PML can have the call at once. */
+static int start_if_ours(staged_call_t *call, ompi_message_t **matched, ompi_request_t **request)
+{
+    onc_pointer_t pointer;
+    bool stages = must_stage(&call->block, call->mode, &pointer);
+    *request = NULL;
+    if (!stages && (call->type != MCA_PML_REQUEST_SEND ||
+                    !queue_is_ahead_of(call->comm, call->peer, call->tag))) {
+        return OMPI_SUCCESS;
+    }
+    staged_t *message = staged_request_new(call, NULL);
+    if (message == NULL) {
+        return OMPI_ERR_OUT_OF_RESOURCE;
+    }
+    *request = &message->super.req_ompi;
+    staged_request_start(message, stages ? &pointer : NULL, matched);
+    return OMPI_SUCCESS;
+}
+
+static int isend(SEND_PARAMETERS, ompi_request_t **request)
+{
+    staged_call_t call = SEND_CALL;
+    int error = start_if_ours(&call, NULL, request);
+    return error != OMPI_SUCCESS || *request != NULL
+               ? error
+               : compat_lower_pml.pml_isend(SPREAD(call.block), peer, tag, mode, comm, request);
+}
+
+static int irecv(RECEIVE_PARAMETERS, ompi_request_t **request)
+{
+    staged_call_t call = RECEIVE_CALL(peer, tag, comm);
+    int error = start_if_ours(&call, NULL, request);
+    return error != OMPI_SUCCESS || *request != NULL
+               ? error
+               : compat_lower_pml.pml_irecv(SPREAD(call.block), peer, tag, comm, request);
+}
+
+static int imrecv(void *buffer, size_t count, ompi_datatype_t *type, ompi_message_t **matched,
+                  ompi_request_t **request)
+{
+    staged_call_t call = RECEIVE_CALL((*matched)->peer, MPI_ANY_TAG, (*matched)->comm);
+    int error = start_if_ours(&call, matched, request);
+    return error != OMPI_SUCCESS || *request != NULL
+               ? error
+               : compat_lower_pml.pml_imrecv(SPREAD(call.block), matched, request);
+}
+
+static int blocking_send(SEND_PARAMETERS)
+{
+    staged_call_t call = SEND_CALL;
+    ompi_request_t *request = NULL;
+    int error = start_if_ours(&call, NULL, &request);
+    if (request != NULL) {
+        return staged_request_finish(request, MPI_STATUS_IGNORE);
+    }
+    return error != OMPI_SUCCESS
+               ? error
+               : compat_lower_pml.pml_send(SPREAD(call.block), peer, tag, mode, comm);
+}
+
+static int blocking_recv(RECEIVE_PARAMETERS, ompi_status_public_t *status)
+{
+    staged_call_t call = RECEIVE_CALL(peer, tag, comm);
+    ompi_request_t *request = NULL;
+    int error = start_if_ours(&call, NULL, &request);
+    if (request != NULL) {
+        return staged_request_finish(request, status);
+    }
+    return error != OMPI_SUCCESS
+               ? error
+               : compat_lower_pml.pml_recv(SPREAD(call.block), peer, tag, comm, status);
+}
+
+static int blocking_mrecv(void *buffer, size_t count, ompi_datatype_t *type,
+                          ompi_message_t **matched, ompi_status_public_t *status)
+{
+    staged_call_t call = RECEIVE_CALL((*matched)->peer, MPI_ANY_TAG, (*matched)->comm);
+    ompi_request_t *request = NULL;
+    int error = start_if_ours(&call, matched, &request);
+    if (request != NULL) {
+        return staged_request_finish(request, status);
+    }
+    return error != OMPI_SUCCESS ? error
+                                 : compat_lower_pml.pml_mrecv(SPREAD(call.block), matched, status);
+}
+
+/* The program may have freed its buffer and allocated another at the same address. */
+static int start_staged(size_t count, ompi_request_t **requests)
+{
+    for (size_t i = 0; i < count; i++) {
+        staged_t *message = (staged_t *)requests[i];
+        onc_pointer_t pointer;
+        bool stages = must_stage(&message->block, message->mode, &pointer);
+        staged_request_start(message, stages ? &pointer : NULL, NULL);
+    }
+    return OMPI_SUCCESS;
+}
+
+/* For the PML's own persistent sends, which cannot be held back. It may replace a request. */
+static int start_after_staged(size_t count, ompi_request_t **requests)
+{
+    int error = OMPI_SUCCESS;
+    for (size_t i = 0; error == OMPI_SUCCESS && i < count; i++) {
+        queue_flush(requests[i]->req_mpi_object.comm);
+        error = compat_lower_pml.pml_start(1, &requests[i]);
+        requests[i]->req_start = start_after_staged;
+    }
+    return error;
+}
+
+static int start_any(size_t count, ompi_request_t **requests)
+{
+    int error = OMPI_SUCCESS;
+    for (size_t i = 0; error == OMPI_SUCCESS && i < count; i++) {
+        if (requests[i] != NULL && requests[i]->req_type == OMPI_REQUEST_PML) {
+            error = requests[i]->req_start(1, &requests[i]);
+        }
+    }
+    return error;
+}
+
+static int make_persistent(const staged_call_t *call, ompi_request_t **request)
+{
+    staged_t *message = staged_request_new(call, start_staged);
+    *request = message != NULL ? &message->super.req_ompi : MPI_REQUEST_NULL;
+    return message != NULL ? OMPI_SUCCESS : OMPI_ERR_OUT_OF_RESOURCE;
+}
+
+static int isend_init(SEND_PARAMETERS, ompi_request_t **request)
+{
+    staged_call_t call = SEND_CALL;
+    onc_pointer_t unused;
+    if (must_stage(&call.block, mode, &unused)) {
+        return make_persistent(&call, request);
+    }
+    int error = compat_lower_pml.pml_isend_init(SPREAD(call.block), peer, tag, mode, comm, request);
+    if (error == OMPI_SUCCESS) {
+        (*request)->req_start = start_after_staged;
+    }
+    return error;
+}
+
+static int irecv_init(RECEIVE_PARAMETERS, ompi_request_t **request)
+{
+    staged_call_t call = RECEIVE_CALL(peer, tag, comm);
+    onc_pointer_t unused;
+    if (must_stage(&call.block, call.mode, &unused)) {
+        return make_persistent(&call, request);
+    }
+    int error = compat_lower_pml.pml_irecv_init(SPREAD(call.block), peer, tag, comm, request);
+    /* pml/ucx may hand out a request that was once a send. */
+    if (error == OMPI_SUCCESS) {
+        (*request)->req_start = compat_lower_pml.pml_start;
+    }
+    return error;
+}
+
+/*
+ * Fault tolerance ends requests behind our back. It needs ob1 of Open MPI 5, which
+ * needs no help.
+ */
+void staging_start(staging_choice_t choice)
+{
+    if (onc_start_packing != NULL && !compat_pml_is("ob1")) {
+        onc_start_packing();
+    }
+    if (choice == STAGING_NEVER || !onc_driver_load() || compat_ulfm_is_on()) {
+        return;
+    }
+    ability = choice == STAGING_ALWAYS ? COMPAT_PML_TAKES_NONE : compat_pml_ability();
+    if (ability == COMPAT_PML_TAKES_ALL) {
+        return;
+    }
+    compat_pml_wrap(&(mca_pml_base_module_t){.pml_send = blocking_send,
+                                             .pml_isend = isend,
+                                             .pml_isend_init = isend_init,
+                                             .pml_recv = blocking_recv,
+                                             .pml_irecv = irecv,
+                                             .pml_irecv_init = irecv_init,
+                                             .pml_mrecv = blocking_mrecv,
+                                             .pml_imrecv = imrecv,
+                                             .pml_start = start_any});
+    onc_messages_are_staged = true;
+    if (!COMPAT_HAS_ACCELERATOR) {
+        compat_whole_packing_attach(staged_packing);
+    }
+}
+
+void staging_stop(void)
+{
+    if (ability == COMPAT_PML_TAKES_ALL) {
+        return;
+    }
+    if (!COMPAT_HAS_ACCELERATOR) {
+        compat_whole_packing_attach(NULL);
+    }
+    compat_pml_unwrap();
+    queue_stop();
+    onc_sends_stop();
+    onc_messages_are_staged = false;
+    ability = COMPAT_PML_TAKES_ALL;
+}
