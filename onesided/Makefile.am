@@ -1,0 +1,23 @@
+if HAVE_ACCELERATOR
+AM_CPPFLAGS = -I$(top_srcdir) $(OMPI_CPPFLAGS) $(CUDA_CPPFLAGS)
+AM_CFLAGS = $(WARNING_CFLAGS) $(HWLOC_CFLAGS) -fvisibility=hidden -fno-plt -pthread
+
+plugin_LTLIBRARIES = mca_osc_cuda.la
+mca_osc_cuda_la_SOURCES = \
+	access.c access.h \
+	batch.c batch.h \
+	by_host.c by_host.h \
+	component.c \
+	dispatch.c dispatch.h \
+	entries.c entries.h \
+	epochs.c epochs.h \
+	lower.c lower.h \
+	observing.c observing.h \
+	regions.c regions.h \
+	remote.c remote.h \
+	server.c server.h \
+	window.c window.h
+mca_osc_cuda_la_LDFLAGS = -module -avoid-version -Wl,-z,nodelete -Wl,-rpath,'$$ORIGIN'
+mca_osc_cuda_la_LIBADD = $(top_builddir)/compat/libosc.la \
+	$(top_builddir)/runtime/libompi_nccl_runtime.la $(OMPI_LIBS) $(OPAL_LIBS) -ldl
+endif

@@ -1,0 +1,121 @@
+#include "onesided/access.h"
+
+#include "onesided/observing.h"
+#include "runtime/util/topics.h"
+
+typedef struct {
+    ompi_request_t super;
+    atomic_int owners; /* the application, and the access */
+} request_t;
+
+static OBJ_CLASS_INSTANCE(request_t, ompi_request_t, NULL, NULL);
+
+static int disown(ompi_request_t **handle)
+{
+    request_t *request = (request_t *)*handle;
+    if (--request->owners == 0) {
+        OMPI_REQUEST_FINI(&request->super);
+        OBJ_RELEASE(request);
+    }
+    *handle = MPI_REQUEST_NULL;
+    return MPI_SUCCESS;
+}
+
+static ompi_request_t *request_new(struct ompi_win_t *win)
+{
+    request_t *request = OBJ_NEW(request_t);
+    if (request == NULL) {
+        return NULL;
+    }
+    ompi_request_t *base = &request->super;
+    OMPI_REQUEST_INIT(base, false);
+    base->req_type = OMPI_REQUEST_WIN;
+    base->req_state = OMPI_REQUEST_ACTIVE;
+    base->req_status = ompi_status_empty;
+    base->req_free = disown;
+    base->req_mpi_object.win = win;
+    request->owners = 2;
+    return base;
+}
+
+access_t *access_new(const call_t *call, struct ompi_win_t *win, ompi_request_t **request)
+{
+    access_t *access = malloc(sizeof *access);
+    if (access == NULL || (request != NULL && (*request = request_new(win)) == NULL)) {
+        free(access);
+        return NULL;
+    }
+    *access = (access_t){
+        .call = *call, .bytes = call_bytes(call), .request = request != NULL ? *request : NULL};
+    OMPI_DATATYPE_RETAIN(call->origin.type);
+    OMPI_DATATYPE_RETAIN(call->result.type);
+    OMPI_DATATYPE_RETAIN(call->target.type);
+    observe_begin(access, win);
+    return access;
+}
+
+bool access_is_answered(const access_t *access)
+{
+    for (int i = 0; i < MOST_AWAITED; i++) {
+        if (access->awaited[i] != NULL && !REQUEST_COMPLETE(access->awaited[i])) {
+            return false;
+        }
+    }
+    opal_atomic_rmb();
+    return true;
+}
+
+static void release_type(ompi_datatype_t *type)
+{
+    if (type != NULL) {
+        OMPI_DATATYPE_RELEASE(type);
+    }
+}
+
+void access_end(access_t *access, int error)
+{
+    ompi_request_t *request = access->request;
+    observe_end(access, error);
+    if (access->mapping != NULL) {
+        onc_mappings_release(&access->mapping, 1);
+    }
+    for (int i = 0; i < MOST_AWAITED; i++) {
+        if (access->awaited[i] != NULL) {
+            ompi_request_free(&access->awaited[i]);
+        }
+    }
+    release_type(access->call.origin.type);
+    release_type(access->call.result.type);
+    release_type(access->call.target.type);
+    release_type(access->own_type);
+    free(access->sent);
+    free(access->fetched);
+    free(access);
+    if (request != NULL) {
+        request->req_status.MPI_ERROR = error;
+        ompi_request_complete(request, true);
+        disown(&request);
+    }
+}
+
+int access_refuse(access_t *access, int error)
+{
+    if (access->request != NULL) {
+        ((request_t *)access->request)->owners = 1;
+    }
+    access_end(access, error);
+    return error;
+}
+
+int error_for(CUresult result)
+{
+    static atomic_bool told;
+    if (result == CUDA_SUCCESS) {
+        return MPI_SUCCESS;
+    }
+    if (!atomic_exchange(&told, true)) {
+        onc_help(onc_runtime_topics(), "window failed", onc_hostname(),
+                 onc_cuda_error_name(result));
+    }
+    return result == CUDA_ERROR_OUT_OF_MEMORY ? MPI_ERR_NO_MEM : MPI_ERR_OTHER;
+}

@@ -1,0 +1,25 @@
+/* Any access to any memory, by way of packed copies on the host. Each returns an MPI error code. */
+#ifndef ONC_ONESIDED_BY_HOST_H
+#define ONC_ONESIDED_BY_HOST_H
+
+#include "onesided/access.h"
+
+/* How many bytes by_host_read_origin writes: the origin's, and then those to compare with. */
+size_t by_host_sent_bytes(const call_t *call, size_t bytes);
+int by_host_read_origin(const access_t *access, char *sent);
+int by_host_write_result(const access_t *access, char *fetched);
+
+/* The target's part, on memory that `gpu` reaches. Only the kind and the op of the call count. */
+int by_host_apply(const call_t *call, onc_gpu_t *gpu, regions_t *regions, block_t target,
+                  size_t bytes, char *sent, char *fetched);
+
+/* All three, for an access to mapped memory. */
+int by_host_run(access_t *access);
+
+/* The one predefined type that the block consists of, or MPI_BYTE. */
+ompi_datatype_t *element_of(block_t block);
+
+/* Turns packed bytes into an array of elements, which may have padding. NULL if out of memory. */
+char *elements_from(char *packed, size_t bytes, ompi_datatype_t *element);
+
+#endif

@@ -1,0 +1,227 @@
+#include "onesided/epochs.h"
+
+#include "onesided/batch.h"
+#include "onesided/lower.h"
+#include "onesided/remote.h"
+#include "onesided/server.h"
+#include "runtime/cuda/order.h"
+
+#include "ompi/communicator/communicator.h"
+
+static atomic_bool registered;
+
+static int advance(window_t *window)
+{
+    return onc_driver_forbidden()
+               ? 0
+               : batch_advance(window) + remote_poll(window) + lower_poll(window);
+}
+
+static int progress(void)
+{
+    return windows_visit(advance, server_poll);
+}
+
+void progress_needed(void)
+{
+    if (!registered && !atomic_exchange(&registered, true)) {
+        opal_progress_register(progress);
+    }
+}
+
+void progress_stop(void)
+{
+    if (atomic_exchange(&registered, false)) {
+        opal_progress_unregister(progress);
+    }
+}
+
+static onc_gpu_t *gpu_with(const void *memory)
+{
+    onc_pointer_t pointer;
+    onc_gpu_t *gpu = NULL;
+    return onc_pointer_on_device(memory, &pointer) && onc_gpu_of(&pointer, &gpu) == CUDA_SUCCESS
+               ? gpu
+               : NULL;
+}
+
+static void await_gpu(onc_gpu_t *gpu)
+{
+    onc_event_t work = {0};
+    if (gpu != NULL && onc_order_mark(&work, gpu) == CUDA_SUCCESS) {
+        while (onc_event_poll(&work) == CUDA_ERROR_NOT_READY) {
+            opal_progress();
+        }
+    }
+}
+
+void await_application(const void *device_memory)
+{
+    await_gpu(gpu_with(device_memory));
+}
+
+/* Before other ranks may touch our memory, the application's earlier work on it has to end. */
+static void hand_over_own_memory(const window_t *window)
+{
+    regions_t *regions = window->regions;
+    onc_gpu_t *awaited = NULL;
+    for (int i = 0; regions != NULL && i < regions->count; i++) {
+        regions_lock(&regions->changing);
+        uint64_t base = regions->list[i].base;
+        regions_unlock(&regions->changing);
+        onc_gpu_t *gpu = gpu_with((void *)base);
+        if (gpu != awaited) {
+            await_gpu(awaited = gpu);
+        }
+    }
+}
+
+/* Returns whether it has entered the window. */
+static bool before(window_t *window, int rank, bool locally)
+{
+    if (window->under_way == 0 && !window->has_error) {
+        return false;
+    }
+    window_enter(window);
+    batch_drain(window);
+    while (remote_is_pending(window, rank, locally)) {
+        opal_progress();
+        remote_poll(window);
+    }
+    remote_poll(window);
+    return true;
+}
+
+static int after(window_t *window, bool entered, int rank, int error)
+{
+    if (!entered) {
+        return error;
+    }
+    if (error == MPI_SUCCESS) {
+        lower_take_back(window, rank);
+        error = window->error;
+        window->error = MPI_SUCCESS;
+        window->has_error = false;
+    }
+    window_leave(window);
+    return error;
+}
+
+#define COMPLETE(rank, locally, call)                                                              \
+    window_t *window = window_of(win);                                                             \
+    bool entered = before(window, rank, locally);                                                  \
+    return after(window, entered, rank, window->lower.call)
+
+static int flush(int rank, ompi_win_t *win)
+{
+    COMPLETE(rank, false, osc_flush(rank, win));
+}
+
+/* Targets of lent buffers are flushed by name: osc/rdma overlooks those locked one by one. */
+static int flush_every_target(ompi_win_t *win, bool locally)
+{
+    window_t *window = window_of(win);
+    bool entered = before(window, ALL_RANKS, locally);
+    if (entered) {
+        lower_flush_lent(window, win);
+    }
+    return after(window, entered, ALL_RANKS,
+                 (locally ? window->lower.osc_flush_local_all : window->lower.osc_flush_all)(win));
+}
+
+static int flush_all(ompi_win_t *win)
+{
+    return flush_every_target(win, false);
+}
+
+static int flush_local(int rank, ompi_win_t *win)
+{
+    COMPLETE(rank, true, osc_flush_local(rank, win));
+}
+
+static int flush_local_all(ompi_win_t *win)
+{
+    return flush_every_target(win, true);
+}
+
+static int complete(ompi_win_t *win)
+{
+    COMPLETE(ALL_RANKS, false, osc_complete(win));
+}
+
+static int unlock(int rank, ompi_win_t *win)
+{
+    if (rank == window_of(win)->rank) {
+        hand_over_own_memory(window_of(win));
+    }
+    COMPLETE(rank, false, osc_unlock(rank, win));
+}
+
+static int unlock_all(ompi_win_t *win)
+{
+    hand_over_own_memory(window_of(win));
+    COMPLETE(ALL_RANKS, false, osc_unlock_all(win));
+}
+
+static int fence(int assertion, ompi_win_t *win)
+{
+    window_t *window = window_of(win);
+    bool entered = before(window, ALL_RANKS, false);
+    if ((assertion & MPI_MODE_NOSUCCEED) == 0) {
+        hand_over_own_memory(window);
+    }
+    return after(window, entered, ALL_RANKS, window->lower.osc_fence(assertion, win));
+}
+
+static int post(ompi_group_t *group, int assertion, ompi_win_t *win)
+{
+    hand_over_own_memory(window_of(win));
+    return window_of(win)->lower.osc_post(group, assertion, win);
+}
+
+static int synchronise(ompi_win_t *win)
+{
+    hand_over_own_memory(window_of(win));
+    return window_of(win)->lower.osc_sync(win);
+}
+
+/* The barrier tells each rank that nobody reads its list, maps its memory or waits for its server.
+ */
+static int free_window(ompi_win_t *win)
+{
+    window_t *window = window_of(win);
+    if (before(window, ALL_RANKS, false)) {
+        lower_flush_lent(window, win);
+        after(window, true, ALL_RANKS, MPI_SUCCESS);
+    }
+    for (int rank = 0; window->reaches != NULL && rank < window->size; rank++) {
+        const reach_t *reach = &window->reaches[rank];
+        if (reach->peer != NULL) {
+            regions_unmap(reach->regions, reach->peer);
+        }
+    }
+    if (window->comm != NULL) {
+        window->comm->c_coll->coll_barrier(window->comm, window->comm->c_coll->coll_barrier_module);
+    }
+    if (window->server != NULL) {
+        server_stop(window);
+    }
+    *win->w_osc_module = window->lower;
+    window_close(win);
+    return win->w_osc_module->osc_free(win);
+}
+
+void epochs_install(ompi_osc_base_module_t *module)
+{
+    module->osc_flush = flush;
+    module->osc_flush_all = flush_all;
+    module->osc_flush_local = flush_local;
+    module->osc_flush_local_all = flush_local_all;
+    module->osc_complete = complete;
+    module->osc_unlock = unlock;
+    module->osc_unlock_all = unlock_all;
+    module->osc_fence = fence;
+    module->osc_post = post;
+    module->osc_sync = synchronise;
+    module->osc_free = free_window;
+}

@@ -1,0 +1,17 @@
+/* The calls that complete accesses. Ours end first, and then Open MPI's window synchronises. */
+#ifndef ONC_ONESIDED_EPOCHS_H
+#define ONC_ONESIDED_EPOCHS_H
+
+#include "compat/osc.h"
+
+void epochs_install(ompi_osc_base_module_t *module);
+
+/* Waits for the application's earlier work on the GPU that has this memory, while MPI progresses.
+ */
+void await_application(const void *device_memory);
+
+/* From now on, requests and servers advance within any MPI call. */
+void progress_needed(void);
+void progress_stop(void);
+
+#endif

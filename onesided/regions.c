@@ -1,0 +1,118 @@
+#include "onesided/regions.h"
+
+#include "runtime/ipc/eligibility.h"
+#include "runtime/ipc/exports.h"
+#include "runtime/ipc/mappings.h"
+#include "runtime/ipc/reaper.h"
+#include "runtime/shm/arena.h"
+
+#include <sched.h>
+
+void regions_lock(atomic_flag *lock)
+{
+    while (atomic_flag_test_and_set_explicit(lock, memory_order_acquire)) {
+        sched_yield();
+    }
+}
+
+regions_t *regions_new(int capacity, bool shared, int *unit)
+{
+    size_t bytes = sizeof(regions_t) + (size_t)capacity * sizeof(region_t);
+    *unit = shared && onc_segment_own() != NULL ? onc_arena_take(bytes) : -1;
+    regions_t *regions =
+        *unit >= 0 ? (void *)onc_segment_own()->segment->arena[*unit] : malloc(bytes);
+    if (regions != NULL) {
+        memset(regions, 0, sizeof *regions);
+        regions->capacity = capacity;
+    }
+    return regions;
+}
+
+void regions_free(regions_t *regions, int unit)
+{
+    while (regions != NULL && regions->count > 0) {
+        regions_remove(regions, (void *)regions->list[0].base);
+    }
+    if (unit >= 0) {
+        onc_arena_give_back(unit, NULL, 0);
+    } else {
+        free(regions);
+    }
+}
+
+static int export_of(void *base, size_t bytes)
+{
+    bounds_t bounds = {(uintptr_t)base, (uintptr_t)base + bytes};
+    onc_pointer_t pointer;
+    onc_gpu_t *gpu = NULL;
+    int export = -1;
+    if (!onc_pointer_on_device(base, &pointer) || bounds.high > pointer.base + pointer.size ||
+        onc_gpu_of(&pointer, &gpu) != CUDA_SUCCESS || !onc_reaper_start()) {
+        return -1;
+    }
+    bool switched = onc_gpu_enter(gpu);
+    bool exported = (pointer.exportable || onc_export_by_handle(gpu, &pointer, bounds, true)) &&
+                    onc_export_acquire(gpu, &pointer, &export) == CUDA_SUCCESS;
+    onc_gpu_leave(switched);
+    return exported ? export : -1;
+}
+
+bool regions_add(regions_t *regions, bool shared, void *base, size_t bytes)
+{
+    region_t region = {(uintptr_t)base, bytes, shared ? export_of(base, bytes) : -1};
+    regions_lock(&regions->changing);
+    bool fits = regions->count < regions->capacity;
+    if (fits) {
+        regions->list[regions->count++] = region;
+    }
+    regions_unlock(&regions->changing);
+    if (!fits && region.export >= 0) {
+        onc_export_release(region.export);
+    }
+    return fits;
+}
+
+bool regions_remove(regions_t *regions, const void *base)
+{
+    region_t removed = {.export = -1};
+    regions_lock(&regions->changing);
+    for (int i = 0; removed.bytes == 0 && i < regions->count; i++) {
+        if (regions->list[i].base == (uintptr_t)base) {
+            removed = regions->list[i];
+            regions->list[i] = regions->list[--regions->count];
+        }
+    }
+    regions_unlock(&regions->changing);
+    if (removed.export >= 0) {
+        onc_export_release(removed.export);
+    }
+    return removed.bytes > 0;
+}
+
+bool regions_find(regions_t *regions, bounds_t bounds, region_t *found)
+{
+    bool holds = false;
+    if (regions->count == 0) {
+        return false;
+    }
+    regions_lock(&regions->changing);
+    for (int i = 0; !holds && i < regions->count; i++) {
+        *found = regions->list[i];
+        holds = bounds.low >= found->base && bounds.high >= bounds.low &&
+                bounds.high <= found->base + found->bytes;
+    }
+    regions_unlock(&regions->changing);
+    return holds;
+}
+
+void regions_unmap(regions_t *regions, const peer_t *owner)
+{
+    for (int i = 0; i < regions->count; i++) {
+        regions_lock(&regions->changing);
+        int export = regions->list[i].export;
+        regions_unlock(&regions->changing);
+        if (export >= 0) {
+            onc_mappings_drop(owner, export);
+        }
+    }
+}

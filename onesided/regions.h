@@ -1,0 +1,49 @@
+/* The device memory that one rank has in a window. Other ranks of its node read this. */
+#ifndef ONC_ONESIDED_REGIONS_H
+#define ONC_ONESIDED_REGIONS_H
+
+#include "runtime/datatype/block.h"
+#include "runtime/shm/segment.h"
+
+enum {
+    MOST_ATTACHED = 256
+};
+
+typedef struct {
+    uint64_t base, bytes;
+    int export; /* or -1, if others cannot map it */
+} region_t;
+
+typedef struct {
+    atomic_flag accumulating; /* held from reading elements until they are written */
+    atomic_flag changing;     /* held around each use of the list */
+    atomic_int count;
+    int capacity;
+    region_t list[];
+} regions_t;
+
+/* `*unit` is their place in our segment, or -1 if they are private. NULL if out of memory. */
+regions_t *regions_new(int capacity, bool shared, int *unit);
+void regions_free(regions_t *regions, int unit);
+
+/* False if the list is full. */
+bool regions_add(regions_t *regions, bool shared, void *base, size_t bytes);
+
+/* False if none begins there. */
+bool regions_remove(regions_t *regions, const void *base);
+
+/* False unless one holds all of that. */
+bool regions_find(regions_t *regions, bounds_t bounds, region_t *found);
+
+/* Unmaps a peer's regions from this process. */
+void regions_unmap(regions_t *regions, const peer_t *owner);
+
+/* No holder waits for another rank, or makes MPI progress. */
+void regions_lock(atomic_flag *lock);
+
+static inline void regions_unlock(atomic_flag *lock)
+{
+    atomic_flag_clear_explicit(lock, memory_order_release);
+}
+
+#endif

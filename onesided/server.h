@@ -1,0 +1,15 @@
+/* The target's side of remote.h. It works while the rank is in any MPI call. */
+#ifndef ONC_ONESIDED_SERVER_H
+#define ONC_ONESIDED_SERVER_H
+
+#include "onesided/window.h"
+
+void server_start(window_t *window);
+
+/* Returns how many accesses it has served. */
+int server_poll(window_t *window);
+
+/* Once no origin has anything under way. */
+void server_stop(window_t *window);
+
+#endif

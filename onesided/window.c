@@ -1,0 +1,245 @@
+#include "onesided/window.h"
+
+#include "runtime/shm/arena.h"
+
+#include "ompi/communicator/communicator.h"
+
+enum {
+    BUCKETS = 251
+};
+
+/* Other threads search the lists without a lock, so an entry is used again and never freed. */
+typedef struct entry {
+    window_t window;
+    const ompi_win_t *_Atomic win; /* NULL if it is vacant */
+    atomic_bool active, served;
+    atomic_flag entered, serving;
+    struct entry *next_in_bucket, *next;
+} entry_t;
+
+static entry_t *_Atomic buckets[BUCKETS];
+static entry_t *_Atomic entries;
+static atomic_flag adding;
+
+static entry_t *find(const ompi_win_t *hashed, const ompi_win_t *win)
+{
+    entry_t *entry = buckets[(uintptr_t)hashed % BUCKETS];
+    while (entry != NULL && entry->win != win) {
+        entry = entry->next_in_bucket;
+    }
+    return entry;
+}
+
+window_t *window_of(const ompi_win_t *win)
+{
+    return &find(win, win)->window;
+}
+
+static entry_t *take_entry(const ompi_win_t *win)
+{
+    regions_lock(&adding);
+    entry_t *entry = find(win, NULL);
+    if (entry == NULL && (entry = calloc(1, sizeof *entry)) != NULL) {
+        entry->next_in_bucket = buckets[(uintptr_t)win % BUCKETS];
+        entry->next = entries;
+        buckets[(uintptr_t)win % BUCKETS] = entries = entry;
+    }
+    if (entry != NULL) {
+        entry->win = win;
+    }
+    regions_unlock(&adding);
+    return entry;
+}
+
+static int share_exposures(window_t *window, ompi_communicator_t *comm, const exposure_t *own,
+                           int flavor)
+{
+    mca_coll_base_comm_coll_t *coll = comm->c_coll;
+    int needed = window->dynamic || own->on_device;
+    int error = MPI_SUCCESS;
+    if (!ompi_group_have_remote_peers(comm->c_local_group)) {
+        needed = true;
+    } else if (flavor == MPI_WIN_FLAVOR_CREATE) {
+        error = coll->coll_allreduce(MPI_IN_PLACE, &needed, 1, MPI_INT, MPI_LOR, comm,
+                                     coll->coll_allreduce_module);
+    }
+    if (error != MPI_SUCCESS || !needed) {
+        return error;
+    }
+    window->exposures = calloc((size_t)window->size, sizeof *own);
+    window->reaches = calloc((size_t)window->size, sizeof(reach_t));
+    if (window->exposures == NULL || window->reaches == NULL) {
+        return MPI_ERR_NO_MEM;
+    }
+    error = coll->coll_allgather(own, sizeof *own, MPI_BYTE, window->exposures, sizeof *own,
+                                 MPI_BYTE, comm, coll->coll_allgather_module);
+    bool any_device = window->dynamic;
+    for (int rank = 0; rank < window->size; rank++) {
+        any_device |= window->exposures[rank].on_device;
+    }
+    return error == MPI_SUCCESS && any_device ? ompi_comm_dup(comm, &window->comm) : error;
+}
+
+static bool expose(window_t *window, exposure_t *own)
+{
+    window->regions = regions_new(window->dynamic ? MOST_ATTACHED : 1,
+                                  window->size > 1 && onc_driver_load(), &window->regions_unit);
+    own->regions_unit = window->regions_unit;
+    if (window->regions_unit >= 0) {
+        onc_segment_name(&own->segment);
+    }
+    return window->regions != NULL &&
+           (window->dynamic ||
+            regions_add(window->regions, window->regions_unit >= 0, (void *)own->base, own->bytes));
+}
+
+static void release(entry_t *entry)
+{
+    window_t *window = &entry->window;
+    regions_free(window->regions, window->regions_unit);
+    if (window->flag_unit >= 0) {
+        onc_arena_give_back(window->flag_unit, NULL, 0);
+    }
+    if (window->comm != NULL) {
+        ompi_comm_free(&window->comm);
+    }
+    free(window->exposures);
+    free(window->reaches);
+    entry->win = NULL;
+}
+
+window_t *window_open(ompi_win_t *win, ompi_communicator_t *comm, exposure_t *own, int *error)
+{
+    entry_t *entry = take_entry(win);
+    *error = MPI_ERR_NO_MEM;
+    if (entry == NULL) {
+        return NULL;
+    }
+    window_t *window = &entry->window;
+    *window = (window_t){.lower = *win->w_osc_module,
+                         .dynamic = win->w_flavor == MPI_WIN_FLAVOR_DYNAMIC,
+                         .rank = ompi_comm_rank(comm),
+                         .size = ompi_comm_size(comm),
+                         .regions_unit = -1,
+                         .flag_unit = -1};
+    TAILQ_INIT(&window->queued);
+    TAILQ_INIT(&window->launched);
+    TAILQ_INIT(&window->remote);
+    TAILQ_INIT(&window->lent);
+    own->regions_unit = -1;
+    if (!(own->on_device || window->dynamic) || expose(window, own)) {
+        *error = share_exposures(window, comm, own, win->w_flavor);
+    }
+    if (*error != MPI_SUCCESS) {
+        release(entry);
+        return NULL;
+    }
+    return window;
+}
+
+void window_close(ompi_win_t *win)
+{
+    entry_t *entry = find(win, win);
+    /* Wait for a thread that is looking at it. */
+    window_enter(&entry->window);
+    entry->active = false;
+    window_leave(&entry->window);
+    release(entry);
+}
+
+void window_enter(window_t *window)
+{
+    while (atomic_flag_test_and_set(&((entry_t *)window)->entered)) {
+        opal_progress();
+    }
+}
+
+void window_leave(window_t *window)
+{
+    atomic_flag_clear_explicit(&((entry_t *)window)->entered, memory_order_release);
+}
+
+int windows_visit(int (*visit)(window_t *window), int (*serve)(window_t *window))
+{
+    int completed = 0;
+    for (entry_t *entry = entries; entry != NULL; entry = entry->next) {
+        if (entry->active && !atomic_flag_test_and_set(&entry->entered)) {
+            completed += entry->active ? visit(&entry->window) : 0;
+            window_leave(&entry->window);
+        }
+        if (entry->served && !atomic_flag_test_and_set(&entry->serving)) {
+            completed += entry->served ? serve(&entry->window) : 0;
+            regions_unlock(&entry->serving);
+        }
+    }
+    return completed;
+}
+
+void window_set_served(window_t *window, bool served)
+{
+    entry_t *entry = (entry_t *)window;
+    regions_lock(&entry->serving);
+    entry->served = served;
+    regions_unlock(&entry->serving);
+}
+
+const reach_t *window_reach(window_t *window, const ompi_win_t *win, int rank)
+{
+    reach_t *reach = &window->reaches[rank];
+    if (reach->known) {
+        return reach;
+    }
+    const exposure_t *exposure = &window->exposures[rank];
+    bool on_node =
+        rank == window->rank ||
+        OPAL_PROC_ON_LOCAL_NODE(ompi_group_peer_lookup(win->w_group, rank)->super.proc_flags);
+    peer_t *peer = on_node && rank != window->rank && exposure->regions_unit >= 0
+                       ? onc_segment_attach(&exposure->segment)
+                       : NULL;
+    regions_lock(&adding);
+    if (!reach->known) {
+        reach->on_node = on_node;
+        reach->peer = peer;
+        reach->regions = peer != NULL ? (void *)peer->segment->arena[exposure->regions_unit] : NULL;
+        reach->regions = rank == window->rank ? window->regions : reach->regions;
+        reach->known = true;
+    }
+    regions_unlock(&adding);
+    return reach;
+}
+
+void window_add(window_t *window, struct access_list *list, access_t *access)
+{
+    TAILQ_INSERT_TAIL(list, access, link);
+    window->under_way++;
+    if (access->request != NULL && window->requests++ == 0) {
+        ((entry_t *)window)->active = true;
+    }
+}
+
+void window_finish(window_t *window, struct access_list *list, access_t *access, int error)
+{
+    TAILQ_REMOVE(list, access, link);
+    if (access->request == NULL && window->error == MPI_SUCCESS) {
+        window->error = error;
+    }
+    if (access->request != NULL && --window->requests == 0) {
+        ((entry_t *)window)->active = false;
+    }
+    access_end(access, error);
+    /* An error keeps synchronisation from taking its short cut. */
+    window->has_error = window->error != MPI_SUCCESS;
+    window->under_way--;
+}
+
+void windows_stop(void)
+{
+    for (entry_t *entry = atomic_exchange(&entries, NULL), *next = NULL; entry != NULL;
+         entry = next) {
+        next = entry->next;
+        free(entry);
+    }
+    for (int i = 0; i < BUCKETS; i++) {
+        buckets[i] = NULL;
+    }
+}

@@ -1,0 +1,79 @@
+/*
+ * What we keep beside a window of Open MPI's own. That one does all synchronisation, and holds the
+ * host memory. We move the data wherever one side is on a device.
+ */
+#ifndef ONC_ONESIDED_WINDOW_H
+#define ONC_ONESIDED_WINDOW_H
+
+#include "compat/osc.h"
+#include "onesided/access.h"
+#include "runtime/cuda/event.h"
+
+/* What a rank tells the others when the window is made. */
+typedef struct {
+    uint64_t base, bytes;
+    compat_unit_t unit; /* of displacements */
+    bool on_device;     /* and ours to serve */
+    int regions_unit;   /* in its segment, or -1 */
+    segment_name_t segment;
+} exposure_t;
+
+/* How we reach a rank's regions. */
+typedef struct {
+    atomic_bool known;
+    bool on_node;
+    peer_t *peer;       /* NULL for this rank itself */
+    regions_t *regions; /* NULL if they are out of reach */
+} reach_t;
+
+typedef struct {
+    ompi_osc_base_module_t lower;
+    const ompi_osc_base_component_t *component;
+    bool dynamic, lower_takes_origins;
+    int rank, size;
+    /* Both NULL for host memory on several nodes, whose sizes Open MPI checks. */
+    exposure_t *exposures;
+    reach_t *reaches;
+    ompi_communicator_t *comm; /* for our messages; NULL if no rank can have device memory */
+    regions_t *regions;        /* our own; NULL if this rank can have none */
+    int regions_unit, flag_unit;
+    struct server *server;
+
+    atomic_int under_way;
+    atomic_bool has_error;
+    /* The rest belongs to the thread that has entered the window. */
+    int requests;
+    int error; /* for the next synchronisation to return */
+    struct access_list queued, launched, remote, lent;
+    int queued_count;
+    bool awaits_application; /* the launched ones have not really begun */
+    onc_event_t event;
+} window_t;
+
+/* Collective. NULL and an error if it fails. The lower window exists already. */
+window_t *window_open(ompi_win_t *win, ompi_communicator_t *comm, exposure_t *own, int *error);
+
+/* Collective, once nothing is under way. */
+void window_close(ompi_win_t *win);
+
+window_t *window_of(const ompi_win_t *win);
+
+/* It makes MPI progress while another thread is inside. */
+void window_enter(window_t *window);
+void window_leave(window_t *window);
+
+/* Calls `visit` for each window with requests, and `serve` for each that is served, unless busy. */
+int windows_visit(int (*visit)(window_t *window), int (*serve)(window_t *window));
+
+/* Once this has said no, no thread is in `serve` for the window. */
+void window_set_served(window_t *window, bool served);
+
+const reach_t *window_reach(window_t *window, const ompi_win_t *win, int rank);
+
+/* Puts an access into a list of the window, or takes it from there and ends it. */
+void window_add(window_t *window, struct access_list *list, access_t *access);
+void window_finish(window_t *window, struct access_list *list, access_t *access, int error);
+
+void windows_stop(void);
+
+#endif
