@@ -1,0 +1,3 @@
+repo:
+  namespace: ompi_nccl
+  api: v2.0
