@@ -1,6 +1,6 @@
 AC_PREREQ([2.69])
-AC_INIT([ompi-nccl], [0.1.0])
-AC_CONFIG_SRCDIR([common/abi.h])
+AC_INIT([ompi-nccl], [0.2.0])
+AC_CONFIG_SRCDIR([compat/abi.h])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_MACRO_DIRS([m4])
 AM_INIT_AUTOMAKE([1.16 foreign subdir-objects tar-ustar -Wall -Wno-portability])
@@ -33,11 +33,16 @@ AC_SUBST([DEPENDENCY_OPTIONS], ["--with-ompi='${OMPI_INFO%/bin/*}' \
 
 AC_CONFIG_FILES([
     Makefile
-    common/Makefile
+    compat/Makefile
+    runtime/Makefile
+    messages/Makefile
     component/Makefile
     collectives/Makefile
+    onesided/Makefile
+    streams/Makefile
     tools/Makefile
     tools/bench/Makefile
+    site/Makefile
     examples/Makefile
     tests/sim/Makefile
     tests/unit/Makefile

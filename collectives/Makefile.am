@@ -1,55 +1,122 @@
-include $(srcdir)/observe/Makefile.inc
-
 plugin_LTLIBRARIES = mca_coll_nccl.la
 
 # The unit tests link this too.
 noinst_LTLIBRARIES = libcollectives.la
 
 libcollectives_la_SOURCES = \
-	core/ballot.c core/ballot.h core/call.c core/call.h core/choice.c core/choice.h \
-	core/clock.h core/compat.h core/exchange.c core/exchange.h core/hash.h core/layout.c \
-	core/layout.h core/marker.c core/marker.h core/messages.c core/messages.h core/packing.c \
-	core/packing.h core/pattern.c core/pattern.h core/reduction.c core/reduction.h \
-	core/residence.c core/residence.h core/scratch.c core/scratch.h core/settings.c \
-	core/settings.h core/side.c core/side.h core/team.c core/team.h core/thread.c \
-	core/thread.h core/turn.c core/turn.h core/usage.c core/usage.h core/vocabulary.c \
-	core/vocabulary.h core/work.c core/work.h \
-	kernels/arguments.h kernels/launcher.c kernels/launcher.h kernels/module.c \
-	kernels/module.h kernels/reductions.h kernels/replay.c kernels/replay.h \
-	nccl/communicators.c nccl/communicators.h nccl/job.c nccl/job.h nccl/move.c \
-	nccl/program.c nccl/program.h nccl/reduce.c nccl/scan.c \
-	plan/agreement.c plan/ballot_filling.c plan/bounce.c plan/buffers.c plan/buffers.h \
-	plan/channel.c plan/channel.h plan/default_stream.c plan/direct.c plan/engine.c \
-	plan/engine.h plan/failure.c plan/fallback.c plan/local.c plan/nccl_start.c plan/offer.c \
-	plan/operation.c plan/operation.h plan/regroup.c plan/staging.c plan/steps.h plan/turns.c \
-	plan/votes.c plan/watchdog.c plan/windows.c \
-	shared/arena.c shared/arena.h shared/board.c shared/board.h shared/booth.c shared/booth.h \
-	shared/exports.c shared/exports.h shared/mappings.c shared/mappings.h shared/reaper.c \
-	shared/reaper.h shared/seating.c shared/segment.c shared/segment.h shared/shared.c \
-	shared/shared.h shared/slot.h \
-	staged/express.c staged/express.h staged/mirror.c staged/mirror.h staged/pinned.c \
-	staged/pinned.h staged/stage.c staged/stage.h staged/transfer.c staged/transfer.h \
-	$(observe_sources)
+	agree/absentees.c agree/absentees.h \
+	agree/agreement.c agree/agreement.h \
+	agree/call_queue.c agree/call_queue.h \
+	agree/channel.c agree/channel.h \
+	agree/control_block.c agree/control_block.h \
+	agree/control_setup.c \
+	agree/control_slot.h \
+	agree/decision.c agree/decision.h \
+	agree/descriptor.h \
+	agree/edges.c agree/edges.h \
+	agree/exchange.c agree/exchange.h \
+	agree/launch_lock.c agree/launch_lock.h \
+	agree/node.c agree/node.h \
+	agree/notices.c agree/notices.h \
+	agree/peers.c agree/peers.h \
+	agree/place.c agree/place.h \
+	agree/probes.c agree/probes.h \
+	agree/proposal.c agree/proposal.h \
+	agree/shm_agreement.c agree/shm_agreement.h \
+	agree/strays.c agree/strays.h \
+	agree/team.c agree/team.h \
+	agree/wireup.c agree/wireup.h \
+	call/buffers.c call/buffers.h \
+	call/call.c call/call.h \
+	call/default_stream.c call/default_stream.h \
+	call/messages.c call/messages.h \
+	call/observing.c call/observing.h \
+	call/overlap.c call/overlap.h \
+	call/pattern.c call/pattern.h \
+	call/residence.c call/residence.h \
+	call/settings.c call/settings.h \
+	call/side.c call/side.h \
+	call/status.h \
+	call/topology.c call/topology.h \
+	call/vocabulary.c call/vocabulary.h \
+	engine/background.c engine/background.h \
+	engine/by_messages.c engine/by_messages.h \
+	engine/failure.c engine/failure.h \
+	engine/fallback.c engine/fallback.h \
+	engine/negotiation.c engine/negotiation.h \
+	engine/operation.c engine/operation.h \
+	engine/own_proposal.c engine/own_proposal.h \
+	engine/progress.c engine/progress.h \
+	engine/selection.c engine/selection.h \
+	engine/state.h \
+	engine/stream_order.c engine/stream_order.h \
+	engine/watchdog.c engine/watchdog.h \
+	routes/collective.c routes/collective.h \
+	routes/machine.c routes/machine.h \
+	routes/route.h \
+	routes/common/describe.c routes/common/describe.h \
+	routes/common/direct.c routes/common/direct.h \
+	routes/common/fragments.c routes/common/fragments.h \
+	routes/common/group.c routes/common/group.h \
+	routes/common/group_state.h \
+	routes/common/launch.c routes/common/launch.h \
+	routes/common/neighbors.c routes/common/neighbors.h \
+	routes/common/work.c routes/common/work.h \
+	routes/local/local.c routes/local/local.h \
+	routes/nccl/cgroups.c routes/nccl/cgroups.h \
+	routes/nccl/communicators.c routes/nccl/communicators.h \
+	routes/nccl/connections.c routes/nccl/connections.h \
+	routes/nccl/job.c routes/nccl/job.h \
+	routes/nccl/move.c \
+	routes/nccl/native.c routes/nccl/native.h \
+	routes/nccl/nccl.c routes/nccl/nccl.h \
+	routes/nccl/program.c routes/nccl/program.h \
+	routes/nccl/reduce.c \
+	routes/nccl/rehearsal.c routes/nccl/rehearsal.h \
+	routes/nccl/scan.c \
+	routes/nccl/setbacks.c routes/nccl/setbacks.h \
+	routes/nccl/setup.c routes/nccl/setup.h \
+	routes/nccl/state.h \
+	routes/peer/check.c \
+	routes/peer/peer.c routes/peer/peer.h \
+	routes/peer/probe.c routes/peer/probe.h \
+	routes/peer/verdicts.c routes/peer/verdicts.h \
+	routes/shared/shared.c routes/shared/shared.h \
+	routes/staged/kernel_copy.c routes/staged/kernel_copy.h \
+	routes/staged/mirror.c routes/staged/mirror.h \
+	routes/staged/stage.c routes/staged/stage.h \
+	routes/staged/staged.c routes/staged/staged.h \
+	routes/staged/transfer.c routes/staged/transfer.h
+
+libcollectives_la_LIBADD = $(top_builddir)/compat/libcoll.la
 
 mca_coll_nccl_la_SOURCES = \
-	mca/component.c mca/entries.c mca/lower.c mca/lower.h mca/module.c mca/module.h \
-	mca/parameters.c mca/parameters.h mca/request.c mca/request.h
+	mca/component.c \
+	mca/entries.c mca/entries.h \
+	mca/lower.c mca/lower.h \
+	mca/module.c mca/module.h \
+	mca/parameters.c mca/parameters.h \
+	mca/request.c mca/request.h \
+	ordered/arguments.c ordered/arguments.h \
+	ordered/by_kernels.c ordered/by_kernels.h \
+	ordered/by_nccl.c ordered/by_nccl.h \
+	ordered/inboxes.c ordered/inboxes.h \
+	ordered/ordered.c ordered/ordered.h \
+	ordered/setup.c ordered/setup.h \
+	ordered/together.c ordered/together.h \
+	ordered/transfers.c ordered/transfers.h \
+	ordered/watchdog.c ordered/watchdog.h \
+	ordered/state.h
 mca_coll_nccl_la_LDFLAGS = -module -avoid-version -Wl,-z,nodelete -Wl,-rpath,'$$ORIGIN'
-mca_coll_nccl_la_LIBADD = libcollectives.la ../common/libompi_nccl_common.la $(OMPI_LIBS) -ldl
+mca_coll_nccl_la_LIBADD = libcollectives.la $(top_builddir)/messages/libstaging.la \
+	$(top_builddir)/runtime/libompi_nccl_runtime.la $(OMPI_LIBS) -ldl
 
 AM_CPPFLAGS = -I$(top_srcdir) $(OMPI_CPPFLAGS) $(CUDA_CPPFLAGS)
-AM_CFLAGS = $(WARNING_CFLAGS) $(HWLOC_CFLAGS) -fvisibility=hidden -pthread -Wa,-I$(top_srcdir)
+AM_CFLAGS = $(WARNING_CFLAGS) $(LTO_FLAGS) $(HWLOC_CFLAGS) -fvisibility=hidden -fno-plt -pthread \
+	-Wa,-I$(top_srcdir)
 
-kernel_sources = kernels/kernels.cu kernels/access.cuh kernels/elements.cuh kernels/platform.cuh
+# It embeds a file, by assembler code that link-time optimisation would misplace.
+call/messages.lo: LTO_FLAGS =
+call/messages.lo: help-coll-nccl.txt
 
-# Without fused multiply-add, complex products round as they do on the host.
-kernels.fatbin: $(kernel_sources) kernels/arguments.h kernels/reductions.h
-	$(AM_V_GEN)$(NVCC) $(NVCC_ARCH_FLAGS) --threads 0 -std=c++17 -fmad=false \
-	    -Xfatbin -compress-all -I$(top_srcdir) -fatbin -o $@ $(srcdir)/kernels/kernels.cu
-
-# These embed a file each.
-kernels/module.lo: kernels.fatbin
-core/messages.lo: help-coll-nccl.txt
-
-EXTRA_DIST = $(kernel_sources) help-coll-nccl.txt
-CLEANFILES = kernels.fatbin
+EXTRA_DIST = help-coll-nccl.txt

@@ -1,36 +1,11 @@
 /* The component: stands in for Open MPI's own CUDA accelerator, whose name it must have. */
+#include "compat/abi.h"
+#include "compat/transports.h"
 #include "component/entries.h"
-
-#include "common/abi.h"
-#include "common/parameters.h"
-
-#include "opal/util/proc.h"
-
-#include <stdio.h>
-
-onc_accelerator_settings_t onc_accelerator_settings;
-
-static const char *const selections[] = {"none", "nearest", NULL};
-
-static onc_parameter_t parameters[] = {
-    {"verbose", ONC_PARAMETER_INT, &onc_accelerator_settings.verbose, "0", 3,
-     "1 prints the choices made at start-up and the failures that were worked around", .least = 0,
-     .most = 100},
-    {"select_device", ONC_PARAMETER_CHOICE, &onc_accelerator_settings.select_device, "none", 2,
-     "none, or nearest: give each rank the GPU nearest its cores, spreading a node's ranks "
-     "evenly. A rank that has started CUDA, or whose CUDA_VISIBLE_DEVICES picks among the GPUs, "
-     "is left alone",
-     .choices = selections},
-    {"ipc", ONC_PARAMETER_BOOL, &onc_accelerator_settings.ipc, "true", 4,
-     .help = "Let btl/smcuda carry a node's messages if all its ranks have a CUDA context at "
-             "MPI_Init. It copies device buffers directly, but is slower for host buffers"},
-    {"ipc_without_context", ONC_PARAMETER_BOOL, &onc_accelerator_settings.ipc_without_context,
-     "false", 4, .help = "Use btl/smcuda also in a program that starts CUDA after MPI_Init"},
-    {"startup_wait", ONC_PARAMETER_INT, &onc_accelerator_settings.startup_wait, "30", 6,
-     "Seconds that MPI_Init waits for the node's other ranks before it does without btl/smcuda, "
-     "or selects devices without knowing their cores",
-     .least = 0, .most = 86400},
-};
+#include "component/node.h"
+#include "component/selection.h"
+#include "messages/messages.h"
+#include "runtime/cuda/settings.h"
 
 static opal_accelerator_base_module_t module = {
     .check_addr = onc_check_addr,
@@ -54,30 +29,30 @@ static opal_accelerator_base_module_t module = {
 
 ONC_EXPORT extern opal_accelerator_base_component_t mca_accelerator_cuda_component;
 
-static int sessions_started;
-
-onc_roll_call_t onc_node_roll_call(const char *name)
-{
-    /* Open MPI credits a process that was started without mpirun with one peer. */
-    uint32_t ranks = opal_process_info.num_procs > 1 ? opal_process_info.num_local_peers + 1 : 1;
-    onc_roll_call_t call = {.rank = opal_process_info.my_local_rank,
-                            .ranks = (int)ranks,
-                            .patience_ms = 1000 * onc_accelerator_settings.startup_wait};
-    if (opal_process_info.job_session_dir != NULL) {
-        (void)snprintf(call.path, sizeof call.path, "%s/ompi-nccl-%s.%s.%d",
-                       opal_process_info.job_session_dir, name, onc_hostname(), sessions_started);
-    }
-    return call;
-}
-
 static int register_parameters(void)
 {
     if (!onc_abi_matches()) {
         return OPAL_ERR_NOT_AVAILABLE;
     }
-    onc_parameters_register(&mca_accelerator_cuda_component.base_version, parameters,
-                            sizeof parameters / sizeof *parameters);
+    onc_accelerator_settings_register(&mca_accelerator_cuda_component.base_version);
+    onc_messages_register(&mca_accelerator_cuda_component.base_version);
+    onc_cuda_settings_register();
     return OPAL_SUCCESS;
+}
+
+static void join_node(void)
+{
+    if (onc_accelerator_settings.select_device == ONC_SELECT_NEAREST) {
+        onc_select_device();
+    }
+    onc_messages_announce(onc_accelerator_settings.ipc);
+}
+
+static int wait_for_default_stream(int device)
+{
+    onc_gpu_t *gpu = NULL;
+    return onc_gpu_numbered(device, &gpu) == CUDA_SUCCESS ? onc_wait_for_application(gpu)
+                                                          : OPAL_SUCCESS;
 }
 
 static opal_accelerator_base_module_t *start(void)
@@ -86,12 +61,10 @@ static opal_accelerator_base_module_t *start(void)
         ONC_NOTE("the accelerator stays off: %s", onc_driver_problem());
         return NULL;
     }
-    sessions_started++;
+    onc_node_begin_session();
     onc_gpus_retain();
-    if (onc_accelerator_settings.select_device == ONC_SELECT_NEAREST) {
-        onc_select_device_soon();
-    }
-    return &module;
+    compat_before_transports_start(join_node);
+    return compat_accelerator(&module, wait_for_default_stream);
 }
 
 static void finish(opal_accelerator_base_module_t *always_null)

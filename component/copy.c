@@ -1,17 +1,13 @@
 /* Copies, on the memcpy stream of the GPU that holds the memory. */
 #include "component/entries.h"
+#include "runtime/cuda/order.h"
 
 #include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
-int onc_wait_for_stream(const onc_gpu_t *gpu, CUstream stream)
-{
-    bool switched = onc_gpu_enter(gpu);
-    int status = ONC_CHECKED(cuStreamSynchronize, stream);
-    onc_gpu_leave(switched);
-    return status;
-}
+/* The most host memory that an overlapping move passes its data through. */
+static const size_t bounce_bytes = (size_t)1 << 20;
 
 /* Leaves *gpu NULL for host memory. */
 static CUresult find_holder(const void *address, onc_gpu_t **gpu)
@@ -30,14 +26,14 @@ static int find_copier(void *to, const void *from, onc_gpu_t **copier)
         result = find_holder(from, copier);
     } else if (result == CUDA_SUCCESS && find_holder(from, &source) == CUDA_SUCCESS &&
                source != NULL && source != *copier) {
-        /* The memcpy stream waits for its own context's default stream only. A source that has
+        /* The memcpy stream waits for its own context's work only. A source that has
          * no context here, such as a peer's, has no work to wait for. */
-        return onc_wait_for_stream(source, CU_STREAM_LEGACY);
+        return onc_wait_for_application(source);
     }
     return onc_status_of("Setting up a CUDA stream", result);
 }
 
-static int run_copy(const onc_gpu_t *gpu, void *to, const void *from, size_t bytes, bool wait)
+static int run_copy(onc_gpu_t *gpu, void *to, const void *from, size_t bytes, bool wait)
 {
     if (gpu == NULL) {
         memcpy(to, from, bytes);
@@ -45,7 +41,13 @@ static int run_copy(const onc_gpu_t *gpu, void *to, const void *from, size_t byt
     }
     CUstream stream = gpu->streams[ONC_STREAM_MEMCPY];
     bool switched = onc_gpu_enter(gpu);
-    int status = ONC_CHECKED(cuMemcpyAsync, (CUdeviceptr)to, (CUdeviceptr)from, bytes, stream);
+    onc_event_t earlier_work = {0};
+    int status = onc_status_of("Waiting for the application's streams",
+                               onc_order_stream(&earlier_work, gpu, ONC_STREAM_MEMCPY));
+    onc_event_clear(&earlier_work);
+    if (status == OPAL_SUCCESS) {
+        status = ONC_CHECKED(cuMemcpyAsync, (CUdeviceptr)to, (CUdeviceptr)from, bytes, stream);
+    }
     if (status == OPAL_SUCCESS && wait) {
         status = ONC_CHECKED(cuStreamSynchronize, stream);
     }
@@ -70,7 +72,7 @@ static int copy_on(opal_accelerator_stream_t *stream, void *to, const void *from
     return status == OPAL_SUCCESS ? run_copy(gpu, to, from, bytes, stream == NULL) : status;
 }
 
-int onc_copy(void *to, const void *from, size_t bytes)
+static int copy_now(void *to, const void *from, size_t bytes)
 {
     return copy_on(NULL, to, from, bytes);
 }
@@ -78,7 +80,7 @@ int onc_copy(void *to, const void *from, size_t bytes)
 int onc_mem_copy(ONC_UNUSED int to_device, ONC_UNUSED int from_device, void *to, const void *from,
                  size_t bytes, ONC_UNUSED opal_accelerator_transfer_type_t type)
 {
-    return onc_copy(to, from, bytes);
+    return copy_now(to, from, bytes);
 }
 
 int onc_mem_copy_async(ONC_UNUSED int to_device, ONC_UNUSED int from_device, void *to,
@@ -91,14 +93,14 @@ int onc_mem_copy_async(ONC_UNUSED int to_device, ONC_UNUSED int from_device, voi
 /* Goes through the host piece by piece, starting at the end that would be overwritten first. */
 static int move_overlapping(char *to, const char *from, size_t bytes)
 {
-    char *bounce = malloc(MIN(bytes, ONC_BOUNCE_BYTES));
+    char *bounce = malloc(MIN(bytes, bounce_bytes));
     int status = bounce != NULL ? OPAL_SUCCESS : OPAL_ERR_OUT_OF_RESOURCE;
-    for (size_t done = 0; status == OPAL_SUCCESS && done < bytes; done += ONC_BOUNCE_BYTES) {
-        size_t piece = MIN(bytes - done, ONC_BOUNCE_BYTES);
+    for (size_t done = 0; status == OPAL_SUCCESS && done < bytes; done += bounce_bytes) {
+        size_t piece = MIN(bytes - done, bounce_bytes);
         size_t offset = to < from ? done : bytes - done - piece;
-        status = onc_copy(bounce, from + offset, piece);
+        status = copy_now(bounce, from + offset, piece);
         if (status == OPAL_SUCCESS) {
-            status = onc_copy(to + offset, bounce, piece);
+            status = copy_now(to + offset, bounce, piece);
         }
     }
     free(bounce);
@@ -109,5 +111,5 @@ int onc_mem_move(ONC_UNUSED int to_device, ONC_UNUSED int from_device, void *to,
                  size_t bytes, ONC_UNUSED opal_accelerator_transfer_type_t type)
 {
     uintptr_t gap = MAX((uintptr_t)to, (uintptr_t)from) - MIN((uintptr_t)to, (uintptr_t)from);
-    return gap < bytes ? move_overlapping(to, from, bytes) : onc_copy(to, from, bytes);
+    return gap < bytes ? move_overlapping(to, from, bytes) : copy_now(to, from, bytes);
 }

@@ -57,7 +57,7 @@ CUresult onc_gpu_holding(const void *address, onc_pointer_t *pointer, onc_gpu_t 
                                                    : CUDA_ERROR_INVALID_VALUE;
 }
 
-/* For questions whose askers cope with getting no answer. */
+/* For queries whose failure Open MPI handles, so that the user need not be told. */
 static int quiet_status_of(const char *call, CUresult result)
 {
     if (result == CUDA_SUCCESS) {

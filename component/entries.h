@@ -2,7 +2,9 @@
 #ifndef ONC_COMPONENT_ENTRIES_H
 #define ONC_COMPONENT_ENTRIES_H
 
-#include "component/accelerator_cuda.h"
+#include "compat/accelerator.h"
+#include "component/report.h"
+#include "runtime/cuda/gpu.h"
 
 #include "opal_config.h"
 
@@ -12,7 +14,7 @@
 /* Declares a function with the type of the module's member. */
 #define ONC_ENTRY(member) __typeof__(*opal_accelerator.member) onc_##member
 
-/* Most device ids and directions that callers pass go unused: addresses say where memory is. */
+/* We ignore most device ids and copy directions, and ask CUDA where an address is instead. */
 #define ONC_UNUSED __attribute__((unused))
 
 /* device.c */
@@ -36,6 +38,9 @@ ONC_ENTRY(create_event);
 ONC_ENTRY(record_event);
 ONC_ENTRY(query_event);
 
+/* For the earlier work on that GPU that the wait_for parameter names. */
+int onc_wait_for_application(onc_gpu_t *gpu);
+
 /* Moves a stream to a GPU, once its work on any other has finished. */
 int onc_stream_move(opal_accelerator_stream_t *stream, onc_gpu_t *gpu);
 
@@ -43,12 +48,6 @@ int onc_stream_move(opal_accelerator_stream_t *stream, onc_gpu_t *gpu);
 ONC_ENTRY(mem_copy_async);
 ONC_ENTRY(mem_copy);
 ONC_ENTRY(mem_move);
-
-/* The most host memory that one copy passes its data through. */
-#define ONC_BOUNCE_BYTES ((size_t)1 << 20)
-
-int onc_copy(void *to, const void *from, size_t bytes);
-int onc_wait_for_stream(const onc_gpu_t *gpu, CUstream stream);
 
 /* memory.c */
 ONC_ENTRY(mem_alloc);

@@ -9,7 +9,7 @@ typedef struct registration {
     onc_gpu_t *gpu;
 } registration_t;
 
-static pthread_mutex_t registrations_lock = PTHREAD_MUTEX_INITIALIZER;
+static onc_mutex_t registrations_lock = ONC_MUTEX(ONC_LOCK_HOST_REGISTRATIONS);
 static registration_t *registrations;
 
 int onc_mem_alloc(int device, void **address, size_t bytes)
@@ -103,10 +103,10 @@ int onc_host_register(int device, void *address, size_t bytes)
         free(added);
         return OPAL_ERROR;
     }
-    pthread_mutex_lock(&registrations_lock);
+    onc_lock(&registrations_lock);
     *added = (registration_t){registrations, address, added->gpu};
     registrations = added;
-    pthread_mutex_unlock(&registrations_lock);
+    onc_unlock(&registrations_lock);
     return OPAL_SUCCESS;
 }
 
@@ -126,21 +126,21 @@ static CUresult remove_registration(registration_t **link)
 
 int onc_host_unregister(ONC_UNUSED int device, void *address)
 {
-    pthread_mutex_lock(&registrations_lock);
+    onc_lock(&registrations_lock);
     registration_t **link = &registrations;
     while (*link != NULL && (*link)->address != address) {
         link = &(*link)->next;
     }
     CUresult result = *link != NULL ? remove_registration(link) : CUDA_SUCCESS;
-    pthread_mutex_unlock(&registrations_lock);
+    onc_unlock(&registrations_lock);
     return onc_status_of("cuMemHostUnregister", result);
 }
 
 void onc_host_unregister_all(void)
 {
-    pthread_mutex_lock(&registrations_lock);
+    onc_lock(&registrations_lock);
     while (registrations != NULL) {
         remove_registration(&registrations);
     }
-    pthread_mutex_unlock(&registrations_lock);
+    onc_unlock(&registrations_lock);
 }

@@ -1,41 +1,15 @@
 #include "component/nvml.h"
 
-#include <dlfcn.h>
+#include "runtime/topology/nvml.h"
+
 #include <stdio.h>
 
-/* The driver ships the library, but not every toolkit has nvml.h. All calls return 0 on success. */
-typedef struct {
-    char short_bus_id[16];
-    unsigned domain, bus, device, device_id, subsystem_id;
-    char bus_id[32];
-} pci_info_t;
-
-typedef struct {
-    int (*start)(void);
-    int (*stop)(void);
-    int (*count)(unsigned *count);
-    int (*handle)(unsigned index, void **device);
-    int (*uuid)(void *device, char *uuid, unsigned size);
-    int (*pci_info)(void *device, pci_info_t *pci);
-} nvml_t;
-
-static bool load(nvml_t *nvml)
-{
-    void *library = dlopen("libnvidia-ml.so.1", RTLD_LAZY | RTLD_LOCAL);
-    return library != NULL && (nvml->start = dlsym(library, "nvmlInit_v2")) &&
-           (nvml->stop = dlsym(library, "nvmlShutdown")) &&
-           (nvml->count = dlsym(library, "nvmlDeviceGetCount_v2")) &&
-           (nvml->handle = dlsym(library, "nvmlDeviceGetHandleByIndex_v2")) &&
-           (nvml->uuid = dlsym(library, "nvmlDeviceGetUUID")) &&
-           (nvml->pci_info = dlsym(library, "nvmlDeviceGetPciInfo_v3"));
-}
-
-static void add_if_accessible(const nvml_t *nvml, unsigned index, onc_devices_t *devices)
+static void add_if_accessible(const onc_nvml_t *nvml, unsigned index, onc_devices_t *devices)
 {
     __typeof__(*devices->list) *entry = &devices->list[devices->count];
     void *device = NULL;
-    pci_info_t pci;
-    if (nvml->handle(index, &device) != 0 ||
+    onc_pci_info_t pci;
+    if (nvml->by_index(index, &device) != 0 ||
         nvml->uuid(device, entry->uuid, sizeof entry->uuid) != 0) {
         return;
     }
@@ -50,13 +24,11 @@ static void add_if_accessible(const nvml_t *nvml, unsigned index, onc_devices_t 
 
 const char *onc_list_devices(onc_devices_t *devices)
 {
-    nvml_t nvml;
+    onc_nvml_t nvml;
     devices->count = 0;
-    if (!load(&nvml)) {
-        return dlerror();
-    }
-    if (nvml.start() != 0) {
-        return "nvmlInit failed";
+    const char *problem = onc_nvml_start(&nvml);
+    if (problem != NULL) {
+        return problem;
     }
     unsigned count = 0;
     bool counted = nvml.count(&count) == 0;

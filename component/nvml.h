@@ -1,4 +1,4 @@
-/* Lists GPUs through NVML, which does not start CUDA and leaves out those that a cgroup hides. */
+/* Lists GPUs without starting CUDA. */
 #ifndef ONC_COMPONENT_NVML_H
 #define ONC_COMPONENT_NVML_H
 

@@ -1,6 +1,6 @@
 #include "component/placement.h"
 
-#include "common/numa.h"
+#include "runtime/topology/numa.h"
 
 #include <limits.h>
 #include <stdio.h>

@@ -1,5 +1,6 @@
-/* The accelerator's messages. */
-#include "component/entries.h"
+#include "component/report.h"
+
+#include "opal/constants.h"
 
 ONC_EMBED(accelerator_topics, "component/help-accelerator-cuda.txt");
 

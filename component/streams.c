@@ -1,7 +1,10 @@
 /* Streams and events. Open MPI creates them once, before it knows which devices will be used,
  * so they hold nothing of CUDA's until a copy ties them to the GPU of its memory. */
+#include "compat/transports.h"
 #include "component/entries.h"
-#include "component/transports.h"
+#include "component/smcuda.h"
+#include "messages/messages.h"
+#include "runtime/cuda/order.h"
 
 #include <stdlib.h>
 
@@ -17,7 +20,7 @@ typedef struct {
     bool failed;
 } onc_lazy_event_t;
 
-/* Open MPI releases some of these objects after the accelerator has finished. */
+/* Keeps the GPUs allocated, since Open MPI releases some of these after the accelerator ends. */
 static void hold_gpu(onc_gpu_t **held, onc_gpu_t *gpu)
 {
     bool was_holding = *held != NULL;
@@ -66,19 +69,34 @@ static OBJ_CLASS_INSTANCE(onc_lazy_stream_t, opal_accelerator_stream_t, construc
                           destruct_stream);
 static OBJ_CLASS_INSTANCE(onc_lazy_event_t, opal_accelerator_event_t, construct_event, clear_event);
 
-/* Also our only word of the transports' start: btl/smcuda calls this to learn whether it may
- * run, and pml/ob1 calls it once all transports are up. */
+static int wait_for_copies(const onc_gpu_t *gpu)
+{
+    bool switched = onc_gpu_enter(gpu);
+    int status = ONC_CHECKED(cuStreamSynchronize, gpu->streams[ONC_STREAM_MEMCPY]);
+    onc_gpu_leave(switched);
+    return status;
+}
+
+int onc_wait_for_application(onc_gpu_t *gpu)
+{
+    return onc_status_of("Waiting for the application's streams", onc_order_thread(gpu));
+}
+
+/* This is the only call that we get while the transports start, so they are patched here. */
 int onc_create_stream(ONC_UNUSED int device, opal_accelerator_stream_t **stream)
 {
     if (stream == NULL) {
         return OPAL_ERR_BAD_PARAM;
     }
-    if (onc_smcuda_must_stay_off()) {
+    if (compat_smcuda_must_stay_off(onc_smcuda_wanted)) {
         *stream = NULL;
         return OPAL_ERR_NOT_AVAILABLE;
     }
-    onc_guard_ipc_caches();
-    onc_guard_single_copy();
+    compat_guard_ipc_caches(onc_wait_for_application);
+    compat_guard_single_copy();
+    if (compat_transports_have_started()) {
+        onc_messages_start();
+    }
     *stream = (opal_accelerator_stream_t *)OBJ_NEW(onc_lazy_stream_t);
     return *stream != NULL ? OPAL_SUCCESS : OPAL_ERR_OUT_OF_RESOURCE;
 }
@@ -88,13 +106,14 @@ int onc_stream_move(opal_accelerator_stream_t *stream, onc_gpu_t *gpu)
     onc_gpu_t **held = &((onc_lazy_stream_t *)stream)->gpu;
     int status = OPAL_SUCCESS;
     if (*held != gpu && if_alive(*held) != NULL) {
-        status = onc_wait_for_stream(*held, (*held)->streams[ONC_STREAM_MEMCPY]);
+        status = wait_for_copies(*held);
     }
     hold_gpu(held, gpu);
     return status;
 }
 
-int onc_create_event(ONC_UNUSED int device, opal_accelerator_event_t **event)
+int onc_create_event(ONC_UNUSED int device,
+                     opal_accelerator_event_t **event COMPAT_MORE_EVENT_PARAMETERS)
 {
     if (event == NULL) {
         return OPAL_ERR_BAD_PARAM;
@@ -148,7 +167,8 @@ int onc_query_event(ONC_UNUSED int device, opal_accelerator_event_t *base)
     bool switched = onc_gpu_enter(event->gpu);
     CUresult result = onc_cuda.cuEventQuery(event->handle);
     onc_gpu_leave(switched);
-    if (result == CUDA_ERROR_NOT_READY) {
+    /* A host function that makes an MPI call leaves the question to another thread. */
+    if (result == CUDA_ERROR_NOT_READY || result == CUDA_ERROR_NOT_PERMITTED) {
         return OPAL_ERR_RESOURCE_BUSY;
     }
     event->failed = result != CUDA_SUCCESS;

@@ -8,6 +8,8 @@ namespace
 
 constexpr int BLOCKS = 512, THREADS = 256, WARP = 32;
 
+cudaStream_t chosen_stream;
+
 #define FOR_EACH(i, count)                                                                         \
     for (int i = blockIdx.x * THREADS + threadIdx.x; i < (count); i += BLOCKS * THREADS)
 
@@ -82,14 +84,15 @@ __global__ void turn_kernel(int count, const double *rr, const double *next_rr, 
 template <typename Kernel, typename... Arguments>
 void run(Kernel kernel, Arguments... arguments)
 {
-    kernel<<<BLOCKS, THREADS>>>(arguments...);
+    kernel<<<BLOCKS, THREADS, 0, chosen_stream>>>(arguments...);
     check_cuda(cudaGetLastError());
-    check_cuda(cudaDeviceSynchronize());
+    if (!chosen_stream)
+        check_cuda(cudaDeviceSynchronize());
 }
 
 double *zeroed(double *scalar)
 {
-    check_cuda(cudaMemsetAsync(scalar, 0, sizeof *scalar));
+    check_cuda(cudaMemsetAsync(scalar, 0, sizeof *scalar, chosen_stream));
     return scalar;
 }
 
@@ -101,6 +104,11 @@ void check_cuda(int status)
         fprintf(stderr, "cg: %s\n", cudaGetErrorString(cudaError_t(status)));
         exit(EXIT_FAILURE);
     }
+}
+
+void queue_on(cudaStream_t stream)
+{
+    chosen_stream = stream;
 }
 
 void make_solution(rows_t rows, double *solution)

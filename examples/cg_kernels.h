@@ -1,6 +1,8 @@
-/* The solver's arithmetic. Every pointer is to device memory, and every call waits for its work. */
+/* The solver's arithmetic. Every pointer is to device memory. */
 #ifndef CG_KERNELS_H
 #define CG_KERNELS_H
+
+#include <cuda_runtime_api.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -12,6 +14,10 @@ typedef struct {
 } rows_t;
 
 void check_cuda(int status);
+
+/* From now on the calls below only queue their work there. With NULL, as at first, they wait for
+ * it. */
+void queue_on(cudaStream_t stream);
 
 /* Writes all `total` values of the solution that the solver is meant to find. */
 void make_solution(rows_t rows, double *solution);

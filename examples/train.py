@@ -41,7 +41,7 @@ def backpropagate(
 
 def main() -> int:
     world = MPI.COMM_WORLD
-    local_rank = int(os.environ.get("OMPI_COMM_WORLD_LOCAL_RANK", "0"))
+    local_rank = int(os.getenv("OMPI_COMM_WORLD_LOCAL_RANK", os.getenv("SLURM_LOCALID", "0")))
     gpu = cupy.cuda.Device(local_rank % cupy.cuda.runtime.getDeviceCount())
     gpu.use()
 

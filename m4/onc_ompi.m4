@@ -1,10 +1,11 @@
 # ONC_CHECK_OMPI: finds Open MPI through its ompi_info. Sets OMPI_INFO, OMPI_VERSION, OMPI_PREFIX,
-# MPIRUN and the conditional HAVE_ACCELERATOR; MPI_CPPFLAGS and MPI_LIBS for programs;
+# MPIRUN and the conditionals HAVE_ACCELERATOR and ALLOWS_SMCUDA;
+# MPI_CPPFLAGS and MPI_LIBS for programs;
 # OMPI_CPPFLAGS, OMPI_LIBS and OPAL_LIBS for plug-ins.
 AC_DEFUN([ONC_CHECK_OMPI], [
     AC_ARG_WITH([ompi],
         [AS_HELP_STRING([--with-ompi=DIR],
-            [the installed Open MPI 4.1 or 5.0 (default: that of the ompi_info on PATH)])])
+            [the installed Open MPI 4.1, 5.0 or 6.0 (default: that of the ompi_info on PATH)])])
     AS_CASE([$with_ompi],
         [no], [AC_MSG_ERROR([these are plug-ins for Open MPI, and cannot be built without it])],
         [yes|""], [onc_ompi_path=$PATH],
@@ -19,19 +20,22 @@ AC_DEFUN([ONC_CHECK_OMPI], [
     AC_SUBST([OMPI_VERSION])
     AC_MSG_RESULT([$OMPI_VERSION])
     AS_CASE([$OMPI_VERSION],
-        [5.0.*], [onc_plugins="accelerator and collectives"],
+        [5.0.*|6.0.*], [onc_plugins="accelerator and collectives"],
         [4.1.*], [onc_plugins="collectives alone"],
         [""], [AC_MSG_ERROR([$OMPI_INFO does not run; config.log has its message])],
-        [AC_MSG_ERROR([Open MPI $OMPI_VERSION is not supported; name a 4.1 or 5.0 with --with-ompi=DIR])])
-    AM_CONDITIONAL([HAVE_ACCELERATOR], [test "${OMPI_VERSION%%.*}" = 5])
+        [AC_MSG_ERROR([Open MPI $OMPI_VERSION is not supported; name a 4.1, 5.0 or 6.0 with --with-ompi=DIR])])
+    AM_CONDITIONAL([HAVE_ACCELERATOR], [test "${OMPI_VERSION%%.*}" -ge 5])
+    AM_CONDITIONAL([ALLOWS_SMCUDA], [test "${OMPI_VERSION%%.*}" = 5])
 
     AC_SUBST([OMPI_PREFIX], [_ONC_OMPI_PATH([prefix])])
     onc_ompi_libdir=_ONC_OMPI_PATH([libdir])
     onc_ompi_incdir=_ONC_OMPI_PATH([incdir])
     ONC_SYSTEM_INCLUDE([MPI_CPPFLAGS], [$onc_ompi_incdir])
     AC_SUBST([MPI_CPPFLAGS])
-    AC_SUBST([MPI_LIBS], ["-L$onc_ompi_libdir -Wl,-rpath,$onc_ompi_libdir -lmpi"])
-    AC_SUBST([OMPI_LIBS], ["-L$onc_ompi_libdir -lmpi -lopen-pal"])
+    # From release 6, libmpi has only the bindings.
+    AS_IF([test "${OMPI_VERSION%%.*}" -ge 6], [onc_libmpi="-lmpi -lopen_mpi"], [onc_libmpi=-lmpi])
+    AC_SUBST([MPI_LIBS], ["-L$onc_ompi_libdir -Wl,-rpath,$onc_ompi_libdir $onc_libmpi"])
+    AC_SUBST([OMPI_LIBS], ["-L$onc_ompi_libdir $onc_libmpi -lopen-pal"])
     AC_SUBST([OPAL_LIBS], ["-L$onc_ompi_libdir -lopen-pal"])
 
     _ONC_OMPI_INTERNAL_HEADERS
@@ -40,12 +44,12 @@ AC_DEFUN([ONC_CHECK_OMPI], [
 
 m4_define([_ONC_OMPI_PATH], [$("$OMPI_INFO" --parsable --path $1 2>/dev/null | $SED -n 's/^path:$1://p')])
 
-# Installed headers come first. The source fills the gaps, which every 5.0 installation has.
+# Installed headers come first, then the source's. config/include has the four that are never installed.
 AC_DEFUN([_ONC_OMPI_INTERNAL_HEADERS], [
     AC_ARG_WITH([ompi-source],
         [AS_HELP_STRING([--with-ompi-source=PATH],
             [the source of the same Open MPI release, as a tarball or a folder;
-             it supplies the internal headers that are not installed])])
+             needed only if its internal headers are not installed])])
     AC_ARG_VAR([OMPI_HEADER_CACHE],
         [absolute path of a folder for the headers taken from Open MPI's source (default: ./ompi-headers)])
     onc_source_advice="supply the source of Open MPI $OMPI_VERSION with --with-ompi-source=openmpi-$OMPI_VERSION.tar.bz2"
@@ -66,6 +70,10 @@ AC_DEFUN([_ONC_OMPI_INTERNAL_HEADERS], [
 
     ONC_TRY_COMPILE([for the headers of libevent], [$OMPI_CPPFLAGS], [[#include <event.h>]], [],
         [AC_MSG_ERROR([Open MPI's internal headers need libevent's; install libevent-dev])])
+    AS_IF([test -z "$onc_headers" && test "${OMPI_VERSION%%.*}" -ge 5 &&
+           test -f "$onc_ompi_incdir/openmpi/opal_config.h"], [
+        ONC_TRY_COMPILE([for the headers of PMIx], [$OMPI_CPPFLAGS], [[#include <pmix.h>]], [],
+            [AC_MSG_ERROR([Open MPI's internal headers need PMIx's; install libpmix-dev])])])
     ONC_TRY_COMPILE([for Open MPI's internal headers], [$OMPI_CPPFLAGS], [_ONC_OMPI_INCLUDES], [],
         [AS_IF([test -n "$onc_headers"],
             [AC_MSG_ERROR([Open MPI's internal headers do not compile; config.log has the message])],

@@ -8,7 +8,9 @@ dist_package_DATA = \
 	ompi_nccl/environment.py \
 	ompi_nccl/errors.py \
 	ompi_nccl/installation.py \
+	ompi_nccl/mps.py \
 	ompi_nccl/options.py \
+	ompi_nccl/parameter_files.py \
 	ompi_nccl/process.py \
 	ompi_nccl/records.py \
 	ompi_nccl/results.py \
@@ -33,7 +35,7 @@ doctor_doctor_SOURCES = \
 doctor_doctor_CPPFLAGS = -I$(top_srcdir) $(MPI_CPPFLAGS) $(CUDA_CPPFLAGS)
 doctor_doctor_CFLAGS = $(WARNING_CFLAGS) $(HWLOC_CFLAGS)
 doctor_doctor_LDFLAGS = -Wl,-rpath,'$$ORIGIN'/$$($(relative_to)='$(pkglibexecdir)' '$(plugindir)')
-doctor_doctor_LDADD = $(top_builddir)/common/libompi_nccl_common.la $(MPI_LIBS) $(HWLOC_LIBS)
+doctor_doctor_LDADD = $(top_builddir)/runtime/libompi_nccl_runtime.la $(MPI_LIBS) $(HWLOC_LIBS)
 
 EXTRA_DIST = ompi-nccl.in update-parameters-page
 CLEANFILES = ompi-nccl

@@ -1,12 +1,15 @@
 /* The component that Open MPI loads. With Sessions it may start and stop several times. */
-#include "collectives/core/compat.h"
-#include "collectives/core/packing.h"
-#include "collectives/mca/module.h"
+#include "collectives/agree/peers.h"
+#include "collectives/engine/progress.h"
+#include "collectives/mca/entries.h"
 #include "collectives/mca/parameters.h"
 #include "collectives/mca/request.h"
-#include "collectives/plan/engine.h"
-#include "collectives/shared/shared.h"
-#include "common/abi.h"
+#include "collectives/ordered/ordered.h"
+#include "compat/abi.h"
+#include "compat/version.h"
+#include "messages/staging/staging.h"
+#include "runtime/cuda/settings.h"
+#include "runtime/runtime.h"
 
 #include "ompi/proc/proc.h"
 
@@ -14,13 +17,61 @@ ONC_EXPORT extern COMPAT_COLL_COMPONENT mca_coll_nccl_component;
 
 static bool started;
 
+/* Open MPI uses no tag between MPI_ANY_TAG and -7. */
+enum {
+    CHANNEL_TAG = -4
+};
+
+static void construct(module_t *module)
+{
+    channel_open(&module->channel, NULL, CHANNEL_TAG);
+    module->knows_node = false;
+}
+
+static void destruct(module_t *module)
+{
+    channel_close(&module->channel);
+}
+
+static OBJ_CLASS_INSTANCE(module_t, mca_coll_base_module_t, construct, destruct);
+
+/* The communicator's list of modules keeps the lower ones alive for as long as ours. */
+static int enable(mca_coll_base_module_t *base, ompi_communicator_t *comm)
+{
+    module_t *module = (module_t *)base;
+    module->channel.agreement.exchange.comm = comm;
+    lower_open(&module->lower, comm);
+    entries_install(module, comm->c_coll);
+    return OMPI_SUCCESS;
+}
+
+/* Also without a GPU or a driver: other ranks may have one, and all must take part to agree. */
+static mca_coll_base_module_t *module_query(ompi_communicator_t *comm, int *priority)
+{
+    (void)comm;
+    module_t *module = OBJ_NEW(module_t);
+    if (module == NULL) {
+        return NULL;
+    }
+    module->super.coll_module_enable = enable;
+    *priority = settings.priority;
+    return &module->super;
+}
+
 static int register_component(void)
 {
     if (!onc_abi_matches()) {
         return OMPI_ERR_NOT_AVAILABLE;
     }
     parameters_register(&mca_coll_nccl_component.collm_version);
+    onc_cuda_settings_register();
     observe_register(&mca_coll_nccl_component.collm_version);
+    return OMPI_SUCCESS;
+}
+
+static int open_component(void)
+{
+    peers_publish();
     return OMPI_SUCCESS;
 }
 
@@ -28,11 +79,15 @@ static int start(bool progress_threads, bool mpi_threads)
 {
     (void)progress_threads, (void)mpi_threads;
     if (!started) {
-        onc_driver_load();
-        onc_gpus_retain();
+        onc_runtime_start(&(onc_limits_t){.scratch_bytes = settings.scratch_size,
+                                          .mapped_bytes = settings.mapped_limit,
+                                          .pinned_bytes = settings.pinned_limit});
+        /* Where calls may not be staged, their set-up has to wait for running kernels. */
+        onc_cuda_settings.idle_test &= !settings.strict;
         requests_start();
-        shared_start();
         observe_start((int)OMPI_PROC_MY_NAME->vpid);
+        staging_start((staging_choice_t)settings.stage_messages);
+        ordered_enable(true);
         started = true;
     }
     return OMPI_SUCCESS;
@@ -41,14 +96,13 @@ static int start(bool progress_threads, bool mpi_threads)
 static int stop(void)
 {
     if (started) {
+        ordered_enable(false);
+        staging_stop();
         observe_stop();
         engine_stop();
         requests_stop();
-        nccl_comms_stop();
-        shared_stop();
-        packing_stop();
-        pinned_stop();
-        onc_gpus_release();
+        peers_stop();
+        onc_runtime_stop();
         started = false;
     }
     return OMPI_SUCCESS;
@@ -61,6 +115,7 @@ COMPAT_COLL_COMPONENT mca_coll_nccl_component = {
             .mca_component_name = "nccl",
             MCA_BASE_MAKE_VERSION(component, OMPI_MAJOR_VERSION, OMPI_MINOR_VERSION,
                                   OMPI_RELEASE_VERSION),
+            .mca_open_component = open_component,
             .mca_close_component = stop,
             .mca_register_component_params = register_component,
         },

@@ -1,40 +1,38 @@
-/* The functions that Open MPI calls. Each only puts its arguments into a call_t. */
-#include "collectives/mca/module.h"
+/* Each of these only puts its arguments into a call_t. */
+#include "collectives/mca/entries.h"
 
 typedef ompi_datatype_t *type_t;
 
-#define EVEN(side) int side##_count, type_t side##_type
-#define LISTED(side) const int *side##_counts, const int *side##_places, type_t side##_type
-#define TYPED(side, place_t)                                                                       \
-    const int *side##_counts, const place_t *side##_places, const type_t *side##_types
+#define EVEN(side) compat_count_t side##_count, type_t side##_type
+#define LISTED(side)                                                                               \
+    compat_counts_t side##_counts, compat_places_t side##_places, type_t side##_type
+#define TYPED(side, places_t)                                                                      \
+    compat_counts_t side##_counts, places_t side##_places, const type_t *side##_types
 #define BUFFERS const void *send, void *receive
 
 #define AS_EVEN(side) .side = {.buffer = side, .count = (size_t)side##_count, .type = side##_type}
-#define AS_LISTED(side)                                                                            \
-    .side = {.buffer = side,                                                                       \
-             .counts = side##_counts,                                                              \
-             .displacements = side##_places,                                                       \
-             .type = side##_type}
-#define AS_TYPED(side, places)                                                                     \
-    .side = {                                                                                      \
-        .buffer = side, .counts = side##_counts, .places = side##_places, .types = side##_types}
+#define ARRAYS(side)                                                                               \
+    .counts = COMPAT_FROM_COUNTS(side##_counts), .displacements = COMPAT_FROM_PLACES(side##_places)
+#define AS_LISTED(side) .side = {.buffer = side, ARRAYS(side), .type = side##_type}
+#define AS_TYPED(side) .side = {.buffer = side, ARRAYS(side), .types = side##_types}
 #define AS_ALIKE(from, to, elements)                                                               \
     .send = {.buffer = from, .count = (size_t)(elements), .type = type},                           \
     .receive = {.buffer = to, .count = (size_t)(elements), .type = type}
 
-#define PARAMETERS_ALLREDUCE BUFFERS, int count, type_t type, ompi_op_t *op
+#define PARAMETERS_ALLREDUCE BUFFERS, compat_count_t count, type_t type, ompi_op_t *op
 #define FIELDS_ALLREDUCE AS_ALIKE(send, receive, count), .op = op
 
 #define PARAMETERS_REDUCE PARAMETERS_ALLREDUCE, int root
 #define FIELDS_REDUCE FIELDS_ALLREDUCE, .root = root
 
-#define PARAMETERS_REDUCE_SCATTER BUFFERS, const int *counts, type_t type, ompi_op_t *op
-#define FIELDS_REDUCE_SCATTER AS_ALIKE(send, receive, 0), .result_counts = counts, .op = op
+#define PARAMETERS_REDUCE_SCATTER BUFFERS, compat_counts_t counts, type_t type, ompi_op_t *op
+#define FIELDS_REDUCE_SCATTER                                                                      \
+    AS_ALIKE(send, receive, 0), .result_counts = COMPAT_FROM_COUNTS(counts), .op = op
 
 #define PARAMETERS_REDUCE_SCATTER_BLOCK PARAMETERS_ALLREDUCE
 #define FIELDS_REDUCE_SCATTER_BLOCK FIELDS_ALLREDUCE, .result_count = (size_t)count
 
-#define PARAMETERS_BCAST void *data, int count, type_t type, int root
+#define PARAMETERS_BCAST void *data, compat_count_t count, type_t type, int root
 #define FIELDS_BCAST AS_ALIKE(data, data, count), .root = root
 
 #define PARAMETERS_ALLTOALL const void *send, EVEN(send), void *receive, EVEN(receive)
@@ -55,13 +53,14 @@ typedef ompi_datatype_t *type_t;
 #define PARAMETERS_ALLTOALLV const void *send, LISTED(send), void *receive, LISTED(receive)
 #define FIELDS_ALLTOALLV AS_LISTED(send), AS_LISTED(receive)
 
-#define PARAMETERS_ALLTOALLW const void *send, TYPED(send, int), void *receive, TYPED(receive, int)
-#define FIELDS_ALLTOALLW AS_TYPED(send, displacements), AS_TYPED(receive, displacements)
+#define PARAMETERS_ALLTOALLW                                                                       \
+    const void *send, TYPED(send, compat_places_t), void *receive, TYPED(receive, compat_places_t)
+#define FIELDS_ALLTOALLW AS_TYPED(send), AS_TYPED(receive)
 
 #define PARAMETERS_NEIGHBOR_ALLTOALLW                                                              \
-    const void *send, TYPED(send, MPI_Aint), void *receive, TYPED(receive, MPI_Aint)
-#define FIELDS_NEIGHBOR_ALLTOALLW                                                                  \
-    AS_TYPED(send, wide_displacements), AS_TYPED(receive, wide_displacements)
+    const void *send, TYPED(send, compat_wide_places_t), void *receive,                            \
+        TYPED(receive, compat_wide_places_t)
+#define FIELDS_NEIGHBOR_ALLTOALLW FIELDS_ALLTOALLW
 
 #define DISPATCH(request, ...) return module_dispatch(module, &(call_t){__VA_ARGS__}, request)
 
@@ -86,19 +85,12 @@ typedef ompi_datatype_t *type_t;
 
 COLLECTIVES(DEFINE_FORMS)
 
-/* MPI_Comm_dup makes three of these, which channel_never_agrees would find at greater length. */
-static int enter_iallreduce_or_pass(PARAMETERS_ALLREDUCE, ompi_communicator_t *comm,
-                                    ompi_request_t **request, mca_coll_base_module_t *base)
+/* Barriers have no buffers, but must take their tag or their place in order like other calls. */
+static int enter_barrier(ompi_communicator_t *comm, mca_coll_base_module_t *module)
 {
-    const module_t *module = (module_t *)base;
-    if (count == 1 && reduces_as_open_mpi_does(type, op) && module_is_bystander(module)) {
-        return module->lower.coll_iallreduce(send, receive, count, type, op, comm, request,
-                                             module->lower.coll_iallreduce_module);
-    }
-    return enter_iallreduce(send, receive, count, type, op, comm, request, base);
+    DISPATCH(NULL, KIND_BARRIER, FORM_BLOCKING, .comm = comm);
 }
 
-/* Barriers have no buffers, but must not overtake a call that has yet to reach libnbc. */
 static int enter_ibarrier(ompi_communicator_t *comm, ompi_request_t **request,
                           mca_coll_base_module_t *module)
 {
@@ -117,25 +109,15 @@ static int enter_reduce_local(PARAMETERS_ALLREDUCE, mca_coll_base_module_t *modu
     DISPATCH(NULL, KIND_REDUCE_LOCAL, FORM_BLOCKING, FIELDS_ALLREDUCE, .comm = MPI_COMM_SELF);
 }
 
-/*
- * Open MPI would copy these from our module, but slowly enough to show in MPI_Comm_dup. Each slot
- * counts as a reference to its module, never the last: the communicator's list holds one too.
- */
-void entries_install(mca_coll_base_module_t *module, mca_coll_base_comm_coll_t *table)
+void entries_install(module_t *module, mca_coll_base_comm_coll_t *table)
 {
-    int taken = 0;
-#define INSTALL(slot)                                                                              \
-    if (table->coll_##slot##_module != NULL) {                                                     \
-        table->coll_##slot##_module->super.obj_reference_count--;                                  \
-        table->coll_##slot##_module = module;                                                      \
-        table->coll_##slot = enter_##slot;                                                         \
-        taken++;                                                                                   \
-    }
+#define INSTALL(slot) COMPAT_COLL_INSTALL(table, slot, enter_##slot, &module->super)
 #define INSTALL_FORMS(name, which, shape) INSTALL(name) INSTALL(i##name) INSTALL(name##_init)
     COLLECTIVES(INSTALL_FORMS)
     INSTALL(ibarrier)
     INSTALL(barrier_init)
     INSTALL(reduce_local)
-    table->coll_iallreduce = enter_iallreduce_or_pass;
-    module->super.obj_reference_count += taken;
+    if (module->lower.needs_order) {
+        INSTALL(barrier)
+    }
 }

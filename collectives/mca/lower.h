@@ -2,9 +2,10 @@
 #ifndef ONC_MCA_LOWER_H
 #define ONC_MCA_LOWER_H
 
-#include "collectives/core/call.h"
+#include "collectives/call/call.h"
+#include "compat/coll.h"
 
-#include "ompi/mca/coll/coll.h"
+#include <stdatomic.h>
 
 /* Each of these has a blocking, a nonblocking and a persistent slot. */
 #define COLLECTIVES(X)                                                                             \
@@ -30,13 +31,46 @@
     X(neighbor_alltoallv, NEIGHBOR_ALLTOALLV, ALLTOALLV)                                           \
     X(neighbor_alltoallw, NEIGHBOR_ALLTOALLW, NEIGHBOR_ALLTOALLW)
 
-/* While our module is being enabled, the communicator's table is still theirs. */
-void lower_remember(mca_coll_base_comm_coll_t *lower, ompi_communicator_t *comm);
+typedef struct {
+    mca_coll_base_comm_coll_t table;
+    mca_coll_base_module_t *libnbc; /* or NULL */
+    /*
+     * libnbc matches nonblocking calls by tags, which we reserve in the order of the starts, so it
+     * may get the calls in any order. Other modules, such as coll/ucc, count all calls as they
+     * come.
+     */
+    bool needs_order;
+    /* One more than the kind of the blocking call that is running below, or 0. */
+    atomic_int running;
 
-/* Takes tags from those of nonblocking collectives: the one returned, and those below it. */
-int lower_reserve_tags(ompi_communicator_t *comm, int count);
+    enum {
+        SINGLE_INTS_UNDECIDED,
+        SINGLE_INTS_APART,
+        SINGLE_INTS_AS_USUAL
+    } single_ints;
+    unsigned single_int_calls, channels;
+} lower_t;
 
-/* A lower_fn; call->lower_modules is the remembered table. */
+/* While our module is being enabled. */
+void lower_open(lower_t *lower, ompi_communicator_t *comm);
+
+/* Takes libnbc's next tag. */
+int lower_reserve_tag(ompi_communicator_t *comm);
+
+/* The tag for a new persistent request's channel, which also gets the one below it. */
+int lower_channel_tag(lower_t *lower);
+
+/*
+ * For a call of which call_is_single_int holds. Open MPI makes its own at different times on
+ * different ranks, so these go to libnbc with tags of their own, clear of all other calls. Sets
+ * `*tag` to 0 if that cannot be done, and returns an MPI error code.
+ */
+int lower_single_int_tag(lower_t *lower, ompi_communicator_t *comm, int *tag);
+
+/* For a call that a lower module makes from within another. It is not counted or queued. */
+int lower_run_nested(const call_t *call, ompi_request_t **request);
+
+/* A lower_fn; call->lower_modules is the lower_t. */
 int lower_run(const call_t *call, ompi_request_t **request);
 
 #endif

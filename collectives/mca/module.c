@@ -1,115 +1,121 @@
 #include "collectives/mca/module.h"
 
+#include "collectives/call/topology.h"
+#include "collectives/engine/progress.h"
 #include "collectives/mca/request.h"
-#include "collectives/plan/engine.h"
-
-/* Open MPI uses no tag between MPI_ANY_TAG and -7. */
-enum {
-    CHANNEL_TAG = -4
-};
-
-static void construct(module_t *module)
-{
-    channel_open(&module->channel, NULL, CHANNEL_TAG);
-}
-
-static void destruct(module_t *module)
-{
-    channel_close(&module->channel);
-}
-
-static OBJ_CLASS_INSTANCE(module_t, mca_coll_base_module_t, construct, destruct);
-
-/* The communicator's list of modules keeps the lower ones alive for as long as ours. */
-static int enable(mca_coll_base_module_t *base, ompi_communicator_t *comm)
-{
-    module_t *module = (module_t *)base;
-    module->channel.exchange.comm = comm;
-    lower_remember(&module->lower, comm);
-    entries_install(base, comm->c_coll);
-    return OMPI_SUCCESS;
-}
-
-/* Also without a GPU or a driver: other ranks may have one, and all must take part to agree. */
-mca_coll_base_module_t *module_query(ompi_communicator_t *comm, int *priority)
-{
-    (void)comm;
-    module_t *module = OBJ_NEW(module_t);
-    if (module == NULL) {
-        return NULL;
-    }
-    module->super.coll_module_enable = enable;
-    *priority = settings.priority;
-    return &module->super;
-}
+#include "runtime/kernels/arguments.h"
 
 /*
  * libnbc crashes if its communicator is freed early, which our request prevents. Any process that
  * uses CUDA may have device buffers on other ranks; the rest get Open MPI as it is.
  */
-static bool needs_holding(const channel_t *channel, const call_t *call)
+static bool needs_holding(const call_t *call)
 {
     return call->form == FORM_NONBLOCKING && !OMPI_COMM_IS_INTRINSIC(call->comm) &&
-           (channel->active || onc_driver_started());
+           onc_driver_started();
 }
 
-static bool passes_untouched(module_t *module, const call_t *call, const buffers_t *buffers)
+/* Whether a call without device buffers can go to the modules below with no operation of ours. */
+static bool passes_at_once(const module_t *module, const call_t *call)
 {
-    channel_t *channel = &module->channel;
-    reason_t unused = REASON_NONE;
-    if (buffers->on_device || observing || call->form == FORM_PERSISTENT) {
-        return false;
-    }
-    if (call->kind == KIND_REDUCE_LOCAL) {
-        return true;
-    }
-    return !needs_holding(channel, call) && channel_is_idle(channel) &&
-           channel_admit_alone(channel, call, buffers->on_host, &unused);
+    return !observing && call->form != FORM_PERSISTENT && !needs_holding(call) &&
+           (!call->keeps_order || call_queue_is_empty(&module->channel.queue));
 }
 
-/* Tags must be taken in the order of the calls, and MPI lets this call wait for other ranks. */
+static int pass(module_t *module, const call_t *call, ompi_request_t **request)
+{
+    if (call->kind != KIND_REDUCE_LOCAL) {
+        channel_skip(&module->channel, call);
+    }
+    return lower_run(call, request);
+}
+
 static int make_persistent(module_t *module, call_t *call, const buffers_t *buffers,
                            ompi_request_t **request)
 {
-    channel_t *channel = &module->channel;
-    reason_t unused = REASON_NONE;
-    int error = MPI_SUCCESS;
-    uint64_t ticket = channel->tickets++;
-    while (channel->served != ticket) {
+    /* Earlier calls may yet take libnbc tags from within another module. MPI lets this one wait. */
+    while (call->keeps_order && !call_queue_is_empty(&module->channel.queue)) {
         opal_progress();
     }
-    if (call->kind == KIND_BARRIER) {
-        error = call_lower(call, request);
-    } else {
-        /* An empty call may not reach us on every rank, so it takes no more tags than it would. */
-        int tags = channel_never_agrees(call, &unused) ? 1 : 3;
-        call->reserved_tag = lower_reserve_tags(call->comm, tags);
-        error = request_make_persistent(call, buffers, call->reserved_tag - 1, request);
+    if (call->kind == KIND_BARRIER || call_is_empty(call)) {
+        return call_lower(call, request);
     }
-    channel->served = ticket + 1;
+    call->keeps_order = false;
+    call->reserved_tag = lower_reserve_tag(call->comm);
+    return request_make_persistent(call, buffers, lower_channel_tag(&module->lower), request);
+}
+
+/* Sets how the call must reach the modules below, if it does. Returns an MPI error code. */
+static int address_lower(module_t *module, call_t *call)
+{
+    call->lower = lower_run;
+    call->lower_modules = &module->lower;
+    call->lower_sends_messages = !module->lower.needs_order;
+    if (!call_is_single_int(call)) {
+        call->keeps_order = module->lower.needs_order && call->kind != KIND_REDUCE_LOCAL;
+        return MPI_SUCCESS;
+    }
+    int error = lower_single_int_tag(&module->lower, call->comm, &call->reserved_tag);
+    call->to_libnbc = call->reserved_tag != 0;
     return error;
+}
+
+/*
+ * The bindings drop these two calls on a rank that gives a count of 0. In a graph, that may be a
+ * rank without neighbours while the others go on, and ranks would then count their calls
+ * differently.
+ */
+static bool may_miss_a_rank(const call_t *call)
+{
+    return call->form == FORM_BLOCKING && !topology_is_grid(call->comm) &&
+           (call->kind == KIND_NEIGHBOR_ALLGATHER || call->kind == KIND_NEIGHBOR_ALLTOALL);
+}
+
+static bool may_share_gpu(module_t *module, ompi_communicator_t *comm)
+{
+    if (!module->knows_node) {
+        module->knows_node = true;
+        module->may_share_gpu =
+            ompi_comm_size(comm) <= MOST_RANKS_PER_GPU && topology_is_on_node(comm);
+    }
+    return module->may_share_gpu;
 }
 
 int module_dispatch(mca_coll_base_module_t *base, call_t *call, ompi_request_t **request)
 {
     module_t *module = (module_t *)base;
-    call->lower = lower_run;
-    call->lower_modules = &module->lower;
     call_describe(call);
-    /* Without CUDA there is no need to look at the buffers, unless other ranks are to be told. */
-    static const buffers_t on_host = {.on_host = true};
-    if (!onc_driver_started() && passes_untouched(module, call, &on_host)) {
-        return lower_run(call, request);
+    call->neighbors_agree = patterns[call->kind].neighbors && !may_miss_a_rank(call) &&
+                            may_share_gpu(module, call->comm);
+    int error = address_lower(module, call);
+    if (error != MPI_SUCCESS) {
+        return error;
+    }
+    /* No program may make two collectives on a communicator at once, so this is Open MPI's. */
+    if (atomic_load_explicit(&module->lower.running, memory_order_relaxed) != 0 &&
+        call->kind != KIND_REDUCE_LOCAL) {
+        return lower_run_nested(call, request);
+    }
+    bool passes = passes_at_once(module, call);
+    if (passes && !onc_driver_started()) {
+        return pass(module, call, request);
     }
     buffers_t buffers;
+    reason_t unused = REASON_NONE;
     buffers_locate(&buffers, call);
-    if (passes_untouched(module, call, &buffers)) {
-        return lower_run(call, request);
+    /* A rank with nothing to send or receive may yet have to join the others on the GPU. */
+    bool stays_on_host =
+        !buffers.on_device && (buffers.on_host || channel_never_agrees(call, &unused));
+    if (passes && stays_on_host) {
+        return pass(module, call, request);
     }
     if (call->form == FORM_PERSISTENT) {
         return make_persistent(module, call, &buffers, request);
     }
     if (call->form == FORM_NONBLOCKING) {
+        if (!stays_on_host && !module->lower.needs_order && call->reserved_tag == 0) {
+            call->reserved_tag = lower_reserve_tag(call->comm);
+        }
         return request_start(call, &buffers, &module->channel, request);
     }
     operation_t op;

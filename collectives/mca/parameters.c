@@ -1,15 +1,17 @@
 #include "collectives/mca/parameters.h"
 
-#include "collectives/core/settings.h"
-#include "common/parameters.h"
+#include "collectives/call/settings.h"
+#include "messages/staging/staging.h"
+#include "runtime/util/parameters.h"
 
 #include <limits.h>
 
-static const char *const routes[] = {[FORCE_NOTHING] = "auto",
-                                     [FORCE_SHARED] = "shared",
-                                     [FORCE_NCCL] = "nccl",
-                                     [FORCE_STAGED] = "staged",
-                                     NULL};
+static const char *const routes[] = {
+    [FORCE_NOTHING] = "auto",  [FORCE_SHARED] = "shared", [FORCE_NCCL] = "nccl",
+    [FORCE_STAGED] = "staged", [FORCE_PEER] = "peer",     NULL};
+
+static const char *const staging_choices[] = {
+    [STAGING_AUTO] = "auto", [STAGING_ALWAYS] = "always", [STAGING_NEVER] = "never", NULL};
 
 #define PARAMETER(field, kind, value_, level_, ...)                                                \
     {                                                                                              \
@@ -24,27 +26,33 @@ static onc_parameter_t table[] = {
               .least = -1, .most = 100),
     PARAMETER(verbose, INT, "0", 2,
               "1 logs set-up and each reason for staging; 2 adds a line at the beginning and at "
-              "the end of each collective.",
+              "the end of each collective; 10 adds each change of state within one.",
               .most = 100),
     PARAMETER(route, CHOICE, "auto", 4,
               "Route for device buffers: auto, shared (our kernels, if all ranks are on one GPU), "
-              "nccl (also on one GPU) or staged (through the host). With shared or nccl, ranks "
-              "agree on every call and size thresholds do not apply; what that route cannot do is "
-              "staged.",
+              "peer (our kernels across the GPUs of a node, with or without NVLink; on one GPU, "
+              "each rank acts as if it had its own), nccl (also on one GPU) or staged (through the "
+              "host). With shared, peer or nccl, ranks agree on every call and size thresholds do "
+              "not apply. What peer cannot do takes the usual route, and what the other two cannot "
+              "is staged.",
               .choices = routes),
     PARAMETER(strict, BOOL, "false", 2,
               "Make staging device buffers through the host an MPI error. Ranks then agree on "
               "every call and size thresholds do not apply."),
     PARAMETER(wait_for_default_stream, BOOL, "true", 5,
-              "Wait for work queued on the legacy default stream before a call, as stock Open MPI "
-              "does. A program that always synchronises first saves up to a microsecond for each "
+              "Wait for the work that accelerator_cuda_wait_for names before a collective. "
+              "A program that always synchronises first saves up to a microsecond for each "
               "rank on the GPU with false; any other then gets wrong results."),
     PARAMETER(vote_in_memory, BOOL, "true", 6,
               "Ranks on several GPUs of one node agree through shared memory. With false they "
               "send messages, as ranks on several nodes do."),
+    PARAMETER(progress_thread, BOOL, "true", 5,
+              "A thread takes nonblocking and persistent collectives within a node to their end "
+              "while the program makes no MPI calls."),
     PARAMETER(probe_stride, INT, "64", 6,
               "While a communicator has had no device buffers lately, ranks look for them in calls "
-              "1, 2, 4, ... and then once in this many calls. Until found, they are staged.",
+              "1, 2, 4, ..., then at least once in this many calls, and in the first reduction of "
+              "each size. Until found, they are staged.",
               .least = 1, .most = INT_MAX),
     PARAMETER(probe_bytes, SIZE, "1M", 6,
               "Ranks also look for device buffers in every call of at least this size."),
@@ -52,10 +60,26 @@ static onc_parameter_t table[] = {
         nccl_min_bytes, SIZE, "8K", 5,
         "With a GPU for each rank, smaller messages are staged rather than sent through NCCL. "
         "`ompi-nccl tune` measures it."),
+    PARAMETER(peer_max_bytes, SIZE, "8M", 5,
+              "Where NVLink joins all the GPUs of a communicator, messages up to this size take "
+              "the peer route, and larger ones NCCL. 0 turns that route off. `ompi-nccl tune` "
+              "measures it."),
+    PARAMETER(peer_slice_bytes, SIZE, "1M", 6,
+              "On the peer route, every GPU takes a slice of a call whose buffers are this large. "
+              "One GPU does all of a smaller call."),
     PARAMETER(scratch_min_bytes, SIZE, "1M", 5,
               "Smaller messages in memory that other ranks cannot map (pools, virtual and managed "
               "memory) are staged rather than copied through device scratch. `ompi-nccl tune` "
               "measures it."),
+    PARAMETER(message_min_bytes, SIZE, "8K", 5,
+              "A collective that only moves data and can take no GPU route goes as device messages "
+              "if its blocks are this long, and is staged otherwise. On a GPU shared without MPS "
+              "they must be 64 times as long."),
+    PARAMETER(stage_messages, CHOICE, "auto", 4,
+              "Stage point-to-point messages through the host: auto (those that the PML cannot "
+              "take: all under UCX or Open MPI 4.1 without CUDA, and derived types under UCX with "
+              "CUDA), always or never.",
+              .choices = staging_choices),
     PARAMETER(scratch_size, SIZE, "96M", 5,
               "Most device memory that a rank takes for scratch, in thirds and when first needed. "
               "Larger messages go through it in parts.",

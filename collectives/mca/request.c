@@ -1,6 +1,8 @@
 #include "collectives/mca/request.h"
 
-#include "collectives/plan/engine.h"
+#include "collectives/engine/progress.h"
+#include "compat/coll.h"
+#include "runtime/util/lock.h"
 
 #include "ompi/mca/coll/base/coll_base_util.h"
 
@@ -20,37 +22,37 @@ static opal_free_list_t spare;
  * For that list, whose lock-free calls would need compiler options, and to hand a request from the
  * thread that completes it to the one that reuses it. Completion may call back to free it.
  */
-static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+static onc_mutex_t lock = ONC_RECURSIVE_MUTEX(ONC_LOCK_COMPLETION);
 
 static request_t *take_spare(void)
 {
-    pthread_mutex_lock(&lock);
+    onc_lock(&lock);
     opal_free_list_item_t *item = opal_free_list_get_st(&spare);
-    pthread_mutex_unlock(&lock);
+    onc_unlock(&lock);
     return (request_t *)item;
 }
 
 static void keep_spare(request_t *request)
 {
-    pthread_mutex_lock(&lock);
+    onc_lock(&lock);
     opal_free_list_return_st(&spare, &request->super.super.super);
-    pthread_mutex_unlock(&lock);
+    onc_unlock(&lock);
 }
 
 static void complete(operation_t *op)
 {
     request_t *request = (request_t *)((char *)op - offsetof(request_t, op));
-    request->super.super.req_status.MPI_ERROR = op->run.error;
-    pthread_mutex_lock(&lock);
+    request->super.super.req_status.MPI_ERROR = op->coll.start.error;
+    onc_lock(&lock);
     ompi_request_complete(&request->super.super, true);
-    pthread_mutex_unlock(&lock);
+    onc_unlock(&lock);
 }
 
 static bool is_complete(const ompi_request_t *request)
 {
-    pthread_mutex_lock(&lock);
+    onc_lock(&lock);
     bool completed = REQUEST_COMPLETE(request);
-    pthread_mutex_unlock(&lock);
+    onc_unlock(&lock);
     return completed;
 }
 
@@ -69,6 +71,9 @@ static int start_persistent(size_t count, ompi_request_t **requests)
         if (!is_complete(requests[i])) {
             return MPI_ERR_REQUEST;
         }
+        /* The program may have freed its buffers and allocated others at the same addresses. */
+        collective_t *coll = &((request_t *)requests[i])->op.coll;
+        buffers_locate(&coll->buffers, &coll->call);
         activate((request_t *)requests[i]);
     }
     return MPI_SUCCESS;
@@ -84,13 +89,8 @@ static int free_request(ompi_request_t **handle)
     if ((*handle)->req_persistent) {
         channel_close(&request->channel);
     }
-    /* Open MPI frees a failed request and then asks its communicator for the error handler. */
-    ompi_communicator_t *comm = request->op.call.comm;
-    if ((*handle)->req_status.MPI_ERROR != MPI_SUCCESS &&
-        ((opal_object_t *)comm)->obj_reference_count == 1) {
-        OBJ_RETAIN(comm);
-    }
-    call_release(&request->op.call, request->arrays);
+    compat_keep_communicator_of_failed(*handle);
+    call_release(&request->op.coll.call, request->arrays);
     OMPI_REQUEST_FINI(*handle);
     keep_spare(request);
     *handle = MPI_REQUEST_NULL;
@@ -112,13 +112,13 @@ static request_t *make_request(const call_t *call, const buffers_t *buffers)
     ompi_request_t *base = &request->super.super;
     operation_t *op = &request->op;
     operation_open(op, call, buffers, &request->channel);
-    if (!call_retain(&op->call, &request->arrays)) {
+    if (!call_retain(&op->coll.call, &request->arrays)) {
         keep_spare(request);
         return NULL;
     }
     /* These point to the arrays, which have moved. */
-    op->buffers.input.side = call_input(&op->call);
-    op->buffers.output.side = call_output(&op->call);
+    op->coll.buffers.input.side = call_input(&op->coll.call);
+    op->coll.buffers.output.side = call_output(&op->coll.call);
     op->complete = complete;
 
     memset(base + 1, 0, sizeof request->super - sizeof *base);
@@ -139,7 +139,7 @@ int request_start(const call_t *call, const buffers_t *buffers, channel_t *chann
     if (made == NULL) {
         return MPI_ERR_NO_MEM;
     }
-    made->op.channel = channel;
+    made->op.coll.channel = channel;
     *request = &made->super.super;
     activate(made);
     return MPI_SUCCESS;

@@ -2,7 +2,7 @@
 #ifndef ONC_MCA_REQUEST_H
 #define ONC_MCA_REQUEST_H
 
-#include "collectives/plan/operation.h"
+#include "collectives/engine/operation.h"
 
 int request_start(const call_t *call, const buffers_t *buffers, channel_t *channel,
                   ompi_request_t **request);

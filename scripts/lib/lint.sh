@@ -13,8 +13,8 @@ ensure_linters() {
 
 # code_files FIND_TEST...
 code_files() {
-    find .ci autogen.sh collectives common component config examples scripts tests tools \
-        -type f \( "$@" \) -print0
+    find .ci autogen.sh collectives compat component config examples messages onesided runtime \
+        scripts site streams tests tools -type f \( "$@" \) -print0
 }
 
 lint_format() {

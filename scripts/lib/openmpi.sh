@@ -7,6 +7,14 @@ openmpi_sha256=97f10c04e9b9a1771db3fd005009e4c07afa3ce739f940e41eb0fc7397cb9473
 openmpi_tarball=$cache_dir/openmpi-$openmpi_version.tar.xz
 openmpi_source=$cache_dir/openmpi-$openmpi_version
 openmpi_prefix=$cache_dir/openmpi-cuda
+openmpi_options=()
+
+# Before ensure_openmpi. The bindings take minutes to build, so they are left out by default.
+use_fortran_bindings() {
+    ensure_packages gfortran
+    openmpi_prefix+=-fortran
+    openmpi_options=(--enable-mpi-fortran=usempif08)
+}
 
 # DEBIAN_MIRROR, else the mirror that apt uses, else (on Ubuntu) the one that debootstrap would.
 debian_mirror() {
@@ -74,7 +82,7 @@ build_openmpi() {
 
 ensure_openmpi() {
     fetch_openmpi
-    build_openmpi "$openmpi_prefix" --with-devel-headers \
+    build_openmpi "$openmpi_prefix" --with-devel-headers "${openmpi_options[@]}" \
         --with-cuda="$cuda_dir" --with-cuda-libdir="$cuda_dir/lib64/stubs"
     # Open MPI's own CUDA components link libcuda, and would complain on a node without a driver.
     echo 'mca_base_component_show_load_errors = ^accelerator/cuda,btl/smcuda,rcache/gpusm,rcache/rgpusm' \

@@ -35,8 +35,10 @@ configure_project() {
     local dir=$build_root/$1
     local options=(--prefix="$dir/prefix" "${ompi_options[@]}" "${cuda_options[@]}")
     case $1 in
-    check | address) ensure_packages check ;;&
-    check) options+=(--enable-werror) ;;
+    check | quick | address) ensure_packages check ;;&
+    check | quick) options+=(--enable-werror) ;;&
+    # Bundles for benchmarks are made from the check build, so it has no assertions.
+    quick | address | thread) options+=(--enable-debug) ;;&
     address | thread) options+=(--enable-sanitizer="$1" CFLAGS="-g -O1" CXXFLAGS="-g -O1") ;;
     bundle) options+=(--disable-tests) ;;
     esac

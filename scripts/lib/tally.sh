@@ -36,6 +36,7 @@ step() {
 }
 
 # suite NAME COMMAND...: a runner that ends with its own totals, which are added to ours.
+# Callers start only suites that can run here, so one in which nothing passes has failed.
 suite() {
     local name=$1 log=$log_dir/${1//[ \/]/-}.log
     local totals='([0-9]+) passed, ([0-9]+) failed, ([0-9]+) skipped'
@@ -51,10 +52,18 @@ suite() {
     failed=$((failed + BASH_REMATCH[2]))
     skipped=$((skipped + BASH_REMATCH[3]))
     if [ "${BASH_REMATCH[2]}" -gt 0 ]; then
-        failures+=("$name")
+        failures+=("$name"$'\n'"$(failures_in "$log")")
+    elif [ "${BASH_REMATCH[1]}" -eq 0 ] && [[ $status == 0 || $status == 77 ]]; then
+        count_failure "$name" "nothing was tested"
     elif [ "$status" -ne 0 ]; then
         count_failure "$name" "it exited with status $status"
     fi
+}
+
+# The summary repeats a suite's failures, since a log of the whole run may be cut to its end.
+failures_in() {
+    awk '/^(failed |FAIL)/ { left = 30 } /^(passed |skipped |PASS)/ { left = 0 }
+        left-- > 0 { print "    " substr($0, 1, 200) }' "$1"
 }
 
 tee_to() {
@@ -72,9 +81,16 @@ count_failure() {
     echo "FAIL $1: $2"
 }
 
-# Prints the totals, and fails if any test did.
+# Prints the totals. The status is 1 if a test failed, and 77 if all were skipped.
 summary() {
-    [ "$failed" -eq 0 ] || printf 'Failed: %s\n' "${failures[@]}"
+    local verdict=0
+    if [ "$failed" -gt 0 ]; then
+        verdict=1
+        printf 'Failed: %s\n' "${failures[@]}"
+    elif [ "$passed" -eq 0 ]; then
+        verdict=77
+        echo "Nothing was tested: every test was skipped."
+    fi
     echo "$passed passed, $failed failed, $skipped skipped"
-    [ "$failed" -eq 0 ]
+    return "$verdict"
 }

@@ -1,5 +1,5 @@
 /* Calls every entry of the accelerator module as Open MPI would. */
-#include "opal_config.h"
+#include "ompi_config.h"
 
 #include "opal/constants.h"
 #include "opal/mca/accelerator/accelerator.h"
@@ -15,6 +15,10 @@
 #define UNSPECIFIED MCA_ACCELERATOR_TRANSFER_UNSPEC
 #define GIVES(wanted, call) CHECK(opal_accelerator.call == (wanted), "%s is not %s", #call, #wanted)
 #define WORKS(call) GIVES(OPAL_SUCCESS, call)
+
+#if OMPI_MAJOR_VERSION >= 6
+#define create_event(device, event) create_event(device, event, false)
+#endif
 
 static void classifies_memory(void)
 {
@@ -182,6 +186,51 @@ static void describes_devices(void)
     GIVES(OPAL_ERROR, device_can_access_peer(&access, device, devices));
 }
 
+#if OMPI_MAJOR_VERSION >= 6
+static void works_in_order_of(opal_accelerator_stream_t *stream)
+{
+    buffer_t from = buffer_new(MEMORY_PINNED, MIB), to = buffer_new(MEMORY_PINNED, MIB);
+    char *middle;
+    opal_accelerator_event_t *event;
+    WORKS(create_event(ANY, &event));
+    WORKS(mem_alloc_stream(ANY, (void **)&middle, MIB + 4, stream));
+    for (uint32_t by_event = 0; by_event < 2; by_event++) {
+        buffer_set_ramp(&from, by_event, 3);
+        WORKS(mem_copy_async(ANY, ANY, middle, from.data, MIB, stream, UNSPECIFIED));
+        WORKS(mem_move_async(ANY, ANY, middle + 4, middle, MIB, stream, UNSPECIFIED));
+        WORKS(mem_copy_async(ANY, ANY, to.data, middle + 4, MIB, stream, UNSPECIFIED));
+        if (by_event) {
+            WORKS(record_event(ANY, event, stream));
+            WORKS(wait_event(ANY, event, MCA_ACCELERATOR_STREAM_DEFAULT));
+        }
+        WORKS(sync_stream(by_event ? MCA_ACCELERATOR_STREAM_DEFAULT : stream));
+        CHECK(memcmp(from.data, to.data, MIB) == 0, "the copies had not finished");
+    }
+    WORKS(mem_release_stream(ANY, middle, stream));
+    OBJ_RELEASE(event);
+    buffer_free(&from);
+    buffer_free(&to);
+}
+
+static void has_entries_of_release_6(void)
+{
+    opal_accelerator_stream_t *stream;
+    WORKS(create_stream(ANY, &stream));
+    works_in_order_of(stream);
+    works_in_order_of(MCA_ACCELERATOR_STREAM_DEFAULT);
+    OBJ_RELEASE(stream);
+
+    int devices, wanted;
+    float bandwidth;
+    WORKS(num_devices(&devices));
+    CU(cuDeviceGetCount(&wanted));
+    CHECK(devices == wanted, "%d devices, not %d", devices, wanted);
+    WORKS(get_mem_bw(gpu_device(), &bandwidth));
+    CHECK(bandwidth > 100 && bandwidth < 100000, "the memory moves %g GB/s", bandwidth);
+    GIVES(false, is_ipc_enabled());
+}
+#endif
+
 /* The runner checks what is printed. */
 static void explains_failures(void)
 {
@@ -208,6 +257,9 @@ int main(int argc, char **argv)
         {"register", registers_host_memory},
         {"devices", describes_devices},
         {"failures", explains_failures},
+#if OMPI_MAJOR_VERSION >= 6
+        {"release-6", has_entries_of_release_6},
+#endif
     };
     return test_main(argc, argv, cases, LENGTH(cases));
 }

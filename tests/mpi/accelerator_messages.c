@@ -262,12 +262,13 @@ int main(int argc, char **argv)
         {"kinds", all_kinds},
         {"self", to_self},
         {"derived", derived_types},
-        {"many", many_outstanding},
         {"default-stream", waits_for_default_stream},
         {"reset", after_reset},
         {"context", in_own_context},
         {"switch", switching_devices},
         {"file", through_file},
+        /* Last, since btl/smcuda can crash when the address of its buffer is used again. */
+        {"many", many_outstanding},
     };
     int provided;
     test_setup(argc, argv);

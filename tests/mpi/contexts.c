@@ -193,8 +193,8 @@ static void concurrent_threads(void)
         suited += workers[i].suited;
     }
     routes_t made = routes_since(before);
-    CHECK(!expecting_gpu() || made.shared + made.nccl >= suited,
-          "%ld calls ran on the GPU, not %ld", made.shared + made.nccl, suited);
+    CHECK(!expecting_gpu() || made.gpu >= suited, "%ld calls ran on the GPU, not %ld", made.gpu,
+          suited);
     for (int i = 0; i < THREADS; i++)
         team_free(workers[i].team);
 }

@@ -51,12 +51,11 @@ static void draws(void)
         calls += run_draw(seed, number);
     routes_t made = routes_since(before);
     if (world_rank == 0)
-        printf("%ld calls: shared %ld, nccl %ld, staged %ld\n", calls, made.shared, made.nccl,
-               made.staged);
+        printf("%ld calls: shared %ld, peer %ld, nccl %ld, staged %ld\n", calls, made.shared,
+               made.peer, made.nccl, made.staged);
     long least = option_number("gpu-percent", expecting_gpu() ? 55 : 0);
-    CHECK(100 * (made.shared + made.nccl) >= least * calls,
-          "only %ld of %ld calls ran on the GPU, under %ld%%", made.shared + made.nccl, calls,
-          least);
+    CHECK(100 * (made.gpu) >= least * calls, "only %ld of %ld calls ran on the GPU, under %ld%%",
+          made.gpu, calls, least);
 }
 
 int main(int argc, char **argv)

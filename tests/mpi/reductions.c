@@ -159,7 +159,7 @@ static void check_same_bits(memory_t kind, int count)
     memcpy(first, mine, bytes);
     MPI_Bcast(first, count, MPI_FLOAT, 0, world->reference);
     CHECK(memcmp((char *)mine, (char *)first, bytes) == 0, "%d sums differ from rank 0's", count);
-    for (int i = 0; i < count && strcmp(expected_route(), "shared") == 0; i++) {
+    for (int i = 0; i < count && expecting_our_kernels(); i++) {
         float in_order = rough_value(0, i);
         for (int rank = 1; rank < world_size; rank++)
             in_order += rough_value(rank, i);

@@ -190,8 +190,8 @@ static void soak(void)
     batch_free(batch);
     check_flat(usage);
     routes_t made = routes_since(before);
-    CHECK(!expecting_gpu() || 2 * (made.shared + made.nccl) > done,
-          "only %ld of %ld calls ran on the GPU", made.shared + made.nccl, done);
+    CHECK(!expecting_gpu() || 2 * (made.gpu) > done, "only %ld of %ld calls ran on the GPU",
+          made.gpu, done);
     for (team_kind_t kind = TEAM_REVERSED; kind < TEAM_KINDS; kind++)
         team_free(teams[kind]);
 }

@@ -2,7 +2,7 @@
 #ifndef ONC_SIM_BRIDGE_H
 #define ONC_SIM_BRIDGE_H
 
-#include "common/export.h"
+#include "runtime/util/export.h"
 #include "tests/sim/sim.h"
 
 #pragma GCC visibility push(default)
@@ -25,6 +25,18 @@ typedef struct {
 
 ONC_EXPORT int onc_sim_card_count(void);
 ONC_EXPORT sim_card_t onc_sim_card(int physical);
+
+typedef enum {
+    LINK_NONE,
+    LINK_PCIE,
+    LINK_NVLINK
+} sim_link_t;
+
+/* What joins two different cards. */
+ONC_EXPORT sim_link_t onc_sim_link(int physical, int other);
+
+/* False for a card that this process's device cgroup keeps it from opening. */
+ONC_EXPORT bool onc_sim_may_open(int physical);
 
 /* A piece of stream work. Both functions run without the driver's lock, and may be NULL. */
 typedef struct {

@@ -1,15 +1,19 @@
-/* As much of libnvidia-ml.so.1 as it takes to list devices without starting CUDA. */
+/* As much of libnvidia-ml.so.1 as it takes to list devices and their links without starting CUDA.
+ */
 #include "tests/sim/bridge.h"
 
 #include <stdatomic.h>
 #include <stdio.h>
+#include <string.h>
 
 /* nvml.h is not part of every CUDA installation. */
 enum {
     NVML_SUCCESS,
     NVML_ERROR_UNINITIALIZED,
     NVML_ERROR_INVALID_ARGUMENT,
-    NVML_ERROR_INSUFFICIENT_SIZE = 7,
+    NVML_ERROR_NO_PERMISSION = 4,
+    NVML_ERROR_NOT_FOUND = 6,
+    NVML_ERROR_INSUFFICIENT_SIZE,
     NVML_ERROR_UNKNOWN = 999
 };
 
@@ -56,6 +60,29 @@ ONC_EXPORT int nvmlDeviceGetHandleByIndex_v2(unsigned index, const char **handle
         return NVML_ERROR_INVALID_ARGUMENT;
     }
     *handle = &handles[index];
+    return onc_sim_may_open((int)index) ? NVML_SUCCESS : NVML_ERROR_NO_PERMISSION;
+}
+
+ONC_EXPORT int nvmlDeviceGetHandleByUUID(const char *text, const char **handle)
+{
+    ENTER(users > 0)
+    for (int physical = 0; physical < onc_sim_card_count(); physical++) {
+        const sim_card_t card = onc_sim_card(physical);
+        if (strcmp(card.uuid_text, text) == 0 && onc_sim_may_open(physical)) {
+            *handle = &handles[physical];
+            return NVML_SUCCESS;
+        }
+    }
+    return NVML_ERROR_NOT_FOUND;
+}
+
+ONC_EXPORT int nvmlDeviceGetP2PStatus(const char *one, const char *other, int capability,
+                                      int *status)
+{
+    ENTER(users > 0)
+    const int nvlink = 2, ok = 0, not_supported = 5;
+    const sim_link_t link = onc_sim_link((int)(one - handles), (int)(other - handles));
+    *status = link >= (capability == nvlink ? LINK_NVLINK : LINK_PCIE) ? ok : not_supported;
     return NVML_SUCCESS;
 }
 

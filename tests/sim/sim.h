@@ -13,14 +13,18 @@ typedef enum {
     SIM_LIVE_STREAMS,
     SIM_LIVE_EVENTS,
     SIM_LIVE_MODULES,
-    SIM_LIVE_GRAPHS,   /* executable or not */
+    SIM_LIVE_GRAPHS, /* executable ones */
+    SIM_LIVE_GRAPH_ORIGINALS,
     SIM_LIVE_MAPPINGS, /* of other processes' memory */
     SIM_MAPPED_BYTES,
-    SIM_DEVICE_BYTES, /* allocated here and not freed, NCCL's included */
-    SIM_PINNED_BYTES, /* allocated or registered */
-    SIM_LIVE_NCCL_COMMS,
-    SIM_NCCL_MESSAGES, /* one for each collective and each ncclSend */
-    SIM_NCCL_BYTES,    /* in those calls' own share: count times the type's size */
+    SIM_DEVICE_BYTES,           /* allocated here and not freed, NCCL's included */
+    SIM_PINNED_BYTES,           /* allocated or registered */
+    SIM_LIVE_NCCL_COMMS,        /* a parent and its child count as one, until both are gone */
+    SIM_NCCL_BLOCKING_LINKS,    /* connections that a blocking communicator made */
+    SIM_NCCL_NONBLOCKING_CALLS, /* or groups; NCCL starts a thread for each */
+    SIM_NCCL_MESSAGES,          /* one for each collective and each ncclSend */
+    SIM_NCCL_BYTES,             /* in those calls' own share: count times the type's size */
+    SIM_CONTEXT_WAITERS,        /* threads in a call that waits for all of a context's work */
     SIM_COUNTER_COUNT
 } sim_counter_t;
 
@@ -30,8 +34,8 @@ enum {
     SIM_POISON_BYTE = 0xdb /* what fresh memory holds */
 };
 
-/* Calls are named without a version suffix: "cuMemAlloc", "ncclAllReduce". Three more names stand
- * for work that fails after its call has returned: "kernel", "ncclOperation" and "ncclConnect". */
+/* Calls are named without a version suffix: "cuMemAlloc", "ncclAllReduce". Four more names stand
+ * for work behind a call: "kernel", "ncclOperation", "ncclConnect" and "ncclLink". */
 typedef struct {
     /* From now, the nth call (1 is the next) and those after it fail, `times` in all. */
     void (*fail)(const char *call, int nth, int times, int error);

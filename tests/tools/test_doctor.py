@@ -39,6 +39,7 @@ class Doctor(ToolTest):
             self.assertRegex(done.stdout, f"(?m)^ok +{subject} ")
         self.assertRegex(done.stdout, r"(?m)^(ok|note) +MPS ")
         self.assertRegex(done.stdout, r"MPI_Allreduce: .* 4 MiB (shared|nccl)\n")
+        self.assertRegex(done.stdout, r"Messages +pml/ob1(: 2 MiB within the node, direct| is on)")
         self.assertTrue(done.stdout.endswith("No problems found.\n"))
         self.assertEqual(done.stderr, "")
 
@@ -83,6 +84,15 @@ class Doctor(ToolTest):
         output = self.start(*mpirun(1), "ompi-nccl", "doctor", *blind, status=1).stdout
         self.assertRegex(output, r"PROBLEM +Placement +no GPU for rank 1")
         self.assertRegex(output, r"(?m)^1 .* none ")
+
+    def test_gpus_hidden_from_each_other(self):
+        self.use_simulator(devices=2)
+        for variable, status in ("ONC_SIM_CGROUP", 1), ("CUDA_VISIBLE_DEVICES", 0):
+            first, second = (["env", f"{variable}={n}", "ompi-nccl", "doctor"] for n in (0, 1))
+            output = self.start(*mpirun(1), *first, ":", "-np", "1", *second, status=status).stdout
+            self.assertEqual("cgroup keeps ranks 0-1" in output, status == 1, output)
+            self.assertEqual("--gpus-per-task" in output, status == 1, output)
+            self.assertRegex(output, "MPI_Allreduce: .* 4 MiB nccl")
 
     def test_other_mpirun_on_path(self):
         self.write("other/mpirun", "#!/bin/sh\necho 'mpirun (Open MPI) 3.1.6'\n", 0o755)

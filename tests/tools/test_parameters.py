@@ -23,7 +23,7 @@ class Parameters(ToolTest):
         return SOURCE / name
 
     def test_every_collective_setting_is_a_parameter(self):
-        struct = self.source("collectives/core/settings.h").read_text().partition("typedef struct")
+        struct = self.source("collectives/call/settings.h").read_text().partition("typedef struct")
         fields = re.findall(r"^    [\w ]+[ *](\w+);", struct[2], re.MULTILINE)
         self.assertIn("priority", fields)
         self.assertEqual(self.explained("coll", "nccl", "param"), set(fields))
@@ -37,7 +37,7 @@ class Parameters(ToolTest):
     def test_counters(self):
         wanted = {"mapped_bytes", "device_bytes", "pinned_bytes", "comms"} | {
             f"{route}_{measure}{shape}"
-            for route in ("pass", "shared", "nccl", "staged")
+            for route in ("pass", "shared", "peer", "nccl", "messages", "staged")
             for measure in ("calls", "bytes", "seconds")
             for shape in ("", "_by_collective")
         }

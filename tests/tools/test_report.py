@@ -41,6 +41,26 @@ class Report(ToolTest):
             done.stderr, rf"{sites['user']}: user-defined op, staged through the host.*\n    \w"
         )
 
+    def test_messages_are_counted_at_their_senders(self):
+        self.need_open_mpi_5()
+        report, sites = self.report_of(*mpirun(), *workload("messages"))
+        totals = dict(collective="MPI_Send", ranks=1, calls=1)
+        self.only(report["sites"], site=sites["large"], route="direct", bytes=1 << 20, **totals)
+        self.only(report["sites"], site=sites["small"], reason="small message", bytes=8, **totals)
+        self.assertEqual(report["unfinished"], [])
+
+    def test_one_sided_calls_are_counted_at_their_origins(self):
+        self.need_open_mpi_5()
+        report, sites = self.report_of(*mpirun(), *workload("window"))
+        self.only(report["sites"], site=sites["put"], route="direct", bytes=1024, ranks=1)
+        self.only(report["sites"], site=sites["fetch"], reason="small atomic operation", calls=1)
+        self.assertEqual(report["unfinished"], [])
+
+    def test_run_under_mpirun_reports_once_and_says_what_to_do(self):
+        said = self.start(*mpirun(3), "ompi-nccl", "run", "--report", *workload("routes")).stderr
+        self.assertEqual(said.count("ompi-nccl report of"), 1)
+        self.assertEqual(said.count("only rank 0 is covered"), 1)
+
     def test_nccl_route(self):
         self.use_simulator()
         report, sites = self.report_of(*mpirun(coll_nccl_route="nccl"), *workload("routes"))

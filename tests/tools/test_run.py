@@ -68,6 +68,31 @@ class Environment(ToolTest):
         for name, value in zip(names, (8, 16, 32, 64)):
             self.assertIn(f":coll_nccl_{name}:value:{value}\n", listing)
 
+    def test_parameter_files_as_typed(self):
+        typed = {
+            "probe_stride": ("16384  # note", "16384"),
+            "warn_after": ('"30"', "30"),
+            "route": ("'shared' # always", "shared"),
+            "report_dir": ("runs/try #1", "'runs/try #1'"),
+        }
+        lines = [f"coll_nccl_{name} = {text}\r\n" for name, (text, _) in typed.items()]
+        (self.folder / "typed.conf").write_bytes(("\ufeff// mine\r\n" + "".join(lines)).encode())
+        done = self.tool("env", "--params", "typed.conf")
+        self.assertEqual(done.stderr, "")
+        for name, (_, value) in typed.items():
+            self.assertIn(f"export OMPI_MCA_coll_nccl_{name}={value}\n", done.stdout)
+
+    def test_misspelt_parameter(self):
+        self.write("typo.conf", "coll_nccl_stricct = 1\nsomeone_elses = 1\n")
+        said = self.tool("env", "--params", "typo.conf").stderr
+        self.assertIn("no parameter coll_nccl_stricct; did you mean coll_nccl_strict?", said)
+        self.assertNotIn("someone_elses", said)
+
+    def test_results_survive_a_command_that_does_not_start(self):
+        kept = [self.write(name, "earlier") for name in ("old.json", "trace.json")]
+        self.tool("run", "-o", "old.json", "--trace", "trace.json", "nosuchcommand", status=127)
+        self.assertEqual([path.read_text() for path in kept], ["earlier"] * 2)
+
     def test_bad_parameter_files(self):
         self.write("bad.conf", "coll_nccl_strict = 1\nwhat is this\n")
         self.assertIn(

@@ -48,6 +48,7 @@ class BadInput(ToolTest):
             ('{"format": "ompi-nccl-report", "version": 1, "sites": [1]}', "is damaged"),
             ("[]", "not a report"),
             ("{", "not JSON"),
+            ("[" * 200_000, "nested too deeply"),
         ):
             self.write("input", text)
             self.assertIn(words, self.tool("report", "input", status=2).stderr)

@@ -45,6 +45,34 @@ static void routes(void)
     buffer_free(&buffer);
 }
 
+static void messages(void)
+{
+    buffer_t buffer = buffer_new(MEMORY_DEVICE, MIB);
+    if (world_rank == 0) {
+        AT("large", MPI_Send(buffer.data, MIB, MPI_BYTE, 1, 0, MPI_COMM_WORLD));
+        AT("small", MPI_Send(buffer.data, 8, MPI_BYTE, 1, 0, MPI_COMM_WORLD));
+    }
+    for (int i = 0; world_rank == 1 && i < 2; i++)
+        MPI_Recv(buffer.data, MIB, MPI_BYTE, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    buffer_free(&buffer);
+}
+
+static void window(void)
+{
+    buffer_t exposed = buffer_new(MEMORY_DEVICE, MIB), own = buffer_new(MEMORY_DEVICE, MIB);
+    MPI_Win win;
+    MPI_Win_create(exposed.data, MIB, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &win);
+    MPI_Win_fence(0, win);
+    if (world_rank == 0) {
+        AT("put", MPI_Put(own.data, KIB, MPI_BYTE, 1, 0, KIB, MPI_BYTE, win));
+        AT("fetch", MPI_Fetch_and_op(own.data, own.data + KIB, MPI_INT, 1, KIB, MPI_SUM, win));
+    }
+    MPI_Win_fence(0, win);
+    MPI_Win_free(&win);
+    buffer_free(&exposed);
+    buffer_free(&own);
+}
+
 static void overlap(void)
 {
     buffer_t buffer = buffer_new(MEMORY_DEVICE, 3 * (size_t)BYTES);
@@ -181,8 +209,9 @@ static void one_session(void)
 int main(int argc, char **argv)
 {
     static const test_case_t cases[] = {
-        {"routes", routes}, {"overlap", overlap}, {"crash", crash},       {"threads", threads},
-        {"spawn", spawn},   {"flood", flood},     {"counters", counters},
+        {"routes", routes},     {"overlap", overlap},   {"crash", crash},
+        {"threads", threads},   {"spawn", spawn},       {"flood", flood},
+        {"counters", counters}, {"messages", messages}, {"window", window},
     };
     test_setup(argc, argv);
 #if OMPI_MAJOR_VERSION >= 5

@@ -6,9 +6,11 @@ AM_TESTS_ENVIRONMENT = \
 	export LD_LIBRARY_PATH="$(abs_top_builddir)/tests/sim/lib$${LD_LIBRARY_PATH:+:$$LD_LIBRARY_PATH}"; \
 	export ONC_SIM_DEVICES=8 ONC_SIM_DELAY_US=0 BUILD_FOLDER="$(abs_top_builddir)";
 
-LDADD = libunit.a $(top_builddir)/common/libompi_nccl_common.la $(OPAL_LIBS) $(HWLOC_LIBS) \
+LDADD = libunit.a $(top_builddir)/runtime/libompi_nccl_runtime.la $(OPAL_LIBS) $(HWLOC_LIBS) \
 	$(CHECK_LIBS) -ldl
-collectives = $(top_builddir)/collectives/libcollectives.la
+# PMIx is whichever Open MPI uses, so it is found through Open MPI's libraries.
+with_collectives = $(top_builddir)/collectives/libcollectives.la $(OMPI_LIBS) $(LDADD)
+AM_LDFLAGS = -Wl,--copy-dt-needed-entries
 gpu_support = ../mpi/libsupport.a
 with_gpu = $(gpu_support) $(MPI_LIBS) $(CUDA_STUB_LIBS) $(LDADD)
 with_accelerator = $(top_builddir)/component/libaccelerator_logic.la $(LDADD)
@@ -19,26 +21,44 @@ if HAVE_CHECK
 check_LIBRARIES = libunit.a
 libunit_a_SOURCES = unit.c unit.h
 
-check_PROGRAMS = abi choice gpu help kernels layout numa parameters plugins pointer replay
+check_PROGRAMS = abi choice gpu help idle kernels layout numa parameters plugins pointer replay
 TESTS = $(check_PROGRAMS)
 
 # Stands in for symbols of libmpi.
 abi_LDFLAGS = -export-dynamic
 gpu_LDADD = $(with_gpu)
+idle_SOURCES = idle.c operand.c operand.h
+idle_LDADD = $(with_gpu)
 numa_LDADD = $(with_gpu)
 pointer_LDADD = $(with_gpu)
-choice_LDADD = $(collectives) $(LDADD)
+choice_LDADD = $(with_collectives)
 kernels_SOURCES = kernels.c operand.c operand.h reference.c reference.h
-kernels_LDADD = $(collectives) $(with_gpu) -lm
-layout_SOURCES = layout.c operand.c operand.h
-layout_LDADD = $(collectives) $(with_gpu)
+kernels_LDADD = $(with_gpu) -lm
+layout_SOURCES = layout.c operand.c operand.h singleton.h
+layout_LDADD = $(with_gpu)
 replay_SOURCES = replay.c operand.c operand.h
-replay_LDADD = $(collectives) $(with_gpu)
+replay_LDADD = $(with_gpu)
+
+check_PROGRAMS += exports lock mappings segment
+exports_SOURCES = exports.c ipc_peer.c ipc_peer.h singleton.h
+exports_LDADD = $(with_gpu)
+mappings_SOURCES = mappings.c ipc_peer.c ipc_peer.h singleton.h
+mappings_LDADD = $(with_gpu)
+segment_SOURCES = segment.c ipc_peer.c ipc_peer.h singleton.h
+segment_LDADD = $(with_gpu)
+
+check_PROGRAMS += launch_lock probes shm_agreement
+probes_LDADD = $(with_collectives)
+launch_lock_LDADD = $(with_collectives)
+shm_agreement_LDADD = $(with_collectives)
+
+check_PROGRAMS += setbacks
+setbacks_LDADD = $(with_collectives)
 
 if HAVE_ACCELERATOR
-check_PROGRAMS += placement roll_call
+check_PROGRAMS += placement rendezvous
 placement_LDADD = $(with_accelerator)
-roll_call_LDADD = $(with_accelerator)
+rendezvous_LDADD = $(with_accelerator)
 endif
 endif
 

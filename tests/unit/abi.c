@@ -3,7 +3,7 @@
 
 #include "ompi/request/request.h"
 
-#include "common/abi.h"
+#include "compat/abi.h"
 #include "tests/unit/unit.h"
 
 #include <stdio.h>
@@ -23,7 +23,7 @@ int PMPI_Get_library_version(char *version, int *length)
     return MPI_SUCCESS;
 }
 
-/* Asks twice, as the two plug-ins do. */
+/* Asks twice, as the plug-ins do. */
 static const char *complaint_when(bool matches)
 {
     capture_stderr();

@@ -1,4 +1,4 @@
-#include "common/gpu.h"
+#include "runtime/cuda/gpu.h"
 #include "tests/mpi/support/memory.h"
 #include "tests/sim/sim.h"
 #include "tests/unit/unit.h"
@@ -80,6 +80,24 @@ START_TEST(finds_the_gpu_of_any_memory_from_another_device)
 }
 END_TEST
 
+START_TEST(managed_memory_goes_with_the_thread)
+{
+    gpu_start();
+    gpu_use(2);
+    onc_gpu_t *allocator = current_gpu(), *found;
+    buffer_t buffer = buffer_new(MEMORY_MANAGED, MIB);
+    onc_pointer_t pointer;
+    ck_assert(onc_pointer_on_device(buffer.data, &pointer));
+    gpu_use(0);
+    CU(onc_gpu_of(&pointer, &found));
+    ck_assert_ptr_eq(found, current_gpu());
+    CU(cuCtxSetCurrent(NULL));
+    CU(onc_gpu_of(&pointer, &found));
+    ck_assert_ptr_eq(found, allocator);
+    check_released();
+}
+END_TEST
+
 START_TEST(replaces_a_gpu_after_a_reset)
 {
     void *part;
@@ -114,7 +132,7 @@ START_TEST(keeps_a_part_until_the_last_release)
 }
 END_TEST
 
-static const char *const set_up_calls[] = {"cuMemHostRegister", "cuStreamCreate"};
+static const char *const set_up_calls[] = {"cuMemHostRegister", "cuStreamCreateWithPriority"};
 
 START_TEST(recovers_from_a_failed_set_up)
 {
@@ -131,7 +149,8 @@ void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, hold_gpus, NULL);
     tcase_add_test(tests, never_creates_a_context);
-    tcase_add_loop_test(tests, finds_the_gpu_of_any_memory_from_another_device, 0, MEMORY_PINNED);
+    tcase_add_loop_test(tests, finds_the_gpu_of_any_memory_from_another_device, 0, MEMORY_MANAGED);
+    tcase_add_test(tests, managed_memory_goes_with_the_thread);
     tcase_add_test(tests, replaces_a_gpu_after_a_reset);
     tcase_add_test(tests, keeps_a_part_until_the_last_release);
     ADD_FOR_EACH(tests, recovers_from_a_failed_set_up, set_up_calls);

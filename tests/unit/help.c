@@ -1,4 +1,4 @@
-#include "common/help.h"
+#include "runtime/util/help.h"
 #include "tests/unit/unit.h"
 
 ONC_EMBED(topics, "tests/unit/topics.txt");

@@ -1,5 +1,5 @@
 /* The launcher and every copy and reduction kernel, against a plain reference. */
-#include "collectives/kernels/launcher.h"
+#include "runtime/kernels/launcher.h"
 #include "tests/sim/sim.h"
 #include "tests/unit/operand.h"
 #include "tests/unit/reference.h"
@@ -93,10 +93,10 @@ static void run_trial(const trial_t *trial, const char *name)
         to[i] = targets[i] != NULL ? targets[i]->address : 0;
     }
     launcher_t launcher;
-    launcher_open(&launcher, gpu, ONC_STREAM_KERNELS, &trial->reduction);
-    launcher_add(&launcher, trial->form >= SCAN ? FOLD_PREFIX : FOLD_TOTAL, bytes, from, RANKS, to,
-                 RANKS);
-    CU(launcher_close(&launcher, 0));
+    onc_launcher_open(&launcher, gpu, ONC_STREAM_KERNELS, &trial->reduction);
+    onc_launcher_add(&launcher, trial->form >= SCAN ? FOLD_PREFIX : FOLD_TOTAL, bytes, from, RANKS,
+                     to, RANKS);
+    CU(onc_launcher_close(&launcher, 0));
     for (size_t at = 0; at < bytes; at += trial->extent) {
         fold_on_host(trial, operands, targets, at);
     }
@@ -133,10 +133,10 @@ static void check_copy(size_t bytes, size_t from, size_t to, size_t also_to)
     operand_t operands[] = {operand_new(from, bytes), operand_new(also_to, bytes),
                             operand_new(to, bytes)};
     launcher_t launcher;
-    launcher_open(&launcher, gpu, ONC_STREAM_KERNELS, NULL);
-    launcher_add(&launcher, FOLD_TOTAL, bytes, &operands[0].address, 1,
-                 (uint64_t[]){operands[1].address, operands[2].address}, 2);
-    CU(launcher_close(&launcher, 0));
+    onc_launcher_open(&launcher, gpu, ONC_STREAM_KERNELS, NULL);
+    onc_launcher_add(&launcher, FOLD_TOTAL, bytes, &operands[0].address, 1,
+                     (uint64_t[]){operands[1].address, operands[2].address}, 2);
+    CU(onc_launcher_close(&launcher, 0));
     char what[96];
     snprintf(what, sizeof what, "%zu bytes from %zu to %zu and %zu", bytes, from, to, also_to);
     for (int i = LENGTH(operands) - 1; i >= 0; i--) {
@@ -175,11 +175,11 @@ START_TEST(gives_blocks_stretches_of_their_own_on_small_pages)
         targets[i] = target.address;
     }
     launcher_t launcher;
-    launcher_open(&launcher, gpu, ONC_STREAM_KERNELS,
-                  _i == 0 ? NULL : &(reduction_t){OPERATOR_bor, ELEMENT_u8});
+    onc_launcher_open(&launcher, gpu, ONC_STREAM_KERNELS,
+                      _i == 0 ? NULL : &(reduction_t){OPERATOR_bor, ELEMENT_u8});
     launcher.small_pages = true;
-    launcher_add(&launcher, FOLD_TOTAL, bytes, &source.address, 1, targets, LENGTH(targets));
-    CU(launcher_close(&launcher, 0));
+    onc_launcher_add(&launcher, FOLD_TOTAL, bytes, &source.address, 1, targets, LENGTH(targets));
+    CU(onc_launcher_close(&launcher, 0));
     ck_assert_uint_gt(launcher.batch.tasks[0].rounds, 0);
     memcpy(target.wanted, source.wanted, bytes);
     operand_check(&target, "the target");
@@ -217,19 +217,19 @@ START_TEST(fills_each_launch_and_signals_after_the_last)
     uint64_t flag;
     volatile uint64_t *signalled = new_flag(&flag);
     launcher_t launcher;
-    launcher_open(&launcher, gpu, ONC_STREAM_KERNELS, NULL);
+    onc_launcher_open(&launcher, gpu, ONC_STREAM_KERNELS, NULL);
     for (size_t t = 0, at = 0; t < tasks; t++) {
         uint64_t addresses[BATCH_ADDRESSES];
         for (unsigned i = 0; i < targets; i++, at += longest) {
             addresses[i] = result.address + at;
             memcpy(result.wanted + at, source.wanted, longest / (t + 1));
         }
-        launcher_add(&launcher, FOLD_TOTAL, longest / (t + 1), &source.address, 1, addresses,
-                     targets);
-        launcher_add_copy(&launcher, 0, source.address, result.address);
-        launcher_add_copy(&launcher, 1, source.address, source.address);
+        onc_launcher_add(&launcher, FOLD_TOTAL, longest / (t + 1), &source.address, 1, addresses,
+                         targets);
+        onc_launcher_add_copy(&launcher, 0, source.address, result.address);
+        onc_launcher_add_copy(&launcher, 1, source.address, source.address);
     }
-    CU(launcher_close(&launcher, flag));
+    CU(onc_launcher_close(&launcher, flag));
     operand_check(&result, "the result");
     operand_check(&source, "the source");
     ck_assert_uint_eq(*signalled, 1);
@@ -243,8 +243,8 @@ START_TEST(signals_by_a_kernel_where_streams_cannot_write)
     volatile uint64_t *signalled = new_flag(&flag);
     sim_control()->fail("cuStreamWriteValue64", 1, SIM_ALWAYS, CUDA_ERROR_NOT_SUPPORTED);
     launcher_t launcher;
-    launcher_open(&launcher, gpu, ONC_STREAM_KERNELS, NULL);
-    CU(launcher_close(&launcher, flag));
+    onc_launcher_open(&launcher, gpu, ONC_STREAM_KERNELS, NULL);
+    CU(onc_launcher_close(&launcher, flag));
     CU(cuCtxSynchronize());
     ck_assert_uint_eq(*signalled, 1);
 }
@@ -257,11 +257,11 @@ START_TEST(stops_at_the_first_error_and_does_not_signal)
     volatile uint64_t *signalled = new_flag(&flag);
     sim_control()->fail("cuLaunchKernel", 1, 1, CUDA_ERROR_OUT_OF_MEMORY);
     launcher_t launcher;
-    launcher_open(&launcher, gpu, ONC_STREAM_KERNELS, NULL);
+    onc_launcher_open(&launcher, gpu, ONC_STREAM_KERNELS, NULL);
     for (int i = 0; i <= BATCH_TASKS; i++) {
-        launcher_add_copy(&launcher, 1, source.address + i, target.address + i);
+        onc_launcher_add_copy(&launcher, 1, source.address + i, target.address + i);
     }
-    ck_assert_int_eq(launcher_close(&launcher, flag), CUDA_ERROR_OUT_OF_MEMORY);
+    ck_assert_int_eq(onc_launcher_close(&launcher, flag), CUDA_ERROR_OUT_OF_MEMORY);
     operand_check(&target, "the target");
     operand_check(&source, "the source");
     ck_assert_uint_eq(*signalled, 0);

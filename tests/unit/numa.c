@@ -1,5 +1,5 @@
-#include "common/numa.h"
-#include "common/driver.h"
+#include "runtime/topology/numa.h"
+#include "runtime/cuda/driver.h"
 #include "tests/mpi/support/test.h"
 #include "tests/unit/two_sockets.h"
 #include "tests/unit/unit.h"

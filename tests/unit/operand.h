@@ -2,7 +2,7 @@
 #ifndef TEST_UNIT_OPERAND_H
 #define TEST_UNIT_OPERAND_H
 
-#include "common/gpu.h"
+#include "runtime/cuda/gpu.h"
 #include "tests/mpi/support/memory.h"
 
 typedef struct {

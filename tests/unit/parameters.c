@@ -3,7 +3,7 @@
 #include "opal/mca/mca.h"
 #include "opal/runtime/opal.h"
 
-#include "common/parameters.h"
+#include "runtime/util/parameters.h"
 #include "tests/unit/unit.h"
 
 #include <stdbool.h>

@@ -1,5 +1,5 @@
 #include "component/placement.h"
-#include "common/numa.h"
+#include "runtime/topology/numa.h"
 #include "tests/unit/two_sockets.h"
 #include "tests/unit/unit.h"
 

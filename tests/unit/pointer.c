@@ -1,4 +1,4 @@
-#include "common/pointer.h"
+#include "runtime/cuda/pointer.h"
 #include "tests/mpi/support/memory.h"
 #include "tests/sim/sim.h"
 #include "tests/unit/unit.h"

@@ -2,7 +2,7 @@
 #ifndef TEST_UNIT_REFERENCE_H
 #define TEST_UNIT_REFERENCE_H
 
-#include "collectives/kernels/reductions.h"
+#include "runtime/kernels/reductions.h"
 
 #include <stddef.h>
 #include <stdint.h>

@@ -1,6 +1,6 @@
 /* Launches that recur become graphs, and a graph never stands in for a different launch. */
-#include "collectives/kernels/replay.h"
-#include "collectives/kernels/launcher.h"
+#include "runtime/kernels/replay.h"
+#include "runtime/kernels/launcher.h"
 #include "tests/sim/sim.h"
 #include "tests/unit/operand.h"
 #include "tests/unit/unit.h"
@@ -36,10 +36,10 @@ static void copy(size_t bytes, int times)
         memset(source.wanted, source.wanted[0] + 1, BYTES);
         operand_upload(&source);
         launcher_t launcher;
-        launcher_open(&launcher, gpu, ONC_STREAM_MEMCPY, NULL);
+        onc_launcher_open(&launcher, gpu, ONC_STREAM_MEMCPY, NULL);
         launcher.graph_after = AFTER;
-        launcher_add_copy(&launcher, bytes, source.address, target.address);
-        CU(launcher_close(&launcher, 0));
+        onc_launcher_add_copy(&launcher, bytes, source.address, target.address);
+        CU(onc_launcher_close(&launcher, 0));
         memcpy(target.wanted, source.wanted, bytes);
     }
 }
@@ -69,11 +69,11 @@ START_TEST(launches_with_one_hash_are_told_apart)
     for (int i = 0; i <= AFTER + 1; i++) {
         unsigned sources = i <= AFTER ? 2 : 1;
         launcher_t launcher;
-        launcher_open(&launcher, gpu, ONC_STREAM_KERNELS, &any_bit);
+        onc_launcher_open(&launcher, gpu, ONC_STREAM_KERNELS, &any_bit);
         launcher.graph_after = AFTER;
-        launcher_add(&launcher, FOLD_TOTAL, BYTES, addresses, sources, addresses + sources,
-                     3 - sources);
-        CU(launcher_close(&launcher, 0));
+        onc_launcher_add(&launcher, FOLD_TOTAL, BYTES, addresses, sources, addresses + sources,
+                         3 - sources);
+        CU(onc_launcher_close(&launcher, 0));
     }
     expect_launches(AFTER + 1, 1);
     memcpy(other.wanted, source.wanted, BYTES);
@@ -102,6 +102,7 @@ START_TEST(old_graphs_make_way_and_all_end_with_the_gpu)
     ck_assert_uint_eq(sim_control()->counter(SIM_LIVE_GRAPHS), MOST_REPLAYS);
     check_target();
     onc_gpus_drop_part(ONC_PART_REPLAYS);
+    ck_assert_uint_eq(sim_control()->counter(SIM_LIVE_GRAPH_ORIGINALS), 0);
     ck_assert_uint_eq(sim_control()->counter(SIM_LIVE_GRAPHS), 0);
 }
 END_TEST

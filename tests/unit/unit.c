@@ -5,6 +5,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+/* Automake counts this exit status as a skip. */
+#define EXIT_SKIPPED 77
+
 static int real_stderr;
 
 void capture_stderr(void)
@@ -33,6 +36,9 @@ int main(void)
     SRunner *runner = srunner_create(suite);
     srunner_run_all(runner, CK_ENV);
     int failed = srunner_ntests_failed(runner);
+    int run = srunner_ntests_run(runner);
     srunner_free(runner);
+    if (run == 0)
+        return EXIT_SKIPPED;
     return failed == 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }

@@ -1,9 +1,10 @@
 #include "tools/doctor/machine.h"
 
-#include "common/abi.h"
-#include "common/driver.h"
-#include "common/nccl_library.h"
-#include "common/numa.h"
+#include "compat/abi.h"
+#include "runtime/cuda/driver.h"
+#include "runtime/cuda/nccl_library.h"
+#include "runtime/topology/numa.h"
+#include "runtime/topology/nvml.h"
 #include "tools/doctor/facts.h"
 
 #include <hwloc.h>
@@ -82,6 +83,23 @@ static void describe_gpu(int device, int devices)
     }
 }
 
+/* Unlike CUDA, NVML also lists those that CUDA_VISIBLE_DEVICES leaves out. */
+static void describe_permitted_gpus(void)
+{
+    onc_nvml_t nvml;
+    unsigned count = 0;
+    if (onc_nvml_start(&nvml))
+        return;
+    nvml.count(&count);
+    for (unsigned index = 0; index < count; index++) {
+        void *device;
+        onc_pci_info_t pci;
+        if (nvml.by_index(index, &device) == 0 && nvml.pci_info(device, &pci) == 0)
+            fact("may_open\t%s", pci.bus_id);
+    }
+    nvml.stop();
+}
+
 int describe_gpus(void)
 {
     if (!onc_driver_load()) {
@@ -98,6 +116,7 @@ int describe_gpus(void)
         fact("driver_error\t%s", onc_cuda_error_name(result));
     for (int device = 0; device < devices; device++)
         describe_gpu(device, devices);
+    describe_permitted_gpus();
     return devices;
 }
 

@@ -1,17 +1,19 @@
 #include "tools/doctor/self_test.h"
 
-#include "common/driver.h"
+#include "runtime/cuda/driver.h"
 #include "tools/doctor/facts.h"
 
 #include <mpi.h>
 #include <stdio.h>
+#include <string.h>
 
 enum {
     MOST_VALUES = 1 << 20,
-    ROUTES = 4
+    ROUTES = 6
 };
 
-static const char *const route_names[ROUTES] = {"pass", "shared", "nccl", "staged"};
+static const char *const route_names[ROUTES] = {"pass",   "shared",   "nccl",
+                                                "staged", "messages", "peer"};
 static const int counts[] = {4, 1 << 14, MOST_VALUES};
 
 typedef struct {
@@ -39,18 +41,23 @@ static void copy(const trial_t *trial, CUdeviceptr to, CUdeviceptr from, int cou
         CUDA(cuStreamSynchronize, NULL);
 }
 
+static MPI_T_pvar_handle start_counter(const trial_t *trial, const char *name)
+{
+    MPI_T_pvar_handle handle = MPI_T_PVAR_HANDLE_NULL;
+    int index, count;
+    if (MPI_T_pvar_get_index(name, MPI_T_PVAR_CLASS_COUNTER, &index) == MPI_SUCCESS &&
+        MPI_T_pvar_handle_alloc(trial->session, index, NULL, &handle, &count) == MPI_SUCCESS)
+        MPI_T_pvar_start(trial->session, handle);
+    return handle;
+}
+
 static void start_counters(trial_t *trial)
 {
     MPI_T_pvar_session_create(&trial->session);
     for (int route = 0; route < ROUTES; route++) {
         char name[64];
-        int index, count;
         snprintf(name, sizeof name, "coll_nccl_%s_calls", route_names[route]);
-        trial->calls[route] = MPI_T_PVAR_HANDLE_NULL;
-        if (MPI_T_pvar_get_index(name, MPI_T_PVAR_CLASS_COUNTER, &index) == MPI_SUCCESS &&
-            MPI_T_pvar_handle_alloc(trial->session, index, NULL, &trial->calls[route], &count) ==
-                MPI_SUCCESS)
-            MPI_T_pvar_start(trial->session, trial->calls[route]);
+        trial->calls[route] = start_counter(trial, name);
     }
 }
 
@@ -113,6 +120,64 @@ static bool run_one(const trial_t *trial, bool reduce, int count)
     return !true_of_any_rank(error != MPI_SUCCESS);
 }
 
+/* Each rank sends the first half of its buffer to the second half of its successor on the node. */
+static void pass_message(const trial_t *trial)
+{
+    const int count = MOST_VALUES / 2;
+    MPI_Comm node;
+    int rank, size;
+    MPI_Comm_split_type(trial->comm, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
+    MPI_Comm_rank(node, &rank);
+    MPI_Comm_size(node, &size);
+    int from = (rank + size - 1) % size;
+    float *buffer = trial->device_buffer ? (float *)trial->device_buffer : values;
+    for (int i = 0; i < MOST_VALUES; i++)
+        values[i] = i < count ? input(rank, i) : 0;
+    copy(trial, trial->device_buffer, (CUdeviceptr)values, MOST_VALUES);
+    MPI_T_pvar_handle counter = start_counter(trial, "accelerator_cuda_direct_calls");
+    bool right = MPI_Sendrecv(buffer, count, MPI_FLOAT, (rank + 1) % size, 0, buffer + count, count,
+                              MPI_FLOAT, from, 0, node, MPI_STATUS_IGNORE) == MPI_SUCCESS;
+    copy(trial, (CUdeviceptr)values, trial->device_buffer, MOST_VALUES);
+    for (int i = 0; i < count; i++)
+        right = right && values[count + i] == input(from, i);
+    unsigned long long direct = 0;
+    if (counter != MPI_T_PVAR_HANDLE_NULL)
+        MPI_T_pvar_read(trial->session, counter, &direct);
+    fact("message\t%zu\t%s\t%s", count * sizeof *values, direct > 0 ? "direct" : "other",
+         right ? "ok" : "wrong result");
+    MPI_Comm_free(&node);
+}
+
+/* Open MPI closes the PMLs that it does not select, which takes their parameters away. */
+static const char *selected_pml(void)
+{
+    static const char *const pmls[][2] = {
+        {"ob1", "pml_ob1_priority"}, {"ucx", "pml_ucx_priority"}, {"cm", "pml_cm_free_list_num"}};
+    int index;
+    for (size_t i = 0; i < sizeof pmls / sizeof *pmls; i++)
+        if (MPI_T_cvar_get_index(pmls[i][1], &index) == MPI_SUCCESS)
+            return pmls[i][0];
+    return "unknown";
+}
+
+static bool has_parameter(const char *name)
+{
+    int index;
+    return MPI_T_cvar_get_index(name, &index) == MPI_SUCCESS;
+}
+
+/* A device buffer may crash a PML that neither plug-in stands before. */
+static void test_messages(const trial_t *trial)
+{
+    const char *pml = selected_pml();
+    bool covered = OMPI_MAJOR_VERSION < 5 || strcmp(pml, "ucx") == 0
+                       ? has_parameter("coll_nccl_stage_messages")
+                       : strcmp(pml, "ob1") == 0 && has_parameter("accelerator_cuda_messages");
+    fact("pml\t%s", pml);
+    if (!true_of_any_rank(!covered))
+        pass_message(trial);
+}
+
 void self_test(int device)
 {
     trial_t trial = {0};
@@ -132,6 +197,8 @@ void self_test(int device)
     /* Open MPI answers a lone rank's broadcast itself. */
     for (size_t i = 0; going && trial.size > 1 && i < sizeof counts / sizeof *counts; i++)
         going = run_one(&trial, false, counts[i]);
+    if (going)
+        test_messages(&trial);
     MPI_T_pvar_session_free(&trial.session);
     MPI_Comm_free(&trial.comm);
     if (trial.device_buffer)

@@ -13,18 +13,22 @@ from .environment import from_parameter_files, mca_variable, plugins_on
 from .errors import UserError, warn
 from .installation import Installation
 from .options import make_parser
+from .parameter_files import read_parameter_file, warn_of_unknown
 from .process import become
 
 
 def job_variables(installation: Installation, options: argparse.Namespace) -> dict[str, str]:
-    settings = from_parameter_files(options.params)
+    files = [(path, read_parameter_file(path)) for path in options.params]
+    settings = from_parameter_files(files)
     if options.strict:
         settings[mca_variable("coll_nccl_strict")] = "1"
     for kind, folder in ("report", options.report_dir), ("trace", options.trace_dir):
         if folder:
             os.makedirs(folder, exist_ok=True)
             settings[mca_variable(f"coll_nccl_{kind}_dir")] = os.path.abspath(folder)
-    return plugins_on(installation, settings)
+    variables = plugins_on(installation, settings)
+    warn_of_unknown(files, installation.ompi_info(), variables)
+    return variables
 
 
 def report_format(options: argparse.Namespace) -> str | None:
@@ -33,13 +37,27 @@ def report_format(options: argparse.Namespace) -> str | None:
     return options.report or ("json" if (options.output or "").endswith(".json") else "text")
 
 
+def place_in_job() -> tuple[str, str, str]:
+    """The launcher that started this process, its rank, and the number of ranks."""
+    get = os.environ.get
+    if "PMIX_RANK" in os.environ and "OMPI_COMM_WORLD_RANK" not in os.environ:
+        return "srun", get("PMIX_RANK", "0"), get("SLURM_STEP_NUM_TASKS", "1")
+    return "mpirun", get("OMPI_COMM_WORLD_RANK", "0"), get("OMPI_COMM_WORLD_SIZE", "1")
+
+
 def run(installation: Installation, options: argparse.Namespace) -> int:
     command = options.command[1:] if options.command[:1] == ["--"] else options.command
     if not command or not command[0]:
         raise UserError("run needs a command, as in: ompi-nccl run mpirun -np 4 ./app")
     variables = job_variables(installation, options)
-    if not report_format(options) and not options.trace:
+    launcher, rank, ranks = place_in_job()
+    if rank != "0" or not (report_format(options) or options.trace):
         become(command, variables)
+    if ranks != "1":
+        warn(
+            f"{launcher} started this once for each rank, so only rank 0 is covered. "
+            f"To cover all, write: ompi-nccl run [OPTION...] {launcher} ..."
+        )
     from .results import Wanted, run_and_collect
 
     wanted = Wanted(report_format(options), options.output, options.trace)

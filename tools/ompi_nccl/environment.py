@@ -6,8 +6,6 @@ All of it is MCA variables, which mpirun and srun carry to the other nodes by th
 from __future__ import annotations
 
 import os
-import re
-from pathlib import Path
 
 from .errors import UserError
 from .installation import Installation, chosen_base_parameters
@@ -26,26 +24,12 @@ def mca_variable(parameter: str) -> str:
     return "OMPI_MCA_" + parameter
 
 
-def read_parameter_file(path: str) -> dict[str, str]:
-    try:
-        lines = os.fsdecode(Path(path).read_bytes()).splitlines()
-    except OSError as error:
-        raise UserError(f"cannot read the parameter file {path}: {error.strerror}") from error
-    parameters = {}
-    for number, line in enumerate(lines, 1):
-        if setting := re.fullmatch(r"\s*(\w+)\s*=\s*([^\0]*?)\s*", line, re.ASCII):
-            parameters[setting[1]] = setting[2]
-        elif line.strip() and not line.lstrip().startswith("#"):
-            raise UserError(f"{path}:{number}: expected 'name = value' or a # comment")
-    return parameters
-
-
-def from_parameter_files(paths: list[str]) -> dict[str, str]:
+def from_parameter_files(files: list[tuple[str, dict[str, str]]]) -> dict[str, str]:
     """A later file wins over an earlier one, and the environment over all, as in Open MPI."""
     return {
         mca_variable(name): value
-        for path in paths
-        for name, value in read_parameter_file(path).items()
+        for _, parameters in files
+        for name, value in parameters.items()
         if mca_variable(name) not in os.environ
     }
 

@@ -1,4 +1,4 @@
-"""How the command tells the user about a problem."""
+"""How the commands tell the user about a problem."""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""Reads the files that ranks write; collectives/observe/records.h defines them."""
+"""Reads the files that ranks write; runtime/observe/records.h defines them."""
 
 from __future__ import annotations
 

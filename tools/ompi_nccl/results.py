@@ -9,7 +9,7 @@ import sys
 import tempfile
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Iterator, NamedTuple, TextIO
+from typing import Iterator, NamedTuple, TextIO, cast
 
 from .environment import mca_variable
 from .errors import UserError, warn
@@ -27,13 +27,13 @@ class Wanted(NamedTuple):
 
 
 @contextmanager
-def writing(path: str | None, default: TextIO) -> Iterator[TextIO]:
+def writing(path: str | None, default: TextIO, mode: str = "w") -> Iterator[TextIO]:
     if path is None or path == "-":
         yield sys.stdout if path else default
         return
     try:
-        with open(path, "w", encoding="utf-8") as file:
-            yield file
+        with open(path, mode, encoding="utf-8") as file:
+            yield cast(TextIO, file)
     except OSError as error:
         raise UserError(f"cannot write {path}: {error.strerror}") from error
 
@@ -70,7 +70,8 @@ def show_saved(path: Path, wanted: Wanted) -> None:
         raise UserError(f"a report holds no trace; give the folder of --trace-dir, not {path}")
     try:
         report_text(report)
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        json.dumps(report, indent=2)
+    except (KeyError, TypeError, ValueError, AttributeError, RecursionError) as error:
         raise UserError(f"{path} is damaged: a field is missing or wrong ({error})") from error
     print_report(report, wanted, sys.stdout)
 
@@ -91,7 +92,8 @@ def folder_for_job(kind: str, keep_in: str | None) -> Iterator[Path]:
 def run_and_collect(command: list[str], variables: dict[str, str], wanted: Wanted) -> int:
     """`run` with --report or --trace."""
     for path in wanted.report_file, wanted.trace_file:
-        with writing(path, sys.stdout):  # better to fail now than after a long job
+        # Better to fail now than after a long job. What is there stays until the job has run.
+        with writing(path, sys.stdout, "a"):
             pass
     kinds = ["report"] * bool(wanted.report_format) + ["trace"] * bool(wanted.trace_file)
     with ExitStack() as cleanup:

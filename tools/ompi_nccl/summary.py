@@ -127,6 +127,8 @@ def load_summary(path: Path) -> Json:
         report = json.loads(path.read_bytes())
     except ValueError as error:
         raise UserError(f"{path} is not JSON ({error}); {advice}") from error
+    except RecursionError as error:
+        raise UserError(f"{path} is nested too deeply to be a report; {advice}") from error
     if not isinstance(report, dict) or report.get("format") != FORMAT:
         raise UserError(f"{path} is not a report of ompi-nccl; {advice}")
     if report.get("version") != VERSION:

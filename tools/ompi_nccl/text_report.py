@@ -27,7 +27,8 @@ def job_lines(job: Json) -> list[str]:
     if job["missing_ranks"]:
         lines.append(
             f"  No records from {ranks_text(job['missing_ranks'])}: "
-            "give --report-dir a folder that all nodes share."
+            "put 'ompi-nccl run' before mpirun, "
+            "and give --report-dir a folder that all nodes share."
         )
     if job["unfinished_ranks"]:
         lines.append(f"  MPI was not finalized on {ranks_text(job['unfinished_ranks'])}.")

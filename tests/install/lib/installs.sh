@@ -14,7 +14,7 @@ make_dist() {
 install_from_tarball() {
     unpack "$dist"
     prepend PATH "$openmpi_prefix/bin"
-    install_source --disable-tests "${cuda_options[@]}" --with-ompi-source="$openmpi_source"
+    install_source --disable-tests "${cuda_options[@]}"
 }
 
 install_from_clone() {

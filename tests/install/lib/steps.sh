@@ -29,11 +29,25 @@ install_source() {
     prepend PATH "$work/prefix/bin"
 }
 
+# Debian's UCX has no CUDA. Open MPI takes it without a fast network only if told to.
+try_messages_over_ucx() {
+    UCX_TLS=self,posix OMPI_MCA_pml=ucx OMPI_MCA_pml_ucx_tls=any OMPI_MCA_pml_ucx_devices=any \
+        try_allreduce "ompi-nccl run mpirun" --send
+}
+
+# With the flags of the installed pkg-config file, allreduce.c also makes a call in stream order.
+try_stream_order() {
+    local flags
+    flags=$(PKG_CONFIG_PATH=$work/prefix/lib/pkgconfig pkg-config --cflags --libs ompi-nccl-stream)
+    MORE_FLAGS="-DSTREAM_ORDER $flags" try_allreduce "ompi-nccl run mpirun"
+}
+
 # try_allreduce LAUNCHER [--send]: with the mpicc and mpirun on PATH. A warning is a failure.
 try_allreduce() {
-    local launcher
+    local launcher flags
+    read -ra flags <<<"${MORE_FLAGS-}"
     read -ra launcher <<<"$1"
-    mpicc -o allreduce "$source_dir/tests/install/allreduce.c" \
+    mpicc -o allreduce "$source_dir/tests/install/allreduce.c" "${flags[@]}" \
         -I"$cuda_dir/include" -L"$cuda_dir/lib64/stubs" -lcuda
     timeout 120 "${launcher[@]}" -np 3 --oversubscribe --bind-to none --mca mpi_yield_when_idle 1 \
         ./allreduce "${@:2}" 2>errors || die "the Allreduce failed: $(cat errors)"

@@ -10,6 +10,8 @@ from pathlib import Path
 from .job import Job
 
 HOSTS_SCRIPT = Path(__file__).with_name("hosts.sh")
+RACES = Path(__file__).with_name("races.supp")
+OWN_SHM_SCRIPT = Path(__file__).with_name("own-shm.sh")
 
 MPI_ENVIRONMENT = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
@@ -21,6 +23,22 @@ MPI_ENVIRONMENT = {
     "NCCL_SOCKET_IFNAME": "lo",
     "NCCL_IB_DISABLE": "1",
 }
+# For --below. Open MPI takes UCX without a fast network, and han on one node, only if told to.
+BELOW = {
+    "ucx": {
+        "OMPI_MCA_pml": "ucx",
+        "OMPI_MCA_pml_ucx_tls": "any",
+        "OMPI_MCA_pml_ucx_devices": "any",
+        "UCX_TLS": "self,posix",
+    },
+    "ucc": {
+        "OMPI_MCA_coll_ucc_enable": "1",
+        "OMPI_MCA_coll_ucc_priority": "70",
+        "UCC_TLS": "self,ucp",
+        "UCX_TLS": "self,posix",
+    },
+    "han": {"OMPI_MCA_coll_han_priority": "70"},
+}
 NO_THRESHOLDS = {"coll_nccl_nccl_min_bytes": 0, "coll_nccl_scratch_min_bytes": 0}
 
 # Open MPI leaks at exit and is not instrumented, so only what our own code does is judged.
@@ -30,7 +48,7 @@ SANITIZER_ENVIRONMENT = {
         "UBSAN_OPTIONS": "print_stacktrace=1:halt_on_error=1",
     },
     "thread": {
-        "TSAN_OPTIONS": "ignore_noninstrumented_modules=1:halt_on_error=1",
+        "TSAN_OPTIONS": f"ignore_noninstrumented_modules=1:halt_on_error=1:suppressions='{RACES}'",
         "PMIX_MCA_gds": "hash",  # the other store needs an address that the sanitizer has taken
     },
 }
@@ -47,6 +65,7 @@ class Setup:
     wrapper: str
     arguments: str
     patience: float
+    below: str | None
 
 
 def assignments(settings: Mapping[str, object]) -> list[str]:
@@ -55,6 +74,10 @@ def assignments(settings: Mapping[str, object]) -> list[str]:
 
 def job_environment(job: Job, setup: Setup, library_path: str) -> dict[str, object]:
     settings: dict[str, object] = {**MPI_ENVIRONMENT, "TEST_ROUTE": job.expected_route}
+    if setup.below:
+        settings.update(BELOW[setup.below])
+        if job.layout.hosts > 1:
+            settings["UCX_TLS"] = "self,tcp"
     if setup.sim_lib and not job.no_driver:
         settings["LD_LIBRARY_PATH"] = f"{setup.sim_lib}:{library_path}".rstrip(":")
     if any(job.layout.devices):
@@ -62,6 +85,12 @@ def job_environment(job: Job, setup: Setup, library_path: str) -> dict[str, obje
     if setup.sanitizer:
         settings.update(SANITIZER_ENVIRONMENT[setup.sanitizer])
     parameters = {**({} if job.thresholds else NO_THRESHOLDS), **job.mca}
+    if job.recorder:
+        # Libtool keeps the component in .libs until it is installed.
+        in_build = setup.programs / ".libs"
+        folder = in_build if in_build.is_dir() else setup.programs
+        parameters["mca_base_component_path"] = f"{folder}:SYSTEM_DEFAULT:USER_DEFAULT"
+        settings["PMIX_MCA_mca_base_component_path"] = ":"  # or PMIx searches them too
     settings.update({f"OMPI_MCA_{name}": value for name, value in parameters.items()})
     return {**settings, **job.env}
 
@@ -84,8 +113,13 @@ def rank_words(job: Job, setup: Setup) -> list[str]:
 
 
 def command_line(job: Job, setup: Setup, library_path: str) -> list[str]:
-    words = ["env", *assignments(job_environment(job, setup, library_path)), "ompi-nccl", "run"]
+    words = ["env", *assignments(job_environment(job, setup, library_path))]
+    if not job.no_plugins:
+        words += ["ompi-nccl", "run"]
+    if job.own_shm:
+        words.append(str(OWN_SHM_SCRIPT))
     if job.layout.hosts > 1:
         per_host = job.layout.ranks // job.layout.hosts
         words += [str(HOSTS_SCRIPT), "start", str(job.layout.hosts), str(per_host)]
-    return [*words, "mpirun", "--oversubscribe", "--bind-to", "none", *rank_words(job, setup)]
+    words += ["mpirun", "--oversubscribe", "--bind-to", "none", *job.mpirun_options]
+    return [*words, *rank_words(job, setup)]

@@ -45,6 +45,7 @@ build)
     done
     # Left attached: mpirun can miss the exit of an agent that detaches at once, and then hangs.
     exec "$mpirun" --host "$list" --leave-session-attached \
+        --mca btl_tcp_if_include "$network.0/24" \
         --mca plm_rsh_agent "$0 enter" --mca plm_rsh_no_tree_spawn 1 "$@"
     ;;
 enter)

@@ -70,10 +70,17 @@ class Job:
     route: str | None = None  # for TEST_ROUTE, where layout and settings do not tell
     thresholds: bool = False  # keep the default size thresholds, which stage small messages
     driver: str | None = None  # "sim" or "real", for a job that needs that one
+    since: int = 4  # the first release of Open MPI that has what it tests
+    broken_in: int | None = None  # a release in which a fault of its own stops the job
+    ob1: bool = False  # it needs pml/ob1 of Open MPI 5 or later, and no UCX or UCC beside it
     no_driver: bool = False  # leave the simulated driver off the library path
+    no_plugins: bool = False  # run on Open MPI as it is, which shows that the test is fair
+    recorder: bool = False  # load coll/recorder below the plug-in
+    mpirun_options: Sequence[str] = ()
     real_arguments: str = ""  # added on a real GPU
     alone: bool = False  # needs the card to itself: runs after the others, without MPS
     leaves_no_files: bool = False  # in /dev/shm; such a job runs alone on either driver
+    own_shm: bool = False  # gets a small /dev/shm of its own, which it may fill
     on_request: bool = False  # runs only when a glob names it
     quick: bool = False  # part of --quick
     sanitizers: Sequence[str] = ()  # the --sanitizer modes that run it
@@ -83,6 +90,11 @@ class Job:
     def needs(self) -> str | None:
         return "sim" if any(self.layout.devices) else self.driver
 
+    def runs_on(self, release: int, below: str | None) -> bool:
+        has_ob1 = release >= 5 and below in (None, "han")
+        needs_ob1 = self.ob1 or self.route == "messages" or "--with-ft" in self.mpirun_options
+        return self.since <= release != self.broken_in and (not needs_ob1 or has_ob1)
+
     @property
     def expected_route(self) -> str:
         """How device buffers should travel on MPI_COMM_WORLD."""
@@ -91,6 +103,8 @@ class Job:
             return self.route
         if forced == "staged" or (forced == "shared" and self.layout.gpus > 1):
             return "staged"
+        if forced == "peer":
+            return "peer"
         if forced == "auto" and self.thresholds:
             return "any"
         return "nccl" if forced == "nccl" or self.layout.gpus > 1 else "shared"
@@ -115,5 +129,9 @@ TWO_DEVICES = devices(0, 1, 1, 0)
 BOTH_ROUTES = (SHARED, PAIRS)
 ASAN = ("address",)
 GRAPHS = nccl(graph_after=1)
-# One rank is enough to make all vote as they do across nodes.
+PEER = nccl(route="peer")
+NVLINK = {"ONC_SIM_NVLINK": 16}
+# One rank is enough to make all agree by messages, as they do across nodes.
 BY_MESSAGES: dict[str, Any] = {"rank_env": {1: {"OMPI_MCA_coll_nccl_vote_in_memory": 0}}}
+# mpirun sometimes warns that a daemon started before it could set its process group.
+ACROSS_HOSTS: dict[str, Any] = {"driver": "sim", "noisy": True}

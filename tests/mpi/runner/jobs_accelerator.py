@@ -9,12 +9,14 @@ from .job import Job, devices, one_gpu
 ENTRIES = "accelerator_entries classify copy move streams allocate register devices"
 ASAN = ["address"]
 LATE = "--early-ranks=0 --ipc=0"
+# These jobs test the ways that messages take when ours are off: btl/smcuda, or the host.
+THEIRS = {"accelerator_cuda_messages": 0}
 
 
 def messages(name: str, arguments: str, ranks: int = 2, **options: Any) -> Job:
-    return Job(
-        f"accelerator-{name}", f"accelerator_messages {arguments}", one_gpu(ranks), **options
-    )
+    options["mca"] = {**THEIRS, **options.get("mca", {})}
+    layout = options.pop("layout", one_gpu(ranks))
+    return Job(f"accelerator-{name}", f"accelerator_messages {arguments}", layout, **options)
 
 
 def failure(name: str, fault: str, **options: Any) -> Job:
@@ -83,8 +85,8 @@ JOBS: list[Job] = [
     ),
     messages("ipc-uncached", "thread reset --ipc=1", mca={"rcache_rgpusm_leave_pinned": 0}),
     messages("tcp", "thread derived --ipc=0", mca={"btl": "self,tcp", "btl_tcp_if_include": "lo"}),
-    Job("accelerator-devices-ipc", "accelerator_messages switch reset --ipc=1", devices(0, 1)),
-    Job("accelerator-devices-host", f"accelerator_messages switch reset {LATE}", devices(0, 1)),
+    messages("devices-ipc", "switch reset --ipc=1", layout=devices(0, 1)),
+    messages("devices-host", f"switch reset {LATE}", layout=devices(0, 1)),
     messages(
         "own-visible-device",
         "thread reset",

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from .job import (
+    ACROSS_HOSTS,
     APART,
     ASAN,
     BOTH_ROUTES,
@@ -68,6 +69,8 @@ PROPERTY = [
     drawn("windows-", one_gpu(3), 10, mca=WINDOWS, sanitizers=ASAN),
     drawn("windows-", UNEVEN, 11, "--cases=100", mca=WINDOWS, sanitizers=ASAN),
     drawn("graphs-", SHARED, 24, mca={**WINDOWS, **GRAPHS}, sanitizers=ASAN),
+    drawn("shareable-", SHARED, 27, "--shareable", sanitizers=ASAN),
+    drawn("shareable-", PAIRS, 28, "--shareable --cases=100"),
     drawn("unmapped-", SHARED, 12, mca=nccl(mapped_limit=0)),
     drawn("unmapped-", ROUND_ROBIN, 13, mca=nccl(mapped_limit=0), driver="sim"),
     drawn("forced-shared-", one_gpu(3), 14, mca=nccl(route="shared"), thresholds=True),
@@ -107,6 +110,15 @@ NAMED = [
     *on((SHARED, APART, PAIRS), "pitfalls", "pitfalls"),
     *on((APART,), "pitfalls-small", "pitfalls allgatherv-of-unlike-types", thresholds=True),
     *on((one_gpu(2),), "unagreed", "unagreed", thresholds=True),
+    *on((one_gpu(3),), "handover", "handover"),
+    *on((one_gpu(3),), "handover-off", "handover --hands-over=0", mca=nccl(handover_us=0)),
+    Job(
+        "trace-states",
+        "smoke",
+        one_gpu(2),
+        mca=nccl(verbose=10),
+        says=["Allreduce .*: engine -> wire up", "Allreduce .*: shared -> await kernel"],
+    ),
     *on(BOTH_ROUTES, "requests", "requests", sanitizers=ASAN),
     *on((APART,), "requests", "requests"),
     *on((one_gpu(3),), "requests-staged", "requests", mca=nccl(route="staged"), sanitizers=ASAN),
@@ -115,8 +127,28 @@ NAMED = [
     *on((one_gpu(3),), "progress-staged", "progress --unprimed", mca=nccl(route="staged")),
 ]
 
-# mpirun sometimes warns that a daemon started before it could set its process group.
-ACROSS_HOSTS: dict[str, Any] = {"driver": "sim", "noisy": True}
+NEIGHBORS = "neighbors topologies among-others one-array same-buffer spare-room --unprimed"
+ALL_MESSAGES = nccl(message_min_bytes=0)
+
+NEIGHBORHOODS = [
+    *on((SHARED,), "neighbors", NEIGHBORS, quick=True, sanitizers=ASAN),
+    *on((one_gpu(2), one_gpu(6)), "neighbors", NEIGHBORS),
+    *on((SHARED,), "neighbors-windows", NEIGHBORS, mca={**WINDOWS, **GRAPHS}, sanitizers=ASAN),
+    *on((PAIRS,), "neighbors", NEIGHBORS, mca=ALL_MESSAGES, route="messages", sanitizers=ASAN),
+    *on((devices(0, 1, 2),), "neighbors", NEIGHBORS, mca=ALL_MESSAGES, route="messages"),
+    *on((APART,), "neighbors-staged", NEIGHBORS, mca=nccl(message_min_bytes="1G"), route="staged"),
+    *on((APART,), "neighbors-strict", "neighbors topologies", mca=nccl(strict=1), route="messages"),
+    *on((one_gpu(5),), "between-groups", "neighbors between-groups", mca=ALL_MESSAGES, ob1=True),
+    *on(
+        (APART,),
+        "dense-by-messages",
+        "neighbors dense",
+        mca={**ALL_MESSAGES, **nccl(library="libmissing.so")},
+        says=["NCCL missing"],
+        ob1=True,
+        sanitizers=ASAN,
+    ),
+]
 
 LARGE = [
     *on((one_gpu(2), host_ids(0, 1)), "large", "large", driver="real"),
@@ -127,9 +159,19 @@ LARGE = [
         "scale",
         # In 5.0.7, coll/monitoring can crash when han's communicators are freed.
         mca={"pml_monitoring_enable": 1, "coll": "^han"},
+        broken_in=6,  # pml/monitoring of 6.0.0rc2 crashes in MPI_Init
+        ob1=True,
         **ACROSS_HOSTS,
     ),
     drawn("", namespaces(2, 2), 22, **ACROSS_HOSTS),
+    *on(
+        (namespaces(2, 2),),
+        "neighbors",
+        NEIGHBORS,
+        mca=ALL_MESSAGES,
+        route="messages",
+        **ACROSS_HOSTS,
+    ),
 ]
 
-JOBS = [*SMOKE, *PROPERTY, *NAMED, *LARGE]
+JOBS = [*SMOKE, *PROPERTY, *NAMED, *NEIGHBORHOODS, *LARGE]

@@ -107,8 +107,8 @@ CONTEXTS = [
     *lifetime("finalize-after-driver-exit", sanitizers=ASAN),
     *lifetime("finalize-before-driver-exit"),
     *lifetime("communicators-left-over", (host_ids(0, 0, 1),), sanitizers=ASAN),
-    *lifetime("sessions-overlapping", (host_ids(0, 0, 1),), sanitizers=ASAN),
-    *lifetime("sessions-in-turn", mca=nccl(strict=1), sanitizers=ASAN),
+    *lifetime("sessions-overlapping", (host_ids(0, 0, 1),), sanitizers=ASAN, ob1=True),
+    *lifetime("sessions-in-turn", mca=nccl(strict=1), sanitizers=ASAN, ob1=True),
 ]
 
 
@@ -118,6 +118,7 @@ def fall_back(name: str, layout: Layout, more: str, reason: str, **options: Any)
         f"faults falls-back --unprimed {more}",
         layout,
         says_once=[STAGED, reason],
+        mca=nccl(message_min_bytes="1G"),  # or the Allgather would go by device messages
         **options,
     )
 
@@ -269,7 +270,7 @@ BAD_INPUT = [
         one_gpu(2),
         mca=nccl(route="fastest", scratch_size="12x", probe_stride=-1),
         says_once=[
-            r'"fastest".*coll_nccl_route.*\n.*auto, shared, nccl, staged',
+            r'"fastest".*coll_nccl_route.*\n.*auto, shared, nccl, staged, peer',
             r'"12x".*coll_nccl_scratch_size.*\n.*64k',
             r'"-1".*coll_nccl_probe_stride.*\n.*whole number',
         ],

@@ -4,20 +4,52 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import re
 import shutil
+import subprocess
+import sys
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import replace
 from fnmatch import fnmatch
 from pathlib import Path
 
-from . import jobs_accelerator, jobs_collectives, jobs_reliability
-from .command import SANITIZER_ENVIRONMENT, Setup
-from .execute import Outcome, execute
-from .job import Job
-from .mps import CONTROL, private_mps
+from ompi_nccl.errors import UserError
+from ompi_nccl.mps import MPS_CONTROL, private_mps
 
-JOBS = [*jobs_collectives.JOBS, *jobs_reliability.JOBS, *jobs_accelerator.JOBS]
+from . import (
+    jobs_accelerator,
+    jobs_collectives,
+    jobs_enqueue,
+    jobs_messages,
+    jobs_mpi4,
+    jobs_nccl,
+    jobs_peer,
+    jobs_reliability,
+    jobs_runtime,
+    jobs_safety,
+    jobs_streams,
+    jobs_windows,
+)
+from .command import BELOW, SANITIZER_ENVIRONMENT, Setup
+from .execute import SKIPPED, Outcome, execute
+from .job import Job
+
+JOBS = [
+    *jobs_collectives.JOBS,
+    *jobs_reliability.JOBS,
+    *jobs_nccl.JOBS,
+    *jobs_peer.JOBS,
+    *jobs_enqueue.JOBS,
+    *jobs_runtime.JOBS,
+    *jobs_safety.JOBS,
+    *jobs_streams.JOBS,
+    *(replace(job, ob1=True) for job in jobs_accelerator.JOBS),
+    *jobs_messages.JOBS,
+    *jobs_windows.JOBS,
+    *jobs_mpi4.JOBS,
+]
 MOST_LINES = 80
 
 
@@ -32,6 +64,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--exclude", action="append", default=[], metavar="GLOB", help="leave these jobs out")
     add("--quick", action="store_true", help="only a short list of jobs")
     add("--sanitizer", choices=SANITIZER_ENVIRONMENT, help="the one that the build has")
+    add("--below", choices=BELOW, help="run on this part of Open MPI, which it must have")
     add("--mps", action="store_true", help="start a private MPS daemon for the run")
     add("--wrapper", default="", metavar="COMMAND", help="run each rank under this command")
     add("--arguments", default="", metavar="WORDS", help="add these to each program's arguments")
@@ -41,13 +74,21 @@ def make_parser() -> argparse.ArgumentParser:
     return parser
 
 
+def open_mpi_release() -> int:
+    """The first number of its version; without an mpirun, one that has everything."""
+    found = re.search(r"(\d+)\.\d+\.\d+", subprocess.getoutput("mpirun --version"))
+    return int(found.group(1)) if found else sys.maxsize
+
+
 def select(options: argparse.Namespace) -> list[Job]:
-    """Jobs written for the other driver are no part of this run, so they are not skips."""
+    """Jobs for the other driver or another Open MPI are no part of this run, and so no skips."""
+    release = open_mpi_release()
     shortlist = options.sanitizer and not options.globs
     return [
         job
         for job in JOBS
         if job.needs in (None, options.driver)
+        and job.runs_on(release, options.below)
         and any(fnmatch(job.name, glob) for glob in options.globs or ["*"])
         and not any(fnmatch(job.name, glob) for glob in options.exclude)
         and (options.globs or not job.on_request)
@@ -58,7 +99,7 @@ def select(options: argparse.Namespace) -> list[Job]:
 
 def make_setup(parser: argparse.ArgumentParser, options: argparse.Namespace) -> Setup:
     programs, sim_lib = options.programs.resolve(), None
-    for command in ("mpirun", "ompi-nccl", *([CONTROL] if options.mps else [])):
+    for command in ("mpirun", "ompi-nccl", *([MPS_CONTROL] if options.mps else [])):
         if not shutil.which(command):
             parser.error(f"{command} is not on PATH")
     if not (programs / "smoke").exists():
@@ -78,6 +119,7 @@ def make_setup(parser: argparse.ArgumentParser, options: argparse.Namespace) -> 
         options.wrapper,
         options.arguments,
         patience,
+        options.below,
     )
 
 
@@ -102,6 +144,15 @@ def report(outcome: Outcome, verbose: bool) -> None:
     print("\n    ".join([heading, *lines]), flush=True)
 
 
+def conclude(verdicts: Counter[str]) -> int:
+    """Prints the totals, which scripts/check reads from the last line; returns the exit status."""
+    status = 1 if verdicts["failed"] else 0 if verdicts["passed"] else SKIPPED
+    if status == SKIPPED:
+        print("Nothing was tested: every job was skipped.")
+    print(", ".join(f"{verdicts[name]} {name}" for name in ("passed", "failed", "skipped")))
+    return status
+
+
 def main() -> int:
     parser = make_parser()
     options = parser.parse_args()
@@ -114,8 +165,10 @@ def main() -> int:
     setup = make_setup(parser, options)
     print(f"{len(jobs)} jobs on {'the simulated driver' if setup.sim_lib else 'the real driver'}")
     verdicts: Counter[str] = Counter()
-    for outcome in run_all(jobs, setup, options):
-        report(outcome, options.verbose)
-        verdicts[outcome.verdict] += 1
-    print(", ".join(f"{verdicts[name]} {name}" for name in ("passed", "failed", "skipped")))
-    return 1 if verdicts["failed"] else 0
+    try:
+        for outcome in run_all(jobs, setup, options):
+            report(outcome, options.verbose)
+            verdicts[outcome.verdict] += 1
+    except UserError as error:
+        parser.exit(error.status, f"{parser.prog}: {error}\n")
+    return conclude(verdicts)

@@ -1,23 +1,31 @@
 #include "tests/mpi/support/counters.h"
 
 #include <pthread.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-static const char *const names[] = {"pass_calls",   "shared_calls", "nccl_calls",   "staged_calls",
-                                    "mapped_bytes", "device_bytes", "pinned_bytes", "comms"};
+static const char *const names[] = {
+    "coll_nccl_pass_calls",   "coll_nccl_shared_calls",        "coll_nccl_nccl_calls",
+    "coll_nccl_staged_calls", "coll_nccl_messages_calls",      "coll_nccl_peer_calls",
+    "coll_nccl_mapped_bytes", "coll_nccl_device_bytes",        "coll_nccl_pinned_bytes",
+    "coll_nccl_comms",        "accelerator_cuda_direct_calls", "osc_cuda_direct_calls",
+    "osc_cuda_staged_calls"};
+/* The first release lacks the messages and peer routes, and Open MPI 4.1 the other two plug-ins. */
+enum {
+    MESSAGES_ROUTE = 4,
+    PEER_ROUTE,
+    FIRST_OF_OTHER_PLUGINS = 10
+};
 static MPI_T_pvar_handle handles[LENGTH(names)];
 static MPI_T_pvar_session session;
 
 static void open_variable(int variable)
 {
-    char name[64];
+    const char *name = names[variable];
     int index, count, total;
-    snprintf(name, sizeof name, "coll_nccl_%s", names[variable]);
     MPI_T_pvar_get_num(&total);
     for (index = 0; index < total; index++) {
-        char found[sizeof name];
+        char found[64];
         int length = sizeof found, continuous;
         if (MPI_T_pvar_get_info(index, found, &length, NULL, NULL, NULL, NULL, NULL, NULL, NULL,
                                 NULL, &continuous, NULL) != MPI_SUCCESS ||
@@ -29,7 +37,10 @@ static void open_variable(int variable)
         CHECK(error == MPI_SUCCESS, "cannot start %s: MPI_T error %d", name, error);
         return;
     }
-    CHECK(false, "MPI_T has no %s: the collectives plug-in is not loaded", name);
+    handles[variable] = MPI_T_PVAR_HANDLE_NULL;
+    CHECK(variable >= FIRST_OF_OTHER_PLUGINS || variable == MESSAGES_ROUTE ||
+              variable == PEER_ROUTE,
+          "MPI_T has no %s: the collectives plug-in is not loaded", name);
 }
 
 static void open_variables(void)
@@ -48,6 +59,8 @@ static long read_variable(int variable)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, open_variables);
+    if (handles[variable] == MPI_T_PVAR_HANDLE_NULL)
+        return 0;
     unsigned long long value;
     int error = MPI_T_pvar_read(session, handles[variable], &value);
     CHECK(error == MPI_SUCCESS, "cannot read %s: MPI_T error %d", names[variable], error);
@@ -56,20 +69,30 @@ static long read_variable(int variable)
 
 routes_t routes_now(void)
 {
-    return (routes_t){read_variable(0), read_variable(1), read_variable(2), read_variable(3)};
+    routes_t now = {read_variable(0),
+                    read_variable(1),
+                    read_variable(2),
+                    read_variable(3),
+                    read_variable(MESSAGES_ROUTE),
+                    read_variable(PEER_ROUTE),
+                    0};
+    now.gpu = now.shared + now.peer + now.nccl;
+    return now;
 }
 
 routes_t routes_since(routes_t before)
 {
     routes_t now = routes_now();
-    return (routes_t){now.pass - before.pass, now.shared - before.shared, now.nccl - before.nccl,
-                      now.staged - before.staged};
+    return (routes_t){
+        now.pass - before.pass,     now.shared - before.shared,     now.nccl - before.nccl,
+        now.staged - before.staged, now.messages - before.messages, now.peer - before.peer,
+        now.gpu - before.gpu};
 }
 
 size_t plugin_level(const char *name)
 {
     int variable = 0;
-    while (variable < LENGTH(names) && strcmp(names[variable], name) != 0)
+    while (variable < LENGTH(names) && strstr(names[variable], name) == NULL)
         variable++;
     CHECK(variable < LENGTH(names), "no variable is named %s", name);
     return (size_t)read_variable(variable);
@@ -83,7 +106,13 @@ const char *expected_route(void)
 
 bool expecting_gpu(void)
 {
-    return strcmp(expected_route(), "shared") == 0 || strcmp(expected_route(), "nccl") == 0;
+    return expecting_our_kernels() || strcmp(expected_route(), "nccl") == 0 ||
+           strcmp(expected_route(), "gpu") == 0;
+}
+
+bool expecting_our_kernels(void)
+{
+    return strcmp(expected_route(), "shared") == 0 || strcmp(expected_route(), "peer") == 0;
 }
 
 void check_route(routes_t before, const char *route, long calls, const char *file, int line)
@@ -92,16 +121,16 @@ void check_route(routes_t before, const char *route, long calls, const char *fil
     const struct {
         const char *name;
         long calls;
-    } totals[] = {{"pass", made.pass},
-                  {"shared", made.shared},
-                  {"nccl", made.nccl},
-                  {"staged", made.staged},
-                  {"gpu", made.shared + made.nccl},
-                  {"any", made.shared + made.nccl + made.staged}};
+    } totals[] = {{"pass", made.pass},         {"shared", made.shared},
+                  {"nccl", made.nccl},         {"staged", made.staged},
+                  {"messages", made.messages}, {"peer", made.peer},
+                  {"gpu", made.gpu},           {"any", made.gpu + made.staged + made.messages}};
     for (int i = 0; i < LENGTH(totals); i++)
         if (strcmp(totals[i].name, route) == 0 && totals[i].calls == calls)
             return;
     test_fail(file, line,
-              "wanted %ld calls by route %s; counted pass %ld, shared %ld, nccl %ld, staged %ld",
-              calls, route, made.pass, made.shared, made.nccl, made.staged);
+              "wanted %ld calls by route %s; counted pass %ld, shared %ld, nccl %ld, staged %ld, "
+              "messages %ld, peer %ld",
+              calls, route, made.pass, made.shared, made.nccl, made.staged, made.messages,
+              made.peer);
 }

@@ -57,17 +57,42 @@ static void free_piece(arena_t *arena)
     free(arena);
 }
 
+static CUmemAllocationHandleType handle_type(void)
+{
+    return option_number("shareable", 0) ? CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR
+                                         : CU_MEM_HANDLE_TYPE_NONE;
+}
+
+static CUdeviceptr new_pooled(size_t bytes)
+{
+    static _Thread_local CUmemoryPool pool;
+    CUmemPoolProps properties = {.allocType = CU_MEM_ALLOCATION_TYPE_PINNED,
+                                 .handleTypes = handle_type(),
+                                 .location.type = CU_MEM_LOCATION_TYPE_DEVICE};
+    CUdeviceptr address;
+    CU(cuCtxGetDevice(&properties.location.id));
+    if (!pool && properties.handleTypes != CU_MEM_HANDLE_TYPE_NONE)
+        CU(cuMemPoolCreate(&pool, &properties));
+    CU(pool ? cuMemAllocFromPoolAsync(&address, bytes, pool, NULL)
+            : cuMemAllocAsync(&address, bytes, NULL));
+    CU(cuStreamSynchronize(NULL));
+    return address;
+}
+
 static CUdeviceptr new_virtual(buffer_t *buffer, size_t bytes)
 {
     CUdevice device;
     CU(cuCtxGetDevice(&device));
     CUmemLocation location = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = device};
-    CUmemAllocationProp properties = {.type = CU_MEM_ALLOCATION_TYPE_PINNED, .location = location};
+    CUmemAllocationProp properties = {.type = CU_MEM_ALLOCATION_TYPE_PINNED,
+                                      .requestedHandleTypes = handle_type(),
+                                      .location = location};
     CUmemAccessDesc access = {.location = location, .flags = CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
     size_t granule;
     CU(cuMemGetAllocationGranularity(&granule, &properties, CU_MEM_ALLOC_GRANULARITY_MINIMUM));
 
-    size_t before_seam = round_up((bytes + 1) / 2, ALIGNMENT);
+    bool straddles = handle_type() == CU_MEM_HANDLE_TYPE_NONE || bytes % 3 == 0;
+    size_t before_seam = round_up(straddles ? (bytes + 1) / 2 : bytes, ALIGNMENT);
     size_t half = round_up(before_seam, granule);
     arena_t *range = buffer->arena = test_allocate(1, sizeof *range);
     range->bytes = 2 * half;
@@ -100,9 +125,7 @@ static CUdeviceptr new_on_device(buffer_t *buffer, size_t bytes)
     case MEMORY_VIRTUAL:
         return new_virtual(buffer, bytes);
     case MEMORY_POOL:
-        CU(cuMemAllocAsync(&address, bytes, NULL));
-        CU(cuStreamSynchronize(NULL));
-        return address;
+        return new_pooled(bytes);
     case MEMORY_MANAGED:
         CU(cuMemAllocManaged(&address, bytes, CU_MEM_ATTACH_GLOBAL));
         return address;
@@ -164,6 +187,14 @@ void buffer_write(const buffer_t *buffer, size_t offset, const void *from, size_
 void buffer_read(const buffer_t *buffer, size_t offset, void *to, size_t bytes)
 {
     copy(buffer->kind, to, buffer->data + offset, bytes);
+}
+
+void buffer_set_random(const buffer_t *buffer, uint64_t seed)
+{
+    char *bytes = test_allocate(buffer->bytes, 1);
+    random_fill(seed, bytes, buffer->bytes);
+    buffer_write(buffer, 0, bytes, buffer->bytes);
+    free(bytes);
 }
 
 void buffer_set_ramp(const buffer_t *buffer, uint32_t first, uint32_t step)

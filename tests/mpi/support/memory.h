@@ -1,4 +1,5 @@
-/* Buffers from every allocator that applications use. */
+/* Buffers from every allocator that applications use. With --shareable, pool and virtual memory can
+ * be exported, and the latter straddles two mappings only if its size is a multiple of 3. */
 #ifndef TEST_SUPPORT_MEMORY_H
 #define TEST_SUPPORT_MEMORY_H
 
@@ -32,6 +33,9 @@ void buffer_free(buffer_t *buffer);
 /* Both have finished on return. */
 void buffer_write(const buffer_t *buffer, size_t offset, const void *from, size_t bytes);
 void buffer_read(const buffer_t *buffer, size_t offset, void *to, size_t bytes);
+
+/* The same seed gives the same bytes. */
+void buffer_set_random(const buffer_t *buffer, uint64_t seed);
 
 /* Sets, or checks, every 32-bit word i to first + step * i. */
 void buffer_set_ramp(const buffer_t *buffer, uint32_t first, uint32_t step);

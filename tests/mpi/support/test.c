@@ -12,7 +12,7 @@ enum {
 };
 
 int world_rank, world_size;
-static char **arguments;
+static char **arguments = (char *[]){NULL}; /* the Check suites have none */
 static const char *running_case = "set-up";
 static _Thread_local char note[512], replay[128];
 
@@ -124,6 +124,16 @@ void test_start(int argc, char **argv, int thread_level)
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, handler);
     MPI_Comm_set_errhandler(MPI_COMM_SELF, handler);
     MPI_Errhandler_free(&handler);
+}
+
+int test_main_mpi_first(int argc, char **argv, const test_case_t *cases, int count)
+{
+    int provided;
+    test_setup(argc, argv);
+    MPI_Init_thread(NULL, NULL, MPI_THREAD_MULTIPLE, &provided);
+    gpu_start();
+    test_run_cases(cases, count);
+    return MPI_Finalize();
 }
 
 int test_main(int argc, char **argv, const test_case_t *cases, int count)

@@ -36,6 +36,9 @@ void test_start(int argc, char **argv, int thread_level);
 /* A whole main(): test_start, test_run_cases, MPI_Finalize. */
 int test_main(int argc, char **argv, const test_case_t *cases, int count);
 
+/* Another: CUDA starts after MPI_Init_thread, and error handlers are left as they are. */
+int test_main_mpi_first(int argc, char **argv, const test_case_t *cases, int count);
+
 /* Options are written --name=value; a bare --name has the value 1. */
 const char *option_text(const char *name, const char *otherwise);
 long option_number(const char *name, long otherwise);

@@ -143,6 +143,13 @@ static bool has_ops(const element_t *element)
     return error == MPI_SUCCESS;
 }
 
+/* Before 4.1.5, Open MPI compares these as if they had a sign. */
+static bool is_wrong_on_host(const element_t *element)
+{
+    return OMPI_MAJOR_VERSION == 4 && OMPI_RELEASE_VERSION < 5 &&
+           element->type == MPI_UNSIGNED_LONG;
+}
+
 static void fill_tables(void)
 {
     elements[LENGTH(elements) - 1].type = record_type();
@@ -150,7 +157,8 @@ static void fill_tables(void)
         element_t element = elements[i];
         MPI_Type_size(element.type, &element.size);
         element.width = number_width(&element);
-        if (element.size > 0 && (element.family == FAMILY_OPAQUE || has_ops(&element)))
+        if (element.size > 0 && !is_wrong_on_host(&element) &&
+            (element.family == FAMILY_OPAQUE || has_ops(&element)))
             elements[usable++] = element;
     }
     for (int i = PREDEFINED_OPERATIONS; i < OPERATIONS; i++)

@@ -109,6 +109,7 @@ static void peer_blocks(trial_t *trial, int side, const peers_t *peers, int me)
 {
     variety_t variety = variety_of(trial->recipe.collective);
     shape_t shape = trial->recipe.placements[side].shape;
+    set_block(trial, side, 0, SHAPE_PLAIN, 0); /* a rank without neighbours still names a type */
     for (int i = 0; i < peers->count; i++) {
         int peer = peers->world_ranks[i];
         int groups = groups_between(trial, side == SEND ? me : peer, side == SEND ? peer : me);

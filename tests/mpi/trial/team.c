@@ -11,8 +11,8 @@ static MPI_Comm without_plugin(MPI_Comm comm)
     MPI_Info info;
     MPI_Comm twin;
     MPI_Info_create(&info);
-    /* tuned picks algorithms and segments by local counts, which fails where types differ. */
-    MPI_Info_set(info, "ompi_comm_coll_preference", "^nccl,cuda,tuned,han");
+    /* tuned and ucc choose by local counts and types, which fails where types differ. */
+    MPI_Info_set(info, "ompi_comm_coll_preference", "^nccl,cuda,tuned,han,ucc");
     MPI_Comm_dup_with_info(comm, info, &twin);
     MPI_Info_free(&info);
     return twin;
@@ -33,8 +33,15 @@ static void find_neighbours(team_t *team)
     peers_t *sources = &team->sources, *targets = &team->targets;
     MPI_Topo_test(team->comm, &topology);
     if (topology == MPI_CART) {
-        sources->count = 2;
-        MPI_Cart_shift(team->comm, 0, 1, &sources->world_ranks[0], &sources->world_ranks[1]);
+        MPI_Cartdim_get(team->comm, &sources->count);
+        sources->count *= 2;
+        for (int i = 0; i < sources->count; i += 2)
+            MPI_Cart_shift(team->comm, i / 2, 1, &sources->world_ranks[i],
+                           &sources->world_ranks[i + 1]);
+        *targets = *sources;
+    } else if (topology == MPI_GRAPH) {
+        MPI_Graph_neighbors_count(team->comm, team->rank, &sources->count);
+        MPI_Graph_neighbors(team->comm, team->rank, sources->count, sources->world_ranks);
         *targets = *sources;
     } else if (topology == MPI_DIST_GRAPH) {
         MPI_Dist_graph_neighbors_count(team->comm, &sources->count, &targets->count, &weighted);
@@ -106,23 +113,49 @@ static MPI_Comm split(int colour, int key)
     return comm;
 }
 
-static MPI_Comm graph(void)
+static MPI_Comm graph(MPI_Comm parent, int rank, int size)
 {
-    int sources[2], targets[2], weights[] = {1, 1}, degree = world_size > 2 ? 2 : 1;
+    int sources[2], targets[2], weights[] = {1, 1}, degree = size > 2 ? 2 : 1;
     for (int i = 0; i < degree; i++) {
-        sources[i] = (world_rank + 2 * world_size - 1 - i) % world_size;
-        targets[i] = (world_rank + 1 + i) % world_size;
+        sources[i] = (rank + 2 * size - 1 - i) % size;
+        targets[i] = (rank + 1 + i) % size;
     }
     MPI_Comm comm;
-    MPI_Dist_graph_create_adjacent(MPI_COMM_WORLD, degree, sources, weights, degree, targets,
-                                   weights, MPI_INFO_NULL, false, &comm);
+    MPI_Dist_graph_create_adjacent(parent, degree, sources, weights, degree, targets, weights,
+                                   MPI_INFO_NULL, false, &comm);
     return comm;
 }
 
-static MPI_Comm line(void)
+static MPI_Comm star(MPI_Comm parent, int size)
 {
+    int ends[MOST_PEERS], edges[4 * MOST_PEERS], count = 0;
+    for (int i = 0; i < 2 * (size - 2); i++)
+        edges[count++] = 1 + i % (size - 2);
+    edges[count++] = 0;
+    ends[0] = count;
+    for (int leaf = 1; leaf < size; leaf++) {
+        for (int twice = 0; twice < 2 && leaf < size - 1; twice++)
+            edges[count++] = 0;
+        ends[leaf] = count;
+    }
     MPI_Comm comm;
-    MPI_Cart_create(MPI_COMM_WORLD, 1, &world_size, (int[]){false}, false, &comm);
+    MPI_Graph_create(parent, size, ends, edges, false, &comm);
+    return comm;
+}
+
+MPI_Comm with_topology(MPI_Comm parent, team_kind_t kind)
+{
+    int rank, size, lengths[3] = {0};
+    MPI_Comm_rank(parent, &rank);
+    MPI_Comm_size(parent, &size);
+    if (kind == TEAM_GRAPH)
+        return graph(parent, rank, size);
+    if (kind == TEAM_STAR)
+        return star(parent, size);
+    int axes = kind == TEAM_TORUS ? 3 : 1, periodic = kind == TEAM_TORUS;
+    MPI_Comm comm;
+    MPI_Dims_create(size, axes, lengths);
+    MPI_Cart_create(parent, axes, lengths, (int[]){periodic, periodic, periodic}, false, &comm);
     return comm;
 }
 
@@ -148,9 +181,13 @@ team_t *team_of_kind(team_kind_t kind)
     case TEAM_SELF:
         return team_new("MPI_COMM_SELF", MPI_COMM_SELF);
     case TEAM_GRAPH:
-        return team_unprimed("a graph", graph());
+        return team_unprimed("a graph", with_topology(MPI_COMM_WORLD, kind));
     case TEAM_LINE:
-        return team_unprimed("a Cartesian line", line());
+        return team_unprimed("a Cartesian line", with_topology(MPI_COMM_WORLD, kind));
+    case TEAM_TORUS:
+        return team_unprimed("a torus", with_topology(MPI_COMM_WORLD, kind));
+    case TEAM_STAR:
+        return team_unprimed("a star", with_topology(MPI_COMM_WORLD, kind));
     case TEAM_INTER:
         return team_new("an intercommunicator", inter());
     default:

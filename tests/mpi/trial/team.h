@@ -38,10 +38,15 @@ typedef enum {
     TEAM_GRAPH, /* each rank sends to the next two */
     TEAM_LINE,  /* Cartesian, with no neighbour at the ends */
     TEAM_INTER, /* the first third of the ranks against the others */
+    TEAM_TORUS, /* three periodic axes, of which some have only one or two ranks */
+    TEAM_STAR,  /* rank 0 has two edges to each rank but the last, and one to itself */
     TEAM_KINDS
 } team_kind_t;
 
 team_t *team_of_kind(team_kind_t kind);
+
+/* A new communicator of the same ranks: a graph, a line, a torus or a star. */
+MPI_Comm with_topology(MPI_Comm parent, team_kind_t kind);
 
 /* As test_main, with `world` set while the cases run. It is primed unless --unprimed is given;
  * --threads asks for MPI_THREAD_MULTIPLE. */

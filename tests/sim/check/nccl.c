@@ -16,6 +16,7 @@ static ncclResult_t join(ncclComm_t *comm, int blocking)
     share_from_first_rank(&id, sizeof id);
     ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
     config.blocking = blocking;
+    config.splitShare = 1;
     return ncclCommInitRankConfig(comm, ranks, id, rank, &config);
 }
 
@@ -237,4 +238,85 @@ static void call_from_two_threads(void)
 FATAL_TEST(two_threads_on_one_device_abort, SIGABRT, "two threads")
 {
     run_ranks(call_from_two_threads, 1);
+}
+
+static ncclComm_t new_parent(ncclComm_t *child)
+{
+    ncclComm_t parent;
+    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+    start_cuda(rank);
+    GIVES(join(&parent, 0), ncclInProgress);
+    OK(state_after(parent, ncclInProgress));
+    GIVES(ncclCommSplit(parent, 0, rank, child, &config), ncclSuccess);
+    ck_assert_ptr_null(*child);
+    OK(state_after(parent, ncclInProgress));
+    return parent;
+}
+
+PARALLEL_TEST(a_child_shares_the_links_and_the_abort_of_its_parent, 2)
+{
+    ncclComm_t child, parent = new_parent(&child);
+    const CUdeviceptr buffer = new_words(many, 1);
+    GIVES(sum(buffer, 1, parent, NULL), ncclInProgress);
+    OK(state_after(parent, ncclInProgress));
+    OK(sum(buffer, 1, child, NULL));
+    COUNTS(SIM_NCCL_BLOCKING_LINKS, 0);
+    OK(sum(buffer, many, child, NULL));
+    COUNTS(SIM_NCCL_BLOCKING_LINKS, 1);
+    COUNTS(SIM_NCCL_NONBLOCKING_CALLS, 1);
+    ck_assert_uint_eq(word_at(buffer), 8);
+    OK(ncclCommAbort(parent));
+    GIVES(sum(buffer, 1, child, NULL), ncclInternalError);
+    COUNTS(SIM_LIVE_NCCL_COMMS, 1);
+    OK(ncclCommAbort(child));
+    COUNTS(SIM_LIVE_NCCL_COMMS, 0);
+}
+
+PARALLEL_TEST(a_failed_link_leaves_the_peer_waiting_until_it_aborts, 2)
+{
+    ncclComm_t child, parent = new_parent(&child);
+    ncclResult_t state;
+    sim_control()->fail("ncclLink", 1, rank == 0, SIM_USUAL_ERROR);
+    GIVES(sum(new_words(1, 1), 1, parent, NULL), ncclInProgress);
+    barrier();
+    for (int poll = 0; poll < 3; poll++) {
+        OK(ncclCommGetAsyncError(parent, &state));
+        GIVES(state, rank == 0 ? ncclSystemError : ncclInProgress);
+    }
+    OK(ncclCommAbort(parent));
+    OK(ncclCommAbort(child));
+}
+
+PARALLEL_TEST(the_tree_serves_only_allreduce_and_an_error_is_final, 2)
+{
+    setenv("NCCL_ALGO", "Tree", 1);
+    ncclComm_t comm = new_comm(rank);
+    void *buffer = (void *)new_words(many, 1);
+    OK(sum((CUdeviceptr)buffer, many, comm, NULL));
+    OK(cuStreamSynchronize(NULL));
+    GIVES(ncclBroadcast(buffer, buffer, 1, ncclInt32, 0, comm, NULL), ncclInvalidUsage);
+    GIVES(sum((CUdeviceptr)buffer, 1, comm, NULL), ncclInvalidUsage);
+}
+
+static void *abort_once_connecting(void *comm)
+{
+    while (sim_control()->calls("ncclLink") == 0) {
+        sched_yield();
+    }
+    return abort_comm(comm);
+}
+
+static void abort_during_a_call(void)
+{
+    ncclComm_t comm = new_comm(rank);
+    pthread_t thread;
+    if (rank == 0) {
+        OK(pthread_create(&thread, NULL, abort_once_connecting, comm));
+        sum(new_buffer(4), 1, comm, NULL);
+    }
+}
+
+FATAL_TEST(aborting_during_a_blocking_call_aborts, SIGABRT, "two threads")
+{
+    run_ranks(abort_during_a_call, 2);
 }

@@ -1,7 +1,7 @@
 /* The order of stream work, and what kernels may touch. */
 #include "tests/sim/check/support.h"
 
-#include "collectives/kernels/arguments.h"
+#include "runtime/kernels/arguments.h"
 
 #include <sched.h>
 

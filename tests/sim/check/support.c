@@ -169,6 +169,7 @@ int main(void)
     SRunner *runner = srunner_create(suite);
     srunner_run_all(runner, CK_ENV);
     const int failed = srunner_ntests_failed(runner);
+    const int run = srunner_ntests_run(runner);
     srunner_free(runner);
-    return failed != 0;
+    return run == 0 ? 77 /* a skip */ : failed != 0;
 }

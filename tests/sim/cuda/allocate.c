@@ -40,7 +40,7 @@ static CUresult free_when_idle(uint64_t base)
 {
     const region_t *before = sim_region_at(base);
     const uint64_t buffer_id = before->buffer_id;
-    TRY(sim_wait_for_context(before->context ? before->context : sim_current()));
+    TRY(sim_wait_exclusively(before->context ? before->context : sim_current()));
     region_t *after = sim_region_at(base);
     if (!after || after->buffer_id != buffer_id) {
         onc_sim_abort("memory at %p was freed twice", (void *)base);

@@ -53,3 +53,26 @@ sim_card_t onc_sim_card(int physical)
     }
     return card;
 }
+
+sim_link_t onc_sim_link(int physical, int other)
+{
+    const int apart = (int)sim_setting("ONC_SIM_APART", -1, MAX_DEVICES);
+    if (physical == apart || other == apart) {
+        return LINK_NONE;
+    }
+    const int island = (int)sim_setting("ONC_SIM_NVLINK", 0, MAX_DEVICES);
+    return island > 0 && physical / island == other / island ? LINK_NVLINK : LINK_PCIE;
+}
+
+bool onc_sim_may_open(int physical)
+{
+    const int only = (int)sim_setting("ONC_SIM_CGROUP", -1, MAX_DEVICES);
+    return only < 0 || only == physical;
+}
+
+/* CUDA Driver API, cuDeviceCanAccessPeer and cuCtxEnablePeerAccess. */
+bool sim_reaches(int physical, int owner)
+{
+    return physical == owner ||
+           (onc_sim_may_open(owner) && onc_sim_link(physical, owner) != LINK_NONE);
+}

@@ -1,4 +1,5 @@
 /* Contexts, each thread's stack of them, and NCCL's hold on the primary one. */
+#include "tests/sim/cuda/capture.h"
 #include "tests/sim/cuda/memory.h"
 #include "tests/sim/cuda/queue.h"
 
@@ -189,6 +190,7 @@ CUresult cuCtxGetDevice(CUdevice *device)
 CUresult cuCtxSynchronize(void)
 {
     ENTER(NEEDS_CONTEXT);
+    TRY(sim_capture_check_context(sim_current()));
     return sim_wait_for_context(sim_current());
 }
 
@@ -199,7 +201,7 @@ CUresult onc_sim_lease(sim_lease_t *lease, size_t bytes)
     const CUdevice device = depth > 0 ? sim_current()->device : 0;
     CUcontext context = activate_primary(device);
     context->retains += context->retains == 0; /* NCCL's CUDA runtime never lets go */
-    TRY(context->sticky);
+    TRY(sim_wait_exclusively(context));        /* NCCL loads its kernels */
     *lease = (sim_lease_t){context, context->serial, device, sim_device_uuid(device), 0};
     return sim_allocate(REGION_DEVICE, context, bytes, &lease->memory);
 }
@@ -214,6 +216,8 @@ static void check_lease(const sim_lease_t *lease)
 CUresult onc_sim_lease_end(const sim_lease_t *lease)
 {
     LOCK(NEEDS_INIT);
+    check_lease(lease);
+    sim_wait_exclusively(lease->context); /* as any free does */
     check_lease(lease);
     sim_region_destroy(sim_region_at(lease->memory));
     return CUDA_SUCCESS;

@@ -1,9 +1,13 @@
 /* The lock, messages and settings. */
 #include "tests/sim/cuda/core.h"
 
+#include "tests/sim/cuda/capture.h"
+#include "tests/sim/cuda/queue.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 pthread_mutex_t sim_lock = PTHREAD_MUTEX_INITIALIZER;
 _Thread_local bool sim_inside_task;
@@ -23,12 +27,39 @@ CUresult sim_lock_for(needs_t needs)
     return needs == NEEDS_CONTEXT ? sim_context_state(sim_current()) : CUDA_SUCCESS;
 }
 
+static bool starts_with_any(const char *call, const char *const *prefixes)
+{
+    while (*prefixes && strncmp(call, *prefixes, strlen(*prefixes)) != 0) {
+        prefixes++;
+    }
+    return *prefixes != NULL;
+}
+
+static const char *const held_up_by_exclusive_waits[] = {
+    "cuLaunch", "cuGraphLaunch", "cuMemAlloc", "cuMemcpy", "cuMemset", "cuStreamWrite", NULL};
+
+static const char *const unsafe_in_a_capture[] = {"cuStreamQuery",       "cuStreamSynchronize",
+                                                  "cuEventQuery",        "cuEventSynchronize",
+                                                  "cuMemAlloc",          "cuMemFree",
+                                                  "cuMemHostAlloc",      "cuMemHostRegister",
+                                                  "cuMemHostUnregister", "cuPointerSetAttribute",
+                                                  "cuGraphInstantiate",  "cuGraphExecDestroy",
+                                                  "cuModuleUnload",      NULL};
+
 CUresult sim_enter(const char *call, needs_t needs, CUresult usual_error)
 {
     const CUresult injected = onc_sim_fault(call, usual_error);
     const CUresult state = sim_lock_for(needs);
     REQUIRE(!sim_inside_task, CUDA_ERROR_NOT_PERMITTED);
-    return state != CUDA_SUCCESS ? state : injected;
+    TRY(state);
+    if (sim_current() && sim_current()->exclusive_waiters > 0 &&
+        starts_with_any(call, held_up_by_exclusive_waits)) {
+        sim_wait_for_exclusive_waiters(sim_current());
+    }
+    if (sim_capture_forbids_unsafe_calls() && starts_with_any(call, unsafe_in_a_capture)) {
+        return sim_capture_spoil_by_unsafe_call();
+    }
+    return injected;
 }
 
 /* One write, so that the ranks' lines do not mix. */

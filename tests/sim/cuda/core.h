@@ -13,6 +13,7 @@ struct CUctx_st {
     bool primary, active;
     int retains;
     CUresult sticky;
+    int exclusive_waiters; /* while there are any, no other thread gets to launch or allocate */
 };
 
 typedef enum {
@@ -57,6 +58,7 @@ CUresult sim_start(void);
 CUresult sim_driver_state(void);
 CUresult sim_check_device(CUdevice device);
 int sim_physical_device(CUdevice device);
+bool sim_reaches(int physical, int owner); /* whether the first card can map memory of the second */
 CUuuid sim_device_uuid(CUdevice device);
 size_t sim_device_bytes(void);
 
@@ -77,8 +79,11 @@ typedef struct {
     uint32_t generation;
     CUcontext context;
     unsigned flags;
-    uint64_t ticket;       /* of an event's last record */
-    struct launch *launch; /* a graph's one node; freed with it */
+    uint64_t ticket;             /* of an event's last record */
+    bool whole_context;          /* that record was of all work up to the ticket */
+    uint64_t loaded[4];          /* a bit for each kernel of a module */
+    struct launch *launch;       /* a graph's one node; freed with it */
+    struct recording *recording; /* or what was captured */
 } object_t;
 
 /* A handle's low bits are free for its user. */

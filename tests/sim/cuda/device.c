@@ -42,6 +42,10 @@ static void find_devices(void)
 {
     const int installed = onc_sim_card_count();
     const char *chosen = getenv("CUDA_VISIBLE_DEVICES");
+    if (getenv("ONC_SIM_CGROUP")) {
+        visible[visible_count++] = (int)sim_setting("ONC_SIM_CGROUP", 0, installed - 1);
+        return;
+    }
     if (chosen) {
         char *copy = strdup(chosen);
         choose_visible(copy, installed);
@@ -167,7 +171,7 @@ CUresult cuDeviceCanAccessPeer(int *can, CUdevice device, CUdevice peer)
 {
     ENTER_DEVICE(device);
     TRY(sim_check_device(peer));
-    *can = device != peer;
+    *can = device != peer && sim_reaches(visible[device], visible[peer]);
     return CUDA_SUCCESS;
 }
 
@@ -191,6 +195,8 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
         [CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK] = 1024,
         [CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR] = 2048,
         [CU_DEVICE_ATTRIBUTE_WARP_SIZE] = 32,
+        [CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE] = 2619000,
+        [CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH] = 5120,
         [CU_DEVICE_ATTRIBUTE_MAX_PITCH] = INT32_MAX,
         [CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR] = 9,
         [CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID] = card.domain,
@@ -206,6 +212,7 @@ CUresult cuDeviceGetAttribute(int *value, CUdevice_attribute attribute, CUdevice
         [CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED] = 1,
         [CU_DEVICE_ATTRIBUTE_VIRTUAL_MEMORY_MANAGEMENT_SUPPORTED] = 1,
     };
-    *value = values[attribute];
+    const CUdevice_attribute mps_enabled = 133; /* in cuda.h from CUDA 12.3 */
+    *value = attribute == mps_enabled ? (int)sim_setting("ONC_SIM_MPS", 0, 1) : values[attribute];
     return CUDA_SUCCESS;
 }

@@ -1,5 +1,8 @@
-/* Graphs of one kernel. They end with their context. */
+/* Graphs of one kernel, or of a capture. They end with their context. */
 #include "tests/sim/cuda/launch.h"
+#include "tests/sim/cuda/recording.h"
+
+#include <stdlib.h>
 
 CUresult cuGraphCreate(CUgraph *graph, unsigned flags)
 {
@@ -29,10 +32,34 @@ CUresult cuGraphAddKernelNode(CUgraphNode *node, CUgraph graph, const CUgraphNod
 CUresult cuGraphInstantiate(CUgraphExec *executable, CUgraph graph, unsigned long long flags)
 {
     ENTER_ALLOCATING(NEEDS_CONTEXT);
-    const launch_t *launch = sim_object(graph, OBJECT_GRAPH)->launch;
-    REQUIRE(launch && flags == 0, CUDA_ERROR_NOT_SUPPORTED);
+    TRY(sim_wait_exclusively(sim_current())); /* The driver does so only now and then. */
+    const object_t *original = sim_object(graph, OBJECT_GRAPH);
+    REQUIRE((original->launch || original->recording) && flags == 0, CUDA_ERROR_NOT_SUPPORTED);
     *executable = sim_object_create(OBJECT_GRAPH_EXEC, 0);
-    sim_object(*executable, OBJECT_GRAPH_EXEC)->launch = sim_launch_copy(launch);
+    object_t *made = sim_object(*executable, OBJECT_GRAPH_EXEC);
+    made->launch = original->launch ? sim_launch_copy(original->launch) : NULL;
+    made->recording = original->recording ? sim_recording_retain(original->recording) : NULL;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuGraphUpload(CUgraphExec executable, CUstream handle)
+{
+    ENTER(NEEDS_CONTEXT);
+    sim_object(executable, OBJECT_GRAPH_EXEC);
+    stream_t stream;
+    return sim_stream(handle, sim_current(), &stream);
+}
+
+CUresult cuGraphExecKernelNodeSetParams(CUgraphExec executable, CUgraphNode node,
+                                        const CUDA_KERNEL_NODE_PARAMS *parameters)
+{
+    ENTER(NEEDS_CONTEXT);
+    sim_object(node, OBJECT_GRAPH);
+    object_t *object = sim_object(executable, OBJECT_GRAPH_EXEC);
+    launch_t *launch = NULL;
+    TRY(sim_launch_describe(parameters, &launch));
+    free(object->launch);
+    object->launch = launch;
     return CUDA_SUCCESS;
 }
 
@@ -43,8 +70,15 @@ CUresult cuGraphExecDestroy(CUgraphExec executable)
     return CUDA_SUCCESS;
 }
 
-CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream)
+CUresult cuGraphLaunch(CUgraphExec executable, CUstream handle)
 {
     ENTER(NEEDS_CONTEXT);
-    return sim_launch_enqueue(sim_object(executable, OBJECT_GRAPH_EXEC)->launch, stream);
+    const object_t *graph = sim_object(executable, OBJECT_GRAPH_EXEC);
+    if (graph->launch) {
+        return sim_launch_enqueue(graph->launch, handle);
+    }
+    stream_t stream;
+    TRY(sim_stream(handle, sim_current(), &stream));
+    sim_recording_replay(graph->recording, stream);
+    return CUDA_SUCCESS;
 }

@@ -82,6 +82,9 @@ CUresult cuIpcOpenMemHandle(CUdeviceptr *address, CUipcMemHandle exported, unsig
     REQUIRE(flags == CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS ||
                 handle.physical_device == sim_physical_device(context->device),
             CUDA_ERROR_PEER_ACCESS_NOT_ENABLED);
+    REQUIRE_VALUE(onc_sim_may_open(handle.physical_device));
+    REQUIRE(sim_reaches(sim_physical_device(context->device), handle.physical_device),
+            CUDA_ERROR_PEER_ACCESS_UNSUPPORTED);
     region_t *region = find_import(&handle, context->device);
     if (!region) {
         TRY(import(&handle, context, &region));
@@ -101,7 +104,7 @@ CUresult cuIpcCloseMemHandle(CUdeviceptr address)
         region->opens--;
         return CUDA_SUCCESS;
     }
-    TRY(sim_wait_for_context(region->context));
+    TRY(sim_wait_exclusively(region->context));
     /* Another thread may have opened it again, or closed it once too often, meanwhile. */
     region = sim_region_at(address);
     REQUIRE_VALUE(region && region->kind == REGION_IMPORTED);

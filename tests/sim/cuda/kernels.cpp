@@ -1,4 +1,4 @@
-// Supplies what collectives/kernels/platform.cuh asks for, and lists the kernels.
+// Supplies what runtime/kernels/platform.cuh asks for, and lists the kernels.
 #include "tests/sim/cuda/kernels.h"
 
 // One kernel runs at a time.
@@ -7,10 +7,21 @@ static sim_extent_t threadIdx, blockIdx, blockDim, gridDim;
 // Expands inside memory<T>, so the GPU's alignment rule for T can be checked as well.
 #define simulated_memory(address, bytes) sim_kernel_access(address, bytes, alignof(T))
 
-#define ONC_SIMULATED_KERNELS
-#include "collectives/kernels/kernels.cu" // NOLINT(bugprone-suspicious-include)
+#define simulated_system_fence sim_kernel_fence_system
+#define simulated_signal sim_kernel_signal
 
-template <class Argument, void Kernel(Argument)>
+static void simulated_pause()
+{
+    const sim_extent_t kept[] = {blockIdx, blockDim, gridDim};
+    sim_kernel_pause();
+    blockIdx = kept[0], blockDim = kept[1], gridDim = kept[2];
+}
+
+#define ONC_SIMULATED_KERNELS
+#include "runtime/kernels/exchange.cu" // NOLINT(bugprone-suspicious-include)
+#include "runtime/kernels/kernels.cu"  // NOLINT(bugprone-suspicious-include)
+
+template <class Argument, void Kernel(Argument), bool InSteps = false>
 static void run_grid(sim_extent_t grid, unsigned threads, const void *bytes)
 {
     Argument argument;
@@ -19,9 +30,13 @@ static void run_grid(sim_extent_t grid, unsigned threads, const void *bytes)
     blockDim = {threads, 1};
     for (blockIdx.y = 0; blockIdx.y < grid.y; blockIdx.y++) {
         for (blockIdx.x = 0; blockIdx.x < grid.x; blockIdx.x++) {
-            for (threadIdx.x = threads; threadIdx.x-- > 0;) {
+            if (InSteps) {
                 Kernel(argument);
             }
+            for (threadIdx.x = threads; !InSteps && threadIdx.x-- > 0;) {
+                Kernel(argument);
+            }
+            sim_kernel_end_block();
         }
     }
 }
@@ -33,7 +48,10 @@ static void run_grid(sim_extent_t grid, unsigned threads, const void *bytes)
 const sim_kernel_t sim_kernels[] = {
     LIST(onc_copy, batch_t)
     LIST(onc_pack, packing_t)
+    LIST(onc_transfer, transfers_t)
     ONC_REDUCTIONS(LIST_REDUCTION)
+    {"onc_exchange", sizeof(exchange_arguments_t), run_grid<exchange_arguments_t, onc_exchange, true>},
+    {"hold", sizeof(uint64_t), nullptr},
     {},
 };
 // clang-format on

@@ -9,6 +9,7 @@
 #include <setjmp.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum {
     MAX_GRID_ROWS = 65535,
@@ -22,6 +23,7 @@ struct launch {
     sim_extent_t grid;
     unsigned threads;
     CUresult injected;
+    bool misses_peers;
     char argument[];
 };
 
@@ -39,6 +41,9 @@ static struct running {
     uint64_t grid_threads;
     range_t host_ranges[KNOWN_HOST_RANGES];
     unsigned host_ranges_seen;
+    bool misses_peers;
+    /* Since the running block's last fence of system scope, and in any earlier block. */
+    bool unfenced, left_unfenced;
 } running;
 
 __attribute__((noreturn)) static void end_kernel(CUresult error)
@@ -84,17 +89,80 @@ void *sim_kernel_access(uint64_t address, uint64_t bytes, uint64_t alignment)
     void *found = sim_reach_known(running.context_serial, address, bytes);
     /* Each thread strides by the whole grid, which the CPU's own prefetcher cannot follow. */
     __builtin_prefetch((void *)((uint64_t)found + PREFETCH_STEPS * running.grid_threads * bytes));
-    return found ? found : access_slowly(address, bytes);
+    found = found ? found : access_slowly(address, bytes);
+    if (!sim_is_on_peer(address)) {
+        return found;
+    }
+    static _Alignas(16) char nowhere[64];
+    running.unfenced = true;
+    return running.misses_peers ? nowhere : found;
+}
+
+void sim_kernel_fence_system(void)
+{
+    running.unfenced = false;
+}
+
+void sim_kernel_end_block(void)
+{
+    running.left_unfenced |= running.unfenced;
+    running.unfenced = false;
+}
+
+/* CUDA C++ Programming Guide, "Memory Fence Functions": __threadfence orders only within a GPU. */
+void sim_kernel_signal(void)
+{
+    if (running.unfenced || running.left_unfenced) {
+        onc_sim_abort(
+            "%s signals after it has used another GPU's memory, without a fence of system "
+            "scope in every block",
+            running.name);
+    }
+}
+
+/* Other kernels of the process may run meanwhile. */
+void sim_kernel_pause(void)
+{
+    const struct running paused = running;
+    jmp_buf end;
+    memcpy(end, kernel_end, sizeof end);
+    pthread_mutex_unlock(&kernel_lock);
+    usleep(20);
+    const bool cancelled = onc_sim_cancelled(paused.context);
+    pthread_mutex_lock(&kernel_lock);
+    running = paused;
+    memcpy(kernel_end, end, sizeof end);
+    if (cancelled) {
+        end_kernel(CUDA_ERROR_CONTEXT_IS_DESTROYED);
+    }
+}
+
+/* The test kernel of tests/mpi/support/hold.c. Other kernels run beside it. */
+static CUresult hold(CUcontext context, const void *argument)
+{
+    uint64_t address;
+    memcpy(&address, argument, sizeof address);
+    _Atomic uint32_t *words = onc_sim_reach(context, address, 2 * sizeof *words, "hold");
+    REQUIRE(words, CUDA_ERROR_ILLEGAL_ADDRESS);
+    words[1] = 1;
+    while (words[0] == 0 && !onc_sim_cancelled(context)) {
+        usleep(500);
+    }
+    return CUDA_SUCCESS;
 }
 
 static CUresult run_kernel(CUcontext context, void *data)
 {
     const launch_t *launch = data;
     TRY(launch->injected);
+    if (!launch->kernel->run_grid) {
+        return hold(context, launch->argument);
+    }
     pthread_mutex_lock(&kernel_lock);
     running = (struct running){.name = launch->kernel->name,
                                .context = context,
                                .context_serial = context->serial,
+                               .misses_peers = launch->misses_peers,
                                .grid_threads = (uint64_t)launch->grid.x * launch->threads};
     if (setjmp(kernel_end) == 0) {
         launch->kernel->run_grid(launch->grid, launch->threads, launch->argument);
@@ -108,6 +176,7 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image)
 {
     ENTER_ALLOCATING(NEEDS_CONTEXT);
     REQUIRE_VALUE(image);
+    TRY(sim_wait_exclusively(sim_current()));
     *module = sim_object_create(OBJECT_MODULE, 0);
     return CUDA_SUCCESS;
 }
@@ -123,13 +192,25 @@ CUresult cuModuleUnload(CUmodule module)
     return CUDA_SUCCESS;
 }
 
+/* As with lazy loading: the call returns, but later work on any stream waits for all earlier. */
+static void load_kernel(object_t *module, size_t kernel)
+{
+    const uint64_t bit = UINT64_C(1) << kernel % 64;
+    const work_t load = {.stream.context = module->context, .whole_context = true, .barrier = true};
+    if (!(module->loaded[kernel / 64] & bit) && sim_query(load) == CUDA_ERROR_NOT_READY) {
+        sim_enqueue(load);
+    }
+    module->loaded[kernel / 64] |= bit;
+}
+
 CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name)
 {
     ENTER(NEEDS_CONTEXT);
     REQUIRE(module, CUDA_ERROR_INVALID_HANDLE);
-    sim_object(module, OBJECT_MODULE);
+    object_t *object = sim_object(module, OBJECT_MODULE);
     for (size_t i = 0; sim_kernels[i].name; i++) {
         if (strcmp(sim_kernels[i].name, name) == 0) {
+            load_kernel(object, i);
             *function = (CUfunction)((uintptr_t)module + i);
             return CUDA_SUCCESS;
         }
@@ -149,8 +230,8 @@ CUresult sim_launch_describe(const CUDA_KERNEL_NODE_PARAMS *given, launch_t **la
             CUDA_ERROR_NOT_SUPPORTED);
     const sim_kernel_t *kernel = &sim_kernels[(uintptr_t)given->func % (1 << HANDLE_SPARE_BITS)];
     *launch = onc_sim_calloc(sizeof **launch + kernel->argument_bytes);
-    **launch = (launch_t){
-        given->func, kernel, {given->gridDimX, given->gridDimY}, given->blockDimX, CUDA_SUCCESS};
+    **launch = (launch_t){given->func,      kernel,       {given->gridDimX, given->gridDimY},
+                          given->blockDimX, CUDA_SUCCESS, false};
     memcpy((*launch)->argument, given->kernelParams[0], kernel->argument_bytes);
     return CUDA_SUCCESS;
 }
@@ -170,6 +251,7 @@ CUresult sim_launch_enqueue(const launch_t *launch, CUstream handle)
             CUDA_ERROR_INVALID_HANDLE);
     launch_t *queued = sim_launch_copy(launch);
     queued->injected = onc_sim_fault("kernel", CUDA_ERROR_LAUNCH_FAILED);
+    queued->misses_peers = onc_sim_fault("peerAccess", 1) != 0;
     sim_enqueue((work_t){.stream = stream, .task = {run_kernel, free, queued}});
     return CUDA_SUCCESS;
 }

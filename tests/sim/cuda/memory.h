@@ -15,12 +15,16 @@ typedef struct {
     int descriptor;
     ino_t inode;
     CUdevice device;
+    bool shareable;            /* virtual memory that was made for export */
     size_t bytes;              /* whole pages */
     atomic_uchar *page_states; /* kept after the bytes, so that all processes share them */
+    int card;                  /* that it is on, which for an import may not be `device` */
 } storage_t;
 
 CUresult sim_storage_create(CUdevice device, size_t bytes, storage_t **storage);
 CUresult sim_storage_open(pid_t owner, const storage_t *theirs, storage_t **storage);
+/* From a descriptor of this process, which stays open. */
+CUresult sim_storage_import(int descriptor, storage_t **storage);
 void sim_storage_release(storage_t *storage);
 
 /* Poisons a page on its first use, so that untouched memory costs nothing. */
@@ -58,7 +62,9 @@ struct region {
     uint64_t buffer_id;
     mapping_t *mappings;
     bool portable, sync_memops;
-    int opens; /* of imported memory */
+    int opens;            /* of imported memory */
+    CUmemoryPool pool;    /* unless that is the device's own */
+    uint64_t owners_base; /* of an allocation imported from a pool */
 };
 
 void sim_window_create(void);
@@ -78,6 +84,9 @@ mapping_t *sim_mapping_at(const region_t *region, uint64_t address);
 
 /* Whether one region has all of the range, mapped and open to the context (NULL: to copies). */
 bool sim_accessible(CUcontext context, uint64_t address, size_t bytes);
+
+/* Whether cuMemPoolCreate made it for export. */
+bool sim_pool_is_shareable(CUmemoryPool pool);
 
 CUresult sim_allocate(region_kind_t kind, CUcontext context, size_t bytes, CUdeviceptr *address);
 

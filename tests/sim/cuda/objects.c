@@ -1,5 +1,5 @@
 /* Streams, events, modules and graphs. A handle is a slot and a generation, to catch stale ones. */
-#include "tests/sim/cuda/core.h"
+#include "tests/sim/cuda/recording.h"
 
 #include <stdlib.h>
 
@@ -16,7 +16,7 @@ static const struct {
     [OBJECT_STREAM] = {"stream", SIM_LIVE_STREAMS},
     [OBJECT_EVENT] = {"event", SIM_LIVE_EVENTS},
     [OBJECT_MODULE] = {"module", SIM_LIVE_MODULES},
-    [OBJECT_GRAPH] = {"graph", SIM_LIVE_GRAPHS},
+    [OBJECT_GRAPH] = {"graph", SIM_LIVE_GRAPH_ORIGINALS},
     [OBJECT_GRAPH_EXEC] = {"executable graph", SIM_LIVE_GRAPHS},
 };
 
@@ -33,7 +33,10 @@ void *sim_object_create(object_kind_t kind, unsigned flags)
     }
     slots_used += first_free == slots_used;
     object_t *object = &objects[first_free];
-    *object = (object_t){kind, object->generation + 1, sim_current(), flags, 0, NULL};
+    *object = (object_t){.kind = kind,
+                         .generation = object->generation + 1,
+                         .context = sim_current(),
+                         .flags = flags};
     onc_sim_count(kinds[kind].counter, 1);
     return (void *)((uintptr_t)object->generation << GENERATION_SHIFT | first_free
                                                                             << HANDLE_SPARE_BITS);
@@ -53,6 +56,7 @@ void sim_object_destroy(object_t *object)
     onc_sim_count(kinds[object->kind].counter, -1);
     object->kind = OBJECT_NONE;
     free(object->launch);
+    sim_recording_release(object->recording);
     if (object < &objects[first_free]) {
         first_free = (size_t)(object - objects);
     }

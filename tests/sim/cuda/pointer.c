@@ -13,6 +13,7 @@ typedef struct {
     int device;
     unsigned managed, exportable, sync_memops, mapped;
     uint64_t buffer_id, base, size, device_pointer, host_pointer;
+    uint64_t handle_types, mapping_base, mapping_size;
 } facts_t;
 
 static facts_t describe(CUdeviceptr address)
@@ -22,9 +23,12 @@ static facts_t describe(CUdeviceptr address)
     if (!region || (region->kind == REGION_RESERVED && !mapping)) {
         return (facts_t){.device = CU_DEVICE_INVALID};
     }
+    CUmemoryPool pool = region->pool ? region->pool : (CUmemoryPool)&pools[region->device];
+    const bool shareable =
+        region->pool ? sim_pool_is_shareable(region->pool) : mapping && mapping->storage->shareable;
     return (facts_t){
         .context = region->context,
-        .pool = region->kind == REGION_POOL ? (CUmemoryPool)&pools[region->device] : NULL,
+        .pool = region->kind == REGION_POOL ? pool : NULL,
         .memory_type = region->kind >= REGION_PINNED ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE,
         .device = mapping ? mapping->storage->device : region->device,
         .managed = region->kind == REGION_MANAGED,
@@ -36,6 +40,9 @@ static facts_t describe(CUdeviceptr address)
         .size = region->size,
         .device_pointer = address,
         .host_pointer = mapping ? 0 : address,
+        .handle_types = shareable ? CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR : 0,
+        .mapping_base = mapping ? mapping->base : 0,
+        .mapping_size = mapping ? mapping->size : 0,
     };
 }
 
@@ -60,6 +67,9 @@ static CUresult answer(const facts_t *facts, CUpointer_attribute attribute, void
         ANSWER(RANGE_SIZE, size);
         ANSWER(DEVICE_POINTER, device_pointer);
         ANSWER(HOST_POINTER, host_pointer);
+        ANSWER(ALLOWED_HANDLE_TYPES, handle_types);
+        ANSWER(MAPPING_BASE_ADDR, mapping_base);
+        ANSWER(MAPPING_SIZE, mapping_size);
     default:
         onc_sim_abort("pointer attribute %d is not simulated", attribute);
     }

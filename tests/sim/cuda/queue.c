@@ -1,6 +1,8 @@
 /* Worker threads run work late. A caller that waits runs it at once, since it cannot tell. */
 #include "tests/sim/cuda/queue.h"
 
+#include "tests/sim/cuda/capture.h"
+
 #include <limits.h>
 #include <stdlib.h>
 #include <time.h>
@@ -37,14 +39,18 @@ static int64_t random_delay_ns(void)
 static bool follows(const work_t *later, const work_t *earlier)
 {
     const stream_t *mine = &later->stream, *theirs = &earlier->stream;
-    if (later->after == earlier->ticket || (later->serial && earlier->serial)) {
+    if ((later->after == earlier->ticket && !later->whole_context) ||
+        (later->serial && earlier->serial)) {
         return true;
     }
     if (mine->context != theirs->context) {
         return false;
     }
+    if (later->whole_context && (later->after == 0 || earlier->ticket < later->after)) {
+        return true;
+    }
     const bool legacy = mine->handle == CU_STREAM_LEGACY || theirs->handle == CU_STREAM_LEGACY;
-    return later->whole_context || mine->handle == theirs->handle ||
+    return (earlier->barrier && mine->handle) || (mine->handle && mine->handle == theirs->handle) ||
            (legacy && mine->blocking && theirs->blocking);
 }
 
@@ -106,8 +112,9 @@ static void run(work_t *work)
 static work_t *next_due(void)
 {
     work_t *first = NULL;
-    for (work_t *work = queue; work; work = work->next) {
-        if (!ready(work)) {
+    /* Most work in a long queue follows what is just before it, which saves a search. */
+    for (work_t *work = queue, *before = NULL; work; before = work, work = work->next) {
+        if ((before && follows(work, before)) || !ready(work)) {
             continue;
         }
         if (work->due_ns == 0) {
@@ -155,6 +162,9 @@ static void wake_worker(void)
 
 uint64_t sim_enqueue(work_t work)
 {
+    if (sim_capture_takes(&work)) {
+        return last_ticket + 1;
+    }
     work_t *queued = onc_sim_calloc(sizeof *queued);
     *queued = work;
     queued->ticket = ++last_ticket;
@@ -190,5 +200,29 @@ CUresult sim_wait(work_t place)
 
 CUresult sim_wait_for_context(CUcontext context)
 {
-    return sim_wait((work_t){.stream.context = context, .whole_context = true});
+    onc_sim_count(SIM_CONTEXT_WAITERS, 1);
+    const CUresult result = sim_wait((work_t){.stream.context = context, .whole_context = true});
+    onc_sim_count(SIM_CONTEXT_WAITERS, -1);
+    return result;
+}
+
+CUresult sim_wait_exclusively(CUcontext context)
+{
+    context->exclusive_waiters++;
+    const CUresult result = sim_wait_for_context(context);
+    context->exclusive_waiters--;
+    pthread_cond_broadcast(&work_finished);
+    return result;
+}
+
+void sim_wait_for_exclusive_waiters(CUcontext context)
+{
+    while (context->exclusive_waiters > 0) {
+        pthread_cond_wait(&work_finished, &sim_lock);
+    }
+}
+
+uint64_t sim_last_ticket(void)
+{
+    return last_ticket;
 }

@@ -17,7 +17,8 @@ struct work {
     sim_task_t task;
     uint64_t after;     /* the ticket of other work that must finish first */
     bool serial;        /* follows all earlier serial work */
-    bool whole_context; /* follows all of its context's earlier work */
+    bool whole_context; /* follows all of its context's earlier work, or that before `after` */
+    bool barrier;       /* all of its context's later work follows it */
     /* The rest is the queue's. */
     work_t *next;
     uint64_t ticket;
@@ -37,5 +38,12 @@ CUresult sim_query(work_t place);
 /* Both release the lock while they wait, and return the context's sticky error. */
 CUresult sim_wait(work_t place);
 CUresult sim_wait_for_context(CUcontext context);
+
+/* The same, and the context's other threads can neither launch nor allocate meanwhile. */
+CUresult sim_wait_exclusively(CUcontext context);
+void sim_wait_for_exclusive_waiters(CUcontext context);
+
+/* Work that is launched later gets a greater ticket. */
+uint64_t sim_last_ticket(void);
 
 #endif

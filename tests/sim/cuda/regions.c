@@ -202,7 +202,9 @@ static void prepare_pages(CUcontext context, uint64_t address, size_t bytes)
         const uint64_t offset = page - mapping->base;
         sim_storage_touch(mapping->storage, offset / PAGE_BYTES, (void *)(page + WINDOW_BYTES));
         if (context) {
-            const uint64_t legal = MIN(PAGE_BYTES, mapping->size - offset);
+            const bool on_peer = mapping->storage->card != sim_physical_device(context->device);
+            const uint64_t legal =
+                MIN(PAGE_BYTES, mapping->size - offset) | (on_peer ? ON_PEER : 0);
             __atomic_store_n(page_entry(page), (uint64_t)context->serial << 32 | legal,
                              __ATOMIC_RELEASE);
         }

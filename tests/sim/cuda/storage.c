@@ -71,6 +71,16 @@ static bool fits(CUdevice device, size_t bytes)
     return (roomy && bytes < LARGE_BYTES) || sim_storage_used(device) + bytes <= total;
 }
 
+/* The last number in the file's name. */
+static int card_of(int descriptor)
+{
+    char path[64], name[2 * NAME_BYTES] = "";
+    snprintf(path, sizeof path, "/proc/self/fd/%d", descriptor);
+    char *end = readlink(path, name, sizeof name - 1) > 0 ? strrchr(name, ':') : NULL;
+    const char *start = end ? memrchr(name, ':', (size_t)(end - name)) : NULL;
+    return start ? (int)strtol(start + 1, NULL, 10) : 0;
+}
+
 /* Closes the descriptor on failure. */
 static CUresult adopt(int descriptor, CUdevice device, size_t bytes, storage_t **storage)
 {
@@ -85,7 +95,8 @@ static CUresult adopt(int descriptor, CUdevice device, size_t bytes, storage_t *
         return CUDA_ERROR_OUT_OF_MEMORY;
     }
     *storage = onc_sim_calloc(sizeof **storage);
-    **storage = (storage_t){1, descriptor, file.st_ino, device, bytes, states};
+    **storage =
+        (storage_t){1, descriptor, file.st_ino, device, false, bytes, states, card_of(descriptor)};
     return CUDA_SUCCESS;
 }
 
@@ -118,6 +129,15 @@ CUresult sim_storage_open(pid_t owner, const storage_t *theirs, storage_t **stor
         return CUDA_ERROR_INVALID_VALUE;
     }
     return CUDA_SUCCESS;
+}
+
+CUresult sim_storage_import(int descriptor, storage_t **storage)
+{
+    struct stat file;
+    REQUIRE_VALUE(fstat(descriptor, &file) == 0 && S_ISREG(file.st_mode) && file.st_size > 0 &&
+                  file.st_size % (PAGE_BYTES + 1) == 0);
+    return adopt(fcntl(descriptor, F_DUPFD_CLOEXEC, 0), sim_current()->device,
+                 (size_t)file.st_size / (PAGE_BYTES + 1) * PAGE_BYTES, storage);
 }
 
 void sim_storage_release(storage_t *storage)

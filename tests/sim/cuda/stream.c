@@ -1,4 +1,5 @@
 /* Streams, events and host functions. */
+#include "tests/sim/cuda/capture.h"
 #include "tests/sim/cuda/queue.h"
 
 #include <stdlib.h>
@@ -12,7 +13,8 @@ CUresult sim_stream(CUstream handle, CUcontext context, stream_t *stream)
         const object_t *object = sim_object(handle, OBJECT_STREAM);
         *stream = (stream_t){object->context, handle, !(object->flags & CU_STREAM_NON_BLOCKING)};
     }
-    return sim_context_state(stream->context);
+    TRY(sim_context_state(stream->context));
+    return sim_capture_check_stream(stream);
 }
 
 static CUresult destroy(const void *handle, object_kind_t kind)
@@ -22,12 +24,24 @@ static CUresult destroy(const void *handle, object_kind_t kind)
     return CUDA_SUCCESS;
 }
 
-CUresult cuStreamCreate(CUstream *stream, unsigned flags)
+static CUresult create_stream(CUstream *stream, unsigned flags)
 {
-    ENTER_ALLOCATING(NEEDS_CONTEXT);
     REQUIRE_VALUE((flags & ~CU_STREAM_NON_BLOCKING) == 0);
     *stream = sim_object_create(OBJECT_STREAM, flags);
     return CUDA_SUCCESS;
+}
+
+CUresult cuStreamCreate(CUstream *stream, unsigned flags)
+{
+    ENTER_ALLOCATING(NEEDS_CONTEXT);
+    return create_stream(stream, flags);
+}
+
+CUresult cuStreamCreateWithPriority(CUstream *stream, unsigned flags, int priority)
+{
+    (void)priority;
+    ENTER_ALLOCATING(NEEDS_CONTEXT);
+    return create_stream(stream, flags);
 }
 
 /* Its queued work still runs. */
@@ -37,10 +51,20 @@ CUresult cuStreamDestroy(CUstream stream)
     return destroy(stream, OBJECT_STREAM);
 }
 
+CUresult cuStreamGetCtx(CUstream handle, CUcontext *context)
+{
+    ENTER(NEEDS_INIT);
+    stream_t stream;
+    TRY(sim_stream(handle, sim_current(), &stream));
+    *context = stream.context;
+    return CUDA_SUCCESS;
+}
+
 static CUresult at_end_of(CUstream handle, CUresult (*look)(work_t place))
 {
     work_t place = {0};
     TRY(sim_stream(handle, sim_current(), &place.stream));
+    TRY(sim_capture_check_wait(place.stream.handle));
     /* A stream with no work of its own is idle, however busy the legacy stream is. */
     place.stream.blocking = place.stream.handle == CU_STREAM_LEGACY;
     return look(place);
@@ -56,16 +80,6 @@ CUresult cuStreamSynchronize(CUstream stream)
 {
     ENTER(NEEDS_INIT);
     return at_end_of(stream, sim_wait);
-}
-
-CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode)
-{
-    static _Thread_local CUstreamCaptureMode current = CU_STREAM_CAPTURE_MODE_GLOBAL;
-    ENTER(NEEDS_INIT);
-    const CUstreamCaptureMode previous = current;
-    current = *mode;
-    *mode = previous;
-    return CUDA_SUCCESS;
 }
 
 static CUresult find_event(CUevent handle, object_t **event)
@@ -98,7 +112,27 @@ CUresult cuEventRecord(CUevent handle, CUstream stream)
     TRY(sim_stream(stream, sim_current(), &work.stream));
     REQUIRE(work.stream.context == event->context, CUDA_ERROR_INVALID_HANDLE);
     event->ticket = sim_enqueue(work);
+    event->whole_context = false;
     return CUDA_SUCCESS;
+}
+
+CUresult cuCtxRecordEvent(CUcontext context, CUevent handle)
+{
+    ENTER(NEEDS_INIT);
+    object_t *event;
+    TRY(find_event(handle, &event));
+    REQUIRE(context == event->context, CUDA_ERROR_INVALID_HANDLE);
+    TRY(sim_capture_check_context(context));
+    event->ticket = sim_last_ticket() + 1;
+    event->whole_context = true;
+    return CUDA_SUCCESS;
+}
+
+static work_t after_event(const object_t *event)
+{
+    return (work_t){.stream.context = event->context,
+                    .after = event->ticket,
+                    .whole_context = event->whole_context};
 }
 
 CUresult cuEventQuery(CUevent handle)
@@ -106,7 +140,7 @@ CUresult cuEventQuery(CUevent handle)
     ENTER(NEEDS_INIT);
     object_t *event;
     TRY(find_event(handle, &event));
-    return sim_query((work_t){.stream.context = event->context, .after = event->ticket});
+    return sim_query(after_event(event));
 }
 
 CUresult cuEventSynchronize(CUevent handle)
@@ -114,7 +148,7 @@ CUresult cuEventSynchronize(CUevent handle)
     ENTER(NEEDS_INIT);
     object_t *event;
     TRY(find_event(handle, &event));
-    return sim_wait((work_t){.stream.context = event->context, .after = event->ticket});
+    return sim_wait(after_event(event));
 }
 
 CUresult cuStreamWaitEvent(CUstream stream, CUevent handle, unsigned flags)
@@ -123,7 +157,7 @@ CUresult cuStreamWaitEvent(CUstream stream, CUevent handle, unsigned flags)
     REQUIRE_VALUE(flags == 0);
     object_t *event;
     TRY(find_event(handle, &event));
-    work_t work = {.after = event->ticket};
+    work_t work = after_event(event);
     TRY(sim_stream(stream, sim_current(), &work.stream));
     sim_enqueue(work);
     return CUDA_SUCCESS;

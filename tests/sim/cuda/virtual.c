@@ -1,6 +1,8 @@
 /* Virtual memory management. A handle is a pointer to storage. */
 #include "tests/sim/cuda/memory.h"
 
+#include <fcntl.h>
+
 enum {
     GRANULARITY = 2 << 20
 };
@@ -54,6 +56,30 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t size,
     REQUIRE_VALUE(properties->type == CU_MEM_ALLOCATION_TYPE_PINNED);
     storage_t *storage;
     TRY(sim_storage_create(properties->location.id, size, &storage));
+    storage->shareable =
+        properties->requestedHandleTypes == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
+    *handle = (uintptr_t)storage;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemExportToShareableHandle(void *file, CUmemGenericAllocationHandle handle,
+                                      CUmemAllocationHandleType type, unsigned long long flags)
+{
+    ENTER(NEEDS_INIT);
+    const storage_t *storage = (storage_t *)handle;
+    REQUIRE_VALUE(storage && storage->shareable &&
+                  type == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR && flags == 0);
+    *(int *)file = fcntl(storage->descriptor, F_DUPFD_CLOEXEC, 0);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle *handle, void *file,
+                                        CUmemAllocationHandleType type)
+{
+    ENTER(NEEDS_CONTEXT);
+    REQUIRE_VALUE(type == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
+    storage_t *storage;
+    TRY(sim_storage_import((int)(intptr_t)file, &storage));
     *handle = (uintptr_t)storage;
     return CUDA_SUCCESS;
 }
@@ -149,6 +175,9 @@ CUresult cuMemSetAccess(CUdeviceptr address, size_t size, const CUmemAccessDesc 
     for (size_t i = 0; i < count; i++) {
         TRY(check_location(&access[i].location));
         REQUIRE(access[i].flags == CU_MEM_ACCESS_FLAGS_PROT_READWRITE, CUDA_ERROR_NOT_SUPPORTED);
+        REQUIRE(sim_reaches(sim_physical_device(access[i].location.id),
+                            sim_mapping_at(region, address)->storage->card),
+                CUDA_ERROR_INVALID_DEVICE);
         devices |= 1U << access[i].location.id;
     }
     for (mapping_t *mapping = region->mappings; mapping; mapping = mapping->next) {

@@ -70,7 +70,8 @@ ncclResult_t comm_check(ncclComm_t comm)
 
 static ncclResult_t state_of(ncclComm_t comm)
 {
-    const bool busy = comm->joining || comm->unlaunched || (comm->finalizing && comm->on_stream);
+    const bool busy = comm->joining || comm->split_result || comm->unlaunched ||
+                      (comm->finalizing && comm->on_stream);
     return comm->error == ncclSuccess && busy ? ncclInProgress : comm->error;
 }
 
@@ -88,6 +89,22 @@ ncclResult_t comm_ready(ncclComm_t comm)
     return state;
 }
 
+static bool all_have_split(const fabric_t *fabric)
+{
+    int rank = 0;
+    while (rank < fabric->ranks && fabric->roster->members[rank].has_split) {
+        rank++;
+    }
+    return rank == fabric->ranks;
+}
+
+/* The caller gets the child only now, and also if the split was aborted. */
+static void end_split(ncclComm_t parent)
+{
+    *parent->split_result = parent->relative;
+    parent->split_result = NULL;
+}
+
 static ncclResult_t poll_comm(ncclComm_t comm)
 {
     pthread_mutex_lock(&comms_lock);
@@ -95,6 +112,9 @@ static ncclResult_t poll_comm(ncclComm_t comm)
     if (joined != ncclInProgress) {
         comm->joining = false;
         comm->error = joined == ncclSuccess ? comm->join_error : joined;
+    }
+    if (comm->split_result && all_have_split(&comm->fabric)) {
+        end_split(comm);
     }
     if (comm->unlaunched) {
         group_poll(comm->unlaunched);
@@ -125,8 +145,19 @@ static ncclResult_t release(ncclComm_t comm)
     while (comm->on_stream > 0) {
         pthread_cond_wait(&operations_finished, &comms_lock);
     }
+    if (comm->split_result) {
+        end_split(comm);
+    }
     *link_to(comm) = comm->next;
+    ncclComm_t relative = comm->relative;
+    if (relative) {
+        relative->relative = NULL;
+    }
     pthread_mutex_unlock(&comms_lock);
+    if (relative) {
+        free(comm);
+        return ncclSuccess;
+    }
     const CUresult freed = onc_sim_lease_end(&comm->lease);
     fabric_leave(&comm->fabric);
     free(comm);
@@ -145,7 +176,13 @@ static ncclResult_t join(ncclComm_t comm)
     return comm->blocking ? wait_while_in_progress(comm) : ncclInProgress;
 }
 
-static ncclResult_t create(ncclComm_t *result, fabric_t fabric, bool blocking)
+static bool is_blocking(const ncclConfig_t *config)
+{
+    const char *override = getenv("NCCL_COMM_BLOCKING");
+    return override ? override[0] != '0' : !config || config->blocking != 0;
+}
+
+static ncclResult_t create(ncclComm_t *result, fabric_t fabric, const ncclConfig_t *config)
 {
     *result = NULL;
     REQUIRE_ARGUMENT(fabric.rank >= 0 && fabric.rank < fabric.ranks && fabric.ranks <= MAX_RANKS);
@@ -153,11 +190,11 @@ static ncclResult_t create(ncclComm_t *result, fabric_t fabric, bool blocking)
     if (onc_sim_lease(&lease, COMM_DEVICE_BYTES) != CUDA_SUCCESS) {
         return ncclUnhandledCudaError;
     }
-    const char *override = getenv("NCCL_COMM_BLOCKING");
     ncclComm_t comm = onc_sim_calloc(sizeof *comm);
     comm->fabric = fabric;
     comm->lease = lease;
-    comm->blocking = override ? override[0] != '0' : blocking;
+    comm->blocking = is_blocking(config);
+    comm->shares_on_split = config && config->splitShare == 1;
     comm->joining = true;
     comm->join_error = INJECTED("ncclConnect");
     device_enter(lease.device);
@@ -174,7 +211,7 @@ static ncclResult_t create(ncclComm_t *result, fabric_t fabric, bool blocking)
 ncclResult_t ncclCommInitRank(ncclComm_t *comm, int ranks, ncclUniqueId id, int rank)
 {
     TRY(INJECTED(__func__));
-    return create(comm, (fabric_t){.rank = rank, .ranks = ranks, .id = id}, true);
+    return create(comm, (fabric_t){.rank = rank, .ranks = ranks, .id = id}, NULL);
 }
 
 ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int ranks, ncclUniqueId id, int rank,
@@ -183,8 +220,39 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int ranks, ncclUniqueId id
     TRY(INJECTED(__func__));
     const ncclConfig_t initial = NCCL_CONFIG_INITIALIZER;
     REQUIRE_ARGUMENT(!config || config->magic == initial.magic);
-    return create(comm, (fabric_t){.rank = rank, .ranks = ranks, .id = id},
-                  !config || config->blocking != 0);
+    return create(comm, (fabric_t){.rank = rank, .ranks = ranks, .id = id}, config);
+}
+
+ncclResult_t ncclCommSplit(ncclComm_t parent, int color, int key, ncclComm_t *result,
+                           ncclConfig_t *config)
+{
+    TRY(INJECTED(__func__));
+    TRY(comm_check(parent));
+    TRY(comm_ready(parent));
+    *result = NULL;
+    const fabric_t *fabric = &parent->fabric;
+    if (color != 0 || key != fabric->rank || !config || !parent->shares_on_split ||
+        atomic_exchange(&fabric->roster->members[fabric->rank].has_split, true)) {
+        onc_sim_abort("only one split is simulated: into a copy that shares its parent's links");
+    }
+    ncclComm_t child = onc_sim_calloc(sizeof *child);
+    child->fabric = *fabric;
+    child->lease = parent->lease;
+    child->blocking = is_blocking(config);
+    child->is_child = true;
+    device_enter(parent->lease.device);
+    pthread_mutex_lock(&comms_lock);
+    child->next = comms;
+    comms = child;
+    child->relative = parent;
+    parent->relative = child;
+    parent->split_result = result;
+    pthread_mutex_unlock(&comms_lock);
+    fabric_ring_all(fabric);
+    /* As in NCCL 2.28, only ncclCommGetAsyncError tells that the split is still in progress. */
+    const ncclResult_t state = parent->blocking ? wait_while_in_progress(parent) : ncclSuccess;
+    device_leave(parent->lease.device);
+    return state;
 }
 
 ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t *error)
@@ -218,6 +286,10 @@ static ncclResult_t end(ncclComm_t comm, bool abandon_operations)
     const int device = comm->lease.device;
     device_enter(device);
     comm->aborted = abandon_operations;
+    if (abandon_operations && comm->relative) {
+        comm->relative->aborted = true;
+        comm->relative->error = ncclInternalError;
+    }
     fabric_ring(&comm->fabric, comm->fabric.rank);
     const ncclResult_t result = release(comm);
     device_leave(device);

@@ -38,11 +38,13 @@ struct ncclComm {
     ncclComm_t next;
     fabric_t fabric;
     sim_lease_t lease;
-    bool blocking;
+    bool blocking, shares_on_split, is_child;
     atomic_bool aborted;
     _Atomic ncclResult_t error;
     /* Under comms_lock: */
     bool joining, finalizing;
+    ncclComm_t relative;      /* its parent or child, with which it shares the fabric and lease */
+    ncclComm_t *split_result; /* while it is being split */
     ncclResult_t join_error;
     group_t *unlaunched;
     int on_stream; /* operations launched and not finished */
@@ -67,6 +69,10 @@ ncclResult_t group_add(const char *name, operation_t operation, CUstream stream)
 /* Under comms_lock. Polling launches a nonblocking group once its peers have called too. */
 void group_poll(group_t *group);
 void group_discard(group_t *group);
+
+/* Makes this rank's side of the connections that the group needs. Then the peers' are awaited. */
+ncclResult_t links_begin(const group_t *group);
+bool links_are_made(const group_t *group);
 
 /* The task that a group becomes. */
 CUresult group_run(CUcontext context, void *group);

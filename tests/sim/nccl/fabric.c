@@ -63,6 +63,17 @@ static ncclResult_t map_file(fabric_t *fabric)
     return ncclSuccess;
 }
 
+/* NCCL reads it once. */
+static bool has_p2p_off(void)
+{
+    static atomic_int off = -1;
+    if (off < 0) {
+        const char *text = getenv("NCCL_P2P_DISABLE");
+        off = text && strcmp(text, "1") == 0;
+    }
+    return off;
+}
+
 static void introduce(const fabric_t *fabric, CUuuid uuid)
 {
     int ranks = 0;
@@ -75,6 +86,7 @@ static void introduce(const fabric_t *fabric, CUuuid uuid)
         onc_sim_abort("two processes joined an NCCL communicator as rank %d", fabric->rank);
     }
     self->uuid = uuid;
+    self->confined = getenv("ONC_SIM_CGROUP") && !has_p2p_off();
     const char *host = getenv("NCCL_HOSTID");
     if (host) {
         snprintf(self->host, sizeof self->host, "=%s", host);

@@ -30,7 +30,9 @@ typedef struct {
 
 typedef struct {
     atomic_uint doorbell;
-    atomic_bool left, wants_collectives;
+    atomic_bool left, has_split;
+    atomic_bool wants_tree, wants_ring[2]; /* the ring for the parent, and for its child */
+    bool confined; /* by a device cgroup, and yet it would use peer access */
     CUuuid uuid;
     char host[256];
 } member_t;
@@ -39,6 +41,7 @@ typedef struct {
     atomic_bool full;
     atomic_bool wants_to_send, wants_to_receive;
     label_t label;
+    bool from_child;
     _Alignas(64) char data[];
 } mailbox_t;
 

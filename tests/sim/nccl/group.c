@@ -25,39 +25,6 @@ size_t type_bytes(ncclDataType_t type)
     return (size_t)type < LENGTH(sizes) ? sizes[type] : 0;
 }
 
-/* NCCL connects lazily: the first use of a link waits, on the host, for its other end. */
-static bool connect_operation(const operation_t *operation)
-{
-    const fabric_t *fabric = &operation->comm->fabric;
-    if (!is_collective(operation)) {
-        const bool receives = operation->receives;
-        mailbox_t *box = receives ? fabric_mailbox(fabric, operation->peer, fabric->rank)
-                                  : fabric_mailbox(fabric, fabric->rank, operation->peer);
-        if (!atomic_exchange(receives ? &box->wants_to_receive : &box->wants_to_send, true)) {
-            fabric_ring(fabric, operation->peer);
-        }
-        return operation->peer == fabric->rank || (box->wants_to_send && box->wants_to_receive);
-    }
-    member_t *members = fabric->roster->members;
-    if (!atomic_exchange(&members[fabric->rank].wants_collectives, true)) {
-        fabric_ring_all(fabric);
-    }
-    int rank = 0;
-    while (rank < fabric->ranks && members[rank].wants_collectives) {
-        rank++;
-    }
-    return rank == fabric->ranks;
-}
-
-static bool connect_group(const group_t *group)
-{
-    bool connected = true;
-    for (size_t i = 0; i < group->count; i++) {
-        connected &= connect_operation(&group->operations[i]);
-    }
-    return connected;
-}
-
 static void mark(group_t *group, group_t *unlaunched, int on_stream)
 {
     for (size_t i = 0; i < group->count; i++) {
@@ -101,7 +68,7 @@ static ncclResult_t launch(group_t *group)
 /* The first poll never succeeds, so that a caller who polls only once is caught. */
 void group_poll(group_t *group)
 {
-    if (group->polls++ > 0 && connect_group(group)) {
+    if (group->polls++ > 0 && links_are_made(group)) {
         launch(group);
     }
 }
@@ -122,7 +89,14 @@ static ncclResult_t submit(group_t *group)
 {
     ncclComm_t comm = group->operations[0].comm;
     const bool blocking = comm->blocking;
-    for (unsigned doorbell = fabric_doorbell(&comm->fabric); !connect_group(group) && blocking;
+    onc_sim_count(SIM_NCCL_NONBLOCKING_CALLS, !blocking);
+    const ncclResult_t begun = links_begin(group);
+    if (begun != ncclSuccess) {
+        free(group);
+        comm->error = begun;
+        return blocking ? begun : ncclInProgress;
+    }
+    for (unsigned doorbell = fabric_doorbell(&comm->fabric); !links_are_made(group) && blocking;
          doorbell = fabric_doorbell(&comm->fabric)) {
         fabric_sleep(&comm->fabric, doorbell);
     }

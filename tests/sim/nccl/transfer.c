@@ -26,6 +26,9 @@ static void take(const transfer_t *transfer, const mailbox_t *box, size_t bytes)
                       transfer->operation->comm->fabric.rank, LABEL_VALUES(mine), transfer->peer,
                       LABEL_VALUES(&box->label));
     }
+    if (box->from_child != transfer->operation->comm->is_child) {
+        onc_sim_abort("an NCCL operation is on a parent on one rank, and on its child on another");
+    }
     if (bytes > 0 && transfer->direction == RECEIVE) {
         memcpy(transfer->data + transfer->moved, box->data, bytes);
     } else if (bytes > 0) {
@@ -36,6 +39,7 @@ static void take(const transfer_t *transfer, const mailbox_t *box, size_t bytes)
 static void post(const transfer_t *transfer, mailbox_t *box, size_t bytes)
 {
     box->label = transfer->operation->label;
+    box->from_child = transfer->operation->comm->is_child;
     if (bytes > 0) {
         memcpy(box->data, transfer->data + transfer->moved, bytes);
     }

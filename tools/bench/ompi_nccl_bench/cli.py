@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
-import os
 import shutil
 import signal
+import subprocess
 import sys
 from argparse import Namespace
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import TextIO
+from pathlib import Path
+from typing import Callable, TextIO
 
-from . import options
+from ompi_nccl.errors import UserError
+from ompi_nccl.installation import open_mpi_program
+from ompi_nccl.mps import MPS_CONTROL
+from ompi_nccl.process import cannot_run
+
+from . import node, options
 from .launch import Launcher
-from .model import Result, UserError
-from .plan import CONTENDERS, UCC, Choices, plan
+from .model import RELEASE, Machine, Race, Result, Setup
+from .plan import CONTENDERS, FROM_PACK, Choices, plan
 from .plot import draw
-from .process import MPS_CONTROL
 from .report import render
 from .results import read_results, write_header, write_result
 from .runner import Runner, probe, say
@@ -30,12 +35,6 @@ class Installation:
     ompi_nccl: str
     worker: str
     configured_mpirun: str
-
-    def mpirun(self) -> str:
-        """That of the Open MPI that we were built for, also after it has moved."""
-        if prefix := os.environ.get("OPAL_PREFIX"):
-            return os.path.join(prefix, "bin", "mpirun")
-        return shutil.which(self.configured_mpirun) or "mpirun"
 
 
 def create(path: str) -> TextIO:
@@ -51,29 +50,44 @@ def mps_mode(given: Namespace) -> str:
         raise UserError(f"--mps needs {MPS_CONTROL}, which comes with the NVIDIA driver, on PATH")
     if given.mps not in (None, "off") and given.nodes > 1:
         raise UserError("--mps starts MPS on this node only; start it on each node yourself")
-    return str(given.mps or ("loopback" if installed and given.nodes == 1 else "off"))
+    return str(given.mps or ("usual" if installed and given.nodes == 1 else "off"))
+
+
+def as_given(
+    given: Namespace, suites: tuple[str, ...], contenders: tuple[str, ...]
+) -> Callable[[Machine], list[Choices]]:
+    selection = (given.ranks, given.sizes, given.collectives, mps_mode(given))
+    choices = Choices(
+        suites or ("sweep", "nccl"), contenders, *selection, not suites, given.nodes, given.jobs
+    )
+    return lambda machine: [choices]
 
 
 def measure(
     installation: Installation,
     given: Namespace,
-    suites: tuple[str, ...],
-    contenders: tuple[str, ...],
+    choose: Callable[[Machine], list[Choices]],
     needs_times: bool = False,
 ) -> tuple[list[Result], int]:
     """The results, and an exit status that only the plug-in's own jobs can spoil."""
-    selection = (given.ranks, given.sizes, given.collectives, mps_mode(given))
-    choices = Choices(
-        suites or ("sweep", "nccl"), contenders, *selection, not suites, given.nodes, given.jobs
-    )
-    programs = (installation.ompi_nccl, installation.worker, installation.mpirun())
+    mpirun = open_mpi_program("mpirun", installation.configured_mpirun)
     launcher = Launcher(
-        *programs, tuple(given.mpirun_options), given.ucc, given.budget * 1000, given.nodes
+        installation.ompi_nccl,
+        installation.worker,
+        mpirun,
+        tuple(given.mpirun_options),
+        given.ucc,
+        given.budget * 1000,
+        given.nodes,
+        given.release,
     )
     machine = probe(launcher, given.timeout)
     if needs_times and machine.simulated:
         raise UserError("the simulated driver is never timed; tune on a real GPU")
-    jobs = plan(choices, machine)
+    jobs: dict[Setup, list[Race]] = {}
+    for choices in choose(machine):
+        for setup, races in plan(choices, machine).items():
+            jobs.setdefault(setup, []).extend(races)
     if not jobs:
         raise UserError("nothing to run: these suites have no such contenders, calls or sizes")
 
@@ -90,23 +104,48 @@ def measure(
                 write_result(file, result)
 
         runner = Runner(launcher, machine, given.timeout, given.verbose, record)
-        runner.run(jobs)
+        runner.run(jobs, given.time_limit)
     return results, int(any(setup.stack == "plugin" for setup in runner.failed_jobs))
 
 
 def chosen_contenders(given: Namespace) -> tuple[str, ...]:
     usual = CONTENDERS if given.suites else ("plugin", "floor", "nccl", "stock")
     if not given.contenders:
-        return (*(name for name in usual if name not in UCC), *(UCC if given.ucc else ()))
-    if not given.ucc and set(given.contenders) & set(UCC):
-        raise UserError("the ucc contenders need --ucc DIR; tools/bench/pack-ucc makes one")
+        built_in = (name for name in usual if name not in (RELEASE, *FROM_PACK))
+        return (*built_in, *(FROM_PACK if given.ucc else ()), *([RELEASE] if given.release else []))
+    if bool(given.release) != (RELEASE in given.contenders):
+        raise UserError("--release PREFIX and the contender 'release' need each other")
+    if not given.ucc and set(given.contenders) & set(FROM_PACK):
+        raise UserError("ucx and the ucc contenders need --ucc DIR; tools/bench/pack-ucc makes one")
     return tuple(given.contenders)
+
+
+def open_mpi_of(ompi_nccl: str) -> str:
+    """The version of Open MPI that this ompi-nccl command was built for."""
+    try:
+        answer = subprocess.run([ompi_nccl, "--version"], capture_output=True, text=True)
+    except OSError as error:
+        raise cannot_run([ompi_nccl], error) from error
+    _, found, version = answer.stdout.partition(" for Open MPI ")
+    if not found:
+        raise UserError(f"{ompi_nccl} does not work; install it again\n{answer.stderr}".strip())
+    return version.strip()
+
+
+def check_release(installation: Installation, prefix: Path) -> None:
+    ours, theirs = open_mpi_of(installation.ompi_nccl), open_mpi_of(f"{prefix}/bin/ompi-nccl")
+    if ours != theirs:
+        raise UserError(f"{prefix} was built for Open MPI {theirs}; build it for {ours}")
 
 
 def run(installation: Installation, arguments: list[str]) -> int:
     given = options.run_parser(installation.version).parse_intermixed_args(arguments)
+    if given.release:
+        check_release(installation, given.release)
     suites = tuple(name for group in given.suites for name in group)
-    results, status = measure(installation, given, suites, chosen_contenders(given))
+    results, status = measure(
+        installation, given, as_given(given, suites, chosen_contenders(given))
+    )
     if given.format != "csv":
         print(render(results, given.format == "markdown"))
     return status
@@ -114,7 +153,8 @@ def run(installation: Installation, arguments: list[str]) -> int:
 
 def tune(installation: Installation, arguments: list[str]) -> int:
     given = options.tune_parser().parse_args(arguments)
-    results, status = measure(installation, given, CROSSOVERS, ("plugin",), needs_times=True)
+    choose = as_given(given, CROSSOVERS, ("plugin",))
+    results, status = measure(installation, given, choose, needs_times=True)
     say(render(results))
     text = parameter_file(results)
     if given.output:
@@ -122,6 +162,26 @@ def tune(installation: Installation, arguments: list[str]) -> int:
             file.write(text)
     else:
         print(text, end="")
+    return status
+
+
+def check_node(installation: Installation, arguments: list[str]) -> int:
+    given = options.node_parser().parse_args(arguments)
+    mps = mps_mode(given)
+    if given.nodes > 1:
+        raise UserError("node checks the GPUs of this node alone; leave out --nodes")
+    try:
+        # Appending shows at once that the file can be written, and keeps an old one till the end.
+        open(given.output, "ab").close()
+        results, status = measure(
+            installation, given, lambda machine: node.choices_for(machine, mps, given.ranks)
+        )
+        with open(given.output, "wb") as file:
+            node.write_archive(file, results, installation.ompi_nccl)
+    except OSError as error:
+        raise UserError(f"cannot write {given.output}: {error.strerror}") from error
+    print(render(results))
+    say(f"Wrote {given.output}. Its machine.txt names this host and its GPUs.")
     return status
 
 
@@ -156,6 +216,8 @@ def main(installation: Installation, arguments: list[str]) -> int:
     try:
         if arguments[:1] == ["tune"]:
             return tune(installation, arguments[1:])
+        if arguments[:1] == ["node"]:
+            return check_node(installation, arguments[1:])
         if arguments[:1] in (["show"], ["plot"]):
             return from_saved_results(arguments[0], arguments[1:])
         return run(installation, arguments)

@@ -1,4 +1,4 @@
-"""The dense collectives, and the memory traffic that each one cannot avoid."""
+"""The calls that can be timed, and the memory traffic that a dense collective cannot avoid."""
 
 from __future__ import annotations
 
@@ -24,6 +24,13 @@ TRAFFIC: dict[str, Callable[[int], int]] = {
     "exscan": lambda n: 2 * (n - 1),
 }
 COLLECTIVES = tuple(TRAFFIC)
+NEIGHBOR_COLLECTIVES = tuple(
+    f"neighbor_{name}" for name in ("allgather", "allgatherv", "alltoall", "alltoallv", "alltoallw")
+)
+EXCHANGES = ("ping-pong", "halo", "faces", *NEIGHBOR_COLLECTIVES)
+CALLS = (*COLLECTIVES, *EXCHANGES)
+# Elements in one message. Beyond these, a rank's 26 messages or its cube would take gigabytes.
+LARGEST_COUNTS = {"halo": 1 << 24, "faces": 512 * 512}
 
 
 def reduces(collective: str) -> bool:
@@ -32,6 +39,8 @@ def reduces(collective: str) -> bool:
 
 def fits(collective: str, count: int, ranks: int) -> bool:
     """Whether each rank gets an element, and every displacement fits MPI's int."""
+    if collective in LARGEST_COUNTS:
+        return count <= LARGEST_COUNTS[collective]
     if collective.startswith(("alltoall", "reduce_scatter")):
         return count >= ranks
     return not collective.endswith("v") or count * ranks < 1 << 31

@@ -7,43 +7,58 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from .collectives import COLLECTIVES
-from .model import Race, Setup
-from .plan import UCC, element_count
+from ompi_nccl.environment import COMPONENT_PATH, mca_variable
 
-COMPONENT_PATH = "OMPI_MCA_mca_base_component_path"
+from .collectives import CALLS
+from .model import RELEASE, Race, Setup
+from .plan import FROM_PACK, element_count
+
+PATH_VARIABLE = mca_variable(COMPONENT_PATH)
 THRESHOLDS = ("OMPI_MCA_coll_nccl_nccl_min_bytes", "OMPI_MCA_coll_nccl_scratch_min_bytes")
 
-UCC_ON = {
+PACK_ON = {
     "OMPI_MCA_opal_cuda_support": "1",
-    "OMPI_MCA_coll_ucc_enable": "1",
-    "OMPI_MCA_coll_ucc_priority": "100",
     "OMPI_MCA_osc": "sm",  # all that the worker's barrier needs; osc/ucx only prints errors
+}
+UCC_ON = {**PACK_ON, "OMPI_MCA_coll_ucc_enable": "1", "OMPI_MCA_coll_ucc_priority": "100"}
+# Without "any", pml/ucx declines a node that has no InfiniBand card.
+UCX_ON = {
+    **PACK_ON,
+    "OMPI_MCA_pml": "ucx",
+    "OMPI_MCA_pml_ucx_tls": "any",
+    "OMPI_MCA_pml_ucx_devices": "any",
 }
 # UCC ranks TL/CUDA and TL/NCCL above TL/UCP, which takes what they cannot do.
 STACKS = {
     "plugin": {},
+    RELEASE: {},
     "stock": {},
     "no-accelerator": {"OMPI_MCA_accelerator": "null"},
+    "ucx": UCX_ON,
     "ucc-ucp": {**UCC_ON, "UCC_CL_BASIC_TLS": "ucp"},
     "ucc-cuda": {**UCC_ON, "UCC_CL_BASIC_TLS": "ucp,cuda"},
     "ucc-nccl": {**UCC_ON, "UCC_CL_BASIC_TLS": "ucp,nccl"},
 }
 
 
-def plugins_off(environment: Mapping[str, str]) -> dict[str, str]:
-    """Undoes `ompi-nccl env`, and keeps the user's other components."""
-    kept = {
-        name: value
-        for name, value in environment.items()
-        if name != COMPONENT_PATH and not name.startswith("OMPI_MCA_coll_nccl_")
-    }
+def without_plugin_folders(environment: Mapping[str, str]) -> dict[str, str]:
+    """Keeps the user's other components."""
+    kept = {name: value for name, value in environment.items() if name != PATH_VARIABLE}
     folders = [
         folder
-        for folder in environment.get(COMPONENT_PATH, "").split(":")
+        for folder in environment.get(PATH_VARIABLE, "").split(":")
         if folder and not os.path.exists(os.path.join(folder, "mca_coll_nccl.so"))
     ]
-    return {**kept, COMPONENT_PATH: ":".join(folders)} if folders else kept
+    return {**kept, PATH_VARIABLE: ":".join(folders)} if folders else kept
+
+
+def plugins_off(environment: Mapping[str, str]) -> dict[str, str]:
+    """Undoes `ompi-nccl env`."""
+    return {
+        name: value
+        for name, value in without_plugin_folders(environment).items()
+        if not name.startswith("OMPI_MCA_coll_nccl_")
+    }
 
 
 def pack_variables(pack: Path, environment: Mapping[str, str]) -> dict[str, str]:
@@ -58,7 +73,7 @@ def pack_variables(pack: Path, environment: Mapping[str, str]) -> dict[str, str]
 
 
 def race_argument(race: Race, first_id: int) -> str:
-    collective = {"collective": race.collective} if race.collective in COLLECTIVES else {}
+    collective = {"collective": race.collective} if race.collective in CALLS else {}
     entries = (
         {"id": number, "count": element_count(entry, race.size), **collective, **entry.fields}
         for number, entry in enumerate(race.entries, first_id)
@@ -75,6 +90,7 @@ class Launcher:
     ucc_pack: Path | None
     budget_us: float
     nodes: int = 1
+    release: Path | None = None  # the other installation's prefix
 
     def variables(self, setup: Setup, environment: Mapping[str, str]) -> dict[str, str]:
         crowded = setup.ranks > len(os.sched_getaffinity(0)) * self.nodes
@@ -82,9 +98,12 @@ class Launcher:
         if setup.route == "staged":
             # Unlike a forced route, this stages just as a threshold does.
             variables.update(dict.fromkeys(THRESHOLDS, "4G"))
+            variables["OMPI_MCA_coll_nccl_peer_max_bytes"] = "0"
         elif setup.route:
             variables["OMPI_MCA_coll_nccl_route"] = setup.route
-        if setup.stack in UCC and self.ucc_pack:
+        if setup.threads:
+            variables["OMPI_MPI_THREAD_LEVEL"] = "3"
+        if setup.stack in FROM_PACK and self.ucc_pack:
             variables.update(pack_variables(self.ucc_pack, environment))
         return variables
 
@@ -95,9 +114,12 @@ class Launcher:
         command = [self.mpirun]
         if setup.stack == "plugin":
             command = [self.ompi_nccl, "run", self.mpirun]
+        elif setup.stack == RELEASE and self.release:
+            command = [str(self.release / "bin/ompi-nccl"), "run", self.mpirun]
+            environment = without_plugin_folders(environment)
         else:
             environment = plugins_off(environment)
-        if setup.stack in UCC and self.ucc_pack:
+        if setup.stack in FROM_PACK and self.ucc_pack:
             command = [str(self.ucc_pack / "bin/mpirun")]
         if os.geteuid() == 0:
             command.append("--allow-run-as-root")

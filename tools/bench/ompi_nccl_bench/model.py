@@ -4,9 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+RELEASE = "release"  # the contender that is another installation of ompi-nccl
+WITH_PLUGINS = ("plugin", RELEASE)
 
-class UserError(Exception):
-    """A problem that its message explains in full."""
+
+def release_column(column: str) -> str:
+    """The other installation's column for one of the plug-in's."""
+    return RELEASE if column == "plugin" else f"{RELEASE} {column}"
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,7 @@ class Setup:
     route: str = ""  # for all sizes
     mps: bool = False
     repetition: int = 0
+    threads: bool = False  # MPI_THREAD_MULTIPLE
 
     @property
     def gpus(self) -> int:
@@ -47,7 +52,7 @@ class Setup:
             words.append("no CUDA" if self.cuda == "never" else "CUDA after MPI_Init")
         if self.route:
             words.append(f"route {self.route}")
-        return ", ".join(words + ["MPS"] * self.mps)
+        return ", ".join(words + ["MPI_THREAD_MULTIPLE"] * self.threads + ["MPS"] * self.mps)
 
 
 @dataclass(frozen=True)

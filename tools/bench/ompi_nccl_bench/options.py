@@ -9,8 +9,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Callable, TypeVar
 
-from .collectives import COLLECTIVES
-from .model import UserError
+from ompi_nccl.errors import UserError
+
+from .collectives import CALLS
 from .plan import CONTENDERS, UCC
 from .sizes import parse_sizes
 from .suites import SUITE_GROUPS, SUITES
@@ -20,6 +21,7 @@ PROGRAM = "ompi-nccl-bench"
 
 USAGE = """%(prog)s [SUITE...] [OPTION...]
        %(prog)s tune [OPTION...]
+       %(prog)s node [OPTION...]
        %(prog)s show CSV... [OPTION...]
        %(prog)s plot CSV... --output PICTURE [OPTION...]"""
 
@@ -27,8 +29,13 @@ SUITE_LIST = "\n".join(
     [
         "suites (default: sweep on 4 ranks, and nccl):",
         *(f"  {name:19}{suite.title}" for name, suite in SUITES.items()),
-        f"  {'crossover':19}Both crossover suites",
-        f"  {'targets':19}All but those two",
+        f"  {'messages':19}ping-pong, halo and faces",
+        f"  {'exchanges':19}Those three, neighbor, pool and host-messages",
+        f"  {'one-sided':19}put-get, fence and host-windows",
+        f"  {'several-gpus':19}peer, unattended, threads, stream and replay",
+        f"  {'pitfalls':19}mixed, busy, outstanding and rotation",
+        f"  {'crossover':19}The three crossover suites",
+        f"  {'targets':19}All but those three",
         f"  {'all':19}Every suite",
     ]
 )
@@ -82,6 +89,12 @@ def ucc_pack(text: str) -> Path:
     return Path(text).resolve()
 
 
+def release_prefix(text: str) -> Path:
+    if not Path(text, "bin/ompi-nccl").is_file():
+        raise UserError(f"{text} has no bin/ompi-nccl; name an installed prefix or unpacked bundle")
+    return Path(text).resolve()
+
+
 suite_names = names(tuple(SUITES), SUITE_GROUPS)
 
 
@@ -96,7 +109,7 @@ def add_selection(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--collectives",
-        type=names(COLLECTIVES, {"all": COLLECTIVES}),
+        type=names(CALLS, {"all": CALLS}),
         default=(),
         help="such as allreduce,alltoallv, or all",
     )
@@ -109,8 +122,9 @@ def add_launching(parser: argparse.ArgumentParser) -> None:
         nargs="?",
         const="on",
         choices=("on", "off", "both", "loopback"),
-        help="run under a private MPS daemon; the default, where MPS is installed, is loopback:"
-        " only the jobs in which one GPU poses as several",
+        help="run under a private MPS daemon; loopback means only the jobs in which one GPU"
+        " poses as several. Where MPS is installed the default is both for device messages, and"
+        " loopback for the other suites",
     )
     add(
         "--mpirun-options",
@@ -127,6 +141,13 @@ def add_launching(parser: argparse.ArgumentParser) -> None:
         default=0,
         metavar="N",
         help="give the median of this many jobs (default: 1 to 15, by suite)",
+    )
+    add(
+        "--time-limit",
+        type=checked(positive),
+        default=math.inf,
+        metavar="SECONDS",
+        help="leave out those repetitions of the jobs that would end later than this",
     )
     add(
         "--timeout",
@@ -147,7 +168,7 @@ def run_parser(version: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         PROGRAM,
         USAGE,
-        "Times MPI collectives on GPU buffers with ompi-nccl, beside its baselines and peers.",
+        "Times MPI calls on GPU buffers with ompi-nccl, beside its baselines and peers.",
         SUITE_LIST,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
@@ -158,7 +179,15 @@ def run_parser(version: str) -> argparse.ArgumentParser:
         type=names(CONTENDERS, {"ucc": UCC}),
         help=f"some of {', '.join(CONTENDERS)}; ucc is the last three",
     )
-    parser.add_argument("--ucc", type=checked(ucc_pack), metavar="DIR", help="an Open MPI with UCC")
+    parser.add_argument(
+        "--ucc", type=checked(ucc_pack), metavar="DIR", help="an Open MPI with UCC and UCX"
+    )
+    parser.add_argument(
+        "--release",
+        type=checked(release_prefix),
+        metavar="PREFIX",
+        help="another installation of ompi-nccl for the same Open MPI, to race against this one",
+    )
     add_selection(parser)
     add_launching(parser)
     add_format(parser)
@@ -168,13 +197,27 @@ def run_parser(version: str) -> argparse.ArgumentParser:
 def tune_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         f"{PROGRAM} tune",
-        description="Measures from which size the GPU routes beat staging through the host,"
-        " and writes that as an MCA parameter file.",
+        description="Measures from which size the GPU routes beat staging through the host, and up"
+        " to which the peer route beats NCCL, and writes that as an MCA parameter file.",
     )
     parser.add_argument("-o", "--output", metavar="FILE", help="default: standard output")
     add_selection(parser)
     add_launching(parser)
-    parser.set_defaults(ucc=None)
+    parser.set_defaults(ucc=None, release=None)
+    return parser
+
+
+def node_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        f"{PROGRAM} node",
+        description="Checks and times all that runs between the GPUs of this node, with one rank on"
+        " each, and writes the results into a file that you can send to the project.",
+    )
+    add = parser.add_argument
+    add("-o", "--output", default="ompi-nccl-node.zip", metavar="FILE", help="%(default)s")
+    add("-n", "--ranks", type=checked(rank_counts), default=(), help="default: all GPUs")
+    add_launching(parser)
+    parser.set_defaults(ucc=None, release=None, timeout=120)
     return parser
 
 

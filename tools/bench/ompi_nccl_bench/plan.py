@@ -7,15 +7,15 @@ from dataclasses import dataclass, replace
 from itertools import product
 
 from .collectives import fits
-from .model import Entry, Machine, Race, Setup
-from .sizes import KIB
+from .model import RELEASE, WITH_PLUGINS, Entry, Machine, Race, Setup, release_column
 from .suites import SUITES, Heat
 
 UCC = ("ucc-ucp", "ucc-cuda", "ucc-nccl")
-CONTENDERS = ("plugin", "floor", "nccl", "stock", "by-hand", "no-accelerator", *UCC)
+FROM_PACK = ("ucx", *UCC)  # they run on the Open MPI that --ucc names
+CONTENDERS = ("plugin", RELEASE, "floor", "nccl", "stock", "by-hand", "no-accelerator", *FROM_PACK)
 ELEMENT_BYTES = {"int8": 1, "float16": 2, "float32": 4, "float64": 8}
-SIMULATED_LARGEST = 64 * KIB
 PEERS_MOST_RANKS = 8
+JOBS_BESIDE_RELEASE = 7  # single jobs differ by more than a release may
 
 
 @dataclass(frozen=True)
@@ -27,10 +27,12 @@ class Choices:
     ranks: tuple[int, ...] = ()
     sizes: tuple[int, ...] = ()
     collectives: tuple[str, ...] = ()
-    mps: str = "off"  # off, on, both, or loopback: only where one GPU poses as several
+    # off, on, both; loopback: only where one GPU poses as several; usual: that, or the suite's wish
+    mps: str = "off"
     brief: bool = False  # a single rank count and job for each suite
     nodes: int = 1
     jobs: int = 0  # for each contender; 0 leaves it to each suite
+    rank_per_gpu: bool = False  # also in the suites whose ranks would share one
 
 
 def is_loopback(setup: Setup, machine: Machine, nodes: int) -> bool:
@@ -55,50 +57,68 @@ def rank_counts(name: str, choices: Choices, machine: Machine) -> tuple[int, ...
 
 def heats_of(name: str, choices: Choices, machine: Machine) -> Iterator[Heat]:
     suite = SUITES[name]
-    largest = SIMULATED_LARGEST if machine.simulated else float("inf")
+    largest = suite.largest_simulated if machine.simulated else float("inf")
     sizes = sorted({int(min(size, largest)) for size in choices.sizes or suite.sizes})
     for ranks in rank_counts(name, choices, machine):
-        setup = Setup("", ranks, ranks)
+        setup = Setup("", ranks, 1 if choices.rank_per_gpu else ranks)
         for size in sizes:
-            for collective in choices.collectives or suite.collectives:
+            for collective in suite.calls_among(choices.collectives):
                 for heat in suite.heats(setup, collective, size):
                     counts = [element_count(entry, size) for entry in heat.entries]
-                    if all(fits(collective, count, ranks) for count in counts):
+                    wanted = heat.on_simulator or not machine.simulated
+                    if wanted and all(fits(collective, count, ranks) for count in counts):
                         yield replace(heat, collective=collective, size=size)
         for heat in suite.extras(setup):
             yield replace(heat, size=int(min(heat.size, largest)))
 
 
-def mps_modes(setup: Setup, choices: Choices, machine: Machine) -> tuple[bool, ...]:
+def mps_modes(name: str, setup: Setup, choices: Choices, machine: Machine) -> tuple[bool, ...]:
     if setup.cuda == "never" or machine.simulated:
         return (False,)
-    if choices.mps == "loopback":
+    if choices.mps == "usual" and SUITES[name].both_mps_modes:
+        return (False, True)
+    if choices.mps in ("loopback", "usual"):
         return (is_loopback(setup, machine, choices.nodes),)
     return {"off": (False,), "on": (True,), "both": (False, True)}[choices.mps]
 
 
 def job_count(name: str, choices: Choices, machine: Machine) -> int:
-    return choices.jobs or (1 if choices.brief or machine.simulated else SUITES[name].jobs)
+    usual = 1 if choices.brief else SUITES[name].jobs
+    if RELEASE in choices.contenders:
+        usual = max(usual, JOBS_BESIDE_RELEASE)
+    return choices.jobs or (1 if machine.simulated else usual)
+
+
+def release_entries(heat: Heat) -> list[Entry]:
+    """The other installation does all that the plug-in does."""
+    return [
+        replace(entry, column=release_column(entry.column), contender=RELEASE)
+        for entry in heat.entries
+        if entry.contender == "plugin" and heat.in_release
+    ]
 
 
 def races_of(name: str, heat: Heat, choices: Choices, machine: Machine) -> Iterator[Race]:
     by_stack: dict[str, list[Entry]] = {}
-    for entry in heat.entries:
+    many_ranks = heat.setup.ranks > PEERS_MOST_RANKS and not choices.ranks
+    for entry in (*heat.entries, *release_entries(heat)):
         stack = stack_of(entry.contender, choices)
-        too_slow = stack != "plugin" and heat.setup.ranks > PEERS_MOST_RANKS and not choices.ranks
+        too_slow = many_ranks and stack not in WITH_PLUGINS
         if entry.contender in choices.contenders and not too_slow:
             by_stack.setdefault(stack, []).append(entry)
     for repetition, (stack, entries) in product(
         range(job_count(name, choices, machine)), by_stack.items()
     ):
-        for mps in mps_modes(heat.setup, choices, machine):
+        for mps in mps_modes(name, heat.setup, choices, machine):
             setup = replace(heat.setup, stack=stack, mps=mps, repetition=repetition)
+            if heat.peers_start_cuda_first and stack not in WITH_PLUGINS:
+                setup = replace(setup, cuda="before")
             yield Race(name, setup, heat.collective, heat.size, heat.case, tuple(entries))
 
 
 def running_order(setup: Setup) -> tuple[bool, int, bool]:
     """Contenders take turns, so that drift hits them alike; the least reliable goes last."""
-    return setup.mps, setup.repetition, setup.stack in UCC
+    return setup.mps, setup.repetition, setup.stack in FROM_PACK
 
 
 def plan(choices: Choices, machine: Machine) -> dict[Setup, list[Race]]:

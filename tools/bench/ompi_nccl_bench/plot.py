@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from .model import Result, UserError
+from ompi_nccl.errors import UserError
+
+from .model import Result
 from .report import title
 from .results import Row, Table, tables_of
 from .sizes import format_size

@@ -6,16 +6,12 @@ import os
 import select
 import signal
 import subprocess
-import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from contextlib import suppress
 from typing import Callable
 
-from .model import UserError
+from ompi_nccl.process import cannot_run
 
-MPS_CONTROL = "nvidia-cuda-mps-control"
 GRACE_SECONDS = 5
 
 
@@ -46,7 +42,7 @@ def follow(
             start_new_session=True,
         )
     except OSError as error:
-        raise UserError(f"cannot run {command[0]}: {error.strerror}") from error
+        raise cannot_run(command, error) from error
     with process:
         assert process.stdout
         try:
@@ -73,30 +69,3 @@ def read_lines(descriptor: int, timeout: float, take: Callable[[str], bool]) -> 
             if take(line.decode(errors="replace")):
                 deadline = time.monotonic() + timeout
     return False
-
-
-@contextmanager
-def private_mps() -> Iterator[dict[str, str]]:
-    """Runs an MPS daemon that only processes with the yielded variables can find."""
-    with tempfile.TemporaryDirectory(prefix="mps-") as folder:
-        variables = {"CUDA_MPS_PIPE_DIRECTORY": folder, "CUDA_MPS_LOG_DIRECTORY": folder}
-        environment = {**os.environ, **variables}
-        # The daemon inherits the output, so a pipe would never reach its end.
-        log = Path(folder, "start.log")
-        with log.open("w") as output:
-            status = subprocess.call(
-                [MPS_CONTROL, "-d"],
-                env=environment,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-            )
-        if status:
-            raise UserError(f"{MPS_CONTROL} -d failed ({log.read_text().strip()}); use --mps=off")
-        try:
-            yield variables
-        finally:
-            with suppress(subprocess.TimeoutExpired):
-                subprocess.run(
-                    [MPS_CONTROL], input=b"quit\n", env=environment, timeout=30, check=False
-                )

@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
-from .model import Result
+from .model import Result, release_column
 from .results import Row, Table, tables_of
 from .sizes import format_size
 from .suites import SUITES
-from .targets import COMPARISONS, Comparison
+from .targets import (
+    RELEASE_MICROSECONDS,
+    RELEASE_PERCENT,
+    Comparison,
+    comparisons_of,
+    release_comparisons,
+)
 
 MISSED = " !"
 SIMULATED = "This is the simulated driver, not a GPU: results are checked, and nothing is timed."
@@ -41,7 +47,7 @@ def compared_cell(comparison: Comparison, row: Row, table: Table) -> str:
     text = format_number(figure) + comparison.unit
     if limit is None:
         return text
-    bound = f"{'≥' if comparison.at_least else '≤'}{limit:g}"
+    bound = f"{'≥' if comparison.at_least else '≤'}{limit:.3g}"
     return f"{text} [{bound}]{MISSED * comparison.misses(figure, limit)}"
 
 
@@ -54,9 +60,10 @@ def columns_of(table: Table) -> list[list[str]]:
         *([name, *(measured_cell(row, name) for row in rows)] for name in table.contenders()),
         *(
             [comparison.heading, *(compared_cell(comparison, row, table) for row in rows)]
-            for comparison in COMPARISONS.get(table.first.suite, [])
+            for comparison in comparisons_of(table)
         ),
         ["route", *(row.routes() for row in rows)],
+        [release_column("route"), *(row.routes(of_release=True) for row in rows)],
     ]
     return [column for column in columns if set(column[1:]) - {"", "-"}]
 
@@ -78,9 +85,21 @@ def as_markdown(table: Table) -> list[str]:
     return [f"**{title(table)}**", "", *lines]
 
 
+def release_summary(tables: list[Table]) -> list[str]:
+    """A point that the release ran and that lacks either time is not within the bound."""
+    within = []
+    for table in (table for table in tables if table.first.unit == "us" and not table.simulated):
+        for column, comparison in release_comparisons(table).items():
+            for row in (row for row in table.rows if release_column(column) in row.cells):
+                figure, limit = comparison.figure(row, table), comparison.limit(row, table)
+                within.append(figure is not None and limit is not None and figure <= limit)
+    bound = f"at most {RELEASE_PERCENT}%, or {RELEASE_MICROSECONDS} µs, slower than the release"
+    return [f"{sum(within)} of {len(within)} points are {bound}."] if within else []
+
+
 def render(results: list[Result], markdown: bool = False) -> str:
     tables = tables_of(results)
     devices = {table.first.device: SIMULATED if table.simulated else LEGEND for table in tables}
     parts = [f"{device}. {note}" for device, note in devices.items()]
     parts += ["\n".join(as_markdown(table) if markdown else as_text(table)) for table in tables]
-    return "\n\n".join(parts)
+    return "\n\n".join(parts + release_summary(tables))

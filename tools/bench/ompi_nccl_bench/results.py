@@ -4,12 +4,20 @@ from __future__ import annotations
 
 import csv
 from dataclasses import astuple, dataclass, field, fields
-from statistics import median
-from typing import TextIO
+from statistics import median, quantiles
+from typing import Any, Callable, TextIO
 
-from .model import Result, UserError, is_simulated
+from ompi_nccl.errors import UserError
+from ompi_nccl.text import counted
+
+from .model import RELEASE, Result, is_simulated
 
 HEADER = [column.name for column in fields(Result)]
+PARSERS: dict[str, tuple[Callable[[str], Any], str]] = {
+    **dict.fromkeys(("ranks", "gpus", "bytes", "samples"), (int, "a whole number")),
+    **dict.fromkeys(("mps", "loopback"), ({"0": False, "1": True}.__getitem__, "0 or 1")),
+    "value": (lambda text: float(text) if text else None, "a number or empty"),
+}
 
 
 def write_header(file: TextIO) -> None:
@@ -22,24 +30,54 @@ def write_result(file: TextIO, result: Result) -> None:
     file.flush()
 
 
-def parse_result(cells: list[str]) -> Result:
-    suite, device, mps, ranks, gpus, loopback, collective, case, size, *outcome = cells
-    contender, value, unit, samples, route, status = outcome
-    where = (suite, device, mps == "1", int(ranks), int(gpus), loopback == "1")
-    figure = float(value) if value else None
-    return Result(
-        *where, collective, case, int(size), contender, figure, unit, int(samples), route, status
-    )
+def parse_cell(column: str, text: str) -> Any:
+    parse, wanted = PARSERS.get(column, (str, "text"))
+    try:
+        return parse(text)
+    except (ValueError, KeyError) as error:
+        raise UserError(f"{column} is {text!r}, but must be {wanted}") from error
+
+
+def parse_result(header: list[str], cells: list[str]) -> Result:
+    if len(cells) != len(header):
+        raise UserError(f"it has {counted(len(cells), 'column')} between commas, not {len(header)}")
+    named = dict(zip(header, cells))
+    return Result(*(parse_cell(column, named[column]) for column in HEADER))
+
+
+def parse_results(path: str, file: TextIO) -> list[Result]:
+    """Each header holds until the next, so files can be joined. Without one, ours is assumed."""
+    header, results, reader = HEADER, [], csv.reader(file)
+    title: UserError | None = None  # the first line's fault, unless a header follows
+    for cells in reader:
+        names = [cell.strip().lstrip("\ufeff") for cell in cells]
+        try:
+            if len(set(names) & set(HEADER)) > 1:
+                if missing := [column for column in HEADER if column not in names]:
+                    raise UserError(f"the header lacks {', '.join(missing)}")
+                header, title = names, None
+            elif any(names):
+                results.append(parse_result(header, cells))
+        except UserError as error:
+            fault = UserError(
+                f"{path} is not a CSV file of ompi-nccl-bench: line {reader.line_num}: {error}"
+            )
+            if results or title or sum(map(bool, names)) > 1:
+                raise title or fault from error
+            title = fault
+    if title:
+        raise title
+    return results
 
 
 def read_results(path: str) -> list[Result]:
     try:
-        with open(path, newline="", encoding="utf-8") as file:
-            return [parse_result(cells) for cells in csv.reader(file) if cells not in ([], HEADER)]
+        with open(path, newline="", encoding="utf-8-sig") as file:
+            return parse_results(path, file)
     except OSError as error:
         raise UserError(f"cannot read {path}: {error.strerror}") from error
-    except (ValueError, csv.Error) as error:
-        raise UserError(f"{path} is not a CSV file of ompi-nccl-bench ({error})") from error
+    except (UnicodeError, csv.Error) as error:
+        raise UserError(f"{path} is not a CSV file in UTF-8; save it as one") from error
 
 
 @dataclass
@@ -49,17 +87,29 @@ class Row:
     size: int
     cells: dict[str, list[Result]] = field(default_factory=dict)
 
+    def values(self, contender: str) -> list[float]:
+        return [r.value for r in self.cells.get(contender, []) if r.value is not None]
+
+    def spread(self, contender: str) -> float | None:
+        """The range of the middle half of repeated jobs, as a share of their median."""
+        values, middle = self.values(contender), self.value(contender)
+        if len(values) < 3 or not middle:
+            return None
+        low, _, high = quantiles(values, method="inclusive")
+        return (high - low) / abs(middle)
+
     def value(self, contender: str) -> float | None:
         """The median over repeated jobs. One wrong result discredits them all."""
-        values = [r.value for r in self.cells.get(contender, []) if r.value is not None]
+        values = self.values(contender)
         return median(values) if values and self.status(contender) != "wrong" else None
 
     def status(self, contender: str) -> str:
         seen = {result.status for result in self.cells.get(contender, [])}
         return next((status for status in ("wrong", "failed", "ok") if status in seen), "-")
 
-    def routes(self) -> str:
-        seen = (result.route for results in self.cells.values() for result in results)
+    def routes(self, of_release: bool = False) -> str:
+        columns = (name for name in self.cells if name.startswith(RELEASE) == of_release)
+        seen = (result.route for name in columns for result in self.cells[name])
         return "/".join(dict.fromkeys(filter(None, seen)))
 
 

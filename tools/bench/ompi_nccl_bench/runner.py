@@ -2,23 +2,31 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
 import shlex
 import sys
 import time
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, field
+from itertools import groupby
+from pathlib import Path
 from typing import Callable
 
+from ompi_nccl.errors import UserError
+from ompi_nccl.mps import private_mps
+from ompi_nccl.text import counted
+
 from .launch import Launcher
-from .model import Entry, Machine, Race, Result, Setup, UserError
+from .model import RELEASE, WITH_PLUGINS, Entry, Machine, Race, Result, Setup
 from .plan import is_loopback
-from .process import follow, private_mps
+from .process import follow
 from .sizes import format_size
 
 RESULT_LINE = re.compile(r"result (\d+) (ok|wrong|skipped) (-?[\d.]+) (\d+) (\S+)$")
+PLUGINS_LINE = re.compile(r"plug-ins: (?:off|(.+))")
 MOST_RESTARTS = 2
 SHOWN_MESSAGE_LINES = 12
 
@@ -45,6 +53,21 @@ def probe(launcher: Launcher, timeout: float) -> Machine:
     raise UserError("cannot use a GPU: " + "\n".join(ours or [problem, *lines]))
 
 
+def within(seconds: float, setups: Iterable[Setup]) -> Iterator[Setup]:
+    """Whole repetitions, so that contenders get equally many jobs, while the next is likely to fit.
+
+    The first always runs. The caller runs each job before it asks for the next.
+    """
+    deadline, last_took = time.monotonic() + seconds, 0.0
+    for repetition, group in groupby(setups, lambda setup: setup.repetition):
+        start = time.monotonic()
+        if repetition and start + last_took > deadline:
+            say(f"--time-limit: stopping after {counted(repetition, 'job')} for each contender")
+            return
+        yield from group
+        last_took = time.monotonic() - start
+
+
 @dataclass
 class Runner:
     launcher: Launcher
@@ -54,28 +77,28 @@ class Runner:
     record: Callable[[Result], None]
     failed_jobs: list[Setup] = field(default_factory=list)
 
-    def run(self, jobs: dict[Setup, list[Race]]) -> None:
-        with ExitStack() as cleanup:
-            mps: dict[str, str] = {}
-            for number, (setup, races) in enumerate(jobs.items(), 1):
-                if setup.mps and not mps:
-                    mps = cleanup.enter_context(private_mps())
-                label, start = f"[{number}/{len(jobs)}] {setup}", time.monotonic()
-                self.run_job(label, races, {**os.environ, **(mps if setup.mps else {})})
-                took = "" if self.machine.simulated else f" in {time.monotonic() - start:.1f} s"
-                say(f"{label}: {len(races)} points{took}")
+    def run(self, jobs: dict[Setup, list[Race]], time_limit: float = math.inf) -> None:
+        labels = {setup: f"[{number}/{len(jobs)}] {setup}" for number, setup in enumerate(jobs, 1)}
+        mps_modes = len({setup.mps for setup in jobs})
+        for mps, setups in groupby(jobs, lambda setup: setup.mps):
+            with private_mps() if mps else nullcontext():
+                for setup in within(time_limit / mps_modes, setups):
+                    self.run_job(labels[setup], jobs[setup])
 
-    def run_job(self, label: str, races: list[Race], environment: Mapping[str, str]) -> None:
+    def run_job(self, label: str, races: list[Race]) -> None:
         """After a crash or a hang, starts again behind the race that caused it."""
+        start, left = time.monotonic(), races
         for _ in range(1 + MOST_RESTARTS):
-            finished = self.attempt(label, races, environment)
-            self.give_up(races[finished : finished + 1])
-            races = races[finished + 1 :]
-            if not races or not finished:
+            finished = self.attempt(label, left)
+            self.give_up(left[finished : finished + 1])
+            left = left[finished + 1 :]
+            if not left or not finished:
                 break
-        self.give_up(races)
+        self.give_up(left)
+        took = "" if self.machine.simulated else f" in {time.monotonic() - start:.1f} s"
+        say(f"{label}: {len(races)} points{took}")
 
-    def attempt(self, label: str, races: list[Race], environment: Mapping[str, str]) -> int:
+    def attempt(self, label: str, races: list[Race]) -> int:
         """Returns how many of the races finished."""
         setup = races[0].setup
         waiting = [(race, entry) for race in races for entry in race.entries]
@@ -85,8 +108,8 @@ class Runner:
 
         def take(line: str) -> bool:
             nonlocal finished
-            if line in ("plug-ins on", "plug-ins off"):
-                check_plugins(setup, line == "plug-ins on", messages)
+            if plugins := PLUGINS_LINE.fullmatch(line):
+                check_plugins(setup, plugins[1], self.launcher.release, messages)
             elif answer := RESULT_LINE.search(line):
                 answers.append(answer.groups())
                 if len(answers) == len(races[finished].entries):
@@ -104,7 +127,7 @@ class Runner:
             return True
 
         arguments = self.launcher.worker_arguments(setup, races)
-        command, variables = self.launcher.start(setup, arguments, environment)
+        command, variables = self.launcher.start(setup, arguments, os.environ)
         if self.verbose:
             say(shlex.join(command))
         problem = follow(command, variables, self.timeout, take)
@@ -154,12 +177,22 @@ def describe(left: list[Race]) -> str:
     return f"{left[0].suite}, {left[0].collective}, {format_size(left[0].size)}"
 
 
-def check_plugins(setup: Setup, loaded: bool, messages: list[str]) -> None:
+def check_plugins(
+    setup: Setup, library: str | None, release: Path | None, messages: list[str]
+) -> None:
     """A contender under a false name would make every ratio meaningless."""
-    if loaded and setup.stack != "plugin":
+    if library and setup.stack not in WITH_PLUGINS:
         raise UserError(
             f"the plug-ins load even for '{setup.stack}', so a parameter file or a package switches"
             " them on; switch them off there, or choose --contenders plugin,floor,nccl"
         )
-    if not loaded and setup.stack == "plugin":
-        raise UserError("\n".join(["the plug-ins did not load; run 'ompi-nccl doctor'", *messages]))
+    if not library and setup.stack in WITH_PLUGINS:
+        command = f"{release}/bin/ompi-nccl" if setup.stack == RELEASE else "ompi-nccl"
+        raise UserError(
+            "\n".join([f"the plug-ins did not load; run '{command} doctor'", *messages])
+        )
+    if library and setup.stack == RELEASE and release not in Path(library).resolve().parents:
+        raise UserError(
+            f"the release's job loaded {library}, which is not in {release}; if that is the prefix"
+            " that it was built for, give that to --release, or else take it out of LD_LIBRARY_PATH"
+        )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from .model import UserError
+from ompi_nccl.errors import UserError
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 UNITS = {"": 1, "k": KIB, "m": MIB, "g": GIB}

@@ -2,17 +2,26 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Callable
 
-from .collectives import COLLECTIVES, reduces
+from ompi_nccl.text import counted
+
+from .collectives import COLLECTIVES, EXCHANGES, NEIGHBOR_COLLECTIVES, reduces
 from .model import Entry, Setup
-from .sizes import KIB, MIB, geometric
+from .sizes import GIB, KIB, MIB, geometric
 
 SWEEP_SIZES = geometric(16, 256 * MIB, 16)
 DUPLICATES = 200
+MOST_SIMULATED_PARTS = 100
+MOST_OUTSTANDING_IN_RELEASE = 10_000  # the time of early releases grows with the square
 LARGEST_USUALLY_STAGED = 16 * KIB
+SIMULATED_LARGEST = 64 * KIB
+HOST_ROUND_TRIPS = 50  # one is too short to show a tenth of a microsecond
+CUDA_UNUSED = "CUDA unused"
+FORMS = ("blocking", "nonblocking", "persistent")
 
 
 @dataclass(frozen=True)
@@ -25,6 +34,11 @@ class Heat:
     # Only for heats that are not about the suite's collectives and sizes:
     collective: str = ""
     size: int = 0
+    # Some heats would take too long there:
+    on_simulator: bool = True
+    in_release: bool = True
+    # Jobs without the plug-ins start CUDA before MPI_Init, which is their best case:
+    peers_start_cuda_first: bool = False
 
 
 Heats = Callable[[Setup, str, int], Iterator[Heat]]
@@ -39,6 +53,13 @@ class Suite:
     ranks: tuple[int, ...] = (4,)  # empty: one for each GPU, and at least two
     extras: Callable[[Setup], list[Heat]] = field(default=lambda setup: [])
     jobs: int = 1  # more where jobs differ among themselves by as much as the target allows
+    both_mps_modes: bool = False  # unless the user chooses
+    largest_simulated: int = SIMULATED_LARGEST
+
+    def calls_among(self, chosen: tuple[str, ...]) -> list[str]:
+        """A suite of dense collectives can time any of them; the others keep to their own calls."""
+        possible = self.collectives if set(self.collectives) & set(EXCHANGES) else COLLECTIVES
+        return [name for name in chosen or self.collectives if name in possible]
 
 
 def entry(column: str, contender: str = "", **fields: str | int) -> Entry:
@@ -73,8 +94,7 @@ def copy_bandwidth(setup: Setup) -> list[Heat]:
 
 
 def forms(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
-    names = ("blocking", "nonblocking", "persistent")
-    yield Heat(setup, [entry(form, "plugin", form=form) for form in names])
+    yield Heat(setup, [entry(form, "plugin", form=form) for form in FORMS])
 
 
 def overlap(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
@@ -138,6 +158,60 @@ def host_only_set_up(setup: Setup) -> list[Heat]:
     ]
 
 
+def exchange(setup: Setup, case: str = "", element: str = "float32", **fields: str) -> Heat:
+    """The floor always has memory that it can map, whatever `fields` give the others."""
+    plugin, *others = (
+        Entry(name, name, {"element": element, **fields}) for name in ("plugin", "stock", "ucx")
+    )
+    entries = [plugin, entry("floor", method="floor", element=element), *others]
+    return Heat(replace(setup, cuda="after"), entries, case, peers_start_cuda_first=True)
+
+
+def messages(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
+    yield exchange(setup)
+
+
+def faces(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
+    yield exchange(setup, f"{math.isqrt(size // 8)}-cube", "float64")
+
+
+def neighbor(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
+    for form in FORMS:
+        yield exchange(setup, form, form=form)
+
+
+def pool(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
+    yield exchange(setup, memory="pool")
+
+
+def one_sided(setup: Setup, case: str, *entries: Entry) -> Heat:
+    """Stock Open MPI refuses device memory in a window, and so do early releases."""
+    floor = entry("floor", method="floor")
+    return Heat(replace(setup, cuda="after"), [*entries, floor], case, in_release=False)
+
+
+def put_get(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
+    for call in ("Put", "Get"):
+        yield one_sided(setup, call, entry("plugin", method=call.lower()))
+
+
+def fence(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
+    yield one_sided(setup, "", entry("plugin", method="fence"), entry("messages", "plugin"))
+
+
+def host_windows(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
+    entries = versus_stock(method="fence", memory="host")
+    for cuda, case in (("never", CUDA_UNUSED), ("after", "CUDA in use")):
+        yield Heat(replace(setup, cuda=cuda), entries, case)
+
+
+def host_messages(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
+    names = ("plugin", "no-accelerator", "stock")
+    entries = [entry(name, memory="host", round_trips=HOST_ROUND_TRIPS) for name in names]
+    yield Heat(replace(setup, cuda="never"), entries, CUDA_UNUSED)
+    yield Heat(replace(setup, cuda="after"), entries, "CUDA in use", peers_start_cuda_first=True)
+
+
 def memory(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
     # Pool memory cannot be mapped by peers, so it takes the most scratch.
     yield Heat(setup, versus_stock(method="footprint", memory="pool"), "first call, pool memory")
@@ -151,10 +225,36 @@ def duplicates(setup: Setup) -> list[Heat]:
     ]
 
 
+def mixed(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
+    yield Heat(setup, [*versus_stock(method="mixed"), entry("apart", "plugin", method="apart")])
+
+
+def busy(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
+    yield Heat(setup, versus_stock(method="busy"))
+
+
+def in_parts(setup: Setup, method: str, parts: int, noun: str) -> Heat:
+    work = entry("plugin", method=method, parts=parts)
+    return Heat(setup, [work], counted(parts, noun), on_simulator=parts <= MOST_SIMULATED_PARTS)
+
+
+def outstanding(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
+    for calls in geometric(100, 100_000, 10):
+        if collective == "allreduce" and calls * size <= GIB:
+            heat = in_parts(setup, "outstanding", calls, "call")
+            yield replace(heat, in_release=calls <= MOST_OUTSTANDING_IN_RELEASE)
+
+
+def rotation(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
+    for buffers in (1, 100, 2000):
+        if collective == "allreduce" and buffers * size <= GIB:
+            yield in_parts(setup, "rotation", buffers, "buffer")
+
+
 def crossover(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
     for route, column in (("staged", "staged"), ("shared", "scratch")):
-        pool = entry(column, "plugin", memory="pool")
-        yield Heat(replace(setup, route=route), [pool], "pool memory")
+        work = entry(column, "plugin", memory="pool")
+        yield Heat(replace(setup, route=route), [work], "pool memory")
 
 
 def nccl_crossover(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
@@ -162,10 +262,52 @@ def nccl_crossover(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
         yield Heat(replace(rank_per_gpu(setup), route=route), [entry(route, "plugin")])
 
 
+def peer_crossover(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
+    for route in ("peer", "nccl"):
+        work = entry(route, "plugin")
+        yield Heat(replace(rank_per_gpu(setup), route=route), [work], in_release=False)
+
+
+def peer(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
+    floor = [entry("floor", method="floor")] if collective in ("allreduce", "bcast") else []
+    yield Heat(
+        replace(rank_per_gpu(setup), route="peer"), [entry("plugin"), *floor], in_release=False
+    )
+
+
+def unattended(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
+    entries = [
+        entry("alone", "plugin", form="nonblocking"),
+        entry("exposed", "plugin", method="unattended"),
+    ]
+    yield Heat(setup, entries)
+    for route in ("peer", "nccl"):
+        job = replace(rank_per_gpu(setup), route=route)
+        yield Heat(job, entries, f"route {route}", in_release=route == "nccl")
+
+
+def threads(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
+    for level in ("single", "multiple"):
+        job = replace(rank_per_gpu(setup), route="nccl", threads=level == "multiple")
+        yield Heat(job, [entry(level, "plugin")])
+
+
+def stream(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
+    if collective == "allreduce":
+        ordered = (entry(name, "plugin", method=name) for name in ("queued", "graph"))
+        yield Heat(setup, [entry("blocking", "plugin", method="step"), *ordered], in_release=False)
+
+
+def replay(setup: Setup) -> list[Heat]:
+    work = entry("plugin", method="replay")
+    return [Heat(setup, [work], "", "allreduce", 4 * setup.ranks, in_release=False)]
+
+
 ALLREDUCE = ("allreduce",)
 CROSSOVER_SIZES = geometric(16, 4 * MIB, 4)
 
 # `memory` is first: within a job it must see the plug-in before anything else has used it.
+# `rotation` follows all that can share its job, because it leaves thousands of buffers behind.
 SUITES = {
     "memory": Suite("Device memory per rank", memory, (256 * MIB,), ALLREDUCE, extras=duplicates),
     "sweep": Suite("Ranks sharing a GPU", sweep, SWEEP_SIZES, ranks=(2, 4, 8, 16)),
@@ -180,17 +322,95 @@ SUITES = {
     "step": Suite("A small kernel on each rank, then the call", step, (16,), ALLREDUCE),
     "nccl": Suite("Through NCCL", nccl, SWEEP_SIZES, ranks=(), jobs=5),
     "two-level": Suite("Two-level plan", two_level, (16 * MIB, 256 * MIB), ranks=(8,), jobs=3),
+    "peer": Suite("The peer route", peer, SWEEP_SIZES, ranks=(2, 4)),
+    "unattended": Suite(
+        "A request while the host makes no MPI call", unattended, (MIB, 16 * MIB), ALLREDUCE
+    ),
+    "threads": Suite(
+        "Blocking calls by thread level", threads, (16, 64 * KIB), ALLREDUCE, (), jobs=5
+    ),
+    "stream": Suite(
+        "A small kernel and a call in stream order",
+        stream,
+        (16,),
+        ALLREDUCE,
+        ranks=(4, 8),
+        both_mps_modes=True,
+    ),
+    "replay": Suite(
+        "A million replayed steps, each",
+        lambda setup, collective, size: iter(()),
+        (),
+        extras=replay,
+        both_mps_modes=True,
+    ),
     "host": Suite("Host buffers with CUDA in use", host, (16, MIB), jobs=5),
     "host-only": Suite(
         "A program without CUDA", host_only, (16,), extras=host_only_set_up, jobs=15
     ),
+    "host-messages": Suite("Host messages, one way", host_messages, (16,), ("ping-pong",), jobs=7),
+    "ping-pong": Suite(
+        "Ping-pong, one way",
+        messages,
+        (16, 4 * KIB, 64 * KIB, MIB, 64 * MIB),
+        ("ping-pong",),
+        both_mps_modes=True,
+    ),
+    "halo": Suite(
+        "A halo of 26 messages", messages, (512, 64 * KIB, MIB), ("halo",), both_mps_modes=True
+    ),
+    "faces": Suite(
+        "Six faces of a cube, as subarray types",
+        faces,
+        (8 * KIB, 128 * KIB),
+        ("faces",),
+        both_mps_modes=True,
+        largest_simulated=512,
+    ),
+    "neighbor": Suite(
+        "Neighbourhood collectives on a ring",
+        neighbor,
+        (16, 64 * KIB, 16 * MIB),
+        NEIGHBOR_COLLECTIVES,
+        both_mps_modes=True,
+    ),
+    "pool": Suite(
+        "Messages and Allreduce on pool memory",
+        pool,
+        (MIB, 16 * MIB),
+        ("ping-pong", "halo", "allreduce"),
+        both_mps_modes=True,
+    ),
+    "put-get": Suite(
+        "Put or Get, and a flush",
+        put_get,
+        (16, 4 * KIB, 64 * KIB, MIB, 64 * MIB),
+        ("ping-pong",),
+        both_mps_modes=True,
+    ),
+    "fence": Suite(
+        "A fence epoch of 26 Puts", fence, (512, 64 * KIB, MIB), ("halo",), both_mps_modes=True
+    ),
+    "host-windows": Suite("26 Puts on host memory", host_windows, (512,), ("halo",), jobs=5),
+    "mixed": Suite("A device call and a host call in each step", mixed, (256 * KIB,), ALLREDUCE),
+    "busy": Suite("Beside a 100 ms kernel on a blocking stream", busy, (4 * KIB,), ALLREDUCE),
+    "outstanding": Suite("Total time of many outstanding calls", outstanding, (16,), ALLREDUCE),
+    "rotation": Suite("Many buffers in rotation", rotation, (4 * KIB,), ALLREDUCE),
     "crossover-scratch": Suite("Staging or device scratch", crossover, CROSSOVER_SIZES, ALLREDUCE),
     "crossover-nccl": Suite("Staging or NCCL", nccl_crossover, CROSSOVER_SIZES, ALLREDUCE, ()),
+    "crossover-peer": Suite(
+        "The peer route or NCCL", peer_crossover, geometric(64 * KIB, 256 * MIB, 4), ALLREDUCE, ()
+    ),
 }
 
-CROSSOVERS = ("crossover-scratch", "crossover-nccl")
+CROSSOVERS = ("crossover-scratch", "crossover-nccl", "crossover-peer")
 SUITE_GROUPS = {
     "crossover": CROSSOVERS,
+    "messages": ("ping-pong", "halo", "faces"),
+    "exchanges": ("host-messages", "ping-pong", "halo", "faces", "neighbor", "pool"),
+    "one-sided": ("put-get", "fence", "host-windows"),
+    "several-gpus": ("peer", "unattended", "threads", "stream", "replay"),
+    "pitfalls": ("mixed", "busy", "outstanding", "rotation"),
     "targets": tuple(name for name in SUITES if name not in CROSSOVERS),
     "all": tuple(SUITES),
 }

@@ -5,13 +5,19 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Callable, Optional
 
+from ompi_nccl.text import counted
+
 from .collectives import TRAFFIC
+from .model import RELEASE, release_column
 from .plan import UCC
 from .results import Row, Table
 from .sizes import KIB, MIB
+from .suites import CUDA_UNUSED
 
 Figure = Callable[[Row, Table], Optional[float]]
 PEERS = ("stock", "by-hand", *UCC)
+# A time may exceed the release's by the larger of these.
+RELEASE_PERCENT, RELEASE_MICROSECONDS = 3, 0.3
 
 
 def no_limit(row: Row, table: Table) -> None:
@@ -81,6 +87,22 @@ def overlap_percent(row: Row, table: Table) -> float | None:
     return None if exposed is None else 100 * max(0, 1 - exposed)
 
 
+def over_case(baseline: Callable[[Row], str]) -> Figure:
+    """The plug-in's time over its time in another case of the same size."""
+
+    def figure(row: Row, table: Table) -> float | None:
+        others = (other for other in table.rows if other is not row and other.size == row.size)
+        time = next((o.value("plugin") for o in others if o.case == baseline(row)), None)
+        value = row.value("plugin")
+        return value / time if value is not None and time else None
+
+    return figure
+
+
+def calls_in(row: Row) -> int:
+    return int("".join(filter(str.isdecimal, row.case)) or 0)
+
+
 def against(contender: str, baseline: str, limit: Figure = no_limit) -> Comparison:
     return Comparison(f"{contender}/{baseline}", ratio(contender, baseline), limit)
 
@@ -104,6 +126,25 @@ def has_more_peers_than_stock(row: Row, table: Table) -> bool:
 BEST_PEER = Comparison(
     "plugin/best peer", only(has_more_peers_than_stock, ratio("plugin", *PEERS)), always(1.05)
 )
+
+
+def under_mps(limit: Figure) -> Figure:
+    return only(lambda _, table: table.first.mps, limit)
+
+
+def on_one_card(limit: Figure) -> Figure:
+    """The floor is one GPU's kernel, and so no floor where there are several."""
+    return under_mps(only(lambda _, table: table.first.loopback, limit))
+
+
+def exchange_targets(*steps: tuple[int, float | None], needs_mps: bool = True) -> list[Comparison]:
+    """Without MPS, switches between processes hide the distance from the floor."""
+    limit = under_mps(by_size(*steps)) if needs_mps else by_size(*steps)
+    return [
+        against("plugin", "floor", limit),
+        *(against("plugin", peer, always(1.1)) for peer in ("stock", "ucx")),
+    ]
+
 
 COMPARISONS = {
     "memory": [
@@ -143,6 +184,15 @@ COMPARISONS = {
         BEST_PEER,
     ],
     "two-level": [against("plugin", "nccl", by_size((16 * MIB, 1.15)))],
+    "peer": [
+        against("plugin", "floor", on_one_card(by_size((0, 1.25), (MIB, 1.6), (16 * MIB, 1.25))))
+    ],
+    "unattended": [Comparison("overlap", overlap_percent, unit="%")],
+    "threads": [Comparison("multiple-single", difference("multiple", "single"))],
+    "stream": [
+        Comparison("blocking/graph", ratio("blocking", "graph"), under_mps(always(3)), True),
+        against("queued", "blocking", always(1)),
+    ],
     "host": [
         against("plugin", "no-accelerator", by_size((0, 2), (MIB, 1.05))),
         against("plugin", "stock", always(1)),
@@ -155,6 +205,68 @@ COMPARISONS = {
         ),
         against("plugin", "stock", only(lambda row, _: row.size == 0, always(1.05))),
     ],
+    "host-messages": [
+        Comparison(
+            "plugin-no-accelerator",
+            difference("plugin", "no-accelerator"),
+            lambda row, table: 0.1 if row.case == CUDA_UNUSED else 0.3,
+        )
+    ],
+    "ping-pong": exchange_targets((0, 1.5), (MIB + 1, None), (64 * MIB, 1.1)),
+    "halo": exchange_targets((0, 6), (64 * KIB + 1, None), (MIB, 1.7)),
+    "faces": exchange_targets((0, 5)),
+    "neighbor": exchange_targets((0, 1.25), needs_mps=False),
+    "pool": exchange_targets((MIB, 3.5)),
+    "put-get": [
+        against("plugin", "floor", under_mps(by_size((0, 1.3), (MIB + 1, None), (64 * MIB, 1.1))))
+    ],
+    "fence": [against("plugin", "messages", under_mps(always(1))), against("plugin", "floor")],
+    "host-windows": [against("plugin", "stock", always(1.05))],
+    "mixed": [against("plugin", "apart"), speed_up(always(1))],
+    "busy": [speed_up(always(1))],
+    "outstanding": [
+        Comparison(
+            "over a tenth as many",
+            over_case(lambda row: counted(calls_in(row) // 10, "call")),
+            only(lambda row, _: calls_in(row) >= 100_000, always(12)),
+        )
+    ],
+    "rotation": [Comparison("over 1 buffer", over_case(lambda _: counted(1, "buffer")))],
     "crossover-scratch": [against("scratch", "staged")],
     "crossover-nccl": [against("nccl", "staged")],
+    "replay": [],
+    "crossover-peer": [against("peer", "nccl")],
 }
+
+
+def against_release(column: str) -> Comparison:
+    theirs = release_column(column)
+
+    def percent_more(row: Row, table: Table) -> float | None:
+        value, baseline = row.value(column), row.value(theirs)
+        return 100 * (value - baseline) / abs(baseline) if value is not None and baseline else None
+
+    def limit(row: Row, table: Table) -> float | None:
+        baseline = row.value(theirs)
+        if not baseline or table.first.unit != "us":
+            return None
+        return max(RELEASE_PERCENT, 100 * RELEASE_MICROSECONDS / abs(baseline))
+
+    return Comparison(f"{column} over {RELEASE}", percent_more, limit, unit="%")
+
+
+def job_spread(row: Row, table: Table) -> float | None:
+    spreads = [row.spread(name) for name in row.cells if release_column(name) in row.cells]
+    spreads += [row.spread(name) for name in row.cells if name.startswith(RELEASE)]
+    return max((100 * spread for spread in spreads if spread is not None), default=None)
+
+
+def release_comparisons(table: Table) -> dict[str, Comparison]:
+    """By each column that the release ran too."""
+    columns = table.contenders()
+    return {name: against_release(name) for name in columns if release_column(name) in columns}
+
+
+def comparisons_of(table: Table) -> list[Comparison]:
+    own, release = COMPARISONS.get(table.first.suite, []), release_comparisons(table).values()
+    return [*own, *release, Comparison("job spread", job_spread, unit="%")] if release else own

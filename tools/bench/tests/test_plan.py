@@ -4,9 +4,10 @@ import unittest
 from dataclasses import replace
 from pathlib import Path
 
-from ompi_nccl_bench.launch import COMPONENT_PATH, Launcher
-from ompi_nccl_bench.model import Machine, Race, Setup, UserError
-from ompi_nccl_bench.plan import CONTENDERS, Choices, plan
+from ompi_nccl.errors import UserError
+from ompi_nccl_bench.launch import PATH_VARIABLE, Launcher
+from ompi_nccl_bench.model import Machine, Race, Setup
+from ompi_nccl_bench.plan import CONTENDERS, JOBS_BESIDE_RELEASE, Choices, plan
 from ompi_nccl_bench.sizes import KIB, MIB, format_size, parse_sizes
 from ompi_nccl_bench.suites import SUITE_GROUPS, SUITES
 from ompi_nccl_bench.targets import COMPARISONS
@@ -52,6 +53,12 @@ class Planning(unittest.TestCase):
         self.assertEqual(len(plan(replace(noisy, jobs=2), ONE_GPU)), 4)
         self.assertEqual(len(plan(noisy, Machine("Simulated GPU", 1))), 2)
 
+    def test_the_release_does_the_same_work_in_alternating_jobs(self) -> None:
+        jobs = plan(Choices(("sweep", "forms"), ("plugin", "release"), (16,)), ONE_GPU)
+        self.assertEqual([job.stack for job in jobs], ["plugin", "release"] * JOBS_BESIDE_RELEASE)
+        ours, theirs = [LAUNCHER.worker_arguments(job, jobs[job]) for job in list(jobs)[:2]]
+        self.assertEqual(ours, theirs)
+
     def test_ucc_takes_turns_too(self) -> None:
         jobs = plan(Choices(("nccl",), ("plugin", "ucc-nccl"), sizes=(MIB,), jobs=2), ONE_GPU)
         self.assertEqual([job.stack for job in jobs], ["plugin", "ucc-nccl"] * 2)
@@ -81,6 +88,19 @@ class Planning(unittest.TestCase):
         self.assertEqual(max(race.size for race in planned), 64 * KIB)
         self.assertFalse(any(race.setup.mps for race in planned))
 
+    def test_the_longest_queues_spare_the_release_and_the_simulator(self) -> None:
+        def most_calls(stack: str, machine: Machine) -> int:
+            planned = races(Choices(("outstanding",), ("plugin", "release")), machine)
+            return max(int(r.entries[0].fields["parts"]) for r in planned if r.setup.stack == stack)
+
+        self.assertEqual(most_calls("plugin", ONE_GPU), 100_000)
+        self.assertEqual(most_calls("release", ONE_GPU), 10_000)
+        self.assertEqual(most_calls("plugin", Machine("Simulated GPU", 1)), 100)
+
+    def test_rotation_ends_its_job(self) -> None:
+        for job in plan(EVERYTHING, ONE_GPU).values():
+            self.assertNotIn("rotation", [r.suite for r in job if job[-1].suite != "rotation"])
+
     def test_managed_memory_stays_small(self) -> None:
         planned = races(Choices(("kinds",), ("plugin",), sizes=(16 * MIB, 256 * MIB)))
         self.assertEqual([race.size for race in planned if race.case == "managed"], [16 * MIB])
@@ -89,21 +109,56 @@ class Planning(unittest.TestCase):
         planned = races(Choices(("sweep",), ("plugin",), (8,), (16, 32), ("alltoall",)))
         self.assertEqual([race.size for race in planned], [32])
 
+    def test_messages_take_four_jobs_and_stock_starts_cuda_first(self) -> None:
+        contenders = ("plugin", "floor", "stock")
+        jobs = plan(Choices(SUITE_GROUPS["messages"], contenders, mps="usual"), ONE_GPU)
+        pair = [("plugin", "after"), ("stock", "before")]
+        self.assertEqual(
+            [(job.stack, job.cuda, job.mps) for job in jobs],
+            [(*job, mps) for mps in (False, True) for job in pair],
+        )
+
+    def test_the_floor_of_pool_memory_has_plain_memory(self) -> None:
+        for race in races(Choices(("pool",), ("plugin", "floor"))):
+            self.assertEqual([e.fields.get("memory") for e in race.entries], ["pool", None])
+
+    def test_suites_time_only_the_chosen_calls_that_they_can(self) -> None:
+        suites = ("sweep", "halo", "faces", "pool")
+        planned = races(Choices(suites, ("plugin",), collectives=("halo", "bcast")))
+        self.assertEqual(
+            {(race.suite, race.collective) for race in planned},
+            {("sweep", "bcast"), ("halo", "halo"), ("pool", "halo")},
+        )
+
+    def test_huge_cubes_are_left_out(self) -> None:
+        planned = races(Choices(("faces",), ("plugin",), sizes=(8 * KIB, 64 * MIB)))
+        self.assertEqual([race.case for race in planned], ["32-cube"])
+
 
 class Launching(unittest.TestCase):
     def test_plugins_are_off_for_peers_whatever_the_caller_set(self) -> None:
         with tempfile.TemporaryDirectory() as ours:
             Path(ours, "mca_coll_nccl.so").touch()
-            on = {COMPONENT_PATH: f"{ours}:/mine", "OMPI_MCA_coll_nccl_verbose": "1"}
+            on = {PATH_VARIABLE: f"{ours}:/mine", "OMPI_MCA_coll_nccl_verbose": "1"}
             command, variables = LAUNCHER.start(Setup("stock", 2, 2), [], on)
             self.assertEqual(command[0], "mpirun")
-            self.assertEqual(variables[COMPONENT_PATH], "/mine")
+            self.assertEqual(variables[PATH_VARIABLE], "/mine")
             self.assertNotIn("OMPI_MCA_coll_nccl_verbose", variables)
 
             command, variables = LAUNCHER.start(Setup("plugin", 2, 2, route="nccl"), [], on)
             self.assertEqual(command[:3], ["ompi-nccl", "run", "mpirun"])
             self.assertEqual(variables["OMPI_MCA_coll_nccl_verbose"], "1")
             self.assertEqual(variables["OMPI_MCA_coll_nccl_route"], "nccl")
+
+    def test_the_release_gets_the_settings_but_not_our_folder(self) -> None:
+        with tempfile.TemporaryDirectory() as ours:
+            Path(ours, "mca_coll_nccl.so").touch()
+            on = {PATH_VARIABLE: f"{ours}:/mine", "OMPI_MCA_coll_nccl_verbose": "1"}
+            launcher = replace(LAUNCHER, release=Path("/old"))
+            command, variables = launcher.start(Setup("release", 2, 2), [], on)
+        self.assertEqual(command[:3], ["/old/bin/ompi-nccl", "run", "mpirun"])
+        self.assertEqual(variables[PATH_VARIABLE], "/mine")
+        self.assertEqual(variables["OMPI_MCA_coll_nccl_verbose"], "1")
 
     def test_ucc_runs_from_its_own_prefix(self) -> None:
         caller = {"OPAL_PREFIX": "/bundle", "LD_LIBRARY_PATH": "/bundle/lib"}
@@ -112,6 +167,10 @@ class Launching(unittest.TestCase):
         self.assertIn("--hostfile h -x UCC_CL_BASIC_TLS -np 2 worker", " ".join(command))
         self.assertEqual(variables["OPAL_PREFIX"], "/pack")
         self.assertEqual(variables["LD_LIBRARY_PATH"], "/pack/lib:/bundle/lib")
+
+    def test_ucx_runs_from_that_prefix_too(self) -> None:
+        command, variables = LAUNCHER.start(Setup("ucx", 2, 2), [], {})
+        self.assertEqual((command[0], variables["OMPI_MCA_pml"]), ("/pack/bin/mpirun", "ucx"))
 
     def test_ranks_yield_only_when_cores_are_short(self) -> None:
         cores = len(os.sched_getaffinity(0))

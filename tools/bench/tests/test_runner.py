@@ -5,15 +5,17 @@ import tempfile
 import unittest
 from contextlib import redirect_stderr
 from pathlib import Path
+from unittest import mock
 
+from ompi_nccl.errors import UserError
 from ompi_nccl_bench.launch import Launcher
-from ompi_nccl_bench.model import Machine, Result, UserError
+from ompi_nccl_bench.model import Machine, Result, Setup
 from ompi_nccl_bench.plan import Choices, plan
-from ompi_nccl_bench.runner import Runner
+from ompi_nccl_bench.runner import Runner, check_plugins, within
 
 # Answers each race of one entry, and at 32 bytes does what the test says first.
 MPIRUN = """#!/bin/sh
-echo plug-ins {plugins}
+echo plug-ins: {plugins}
 for word; do
     case $word in id=*) ;; *) continue ;; esac
     case $word in *count=8,*) {trouble} ;; esac
@@ -55,4 +57,22 @@ class Running(unittest.TestCase):
 
     def test_a_peer_with_the_plugins_on_is_refused(self) -> None:
         with self.assertRaisesRegex(UserError, "load even for 'stock'"):
-            run(plugins="on")
+            run(plugins="/lib/libompi_nccl_common.so")
+
+    def test_the_release_must_load_its_own_library(self) -> None:
+        job, prefix = Setup("release", 2, 2), Path("/old")
+        check_plugins(job, "/old/lib/libompi_nccl_common.so", prefix, [])
+        with self.assertRaisesRegex(UserError, "not in /old"):
+            check_plugins(job, "/older/lib/libompi_nccl_common.so", prefix, [])
+        with self.assertRaisesRegex(UserError, "/old/bin/ompi-nccl doctor"):
+            check_plugins(job, None, prefix, [])
+
+    def test_a_time_limit_leaves_out_whole_repetitions(self) -> None:
+        jobs = [Setup(name, 2, 2, repetition=n) for n in range(3) for name in ("plugin", "release")]
+        for limit, expected in ((1, 2), (39, 2), (55, 4), (60, 6)):
+            started: list[Setup] = []
+            clock = mock.patch("time.monotonic", lambda started=started: 10 * len(started))
+            with self.subTest(limit), clock, redirect_stderr(io.StringIO()):
+                for job in within(limit, jobs):
+                    started.append(job)
+                self.assertEqual(started, jobs[:expected])

@@ -1,5 +1,6 @@
 #include "tools/bench/worker/collective.h"
 
+#include "tools/bench/worker/exchange.h"
 #include "tools/bench/worker/job.h"
 
 #include <mpi-ext.h>
@@ -18,6 +19,7 @@
 #define SEND_V call->input, call->counts, call->displacements, call->type
 #define RECEIVE_V call->output, call->counts, call->displacements, call->type
 #define SIDE_W(buffer) buffer, call->counts, call->byte_displacements, call->types
+#define RING_W(buffer) buffer, call->counts, call->ring_displacements, call->types
 
 #define COLLECTIVES(X)                                                                             \
     X(allreduce, Allreduce, ALLREDUCE, REDUCTION(call->count))                                     \
@@ -35,7 +37,13 @@
     X(scatter, Scatter, SCATTER, SEND, RECEIVE, ROOT)                                              \
     X(scatterv, Scatterv, SCATTER, SEND_V, RECEIVE, ROOT)                                          \
     X(scan, Scan, SCAN, REDUCTION(call->count))                                                    \
-    X(exscan, Exscan, EXSCAN, REDUCTION(call->count))
+    X(exscan, Exscan, EXSCAN, REDUCTION(call->count))                                              \
+    X(neighbor_allgather, Neighbor_allgather, NEIGHBOR_ALLGATHER, SEND, RECEIVE)                   \
+    X(neighbor_allgatherv, Neighbor_allgatherv, NEIGHBOR_ALLGATHER, SEND, RECEIVE_V)               \
+    X(neighbor_alltoall, Neighbor_alltoall, NEIGHBOR_ALLTOALL, SEND, RECEIVE)                      \
+    X(neighbor_alltoallv, Neighbor_alltoallv, NEIGHBOR_ALLTOALL, SEND_V, RECEIVE_V)                \
+    X(neighbor_alltoallw, Neighbor_alltoallw, NEIGHBOR_ALLTOALL, RING_W(call->input),              \
+      RING_W(call->output))
 
 #define DEFINE_ISSUE(name, Name, shape, ...)                                                       \
     static void issue_##name(call_t *call, form_t form)                                            \
@@ -50,7 +58,10 @@
 COLLECTIVES(DEFINE_ISSUE)
 
 #define TABLE_ROW(name, Name, shape, ...) {#name, SHAPE_##shape, issue_##name},
-static const collective_t collectives[] = {COLLECTIVES(TABLE_ROW)};
+static const collective_t collectives[] = {{"ping-pong", SHAPE_PING_PONG, issue_ping_pong},
+                                           {"halo", SHAPE_HALO, issue_halo},
+                                           {"faces", SHAPE_FACES, issue_faces},
+                                           COLLECTIVES(TABLE_ROW)};
 
 const collective_t *collective_named(const char *name)
 {
@@ -99,6 +110,7 @@ void call_describe(call_t *call, size_t count, MPI_Datatype type, int ranks)
     MPI_Type_get_extent(type, &lower_bound, &extent);
     call->count = (int)count;
     call->type = type;
+    call->ring_displacements[1] = (MPI_Aint)count * extent;
     call->counts = allocate((size_t)ranks, sizeof(int));
     call->displacements = allocate((size_t)ranks, sizeof(int));
     call->byte_displacements = allocate((size_t)ranks, sizeof(int));
@@ -117,4 +129,5 @@ void call_release(call_t *call)
     free(call->displacements);
     free(call->byte_displacements);
     free(call->types);
+    free(call->exchange);
 }

@@ -24,8 +24,16 @@ typedef enum {
     SHAPE_GATHER,
     SHAPE_SCATTER,
     SHAPE_SCAN,
-    SHAPE_EXSCAN
+    SHAPE_EXSCAN,
+    /* exchange.h describes these. */
+    SHAPE_NEIGHBOR_ALLGATHER,
+    SHAPE_NEIGHBOR_ALLTOALL,
+    SHAPE_PING_PONG,
+    SHAPE_HALO,
+    SHAPE_FACES
 } shape_t;
+
+typedef struct exchange exchange_t;
 
 typedef struct {
     void *input, *output;
@@ -33,6 +41,8 @@ typedef struct {
     MPI_Datatype type;
     int *counts, *displacements, *byte_displacements;
     MPI_Datatype *types;
+    MPI_Aint ring_displacements[2];
+    exchange_t *exchange; /* NULL for a dense collective */
     MPI_Comm comm;
     MPI_Request request;
 } call_t;

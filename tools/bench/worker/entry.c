@@ -1,5 +1,6 @@
 #include "tools/bench/worker/entry.h"
 
+#include "tools/bench/worker/exchange.h"
 #include "tools/bench/worker/gpu.h"
 #include "tools/bench/worker/job.h"
 #include "tools/bench/worker/methods.h"
@@ -46,6 +47,10 @@ static void set_field(entry_t *entry, const char *key, const char *value)
         entry->misalignment = (size_t)number;
     else if (strcmp(key, "duplicates") == 0)
         entry->duplicates = (int)number;
+    else if (strcmp(key, "parts") == 0)
+        entry->parts = (size_t)MAX(number, 1);
+    else if (strcmp(key, "round_trips") == 0)
+        entry->round_trips = (int)number;
     else
         fail("an entry has no field '%s'", key);
 }
@@ -71,21 +76,42 @@ static void reserve(const entry_t *entry, const buffer_t *buffer, role_t role)
         arena_reserve(entry->method->bounce_memory, bounce_role(role), bytes);
 }
 
+static void describe_collective(entry_t *entry)
+{
+    int group = entry->method->rank_per_gpu ? job.ranks_per_gpu : 1;
+    entry->input.pattern.count *= entry->parts;
+    entry->count = describe_buffers(entry->collective->shape, job.rank / group, job.ranks / group,
+                                    &entry->input.pattern, &entry->output.pattern);
+    entry->count /= entry->parts;
+    if (job.rank % group != 0)
+        entry->input.pattern.count = entry->output.pattern.count = 0;
+}
+
+static void describe_exchange(entry_t *entry)
+{
+    shape_t shape = entry->collective->shape;
+    exchange_t *exchange = exchange_plan(shape, &entry->input.pattern, &entry->output.pattern);
+    if (shape == SHAPE_PING_PONG)
+        exchange->round_trips = entry->round_trips = MAX(entry->round_trips, 1);
+    entry->call.exchange = exchange;
+    entry->count = exchange->count;
+}
+
 void entry_parse(entry_t *entry, char *text)
 {
     *entry = (entry_t){.method = method_named("mpi"),
                        .collective = collective_named("allreduce"),
+                       .parts = 1,
                        .input.pattern = {.stride = 1, .element = ELEMENT_FLOAT32}};
     for (char *value; (value = strsep(&text, ","));) {
         const char *key = strsep(&value, "=");
         set_field(entry, key, value ? value : "");
     }
 
-    int group = entry->method->rank_per_gpu ? job.ranks_per_gpu : 1;
-    entry->count = describe_buffers(entry->collective->shape, job.rank / group, job.ranks / group,
-                                    &entry->input.pattern, &entry->output.pattern);
-    if (job.rank % group != 0)
-        entry->input.pattern.count = entry->output.pattern.count = 0;
+    if (is_exchange(entry->collective->shape))
+        describe_exchange(entry);
+    else
+        describe_collective(entry);
     reserve(entry, &entry->input, input_role(entry));
     reserve(entry, &entry->output, ARENA_OUTPUT);
 }
@@ -146,6 +172,8 @@ bool entry_open(entry_t *entry)
         call_describe(call, 1, vector_type(entry->count, pattern), job.ranks);
     else
         call_describe(call, entry->count, element_type(pattern->element), job.ranks);
+    if (call->exchange)
+        exchange_open(entry->collective->shape, call);
     if (entry->form == FORM_PERSISTENT)
         entry->collective->issue(call, FORM_PERSISTENT);
     return !method->set_up || method->set_up(entry);
@@ -153,10 +181,14 @@ bool entry_open(entry_t *entry)
 
 void entry_close(entry_t *entry)
 {
+    if (entry->call.type && entry->method->tear_down)
+        entry->method->tear_down(entry);
     if (entry->call.request != MPI_REQUEST_NULL)
         MPI_Request_free(&entry->call.request);
     if (entry->call.type && uses_vector_type(entry))
         MPI_Type_free(&entry->call.type);
+    if (entry->call.type && entry->call.exchange)
+        exchange_close(entry->collective->shape, &entry->call);
     call_release(&entry->call);
     free(entry->samples);
 }
@@ -169,11 +201,15 @@ void entry_prepare(entry_t *entry)
     entry->input.pattern.seed = entry->output.pattern.seed = ++seed;
     buffer_poison(&entry->output);
     buffer_fill(&entry->input);
+    if (entry->method->begin_round)
+        entry->method->begin_round(entry);
     gpu_settle();
 }
 
 void entry_check(entry_t *entry)
 {
-    if (entry->method->has_result && !buffer_is_right(&entry->output))
-        entry->wrong = true;
+    if (entry->call.exchange)
+        entry->wrong |= !exchange_is_right(entry->call.exchange, &entry->output);
+    else if (entry->method->has_result)
+        entry->wrong |= !buffer_is_right(&entry->output);
 }

@@ -11,10 +11,12 @@ typedef struct {
     const char *name;
     /* What a sample times. Every rank calls each of these hooks. */
     void (*run)(entry_t *entry);
-    /* Optional, untimed: before the first sample (false if it cannot be done here), and after
-     * each one. */
+    /* Optional, untimed: before the first sample (false if it cannot be done here), after
+     * each one, and after the last. */
     bool (*set_up)(entry_t *entry);
     void (*tidy)(entry_t *entry);
+    void (*tear_down)(entry_t *entry);
+    void (*begin_round)(entry_t *entry); /* optional, once the round has its data */
     /* In place of samples: one figure from each rank, of which the largest counts. */
     double (*measure)(entry_t *entry);
     bool has_result;   /* it leaves the collective's result in the output buffer */
@@ -31,10 +33,14 @@ struct entry {
     form_t form;
     size_t misalignment; /* in bytes */
     int duplicates;
+    size_t parts;    /* an Allreduce's buffers hold the data of this many calls, end to end */
+    int round_trips; /* in each sample of a ping-pong, which is the mean time of one way */
 
     buffer_t input, output;
     size_t count; /* the collective's count argument, in elements */
     call_t call;
+    MPI_Win window;
+    struct ordered *ordered; /* a stream communicator */
     const entry_t *baseline; /* the first entry of the race */
 
     double uncounted_us; /* a method's `run` may take this off its sample */

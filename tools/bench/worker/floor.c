@@ -1,7 +1,8 @@
-/* The floor: the least that an Allreduce or Bcast among ranks on one GPU can cost.
+/* The floor: the least that an Allreduce, Bcast or exchange among ranks on one GPU can cost.
  *
  * It checks nothing. Rank 0 keeps everyone's buffers mapped. Ranks announce their arrival in
  * shared host memory, rank 0 launches one kernel, and its last block releases them all. */
+#include "tools/bench/worker/exchange.h"
 #include "tools/bench/worker/gpu.h"
 #include "tools/bench/worker/job.h"
 #include "tools/bench/worker/kernels.h"
@@ -9,6 +10,7 @@
 
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/param.h>
 #include <unistd.h>
 
@@ -28,8 +30,12 @@ static uint64_t calls_made;
 /* Only rank 0 uses these. A race holds one floor entry at most. */
 static void *inputs[FLOOR_MAX_RANKS], *outputs[FLOOR_MAX_RANKS];
 static floor_arguments_t arguments;
+static floor_exchange_t exchange_arguments;
+static floor_signal_t release;
 static CUfunction kernel;
-static size_t blocks;
+
+/* The grid is divided evenly among the messages. A dense collective counts as one. */
+static size_t messages, blocks_per_message;
 
 static void map_arenas(role_t role, void **mapped)
 {
@@ -56,8 +62,8 @@ static void start(void)
     CUDA(cuMemHostGetDevicePointer, &done, &board->done, 0);
     CUDA(cuMemAlloc, &counter, sizeof(unsigned));
     CUDA(cuMemsetD8Async, counter, 0, sizeof(unsigned), gpu.stream);
-    arguments.done = (uint64_t *)done;
-    arguments.finished_blocks = (unsigned *)counter;
+    release.done = (uint64_t *)done;
+    release.finished_blocks = (unsigned *)counter;
 }
 
 void floor_stop(void)
@@ -72,22 +78,63 @@ void floor_stop(void)
     }
 }
 
-static void run(entry_t *entry)
+static void launch_and_wait(void *call)
 {
-    (void)entry;
     uint64_t sequence = ++calls_made;
     if (job.rank == 0) {
         for (int peer = 1; peer < job.ranks; peer++)
             spin_until(&board->arrived[peer].sequence, sequence);
-        arguments.sequence = sequence;
-        gpu_launch(kernel, blocks, gpu.stream, (void *[]){&arguments});
+        release.sequence = sequence;
+        gpu_launch(kernel, messages * blocks_per_message, gpu.stream, (void *[]){call, &release});
     } else {
         atomic_store_explicit(&board->arrived[job.rank].sequence, sequence, memory_order_release);
     }
     spin_until(&board->done.sequence, sequence);
 }
 
-static void aim_kernel(const entry_t *entry)
+/* A ping-pong takes a launch for each way, and all else takes one. */
+static void run(entry_t *entry)
+{
+    exchange_arguments.blocks_per_message = (unsigned)blocks_per_message;
+    for (int leg = 0; leg < MAX(1, 2 * entry->round_trips); leg++) {
+        exchange_arguments.first_sender = (unsigned)leg % 2;
+        launch_and_wait(entry->call.exchange ? (void *)&exchange_arguments : &arguments);
+    }
+}
+
+static bool has_faces(const entry_t *entry)
+{
+    return entry->collective->shape == SHAPE_FACES;
+}
+
+/* What one thread moves at a time is an item: an element of a face, or else four floats. */
+static size_t items_per_message(const entry_t *entry)
+{
+    return has_faces(entry) ? entry->count : entry->count / 4;
+}
+
+static size_t messages_per_launch(const entry_t *entry)
+{
+    const exchange_t *exchange = entry->call.exchange;
+    if (!exchange || entry->round_trips)
+        return 1;
+    return (size_t)exchange->ranks * (size_t)exchange->message_count;
+}
+
+static void aim_at_exchange(const entry_t *entry)
+{
+    const exchange_t *exchange = entry->call.exchange;
+    exchange_arguments = (floor_exchange_t){.message_count = (unsigned)exchange->message_count,
+                                            .ranks = (unsigned)exchange->ranks,
+                                            .items = (unsigned)items_per_message(entry),
+                                            .edge = exchange->edge};
+    memcpy(exchange_arguments.inputs, inputs, sizeof inputs);
+    memcpy(exchange_arguments.outputs, outputs, sizeof outputs);
+    memcpy(exchange_arguments.messages, exchange->messages, sizeof exchange->messages);
+    kernel = gpu_kernel(has_faces(entry) ? "floor_faces" : "floor_messages");
+}
+
+static void aim_at_collective(const entry_t *entry)
 {
     bool bcast = entry->collective->shape == SHAPE_BCAST;
     arguments.input_count = bcast ? 1 : job.ranks;
@@ -108,11 +155,12 @@ static void aim_kernel(const entry_t *entry)
 static void tune_grid(entry_t *entry)
 {
     static const size_t blocks_per_multiprocessor[] = {1, 2, 4, 8, 32, 128};
-    size_t enough = howmany(entry->count / 4, BLOCK_THREADS), best_blocks = enough;
+    size_t enough = howmany(items_per_message(entry), BLOCK_THREADS), best_blocks = enough;
     double best_us = INFINITY;
-    blocks = 0;
+    size_t blocks = 0;
     for (size_t i = 0; i < COUNT_OF(blocks_per_multiprocessor) && blocks < enough; i++) {
-        blocks = MIN(enough, blocks_per_multiprocessor[i] * (size_t)gpu.multiprocessors);
+        size_t grid = blocks_per_multiprocessor[i] * (size_t)gpu.multiprocessors;
+        blocks_per_message = blocks = MIN(enough, MAX(1, grid / messages));
         for (int attempt = 0; attempt < TUNING_RUNS; attempt++) {
             double begin = now_us();
             run(entry);
@@ -123,20 +171,23 @@ static void tune_grid(entry_t *entry)
             }
         }
     }
-    blocks = best_blocks;
+    blocks_per_message = best_blocks;
 }
 
 static bool set_up(entry_t *entry)
 {
     shape_t shape = entry->collective->shape;
     if (gpu.simulated || job.ranks > MIN(FLOOR_MAX_RANKS, job.ranks_per_gpu) ||
-        job.node_ranks < job.ranks || entry->count % 4 != 0 ||
-        (shape != SHAPE_ALLREDUCE && shape != SHAPE_BCAST))
+        job.node_ranks < job.ranks || (entry->count % 4 != 0 && !has_faces(entry)) ||
+        (shape != SHAPE_ALLREDUCE && shape != SHAPE_BCAST && !entry->call.exchange))
         return false;
     if (!board)
         start();
-    if (job.rank == 0)
-        aim_kernel(entry);
+    messages = messages_per_launch(entry);
+    if (job.rank == 0 && entry->call.exchange)
+        aim_at_exchange(entry);
+    else if (job.rank == 0)
+        aim_at_collective(entry);
     entry_prepare(entry);
     tune_grid(entry);
     return true;

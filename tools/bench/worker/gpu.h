@@ -14,10 +14,15 @@
     X(cuDeviceGetName)                                                                             \
     X(cuDevicePrimaryCtxRetain)                                                                    \
     X(cuGetErrorName)                                                                              \
+    X(cuGraphDestroy)                                                                              \
+    X(cuGraphExecDestroy)                                                                          \
+    X(cuGraphInstantiate)                                                                          \
+    X(cuGraphLaunch)                                                                               \
     X(cuInit)                                                                                      \
     X(cuIpcCloseMemHandle)                                                                         \
     X(cuIpcGetMemHandle)                                                                           \
     X(cuIpcOpenMemHandle)                                                                          \
+    X(cuLaunchHostFunc)                                                                            \
     X(cuLaunchKernel)                                                                              \
     X(cuMemAddressReserve)                                                                         \
     X(cuMemAlloc)                                                                                  \
@@ -36,7 +41,10 @@
     X(cuMemsetD8Async)                                                                             \
     X(cuModuleGetFunction)                                                                         \
     X(cuModuleLoadData)                                                                            \
+    X(cuStreamBeginCapture)                                                                        \
+    X(cuStreamEndCapture)                                                                          \
     X(cuStreamCreate)                                                                              \
+    X(cuStreamDestroy)                                                                             \
     X(cuStreamSynchronize)
 
 /* Both expand their argument first, so they follow cuda.h's renaming to versioned symbols. */

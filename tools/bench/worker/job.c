@@ -39,6 +39,18 @@ double now_us(void)
     return (double)now.tv_sec * 1e6 + (double)now.tv_nsec / 1e3;
 }
 
+static int ascending(const void *left, const void *right)
+{
+    double a = *(const double *)left, b = *(const double *)right;
+    return (a > b) - (a < b);
+}
+
+double median(double *samples, int count)
+{
+    qsort(samples, (size_t)count, sizeof(double), ascending);
+    return (samples[(count - 1) / 2] + samples[count / 2]) / 2;
+}
+
 static int from_mpirun(const char *variable)
 {
     const char *text = getenv(variable);

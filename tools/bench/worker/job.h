@@ -28,6 +28,9 @@ extern job_t job;
 void *allocate(size_t count, size_t size);
 double now_us(void);
 
+/* Sorts the samples. */
+double median(double *samples, int count);
+
 /* Reads the rank's place on its node from mpirun's variables, so it works before MPI_Init. */
 void job_locate(int ranks_per_gpu);
 void job_start(void);

@@ -48,7 +48,7 @@ int main(int argc, char **argv)
         gpu_start();
     routes_start();
     if (job.rank == 0)
-        printf("plug-ins %s\n", plugins_are_loaded() ? "on" : "off");
+        printf("plug-ins: %s\n", plugin_library() ? plugin_library() : "off");
 
     run_races(argv + FIRST_RACE, argc - FIRST_RACE, strtod(argv[3], NULL));
 

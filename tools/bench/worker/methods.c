@@ -7,10 +7,11 @@
 #include <string.h>
 
 #define WORK_BETWEEN_TESTS_US 50
+#define UNATTENDED_US 5000
 #define COPIES_PER_SAMPLE 8
 #define STEPS_PER_SAMPLE 8
 
-static void run_mpi(entry_t *entry)
+void run_mpi(entry_t *entry)
 {
     if (entry->form == FORM_PERSISTENT)
         MPI_Start(&entry->call.request);
@@ -64,6 +65,16 @@ static void run_overlapped(entry_t *entry)
     }
     MPI_Wait(&entry->call.request, MPI_STATUS_IGNORE);
     entry->uncounted_us = worked;
+}
+
+/* The host works for longer than the call takes, and makes no MPI call meanwhile. */
+static void run_unattended(entry_t *entry)
+{
+    entry->collective->issue(&entry->call, FORM_NONBLOCKING);
+    double start = now_us();
+    while ((entry->uncounted_us = now_us() - start) < UNATTENDED_US + entry->baseline->estimate_us)
+        continue;
+    MPI_Wait(&entry->call.request, MPI_STATUS_IGNORE);
 }
 
 /* Steps follow each other as in a solver: which process holds the GPU carries over. */
@@ -134,7 +145,7 @@ static double free_mib_per_rank(void)
     return (double)free_bytes / (1 << 20) / gpu.tenants;
 }
 
-static void call_and_check(entry_t *entry)
+void call_and_check(entry_t *entry)
 {
     entry_prepare(entry);
     run_mpi(entry);
@@ -167,13 +178,23 @@ static double measure_footprint(entry_t *entry)
     return before - after;
 }
 
-#define MPI_METHOD .has_result = true, .calls_mpi = true
-
 static const method_t *const methods[] = {
     &floor_method,
     &nccl_method,
+    &mixed_method,
+    &apart_method,
+    &busy_method,
+    &outstanding_method,
+    &rotation_method,
+    &put_method,
+    &get_method,
+    &fence_method,
+    &queued_method,
+    &graph_method,
+    &replay_method,
     &(method_t){.name = "mpi", .run = run_mpi, MPI_METHOD},
     &(method_t){.name = "overlapped", .run = run_overlapped, MPI_METHOD},
+    &(method_t){.name = "unattended", .run = run_unattended, MPI_METHOD},
     &(method_t){.name = "step", .run = run_step, MPI_METHOD},
     &(method_t){.name = "footprint", .run = run_mpi, .measure = measure_footprint, MPI_METHOD},
     &(method_t){.name = "staged-by-hand",

@@ -16,6 +16,12 @@
 #define PILOT_SAMPLES 5
 #define WARM_UP_CALLS 3
 #define BARRIER_ALLOWANCE_US 2
+/* An exchange that takes this long gets one sample. */
+#define VERY_SLOW_US 1e5
+#define LONGEST_FACES_US 2e6
+
+/* The time for each element of a face, once this job has had a very slow exchange of faces. */
+static double slow_face_element_us;
 
 race_t race_parse(char *text)
 {
@@ -38,13 +44,7 @@ static double time_once(entry_t *entry)
     double took = now_us() - start - entry->uncounted_us;
     if (entry->method->tidy)
         entry->method->tidy(entry);
-    return took;
-}
-
-static int ascending(const void *left, const void *right)
-{
-    double a = *(const double *)left, b = *(const double *)right;
-    return (a > b) - (a < b);
+    return entry->round_trips ? took / (2 * entry->round_trips) : took;
 }
 
 /* Every rank ends up with the same estimate, and so makes the same choices from it. */
@@ -56,9 +56,8 @@ static void take_samples(entry_t *entry, int count)
     starting_line();
     MPI_Allreduce(MPI_IN_PLACE, fresh, count, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
 
-    int all = entry->sample_count += count;
-    qsort(entry->samples, (size_t)all, sizeof(double), ascending);
-    entry->estimate_us = (entry->samples[(all - 1) / 2] + entry->samples[all / 2]) / 2;
+    entry->sample_count += count;
+    entry->estimate_us = median(entry->samples, entry->sample_count);
 }
 
 /* The first call pays for set-up. Later ones give the estimate, and count only if they are slow. */
@@ -73,11 +72,22 @@ static void run_pilot(entry_t *entry, double round_us)
     }
 }
 
+static bool is_very_slow(const entry_t *entry)
+{
+    return entry->call.exchange && entry->estimate_us >= VERY_SLOW_US;
+}
+
+static bool sends_faces(const entry_t *entry)
+{
+    return entry->collective->shape == SHAPE_FACES && entry->method->calls_mpi;
+}
+
 static void run_round(entry_t *entry, bool first, double budget_us)
 {
     double round_us = budget_us / ROUNDS;
     bool slow = entry->estimate_us >= round_us;
-    if (slow && entry->sample_count >= MAX(MIN_SAMPLES, budget_us / entry->estimate_us))
+    int fewest = is_very_slow(entry) ? 1 : MIN_SAMPLES;
+    if (slow && entry->sample_count >= MAX(fewest, budget_us / entry->estimate_us))
         return;
 
     entry_prepare(entry);
@@ -86,9 +96,13 @@ static void run_round(entry_t *entry, bool first, double budget_us)
     else if (!slow)
         for (int i = 0; i < WARM_UP_CALLS; i++)
             time_once(entry);
-    double affordable = round_us / (entry->estimate_us + BARRIER_ALLOWANCE_US);
-    take_samples(entry, (int)MAX(1, MIN(affordable, MAX_SAMPLES_PER_ROUND)));
+    double sample_us = entry->estimate_us * MAX(1, 2 * entry->round_trips);
+    double affordable = round_us / (sample_us + BARRIER_ALLOWANCE_US);
+    if (!is_very_slow(entry) || !first || !entry->sample_count)
+        take_samples(entry, (int)MAX(1, MIN(affordable, MAX_SAMPLES_PER_ROUND)));
     entry_check(entry);
+    if (sends_faces(entry) && is_very_slow(entry))
+        slow_face_element_us = entry->estimate_us / (double)entry->count;
 }
 
 static void measure_once(entry_t *entry)
@@ -108,11 +122,18 @@ static void report(entry_t *entry)
                entry->sample_count, route);
 }
 
+/* Without MPS, an MPI that copies a face element by element may switch processes for each one.
+ * A small cube then shows that one sample of a large cube would outlast the rest of the job. */
+static bool would_take_too_long(const entry_t *entry)
+{
+    return sends_faces(entry) && slow_face_element_us * (double)entry->count > LONGEST_FACES_US;
+}
+
 void race_run(race_t race, double budget_us)
 {
     bool *can_run = allocate((size_t)race.count, sizeof(bool));
     for (int i = 0; i < race.count; i++)
-        can_run[i] = entry_open(&race.entries[i]);
+        can_run[i] = entry_open(&race.entries[i]) && !would_take_too_long(&race.entries[i]);
     for (int round = 0; round < ROUNDS; round++) {
         for (int i = 0; i < race.count; i++) {
             if (can_run[i] && !race.entries[i].method->measure)

@@ -4,7 +4,8 @@
 
 #include "tools/bench/worker/entry.h"
 
-bool plugins_are_loaded(void);
+/* The path of the library that the plug-ins share, of any release; NULL if they are not loaded. */
+const char *plugin_library(void);
 
 void routes_start(void);
 void routes_stop(void);

@@ -1,4 +1,4 @@
-"""Judges a job: where its ranks are, and how its collectives ran."""
+"""Judges a job: where its ranks are, and how its collectives and messages ran."""
 
 from __future__ import annotations
 
@@ -42,7 +42,34 @@ def is_far_from_gpu(rank: Rank) -> bool:
     return bool(own and near_gpu and own.isdisjoint(near_gpu))
 
 
+def slot_of(bus_id: str) -> tuple[int, ...]:
+    """CUDA and NVML differ in letter case, and in the digits that they give the domain."""
+    return tuple(int(part, 16) for part in bus_id.replace(".", ":").split(":") if part)
+
+
+def kept_from_other_gpus(ranks: list[Rank]) -> list[int]:
+    with_gpu = [rank for rank in ranks if rank.one("uses")]
+    used = defaultdict(set)
+    for rank in with_gpu:
+        used[rank.host].add(slot_of(rank.one("uses")[1]))
+    return [
+        rank.number
+        for rank in with_gpu
+        if (permitted := {slot_of(bus_id) for (bus_id,) in rank.all("may_open")})
+        and not used[rank.host] <= permitted
+    ]
+
+
 def placement(ranks: list[Rank]) -> Iterator[Finding]:
+    if confined := kept_from_other_gpus(ranks):
+        yield Finding(
+            PROBLEM,
+            "Placement",
+            f"a device cgroup keeps {ranks_text(confined)} from the other ranks' GPUs, so data "
+            "between them goes through host memory",
+            "Under Slurm, replace --gpus-per-task and --gpu-bind by --gpus-per-node and set "
+            "accelerator_cuda_select_device=nearest, or add --gres-flags=allow-task-sharing.",
+        )
     if far := [rank.number for rank in ranks if is_far_from_gpu(rank)]:
         yield Finding(
             NOTE,
@@ -66,6 +93,7 @@ def failures(ranks: list[Rank]) -> Iterator[Finding]:
     for rank in ranks:
         texts = [f"{call} returned {error}" for call, error in rank.all("cuda_error")]
         texts += [f"{call}: {result}" for call, _, _, result in rank.all("test") if result != "ok"]
+        texts += [f"a message: {result}" for _, _, result in rank.all("message") if result != "ok"]
         for text in dict.fromkeys(texts):
             ranks_by_failure[text].append(rank.number)
     for text, numbers in ranks_by_failure.items():
@@ -104,9 +132,30 @@ def routes(rank: Rank) -> Iterator[Finding]:
             yield Finding(OK, "Route", text)
 
 
+def messages(rank: Rank) -> Iterator[Finding]:
+    if not rank.one("pml"):
+        return
+    pml = f"pml/{rank.one('pml')[0]}"
+    if not rank.one("message"):
+        yield Finding(
+            NOTE,
+            "Messages",
+            f"{pml} is on its own with device buffers; no message was tried",
+            "Use --mca pml ob1 or ucx. Another PML crashes on them unless it was built with CUDA.",
+        )
+        return
+    size, route, _ = rank.one("message")
+    text = f"{pml}: {size_text(int(size))} within the node"
+    if route == "direct":
+        yield Finding(OK, "Messages", f"{text}, direct")
+    else:
+        remedy = "Run a program with --report to see why, and see the limits in docs/messages.md."
+        yield Finding(NOTE, "Messages", f"{text}, not copied directly by the plug-in", remedy)
+
+
 def judge_self_test(ranks: list[Rank]) -> list[Finding]:
     tested = [rank for rank in ranks if rank.all("test") and gpu_of(rank)]
     if not tested:
         return []
     passed = Finding(OK, "Self-test", f"right results on {ranks_text([r.number for r in ranks])}")
-    return list(failures(ranks)) or [passed, *routes(tested[0])]
+    return list(failures(ranks)) or [passed, *routes(tested[0]), *messages(tested[0])]

@@ -133,7 +133,7 @@ def mps(rank: Rank, sharing: bool) -> Iterator[Finding]:
         text = "off, and the GPU is in exclusive mode, so that only one rank can use it"
         yield Finding(PROBLEM if sharing else NOTE, "MPS", text, start)
     elif sharing:
-        text = "off: ranks that share a GPU take turns on it, which delays their own kernels"
+        text = "off: ranks that share a GPU take turns on it; a message takes ten times as long"
         yield Finding(NOTE, "MPS", text, start)
     else:
         yield Finding(OK, "MPS", "off; it helps only where ranks share a GPU")

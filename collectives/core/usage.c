@@ -1,3 +1,0 @@
-#include "collectives/core/usage.h"
-
-usage_t usage;

@@ -1,0 +1,31 @@
+#include "component/settings.h"
+
+#include "runtime/util/parameters.h"
+
+onc_accelerator_settings_t onc_accelerator_settings;
+
+static const char *const selections[] = {"none", "nearest", NULL};
+
+static onc_parameter_t parameters[] = {
+    {"verbose", ONC_PARAMETER_INT, &onc_accelerator_settings.verbose, "0", 3,
+     "1 prints the choices made at start-up and the failures that were worked around", .least = 0,
+     .most = 100},
+    {"select_device", ONC_PARAMETER_CHOICE, &onc_accelerator_settings.select_device, "none", 2,
+     "none, or nearest: give each rank the GPU nearest its cores, spreading a node's ranks "
+     "evenly. A rank that has started CUDA, or whose CUDA_VISIBLE_DEVICES picks among the GPUs, "
+     "is left alone",
+     .choices = selections},
+    {"ipc", ONC_PARAMETER_BOOL, &onc_accelerator_settings.ipc, "true", 4,
+     .help = "Use CUDA IPC for messages within a node. With false they all go through the host"},
+    {"ipc_without_context", ONC_PARAMETER_BOOL, &onc_accelerator_settings.ipc_without_context,
+     "false", 4, .help = "Where btl/smcuda is needed, use it also if CUDA starts after MPI_Init"},
+    {"startup_wait", ONC_PARAMETER_INT, &onc_accelerator_settings.startup_wait, "30", 6,
+     "Seconds that MPI_Init waits for the node's other ranks before it does without btl/smcuda, "
+     "or selects devices without knowing their cores",
+     .least = 0, .most = 86400},
+};
+
+void onc_accelerator_settings_register(const void *component)
+{
+    onc_parameters_register(component, parameters, sizeof parameters / sizeof *parameters);
+}

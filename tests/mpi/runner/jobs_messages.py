@@ -1,0 +1,105 @@
+"""Jobs on point-to-point messages and packing."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .job import ASAN, Job, Layout, devices, nccl, one_gpu
+
+TCP = {"btl": "self,tcp", "btl_tcp_if_include": "lo"}
+PAIR = one_gpu(2)
+# So that routes are the same with and without MPS.
+ALWAYS_SCRATCH = {"accelerator_cuda_message_switch_bytes": 0}
+NO_SCRATCH = {"accelerator_cuda_message_scratch": 0}
+STAGING = nccl(stage_messages="always")
+
+
+def cases(name: str, arguments: str, **options: Any) -> Job:
+    options["mca"] = {**ALWAYS_SCRATCH, **options.get("mca", {})}
+    return Job(f"accelerator-messages-{name}", f"messages {arguments}", PAIR, since=5, **options)
+
+
+def rounds(name: str, seed: int, count: int = 8, ranks: int = 3, **options: Any) -> Job:
+    options["mca"] = {**(ALWAYS_SCRATCH if seed % 2 else {}), **options.get("mca", {})}
+    return Job(
+        f"accelerator-messages-random-{name}",
+        f"messages_property --seed={seed} --rounds={count} {options.pop('more', '--late')}",
+        options.pop("layout", one_gpu(ranks)),
+        real_arguments=f"--rounds={4 * count} --largest=3000000",
+        since=5,
+        **options,
+    )
+
+
+def failing(name: str, seed: int, fault: str) -> Job:
+    return rounds(name, seed, env={"ONC_SIM_FAIL": fault}, driver="sim", ob1=True)
+
+
+def ring(name: str, arguments: str, layout: Layout = PAIR, **options: Any) -> Job:
+    command = f"accelerator_messages {arguments}"
+    return Job(f"accelerator-messages-ring-{name}", command, layout, since=5, **options)
+
+
+def ring_failure(name: str, case: str, fault: str, message: str) -> Job:
+    env = {"ONC_SIM_FAIL": fault}
+    return ring(name, case, env=env, driver="sim", fails=True, says=[message], ob1=True)
+
+
+JOBS: list[Job] = [
+    ring("cuda-first", "", sanitizers=ASAN),
+    ring("mpi-first", "--early-ranks=0"),
+    ring("mixed-start", "thread reset --early-ranks=2", one_gpu(3), sanitizers=["thread"]),
+    ring("devices", "switch reset self", devices(0, 1)),
+    ring("smcuda-chosen", "thread --needs-smcuda --ipc=1", mca={"btl": "self,smcuda"}, ob1=True),
+    ring_failure("copy-fails", "thread", "cuMemcpyAsync", "cuMemcpyAsync failed"),
+    ring_failure("kernel-fails", "derived", "kernel", "failed with CUDA_ERROR_LAUNCH_FAILED"),
+    cases("direct", "direct together unreceived partitioned returns", quick=True, sanitizers=ASAN,
+          ob1=True),
+    cases("busy", "busy order", sanitizers=ASAN),
+    cases("edges", "truncation cancel absent roomy", sanitizers=ASAN, ob1=True),
+    Job("accelerator-messages-switch", "messages switch", PAIR, since=5),
+    cases("many", "many", sanitizers=ASAN),
+    cases("threads", "threads", sanitizers=("address", "thread")),
+    cases("packing", "packing replace buffered scattered", sanitizers=ASAN),
+    cases("no-kernels", "packing cancel --staged", env={"ONC_SIM_FAIL": "cuModuleLoadData"},
+          driver="sim", ob1=True),
+    cases("off", "direct unreceived truncation --staged", mca={"accelerator_cuda_messages": 0},
+          ob1=True),
+    cases(
+        "strict",
+        "strict",
+        mca={**NO_SCRATCH, **nccl(strict=1)},
+        says_once=["strict mode forbids.\nReason: no device memory for scratch"],
+        ob1=True,
+    ),
+    cases("staging", "direct unreceived busy roomy many partitioned cancel replace "
+          "buffered scattered order --staged", mca=STAGING, sanitizers=ASAN),
+    cases("staging-truncation", "truncation --staged", mca=STAGING, sanitizers=ASAN, ob1=True),
+    cases("staging-threads", "threads --staged", mca=STAGING, sanitizers=("address", "thread")),
+    cases("staging-strict", "strict --staged", mca={**STAGING, **nccl(strict=1)},
+          says_once=["strict mode forbids.\nReason: the PML cannot take this device buffer"]),
+    rounds("staging", 21, 20, mca=STAGING, sanitizers=ASAN),
+    rounds("one-staging", 22, rank_env={1: {"OMPI_MCA_coll_nccl_stage_messages": "always"}}),
+    rounds("staging-no-kernels", 23, 3, mca=STAGING, env={"ONC_SIM_FAIL": "cuModuleLoadData"},
+           driver="sim"),
+    rounds("late", 1, 20, quick=True, sanitizers=ASAN),
+    rounds("early", 2, ranks=4, more=""),
+    rounds("patient", 3, mca={"accelerator_cuda_message_patience_us": 2000}),
+    rounds("impatient", 16, mca={"accelerator_cuda_message_patience_us": 0}, sanitizers=ASAN),
+    rounds("shareable", 18, 20, more="--late --shareable", sanitizers=ASAN),
+    rounds("in-pieces", 19, 20, mca={"accelerator_cuda_message_scratch": "64K"}, sanitizers=ASAN),
+    rounds("bursts", 20, ranks=4, env={"ONC_SIM_MPS": 1}, sanitizers=ASAN),
+    rounds("alone", 4, ranks=1),
+    rounds("devices", 5, layout=devices(0, 1, 1)),
+    rounds("tcp", 6, mca=TCP, sanitizers=ASAN),
+    rounds("no-single-copy", 7, mca={"smsc": "^cma,xpmem,knem"}),
+    rounds("no-scratch", 8, mca=NO_SCRATCH),
+    rounds("unmapped", 9, mca=nccl(mapped_limit=0)),
+    rounds("one-without", 10, rank_env={1: {"OMPI_MCA_accelerator_cuda_messages": 0}}),
+    rounds("ulfm", 17, mca={"mpi_ft_enable": 1}, ob1=True),
+    rounds("no-collectives", 11, mca={"coll": "^nccl"}, ob1=True),
+    failing("export-refused", 12, "cuIpcGetMemHandle:rank=0"),
+    failing("import-refused", 13, "cuIpcOpenMemHandle:rank=1"),
+    failing("no-kernels", 14, "cuModuleLoadData"),
+    failing("not-pinned", 15, "cuMemHostRegister:nth=2"),
+]

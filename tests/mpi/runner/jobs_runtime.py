@@ -1,0 +1,45 @@
+"""Jobs on the runtime: its caches, datatype layouts and shared memory."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .job import APART, ASAN, Job, nccl, on, one_gpu
+
+TWO = one_gpu(2)
+TWO_SIMULATED: dict[str, Any] = {"env": {"ONC_SIM_DEVICES": 2}, "driver": "sim"}
+ROTATION = "history buffers-in-rotation --buffers=1200"
+# So that what is mapped does not depend on timing.
+STEADY = {**nccl(handover_us=0), "accelerator_cuda_message_switch_bytes": 0}
+NO_ROOM = "no shared memory between ranks"
+
+
+def full_shm(case: str, arguments: str = "", **options: Any) -> Job:
+    """Messages go by sockets, because btl/sm itself dies of SIGBUS in a full /dev/shm."""
+    mca = {"btl": "self,tcp", "btl_tcp_if_include": "lo", **options.pop("mca", {})}
+    command = f"full_shm {case} {arguments}"
+    return Job(f"full-shm-{case}", command, TWO, mca=mca, own_shm=True, **options)
+
+
+def refused(step: str, faults: str) -> Job:
+    command = "shareable messages --shareable --unmapped"
+    env = {"ONC_SIM_FAIL": faults}
+    return Job(f"shareable-{step}-refused", command, TWO, env=env, driver="sim")
+
+
+JOBS = [
+    *on((TWO,), "history-buffers", ROTATION, mca=nccl(handover_us=0)),
+    *on((TWO, APART), "history-structs", "history repeated-structs"),
+    *on((TWO,), "history-structs-staged", "history repeated-structs", mca=nccl(route="staged")),
+    *on((one_gpu(3), APART), "mixed-types", "mixed_types any-mix by-peer", sanitizers=ASAN),
+    *on((TWO,), "mixed-types-overrun", "mixed_types overrun", says=["past the end"]),
+    *on((TWO,), "mixed-types-devices", "mixed_types two-devices", **TWO_SIMULATED),
+    *on((TWO,), "shareable", "shareable --shareable", mca=STEADY, ob1=True, sanitizers=ASAN),
+    *on((TWO,), "shareable-default-pool", "shareable messages collectives --unmapped", mca=STEADY),
+    refused("export", "cuMemPoolExportPointer,cuMemExportToShareableHandle"),
+    refused("import", "cuMemPoolImportPointer,cuMemImportFromShareableHandle"),
+    full_shm("first-call", "--unprimed", says=[NO_ROOM]),
+    full_shm("communicators", says=[NO_ROOM]),
+    full_shm("buffers", says=[NO_ROOM]),
+    full_shm("records", mca=nccl(report_dir="/dev/shm", trace_dir="/dev/shm")),
+]

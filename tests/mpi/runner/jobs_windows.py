@@ -1,0 +1,53 @@
+"""Jobs on one-sided communication."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .job import ACROSS_HOSTS, ASAN, Job, Layout, devices, namespaces, nccl, one_gpu
+
+THREE = one_gpu(3)
+TWO_HOSTS: dict[str, Any] = {"layout": namespaces(2, 2), **ACROSS_HOSTS}
+
+
+def cases(name: str, arguments: str, layout: Layout = THREE, **options: Any) -> Job:
+    return Job(f"accelerator-windows-{name}", f"windows {arguments}", layout, since=5, **options)
+
+
+def rounds(name: str, seed: int, count: int = 6, more: str = "--late", **options: Any) -> Job:
+    return Job(
+        f"accelerator-windows-random-{name}",
+        f"windows_property --seed={seed} --rounds={count} {more}",
+        options.pop("layout", THREE),
+        real_arguments="--largest=30000",
+        since=5,
+        **options,
+    )
+
+
+def failing(name: str, seed: int, fault: str) -> Job:
+    return rounds(name, seed, env={"ONC_SIM_FAIL": fault}, driver="sim")
+
+
+JOBS: list[Job] = [
+    cases("direct", "together unmaps absent order host", quick=True, sanitizers=ASAN),
+    cases("beside", "beside"),
+    cases("counter", "counter --draws=500", one_gpu(4), real_arguments="--draws=10000"),
+    cases("edges", "range epoch attach", sanitizers=ASAN),
+    cases("threads", "contended threads", sanitizers=("address", "thread")),
+    cases("unmapped", "counter contended threads together attach order --staged --draws=100",
+          env={"ONC_SIM_FAIL": "cuIpcGetMemHandle"}, driver="sim", sanitizers=ASAN),
+    cases("hosts", "counter contended attach order --draws=100", **TWO_HOSTS),
+    cases("strict", "strict", mca=nccl(strict=1),
+          says_once=["strict mode forbids.\nReason: no kernel for this datatype or memory"]),
+    cases("one-without", "host", rank_env={1: {"OMPI_MCA_osc_cuda_windows": 0}}),
+    rounds("late", 1, 12, sanitizers=ASAN),
+    rounds("early", 2, more="", layout=one_gpu(4)),
+    rounds("shareable", 3, more="--late --shareable"),
+    rounds("alone", 4, layout=one_gpu(1)),
+    rounds("devices", 5, 12, layout=devices(0, 1, 1)),
+    rounds("hosts", 6, 8, more="--late --apart --largest=400", **TWO_HOSTS),
+    rounds("no-mappings", 7, mca=nccl(mapped_limit=0)),
+    failing("import-refused", 8, "cuIpcOpenMemHandle:rank=1"),
+    failing("no-kernels", 9, "cuModuleLoadData"),
+]

@@ -1,0 +1,25 @@
+/* A one-thread kernel that keeps a stream busy until the host releases it. */
+#ifndef TEST_SUPPORT_HOLD_H
+#define TEST_SUPPORT_HOLD_H
+
+#include "tests/mpi/support/test.h"
+
+typedef struct hold hold_t;
+
+/* Loads the kernel into the current context, which must be idle. */
+hold_t *hold_new(void);
+void hold_free(hold_t *hold);
+
+/*
+ * Returns once the kernel runs. If it is not released within --hold-seconds, the test fails, since
+ * some call must be waiting for it.
+ */
+void hold_start(hold_t *hold, CUstream stream);
+
+/* The same, but it ends by itself after a tenth of a second, for calls that should wait for it. */
+void hold_briefly(hold_t *hold, CUstream stream);
+
+/* Waits for the kernel's stream. */
+void hold_release(hold_t *hold);
+
+#endif

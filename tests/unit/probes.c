@@ -1,0 +1,85 @@
+/* Which calls ranks agree on while they have seen no device buffers. */
+#include "collectives/agree/probes.h"
+#include "tests/unit/unit.h"
+
+static const settings_t defaults = {.probe_stride = 64, .probe_bytes = 1000};
+
+static probes_t probes;
+static uint64_t calls;
+
+static bool pick(uint64_t bytes, bool reduces, const settings_t *with)
+{
+    return probes_pick(&probes, ++calls, bytes, reduces, with);
+}
+
+START_TEST(probes_ever_more_rarely_but_once_in_a_stride)
+{
+    uint64_t last = 0, picked = 0;
+    while (calls < 64000) {
+        bool probe = pick(999, false, &defaults);
+        ck_assert(calls > 64 || probe == ((calls & (calls - 1)) == 0));
+        last = probe ? calls : last;
+        picked += probe;
+        ck_assert_uint_lt(calls - last, 64);
+    }
+    ck_assert_uint_lt(picked, 1500);
+}
+END_TEST
+
+static const int strides[] = {2, 3, 8, 64};
+
+START_TEST(no_place_in_any_loop_escapes)
+{
+    settings_t with = {.probe_stride = strides[_i], .probe_bytes = 1000};
+    for (int period = 2; period <= 130; period++) {
+        bool seen[130] = {false};
+        int unseen = period;
+        for (int call = 0; call < 1000 * period && unseen > 0; call++) {
+            if (pick(8, false, &with) && !seen[call % period]) {
+                seen[call % period] = true;
+                unseen--;
+            }
+        }
+        ck_assert_msg(unseen == 0, "%d places of a loop of %d were never probed", unseen, period);
+    }
+}
+END_TEST
+
+START_TEST(probes_large_calls_new_sizes_of_reductions_and_all_in_strict_mode)
+{
+    settings_t strict = defaults;
+    strict.strict = true;
+    while (calls < 16) {
+        pick(8, true, &defaults);
+    }
+    ck_assert(!pick(8, true, &defaults) && !pick(256, false, &defaults));
+    ck_assert(pick(256, true, &defaults) && !pick(511, true, &defaults));
+    ck_assert(pick(1000, false, &defaults) && pick(8, true, &strict));
+}
+END_TEST
+
+static int host_calls_until_inactive(bool cheap)
+{
+    int count = 0;
+    for (probes_note(&probes, true, cheap); probes.active && count < 1000; count++) {
+        probes_note(&probes, false, cheap);
+    }
+    return count;
+}
+
+START_TEST(gives_up_later_after_each_return_and_never_in_shared_memory)
+{
+    ck_assert_int_eq(host_calls_until_inactive(false), 64);
+    ck_assert_int_eq(host_calls_until_inactive(false), 256);
+    probes = (probes_t){0};
+    ck_assert_int_eq(host_calls_until_inactive(true), 1000);
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+    tcase_add_test(tests, probes_ever_more_rarely_but_once_in_a_stride);
+    ADD_FOR_EACH(tests, no_place_in_any_loop_escapes, strides);
+    tcase_add_test(tests, probes_large_calls_new_sizes_of_reductions_and_all_in_strict_mode);
+    tcase_add_test(tests, gives_up_later_after_each_return_and_never_in_shared_memory);
+}

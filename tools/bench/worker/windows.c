@@ -1,0 +1,97 @@
+/* The data of a ping-pong or a halo, moved by one-sided calls. */
+#include "tools/bench/worker/exchange.h"
+#include "tools/bench/worker/job.h"
+#include "tools/bench/worker/methods.h"
+
+/* Open MPI 4.1 gets no plug-in for windows. */
+static bool expose(entry_t *entry, const buffer_t *buffer)
+{
+    entry->window = MPI_WIN_NULL;
+    if (OMPI_MAJOR_VERSION < 5)
+        return false;
+    MPI_Win_create(buffer->address, (MPI_Aint)pattern_span(&buffer->pattern),
+                   (int)buffer->pattern.element, MPI_INFO_NULL, entry->call.comm, &entry->window);
+    return true;
+}
+
+static bool expose_output(entry_t *entry)
+{
+    return expose(entry, &entry->output);
+}
+
+static bool lock_output(entry_t *entry)
+{
+    return expose_output(entry) && MPI_Win_lock_all(0, entry->window) == MPI_SUCCESS;
+}
+
+static bool lock_input(entry_t *entry)
+{
+    return expose(entry, &entry->input) && MPI_Win_lock_all(0, entry->window) == MPI_SUCCESS;
+}
+
+static void free_window(entry_t *entry)
+{
+    if (entry->window != MPI_WIN_NULL)
+        MPI_Win_free(&entry->window);
+}
+
+static void unlock_and_free(entry_t *entry)
+{
+    if (entry->window != MPI_WIN_NULL)
+        MPI_Win_unlock_all(entry->window);
+    free_window(entry);
+}
+
+/* Ranks 0 and 1 take turns, with a barrier between them as in the floor. */
+static void take_turns(entry_t *entry, bool puts)
+{
+    const call_t *call = &entry->call;
+    int peer = 1 - job.rank;
+    for (int leg = 0; leg < 2 * entry->round_trips; leg++) {
+        if (leg > 0)
+            bare_barrier();
+        if (leg % 2 != job.rank)
+            continue;
+        if (puts)
+            MPI_Put(call->input, call->count, call->type, peer, 0, call->count, call->type,
+                    entry->window);
+        else
+            MPI_Get(call->output, call->count, call->type, peer, 0, call->count, call->type,
+                    entry->window);
+        MPI_Win_flush(peer, entry->window);
+    }
+}
+
+static void run_put(entry_t *entry)
+{
+    take_turns(entry, true);
+}
+
+static void run_get(entry_t *entry)
+{
+    take_turns(entry, false);
+}
+
+static void run_fence(entry_t *entry)
+{
+    const call_t *call = &entry->call;
+    const exchange_t *exchange = call->exchange;
+    MPI_Win_fence(MPI_MODE_NOPRECEDE, entry->window);
+    for (int i = 0; i < exchange->message_count; i++) {
+        const message_t *message = &exchange->messages[i];
+        MPI_Put((char *)call->input + (size_t)message->from * entry->input.pattern.element,
+                call->count, call->type, receiver_of(exchange, message), message->to, call->count,
+                call->type, entry->window);
+    }
+    MPI_Win_fence(MPI_MODE_NOSUCCEED, entry->window);
+}
+
+const method_t put_method = {
+    .name = "put", .run = run_put, .set_up = lock_output, .tear_down = unlock_and_free, MPI_METHOD};
+const method_t get_method = {
+    .name = "get", .run = run_get, .set_up = lock_input, .tear_down = unlock_and_free, MPI_METHOD};
+const method_t fence_method = {.name = "fence",
+                               .run = run_fence,
+                               .set_up = expose_output,
+                               .tear_down = free_window,
+                               MPI_METHOD};
