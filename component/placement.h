@@ -2,21 +2,14 @@
 #ifndef ONC_COMPONENT_PLACEMENT_H
 #define ONC_COMPONENT_PLACEMENT_H
 
+#include "runtime/topology/nvml.h"
+
 #include <hwloc.h>
 #include <stdbool.h>
 
 enum {
-    ONC_MOST_DEVICES = 64,
     ONC_NO_DEVICE = -1
 };
-
-typedef struct {
-    int count;
-    struct {
-        char uuid[96]; /* "GPU-...", as CUDA_VISIBLE_DEVICES takes it */
-        char bus_id[32];
-    } list[ONC_MOST_DEVICES];
-} onc_devices_t;
 
 /* Sets chosen[rank] to an index into `devices`. No GPU gets two ranks more than another; within
  * that, the closest pairs are made first. A rank with an empty cpuset gets ONC_NO_DEVICE. */

@@ -1,9 +1,10 @@
 #include "component/selection.h"
 
 #include "component/node.h"
-#include "component/nvml.h"
+#include "component/placement.h"
 #include "component/report.h"
 #include "runtime/topology/numa.h"
+#include "runtime/topology/nvml.h"
 
 #include <stdlib.h>
 

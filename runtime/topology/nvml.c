@@ -11,7 +11,25 @@ enum {
     NVML_P2P_STATUS_OK = 0
 };
 
-static onc_nvml_t table;
+/* The driver ships the library, but not every toolkit has nvml.h. All calls return 0 on success. */
+typedef struct {
+    char short_bus_id[16];
+    unsigned domain, bus, device, device_id, subsystem_id;
+    char bus_id[32];
+} pci_info_t;
+
+typedef struct {
+    int (*start)(void);
+    int (*stop)(void);
+    int (*count)(unsigned *count);
+    int (*by_index)(unsigned index, void **device);
+    int (*by_uuid)(const char *uuid, void **device);
+    int (*uuid)(void *device, char *uuid, unsigned size);
+    int (*pci_info)(void *device, pci_info_t *pci);
+    int (*p2p_status)(void *device, void *other, int capability, int *status);
+} nvml_t;
+
+static nvml_t table;
 static const char *problem;
 
 static void load(void)
@@ -27,7 +45,8 @@ static void load(void)
     problem = onc_symbols_load("libnvidia-ml.so.1", names, sizeof names / sizeof *names, &table);
 }
 
-const char *onc_nvml_start(onc_nvml_t *nvml)
+/* Fills the table and starts NVML; the caller stops it. Returns NULL, or what went wrong. */
+static const char *start_nvml(nvml_t *nvml)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, load);
@@ -35,7 +54,41 @@ const char *onc_nvml_start(onc_nvml_t *nvml)
     return problem != NULL || nvml->start() == 0 ? problem : "nvmlInit failed";
 }
 
-static bool find_device(const onc_nvml_t *nvml, const CUuuid *uuid, void **device)
+static void add_if_accessible(const nvml_t *nvml, unsigned index, onc_devices_t *devices)
+{
+    __typeof__(*devices->list) *entry = &devices->list[devices->count];
+    void *device = NULL;
+    pci_info_t pci;
+    if (nvml->by_index(index, &device) != 0 ||
+        nvml->uuid(device, entry->uuid, sizeof entry->uuid) != 0) {
+        return;
+    }
+    entry->bus_id[0] = '\0';
+    if (nvml->pci_info(device, &pci) == 0) {
+        (void)snprintf(entry->bus_id, sizeof entry->bus_id, "%04x:%02x:%02x.0", pci.domain, pci.bus,
+                       pci.device);
+    }
+    devices->count++;
+}
+
+const char *onc_list_devices(onc_devices_t *devices)
+{
+    nvml_t nvml;
+    devices->count = 0;
+    const char *failure = start_nvml(&nvml);
+    if (failure != NULL) {
+        return failure;
+    }
+    unsigned count = 0;
+    bool counted = nvml.count(&count) == 0;
+    for (unsigned i = 0; i < count && devices->count < ONC_MOST_DEVICES; i++) {
+        add_if_accessible(&nvml, i, devices);
+    }
+    nvml.stop();
+    return counted ? NULL : "nvmlDeviceGetCount failed";
+}
+
+static bool find_device(const nvml_t *nvml, const CUuuid *uuid, void **device)
 {
     char text[48] = "GPU";
     for (size_t i = 0, length = strlen(text); i < sizeof uuid->bytes; i++) {
@@ -46,7 +99,7 @@ static bool find_device(const onc_nvml_t *nvml, const CUuuid *uuid, void **devic
     return nvml->by_uuid(text, device) == 0;
 }
 
-static bool has_nvlink(const onc_nvml_t *nvml, const CUuuid *own, const CUuuid *other)
+static bool has_nvlink(const nvml_t *nvml, const CUuuid *own, const CUuuid *other)
 {
     void *ends[2];
     int status = -1;
@@ -57,8 +110,8 @@ static bool has_nvlink(const onc_nvml_t *nvml, const CUuuid *own, const CUuuid *
 
 bool onc_nvlink_joins(const CUuuid *own, const CUuuid *others, int count)
 {
-    onc_nvml_t nvml;
-    if (onc_nvml_start(&nvml) != NULL) {
+    nvml_t nvml;
+    if (start_nvml(&nvml) != NULL) {
         return false;
     }
     bool joined = true;
@@ -71,8 +124,8 @@ bool onc_nvlink_joins(const CUuuid *own, const CUuuid *others, int count)
 
 bool onc_nvml_hides_any(const CUuuid *own, const CUuuid *others, int count)
 {
-    onc_nvml_t nvml;
-    if (count == 0 || onc_nvml_start(&nvml) != NULL) {
+    nvml_t nvml;
+    if (count == 0 || start_nvml(&nvml) != NULL) {
         return false;
     }
     /* A MIG instance goes by another kind of name, so nothing follows from not finding one. */

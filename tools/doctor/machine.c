@@ -83,21 +83,13 @@ static void describe_gpu(int device, int devices)
     }
 }
 
-/* Unlike CUDA, NVML also lists those that CUDA_VISIBLE_DEVICES leaves out. */
 static void describe_permitted_gpus(void)
 {
-    onc_nvml_t nvml;
-    unsigned count = 0;
-    if (onc_nvml_start(&nvml))
-        return;
-    nvml.count(&count);
-    for (unsigned index = 0; index < count; index++) {
-        void *device;
-        onc_pci_info_t pci;
-        if (nvml.by_index(index, &device) == 0 && nvml.pci_info(device, &pci) == 0)
-            fact("may_open\t%s", pci.bus_id);
-    }
-    nvml.stop();
+    onc_devices_t devices;
+    onc_list_devices(&devices);
+    for (int i = 0; i < devices.count; i++)
+        if (*devices.list[i].bus_id)
+            fact("may_open\t%s", devices.list[i].bus_id);
 }
 
 int describe_gpus(void)

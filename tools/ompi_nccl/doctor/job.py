@@ -42,20 +42,16 @@ def is_far_from_gpu(rank: Rank) -> bool:
     return bool(own and near_gpu and own.isdisjoint(near_gpu))
 
 
-def slot_of(bus_id: str) -> tuple[int, ...]:
-    """CUDA and NVML differ in letter case, and in the digits that they give the domain."""
-    return tuple(int(part, 16) for part in bus_id.replace(".", ":").split(":") if part)
-
-
 def kept_from_other_gpus(ranks: list[Rank]) -> list[int]:
     with_gpu = [rank for rank in ranks if rank.one("uses")]
     used = defaultdict(set)
     for rank in with_gpu:
-        used[rank.host].add(slot_of(rank.one("uses")[1]))
+        # CUDA writes bus ids in upper case, and the list of permitted GPUs in lower case.
+        used[rank.host].add(rank.one("uses")[1].lower())
     return [
         rank.number
         for rank in with_gpu
-        if (permitted := {slot_of(bus_id) for (bus_id,) in rank.all("may_open")})
+        if (permitted := {bus_id for (bus_id,) in rank.all("may_open")})
         and not used[rank.host] <= permitted
     ]
 
