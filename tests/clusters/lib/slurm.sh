@@ -44,8 +44,7 @@ expect_of_job() {
 
 try_slurm() {
     start_slurm
-    mpicc -o solver "$source_dir/tests/install/allreduce.c" -I"$cuda_dir/include" \
-        -L"$cuda_dir/lib64/stubs" -lcuda
+    compile_allreduce solver
     export LD_LIBRARY_PATH=$inputs/simulator ONC_SIM_DEVICES=4 OMPI_MCA_btl=self,sm \
         OMPI_MCA_mpi_yield_when_idle=1 PRTE_MCA_hwloc_default_binding_policy=none
     local all=--gpus-per-node=4

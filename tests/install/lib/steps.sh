@@ -42,13 +42,19 @@ try_stream_order() {
     MORE_FLAGS="-DSTREAM_ORDER $flags" try_allreduce "ompi-nccl run mpirun"
 }
 
+# compile_allreduce PROGRAM: with the mpicc on PATH.
+compile_allreduce() {
+    local flags
+    read -ra flags <<<"${MORE_FLAGS-}"
+    mpicc -o "$1" "$source_dir/tests/install/allreduce.c" "${flags[@]}" \
+        -I"$cuda_dir/include" -L"$cuda_dir/lib64/stubs" -lcuda
+}
+
 # try_allreduce LAUNCHER [--send]: with the mpicc and mpirun on PATH. A warning is a failure.
 try_allreduce() {
-    local launcher flags
-    read -ra flags <<<"${MORE_FLAGS-}"
+    local launcher
     read -ra launcher <<<"$1"
-    mpicc -o allreduce "$source_dir/tests/install/allreduce.c" "${flags[@]}" \
-        -I"$cuda_dir/include" -L"$cuda_dir/lib64/stubs" -lcuda
+    compile_allreduce allreduce
     timeout 120 "${launcher[@]}" -np 3 --oversubscribe --bind-to none --mca mpi_yield_when_idle 1 \
         ./allreduce "${@:2}" 2>errors || die "the Allreduce failed: $(cat errors)"
     [ ! -s errors ] || die "the Allreduce printed warnings: $(cat errors)"
