@@ -33,6 +33,14 @@ try_fortran() {
     done
 }
 
+# The plug-ins must say once that they stay off, and the program must work.
+try_standard_abi() {
+    mpicc_abi -o standard_abi "$source_dir/tests/clusters/standard_abi.c"
+    LD_LIBRARY_PATH=$inputs/simulator timeout 120 ompi-nccl run mpirun -np 3 --oversubscribe \
+        --bind-to none ./standard_abi 2>errors || die "the program failed: $(cat errors)"
+    [ "$(grep -c 'linked by mpicc_abi' errors)" -eq 1 ] || die "expected one notice: $(cat errors)"
+}
+
 try_module_file() (
     PATH=/usr/bin
     # shellcheck disable=SC1091
