@@ -34,8 +34,8 @@ check_PROGRAMS = strictness
 TESTS = strictness
 AM_TESTS_ENVIRONMENT = \
     export LD_LIBRARY_PATH="$(abs_builddir)/lib$${LD_LIBRARY_PATH:+:$$LD_LIBRARY_PATH}";
-strictness_SOURCES = check/contexts.c check/memory.c check/nccl.c check/streams.c check/support.c \
-    check/support.h check/waits.c
+strictness_SOURCES = check/contexts.c check/memory.c check/nccl.c check/peers.c check/streams.c \
+    check/support.c check/support.h check/waits.c
 strictness_CFLAGS = $(AM_CFLAGS) $(CHECK_CFLAGS)
 strictness_LDADD = lib/libnccl.so.2 lib/libcuda.so.1 $(CHECK_LIBS) -ldl
 endif

@@ -1,31 +1,12 @@
 /* The order of stream work, and what kernels may touch. */
 #include "tests/sim/check/support.h"
 
-#include "runtime/kernels/arguments.h"
-
 #include <sched.h>
-
-static void launch_copy(CUdeviceptr to, CUdeviceptr from, size_t bytes)
-{
-    CUmodule module;
-    CUfunction function;
-    OK(cuModuleLoadData(&module, ""));
-    GIVES(cuModuleGetFunction(&function, module, "onc_reduce_bor_f32"), CUDA_ERROR_NOT_FOUND);
-    OK(cuModuleGetFunction(&function, module, "onc_copy"));
-    batch_t batch = {.tasks = {{.bytes = bytes,
-                                .vectors = bytes / 16,
-                                .aligned = 1,
-                                .sources = 1,
-                                .first_target = 1,
-                                .targets = 1}},
-                     .addresses = {from, to}};
-    OK(cuLaunchKernel(function, 2, 1, 1, KERNEL_THREADS, 1, 1, 0, NULL, (void *[]){&batch}, NULL));
-}
 
 static void expect_illegal_copy(CUdeviceptr to, CUdeviceptr from, size_t bytes, const char *words)
 {
     capture_messages();
-    launch_copy(to, from, bytes);
+    launch_copy(to, from, bytes, (signal_t){0});
     GIVES(cuCtxSynchronize(), CUDA_ERROR_ILLEGAL_ADDRESS);
     GIVES(cuStreamQuery(NULL), CUDA_ERROR_ILLEGAL_ADDRESS);
     expect_message(words);
@@ -85,7 +66,7 @@ TEST(kernels_reach_device_and_registered_memory)
     static _Alignas(16) unsigned host[50001];
     start_cuda(0);
     OK(cuMemHostRegister(host, sizeof host, 0));
-    launch_copy((CUdeviceptr)host, new_words(50001, 7), sizeof host);
+    launch_copy((CUdeviceptr)host, new_words(50001, 7), sizeof host, (signal_t){0});
     OK(cuCtxSynchronize());
     ck_assert(host[0] == 7 && host[50000] == 7);
 }
@@ -103,7 +84,7 @@ TEST(a_misaligned_vector_is_a_sticky_error)
 {
     start_cuda(0);
     capture_messages();
-    launch_copy(new_buffer(32) + 8, new_buffer(32), 16);
+    launch_copy(new_buffer(32) + 8, new_buffer(32), 16, (signal_t){0});
     GIVES(cuCtxSynchronize(), CUDA_ERROR_MISALIGNED_ADDRESS);
     expect_message("onc_copy touched 16 bytes");
 }
@@ -112,7 +93,7 @@ TEST(kernels_cannot_reach_freed_memory)
 {
     start_cuda(0);
     const CUdeviceptr to = new_buffer(16), from = new_buffer(16);
-    launch_copy(to, from, 16);
+    launch_copy(to, from, 16, (signal_t){0});
     OK(cuMemFree(to));
     expect_illegal_copy(to, from, 16, "not allocated");
 }
@@ -141,7 +122,7 @@ TEST(a_kernel_can_fail_after_its_launch)
     start_cuda(0);
     sim_control()->fail("kernel", 1, 1, SIM_USUAL_ERROR);
     CUdeviceptr buffer = new_buffer(16);
-    launch_copy(buffer, buffer, 16);
+    launch_copy(buffer, buffer, 16, (signal_t){0});
     GIVES(cuCtxSynchronize(), CUDA_ERROR_LAUNCH_FAILED);
     GIVES(cuMemAlloc(&buffer, 1), CUDA_ERROR_LAUNCH_FAILED);
 }

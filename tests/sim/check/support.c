@@ -143,6 +143,24 @@ size_t used_bytes(void)
     return total - free_bytes;
 }
 
+void launch_copy(CUdeviceptr to, CUdeviceptr from, size_t bytes, signal_t signal)
+{
+    CUmodule module;
+    CUfunction function;
+    OK(cuModuleLoadData(&module, ""));
+    GIVES(cuModuleGetFunction(&function, module, "onc_reduce_bor_f32"), CUDA_ERROR_NOT_FOUND);
+    OK(cuModuleGetFunction(&function, module, "onc_copy"));
+    batch_t batch = {.signal = signal,
+                     .tasks = {{.bytes = bytes,
+                                .vectors = bytes / 16,
+                                .aligned = 1,
+                                .sources = 1,
+                                .first_target = 1,
+                                .targets = 1}},
+                     .addresses = {from, to}};
+    OK(cuLaunchKernel(function, 2, 1, 1, KERNEL_THREADS, 1, 1, 0, NULL, (void *[]){&batch}, NULL));
+}
+
 static void wait_for_release(void *semaphore)
 {
     sem_wait(semaphore);

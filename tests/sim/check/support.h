@@ -2,6 +2,7 @@
 #ifndef ONC_SIM_CHECK_SUPPORT_H
 #define ONC_SIM_CHECK_SUPPORT_H
 
+#include "runtime/kernels/arguments.h"
 #include "tests/sim/sim.h"
 
 #include <check.h>
@@ -64,6 +65,9 @@ CUdeviceptr new_buffer(size_t bytes);
 CUdeviceptr new_words(size_t count, unsigned value);
 unsigned word_at(CUdeviceptr address);
 size_t used_bytes(void);
+
+/* Our copy kernel, in two blocks on the legacy stream. */
+void launch_copy(CUdeviceptr to, CUdeviceptr from, size_t bytes, signal_t signal);
 
 /* The stream does nothing more until release_stream. */
 void hold_stream(CUstream stream);
