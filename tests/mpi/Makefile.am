@@ -12,6 +12,7 @@ libsupport_a_SOURCES = \
 	support/memory.c support/memory.h \
 	support/ordered.c support/ordered.h \
 	support/random.c \
+	support/session.c support/session.h \
 	support/start.c support/start.h \
 	support/sums.c support/sums.h \
 	support/test.c support/test.h \

@@ -1,5 +1,6 @@
 /* The orders in which a program may start and end CUDA and MPI. Run one case at a time. */
 #include "tests/mpi/support/memory.h"
+#include "tests/mpi/support/session.h"
 #include "tests/sim/sim.h"
 
 #include <mpi-ext.h>
@@ -102,16 +103,9 @@ static void finalize_at_exit(void)
 
 static void run_session(memory_t kind)
 {
-    MPI_Session session;
-    MPI_Group group;
-    MPI_Comm comm;
-    MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
-    MPI_Group_from_session_pset(session, "mpi://WORLD", &group);
-    MPI_Comm_create_from_group(group, "ring", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
-    pass_around(comm, kind);
-    MPI_Comm_free(&comm);
-    MPI_Group_free(&group);
-    MPI_Session_finalize(&session);
+    session_t session = session_open("ring");
+    pass_around(session.comm, kind);
+    session_close(&session);
     check_nothing_is_left();
 }
 

@@ -1,8 +1,10 @@
 /* MPI and CUDA starting and ending in every order. Each case is a whole program: name one. */
+#include "tests/mpi/support/session.h"
 #include "tests/mpi/support/sums.h"
 #include "tests/mpi/trial/trial.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 static void use_gpu(MPI_Comm comm)
 {
@@ -118,33 +120,15 @@ static void communicators_left_over(void)
 }
 
 #if OMPI_MAJOR_VERSION >= 5
-static MPI_Comm open_session(MPI_Session *session, const char *tag)
-{
-    MPI_Group group;
-    MPI_Comm comm;
-    MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, session);
-    MPI_Group_from_session_pset(*session, "mpi://WORLD", &group);
-    MPI_Comm_create_from_group(group, tag, MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
-    MPI_Group_free(&group);
-    return comm;
-}
-
-static void close_session(MPI_Session *session, MPI_Comm *comm)
-{
-    MPI_Comm_free(comm);
-    MPI_Session_finalize(session);
-}
-
 static void sessions_overlapping(void)
 {
-    MPI_Session first, second;
     gpu_start();
-    MPI_Comm early = open_session(&first, "first"), late = open_session(&second, "second");
-    use_gpu(early);
-    use_gpu(late);
-    close_session(&first, &early);
-    use_gpu(late);
-    close_session(&second, &late);
+    session_t early = session_open("first"), late = session_open("second");
+    use_gpu(early.comm);
+    use_gpu(late.comm);
+    session_close(&early);
+    use_gpu(late.comm);
+    session_close(&late);
 }
 
 /* An open MPI_T would keep the plug-ins loaded, so coll_nccl_strict checks the route instead. */
@@ -152,10 +136,11 @@ static void sessions_in_turn(void)
 {
     gpu_start();
     for (int turn = 0; turn < 2; turn++) {
-        MPI_Session session;
-        MPI_Comm comm = open_session(&session, turn ? "second" : "first");
-        prime(comm);
-        close_session(&session, &comm);
+        session_t session = session_open(turn ? "second" : "first");
+        prime(session.comm);
+        /* One rank ends its session well before the others. */
+        usleep(world_rank == 0 ? 0 : 50000);
+        session_close(&session);
     }
 }
 #else

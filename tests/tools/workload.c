@@ -1,5 +1,6 @@
 /* Known sequences of collectives, for the tests of reports, traces and counters. */
 #include "tests/mpi/support/memory.h"
+#include "tests/mpi/support/session.h"
 
 #include <errno.h>
 #include <pthread.h>
@@ -193,16 +194,9 @@ static void counters(void)
 static void one_session(void)
 {
     static float host[COUNT];
-    MPI_Session session;
-    MPI_Group group;
-    MPI_Comm comm;
-    MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
-    MPI_Group_from_session_pset(session, "mpi://WORLD", &group);
-    MPI_Comm_create_from_group(group, "workload", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
-    AT("scan", MPI_Scan(MPI_IN_PLACE, host, COUNT, MPI_FLOAT, MPI_SUM, comm));
-    MPI_Comm_free(&comm);
-    MPI_Group_free(&group);
-    MPI_Session_finalize(&session);
+    session_t session = session_open("workload");
+    AT("scan", MPI_Scan(MPI_IN_PLACE, host, COUNT, MPI_FLOAT, MPI_SUM, session.comm));
+    session_close(&session);
 }
 #endif
 
