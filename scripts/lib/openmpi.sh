@@ -85,6 +85,8 @@ ensure_openmpi() {
     build_openmpi "$openmpi_prefix" --with-devel-headers "${openmpi_options[@]}" \
         --with-cuda="$cuda_dir" --with-cuda-libdir="$cuda_dir/lib64/stubs"
     # Open MPI's own CUDA components link libcuda, and would complain on a node without a driver.
-    echo 'mca_base_component_show_load_errors = ^accelerator/cuda,btl/smcuda,rcache/gpusm,rcache/rgpusm' \
-        >"$openmpi_prefix/etc/openmpi-mca-params.conf"
+    local quiet='mca_base_component_show_load_errors = ^accelerator/cuda,btl/smcuda,rcache/gpusm,rcache/rgpusm'
+    local file=$openmpi_prefix/etc/openmpi-mca-params.conf
+    # Another checkout's jobs may be reading it.
+    grep -qxF "$quiet" "$file" || echo "$quiet" >"$file"
 }
