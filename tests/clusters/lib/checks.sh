@@ -35,7 +35,9 @@ try_fortran() {
 
 # The plug-ins must say once that they stay off, and the program must work.
 try_standard_abi() {
-    mpicc_abi -o standard_abi "$source_dir/tests/clusters/standard_abi.c"
+    # Debian has the data for this name of the compiler wrapper, but not the link.
+    ln -s "$(command -v opal_wrapper)" mpicc_abi
+    ./mpicc_abi -o standard_abi "$source_dir/tests/clusters/standard_abi.c"
     LD_LIBRARY_PATH=$inputs/simulator timeout 120 ompi-nccl run mpirun -np 3 --oversubscribe \
         --bind-to none ./standard_abi 2>errors || die "the program failed: $(cat errors)"
     [ "$(grep -c 'linked by mpicc_abi' errors)" -eq 1 ] || die "expected one notice: $(cat errors)"
