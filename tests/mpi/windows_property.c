@@ -1,7 +1,8 @@
 /* Seeded rounds of one-sided epochs. Each round runs on host memory and then on memory of random
  * kinds, and must leave the same bytes in every window and every result buffer both times.
  * --seed=N --first=N --rounds=N --largest=ELEMENTS; --late starts CUDA after MPI_Init; --apart is
- * for ranks on several hosts, which cannot have a shared window. */
+ * for ranks on several hosts, which cannot have a shared window; --flush-requests is for osc/ucx,
+ * whose own requests can complete before their data has moved. */
 #include "tests/mpi/support/memory.h"
 #include "tests/mpi/trial/shapes.h"
 
@@ -311,6 +312,10 @@ static void finish(access_t *a)
 static void issue_passively(const round_t *round, access_t *access, sync_t sync)
 {
     issue(round, access);
+    if (access->with_request && may_bypass_plugin(round, access) &&
+        option_number("flush-requests", 0)) {
+        MPI_Win_flush_local(access->target, round->window);
+    }
     /* osc/rdma's MPI_Win_flush_all overlooks targets that were locked one by one. */
     if (access->flush < (sync == SYNC_LOCK && may_bypass_plugin(round, access) ? 4 : 2)) {
         (access->flush % 2 == 0 ? MPI_Win_flush : MPI_Win_flush_local)(access->target,
