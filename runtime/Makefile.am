@@ -79,7 +79,8 @@ compile_kernels = $(NVCC) $(NVCC_ARCH_FLAGS) --threads 0 -std=c++17 -fmad=false 
 kernels.fatbin: kernels/kernels.cu $(kernel_headers)
 	$(AM_V_GEN)$(compile_kernels) $(srcdir)/kernels/kernels.cu
 
-exchange.fatbin: kernels/exchange.cu kernels/exchange_arguments.h $(kernel_headers)
+exchange_headers = kernels/exchange_chunks.cuh kernels/exchange_links.cuh kernels/exchange_packets.cuh
+exchange.fatbin: kernels/exchange.cu kernels/exchange_arguments.h $(exchange_headers) $(kernel_headers)
 	$(AM_V_GEN)$(compile_kernels) $(srcdir)/kernels/exchange.cu
 
 sentinel.fatbin: cuda/sentinel.cu
@@ -92,5 +93,6 @@ kernels/exchange.lo: exchange.fatbin
 kernels/module.lo: kernels.fatbin
 util/topics.lo: util/help-runtime.txt
 
-EXTRA_DIST = $(kernel_headers) kernels/exchange.cu kernels/kernels.cu cuda/sentinel.cu util/help-runtime.txt
+EXTRA_DIST = $(kernel_headers) $(exchange_headers) kernels/exchange.cu kernels/kernels.cu \
+	cuda/sentinel.cu util/help-runtime.txt
 CLEANFILES = exchange.fatbin kernels.fatbin sentinel.fatbin

@@ -73,7 +73,8 @@ static CUresult move(const stream_comm_t *self, const ordered_call_t *call)
         begin(self, call, false, &launch);
         more = add_nth(call, TOWARDS_DESTINATIONS, n, &launch);
         more |= add_nth(call, TOWARDS_SOURCES, n, &launch);
-        result = onc_exchange_launch(self->inboxes.kernel, self->stream, &launch);
+        result = onc_exchange_launch(&self->inboxes.kernels, self->stream, &launch,
+                                     !patterns[call->call.kind].neighbors);
     }
     return result;
 }
@@ -103,7 +104,7 @@ static CUresult reduce_shares(const stream_comm_t *self, const ordered_call_t *c
         set_send(&launch, peer, input + start_of(shares, peer), bytes_of(shares, peer));
         set_receive(&launch, peer, target, bytes_of(shares, self->rank));
     }
-    return onc_exchange_launch(self->inboxes.kernel, self->stream, &launch);
+    return onc_exchange_launch(&self->inboxes.kernels, self->stream, &launch, true);
 }
 
 static CUresult gather_shares(const stream_comm_t *self, const ordered_call_t *call,
@@ -118,7 +119,7 @@ static CUresult gather_shares(const stream_comm_t *self, const ordered_call_t *c
             set_receive(&launch, peer, output + start_of(shares, peer), bytes_of(shares, peer));
         }
     }
-    return onc_exchange_launch(self->inboxes.kernel, self->stream, &launch);
+    return onc_exchange_launch(&self->inboxes.kernels, self->stream, &launch, true);
 }
 
 static CUresult reduce(const stream_comm_t *self, const ordered_call_t *call)

@@ -109,8 +109,8 @@ bool inboxes_open(stream_comm_t *self, int lanes, bool across_gpus)
                                      .lanes = (uint8_t)lanes,
                                      .system_scope = across_gpus}};
     if (!all_succeed(self, "Setting up shared memory", make_board(inboxes)) ||
-        !all_succeed_in_cuda(self, "Loading a kernel",
-                             onc_exchange_load(self->gpu, &inboxes->kernel)) ||
+        !all_succeed_in_cuda(self, "Loading the kernels",
+                             onc_exchange_load(self->gpu, &inboxes->kernels)) ||
         !all_succeed_in_cuda(self, "Making an inbox", make_inbox(self))) {
         return false;
     }
@@ -124,12 +124,12 @@ bool inboxes_open(stream_comm_t *self, int lanes, bool across_gpus)
     return mapped;
 }
 
-static uint64_t test_word(int from, int to)
+static uint64_t test_word(int from, int to, bool as_packets)
 {
-    return hash_more(HASH_START, (int[]){from, to}, 2 * sizeof(int));
+    return hash_more(HASH_START, (int[]){from, to, as_packets}, 3 * sizeof(int));
 }
 
-static CUresult exchange_words(stream_comm_t *self, test_words_t *words)
+static CUresult exchange_words(stream_comm_t *self, test_words_t *words, bool as_packets)
 {
     const inboxes_t *inboxes = &self->inboxes;
     CUstream stream = self->stream;
@@ -141,33 +141,38 @@ static CUresult exchange_words(stream_comm_t *self, test_words_t *words)
         launch.peers[peer].sent_bytes = launch.peers[peer].received_bytes = sizeof(uint64_t);
     }
     CUresult result = onc_cuda.cuMemcpyAsync(on_gpu, (CUdeviceptr)words, sizeof *words, stream);
-    result =
-        result == CUDA_SUCCESS ? onc_exchange_launch(inboxes->kernel, stream, &launch) : result;
+    result = result == CUDA_SUCCESS
+                 ? onc_exchange_launch(&inboxes->kernels, stream, &launch, as_packets)
+                 : result;
     if (result == CUDA_SUCCESS) {
         result = onc_cuda.cuMemcpyAsync((CUdeviceptr)words, on_gpu, sizeof *words, stream);
     }
     return result == CUDA_SUCCESS ? onc_cuda.cuStreamSynchronize(stream) : result;
 }
 
-bool inboxes_test(stream_comm_t *self)
+static bool test_kernel(stream_comm_t *self, bool as_packets)
 {
     test_words_t words = {0};
     for (int peer = 0; peer < self->size; peer++) {
-        words.sent[peer] = test_word(self->rank, peer);
-    }
-    /* The time limit begins when no rank has other work in the way. */
-    if (!all_succeed_in_cuda(self, "Earlier work", onc_cuda.cuCtxSynchronize())) {
-        return false;
+        words.sent[peer] = test_word(self->rank, peer, as_packets);
     }
     self->watchdog.test_deadline = clock_now() + longest_test;
-    CUresult result = exchange_words(self, &words);
+    CUresult result = exchange_words(self, &words, as_packets);
     const char *problem = result != CUDA_SUCCESS ? onc_cuda_error_name(result) : NULL;
     for (int peer = 0; problem == NULL && peer < self->size; peer++) {
-        if (words.received[peer] != test_word(peer, self->rank) || self->status->give_up != 0) {
+        if (words.received[peer] != test_word(peer, self->rank, as_packets) ||
+            self->status->give_up != 0) {
             problem = "other bytes arrived than were sent";
         }
     }
     return all_succeed(self, "Comparing a test pattern", problem);
+}
+
+bool inboxes_test(stream_comm_t *self)
+{
+    /* The time limit begins when no rank has other work in the way. */
+    return all_succeed_in_cuda(self, "Earlier work", onc_cuda.cuCtxSynchronize()) &&
+           test_kernel(self, false) && test_kernel(self, true);
 }
 
 void inboxes_close(stream_comm_t *self, bool all_have_ended)

@@ -23,9 +23,9 @@ typedef struct {
     atomic_int departures;
 } board_t;
 
-/* The other ranks, as the exchange kernel and the watchdog reach them. */
+/* The other ranks, as the exchange kernels and the watchdog reach them. */
 typedef struct {
-    CUfunction kernel;
+    exchange_kernels_t kernels;
     exchange_arguments_t blank; /* with all but the messages filled in */
     CUdeviceptr own;
     int export, board_unit; /* or -1 */

@@ -11,10 +11,11 @@ enum {
 };
 
 _Static_assert((int)EXCHANGE_RANKS <= WARP, "the smallest block has a thread for each peer");
+_Static_assert(PACKET_VECTORS *VECTOR_BYTES <= CHUNK_BYTES, "packets take one block");
 
 typedef struct {
     CUmodule module;
-    CUfunction kernel;
+    exchange_kernels_t kernels;
 } module_t;
 
 static CUresult create_module(onc_gpu_t *gpu, void *part)
@@ -22,8 +23,13 @@ static CUresult create_module(onc_gpu_t *gpu, void *part)
     (void)gpu;
     module_t *module = part;
     CUresult result = onc_cuda.cuModuleLoadData(&module->module, exchange_image);
+    if (result == CUDA_SUCCESS) {
+        result = onc_cuda.cuModuleGetFunction(&module->kernels.chunks, module->module,
+                                              "onc_exchange_chunks");
+    }
     return result == CUDA_SUCCESS
-               ? onc_cuda.cuModuleGetFunction(&module->kernel, module->module, "onc_exchange")
+               ? onc_cuda.cuModuleGetFunction(&module->kernels.packets, module->module,
+                                              "onc_exchange_packets")
                : result;
 }
 
@@ -35,16 +41,17 @@ static void destroy_module(void *part, bool context_alive)
     }
 }
 
-CUresult onc_exchange_load(onc_gpu_t *gpu, CUfunction *kernel)
+CUresult onc_exchange_load(onc_gpu_t *gpu, exchange_kernels_t *kernels)
 {
     static const onc_part_class_t class = {sizeof(module_t), create_module, destroy_module};
     module_t *module = NULL;
     CUresult result = onc_gpu_part(gpu, ONC_PART_EXCHANGE, &class, (void **)&module);
-    *kernel = result == CUDA_SUCCESS ? module->kernel : NULL;
+    *kernels = result == CUDA_SUCCESS ? module->kernels : (exchange_kernels_t){0};
     return result;
 }
 
-CUresult onc_exchange_launch(CUfunction kernel, CUstream stream, exchange_arguments_t *arguments)
+CUresult onc_exchange_launch(const exchange_kernels_t *kernels, CUstream stream,
+                             exchange_arguments_t *arguments, bool even)
 {
     uint64_t longest = 0;
     for (int i = 0; i < arguments->ranks; i++) {
@@ -58,6 +65,7 @@ CUresult onc_exchange_launch(CUfunction kernel, CUstream stream, exchange_argume
     uint64_t blocks = MIN(howmany(longest, CHUNK_BYTES), arguments->lanes);
     uint64_t items = howmany(longest, VECTOR_BYTES) * arguments->ranks;
     uint64_t threads = MIN(roundup(items, WARP), KERNEL_THREADS);
+    CUfunction kernel = even && items <= PACKET_VECTORS ? kernels->packets : kernels->chunks;
     return onc_cuda.cuLaunchKernel(kernel, (unsigned)blocks, 1, 1, (unsigned)threads, 1, 1, 0,
                                    stream, (void *[]){arguments}, NULL);
 }

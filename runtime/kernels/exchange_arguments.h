@@ -1,10 +1,10 @@
 /*
- * What the exchange kernel takes, and the memory that it shares. Plain C, shared with CUDA C++.
+ * What the exchange kernels take, and the memory that they share. Plain C, shared with CUDA C++.
  *
  * Every rank has an inbox in device memory. A message is cut into chunks, which go by turns through
  * the lanes; block l of the kernel serves lane l. In each lane a link joins every two ranks. Links
  * count their own chunks, so a launch holds nothing that changes from call to call, and a graph can
- * replay it.
+ * replay it. Small messages go as packets instead, and count as a chunk of lane 0.
  */
 #ifndef ONC_RUNTIME_KERNELS_EXCHANGE_ARGUMENTS_H
 #define ONC_RUNTIME_KERNELS_EXCHANGE_ARGUMENTS_H
@@ -16,6 +16,8 @@ enum {
     MOST_LANES = 32,
     CHUNK_BYTES = 16 << 10,
     LINK_SLOTS = 2, /* so that a sender need not wait for the last chunk to be read */
+    PACKET_VECTORS = KERNEL_THREADS, /* in each slot, divided among the senders */
+    PACKET_STAMPS = 256,
     NO_REDUCTION = 0xffff
 };
 
@@ -27,11 +29,15 @@ typedef struct {
     uint64_t unused[3];
 } link_end_t;
 
+/* A vector in packets. Each has a stamp from the chunk's number, and below it 4 bytes of data. */
+typedef uint64_t packets_t[4];
+
 /* Starts out zeroed. The chunks follow, by lane, sender and slot. */
 typedef struct {
     uint64_t failed; /* then all later launches do nothing */
     uint64_t unused[15];
     link_end_t links[MOST_LANES][EXCHANGE_RANKS];
+    packets_t packets[LINK_SLOTS][PACKET_VECTORS];
 } inbox_t;
 
 /* In host memory. The host alone decides when a wait has been too long. */

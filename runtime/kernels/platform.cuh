@@ -3,7 +3,7 @@
 // The simulated driver compiles the same kernels for the host with ONC_SIMULATED_KERNELS. Before
 // it includes kernels.cu it supplies threadIdx, blockIdx, blockDim and gridDim (with x and y), and
 //     void *simulated_memory(uint64_t address, uint64_t bytes);
-//     void simulated_system_fence(), simulated_signal(), simulated_pause();
+//     void simulated_gpu_fence(), simulated_system_fence(), simulated_signal(), simulated_pause();
 // It runs the threads of a block in descending order, so that thread 0 finishes last. A kernel that
 // is written in block_steps is called once for each block instead.
 #pragma once
@@ -37,6 +37,7 @@ inline void fence_system()
 
 inline void fence_gpu()
 {
+    simulated_gpu_fence();
 }
 
 template <class Step>
@@ -71,6 +72,7 @@ inline void relax()
 
 inline bool count_up_to(uint64_t counter, uint32_t last)
 {
+    fence_gpu();
     uint32_t *count = memory<uint32_t>(counter);
     *count = *count == last ? 0 : *count + 1;
     return *count == 0;
@@ -109,8 +111,9 @@ DEVICE void wait_for_block()
 }
 
 // Only this fence orders writes as the host and other GPUs see them (CUDA C++ Programming Guide,
-// "Memory Fence Functions"). It covers those of the whole block, once that has been waited for,
-// because causality order is transitive (PTX ISA, "Memory Consistency Model").
+// "Memory Fence Functions"). It covers those of the whole block, once that has been waited for, and
+// of other blocks that were seen to pass a fence_gpu, because causality order is transitive (PTX
+// ISA, "Memory Consistency Model").
 DEVICE void fence_system()
 {
     __threadfence_system();
@@ -141,7 +144,7 @@ DEVICE void post(uint64_t word, uint64_t value)
     *memory<volatile uint64_t>(word) = value;
 }
 
-// To the host, of something that needs no fence.
+// Of a word that speaks for no other memory, and so needs no fence.
 DEVICE void report(uint64_t word, uint64_t value)
 {
     post(word, value);

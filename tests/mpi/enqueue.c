@@ -7,9 +7,11 @@
 #include "tests/mpi/trial/trial.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 enum {
-    STEPS_IN_A_GRAPH = 100
+    STEPS_IN_A_GRAPH = 100,
+    STAMP_PERIODS = 512 /* calls; a multiple of the kernels' PACKET_STAMPS */
 };
 
 #define EVEN(side) side, call->side.counts[0], call->side.types[0]
@@ -80,7 +82,8 @@ static void dense(void)
 {
     static const collective_t collectives[] = {ALLREDUCE, REDUCE_SCATTER_BLOCK, BCAST, ALLGATHER,
                                                ALLTOALL};
-    static const int counts[] = {0, 1, 5, 4096, 4099, 41001};
+    /* On three ranks, 680 floats are the most that go as packets. */
+    static const int counts[] = {0, 1, 5, 680, 681, 4096, 4099, 41001};
     recipe_t recipes[LENGTH(collectives) * LENGTH(counts) * 2];
     bool by_nccl = option_number("nccl", 0);
     for (int i = 0; i < LENGTH(recipes); i++) {
@@ -98,7 +101,7 @@ static void dense(void)
     run_recipes(MPI_COMM_WORLD, recipes, LENGTH(recipes));
 }
 
-static void every_op(void)
+static void every_op_on(int elements)
 {
     recipe_t *recipes = test_allocate((size_t)element_count() * USER_COMMUTATIVE, sizeof *recipes);
     int count = 0;
@@ -107,7 +110,8 @@ static void every_op(void)
             if (!operation_takes(operation_at(o), element_at(e)) ||
                 element_is_host_only(element_at(e)))
                 continue;
-            recipes[count] = recipe_for(count % 3 ? ALLREDUCE : REDUCE_SCATTER_BLOCK, BLOCKING, 37);
+            recipes[count] =
+                recipe_for(count % 3 ? ALLREDUCE : REDUCE_SCATTER_BLOCK, BLOCKING, elements);
             recipes[count].element = element_at(e);
             recipes[count].operation = operation_at(o);
             recipes[count].seed += (uint64_t)count;
@@ -116,6 +120,13 @@ static void every_op(void)
     }
     run_recipes(MPI_COMM_WORLD, recipes, count);
     free(recipes);
+}
+
+/* As packets, and as chunks. */
+static void every_op(void)
+{
+    every_op_on(37);
+    every_op_on(2801);
 }
 
 static void neighbours(void)
@@ -232,6 +243,30 @@ static void long_replay(void)
     MPI_Comm_free(&comm);
 }
 
+/* When its stamp comes round again, a packet that nothing has overwritten must not pass for new. */
+static void old_packets(void)
+{
+    CUstream stream = stream_new();
+    MPI_Comm comm = stream_comm_of(MPI_COMM_WORLD, stream);
+    sum_t rare = sum_new(MEMORY_DEVICE, 200);
+    sum_t usual[] = {sum_new(MEMORY_DEVICE, 4), sum_new(MEMORY_DEVICE, 5 * KIB)};
+    for (int round = 0; round <= LENGTH(usual); round++) {
+        for (int i = 1; round > 0 && i < STAMP_PERIODS; i++)
+            sum_enqueue(&usual[round - 1], comm);
+        CU(cuStreamSynchronize(stream));
+        sum_load(&rare, comm, (uint32_t)round);
+        if (world_rank == world_size - 1)
+            usleep(200000);
+        sum_enqueue(&rare, comm);
+        CU(cuStreamSynchronize(stream));
+        sum_check(&rare);
+    }
+    MPI_Comm_free(&comm);
+    sum_free(&rare);
+    sum_free(&usual[0]);
+    sum_free(&usual[1]);
+}
+
 static void memory_returns(void)
 {
     CUstream stream = stream_new();
@@ -257,6 +292,7 @@ int main(int argc, char **argv)
                                         {"neighbours", neighbours},
                                         {"returns-at-once", returns_at_once},
                                         {"long-replay", long_replay},
+                                        {"old-packets", old_packets},
                                         {"memory-returns", memory_returns},
                                         {"two-streams", two_streams}};
     return test_main(argc, argv, cases, LENGTH(cases));

@@ -137,7 +137,8 @@ static void sizes_differ(void)
     open_comm();
     if (option_number("fatal", 0))
         MPI_Comm_set_errhandler(comm, MPI_ERRORS_ARE_FATAL);
-    sum.count -= world_rank == 1;
+    if (world_rank == 1)
+        sum.count = option_number("halve", 0) ? sum.count / 2 : sum.count - 1;
     sum_enqueue(&sum, comm);
     check_failure(true);
 }

@@ -79,6 +79,7 @@ class Job:
     mpirun_options: Sequence[str] = ()
     real_arguments: str = ""  # added on a real GPU
     alone: bool = False  # needs the card to itself: runs after the others, without MPS
+    exits_in_kernel: bool = False  # which faults all clients of MPS, so it gets its own daemon
     leaves_no_files: bool = False  # in /dev/shm; such a job runs alone on either driver
     own_shm: bool = False  # gets a small /dev/shm of its own, which it may fill
     on_request: bool = False  # runs only when a glob names it

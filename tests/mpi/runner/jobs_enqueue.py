@@ -68,7 +68,16 @@ JOBS = [
     ),
     *fault("rank-stays-away", APART, NCCL, mca=LIMIT, says=["has not ended within"]),
     *fault("sizes-differ", THREE, KERNELS, says=["gave another size"]),
-    *fault("sizes-differ", TWO, KERNELS, "--fatal", says=["gave another size"], fails=True),
+    *fault("sizes-differ", THREE, KERNELS, "--halve", name="kernels-differ", says=["another size"]),
+    *fault(
+        "sizes-differ",
+        TWO,
+        KERNELS,
+        "--fatal",
+        says=["gave another size"],
+        fails=True,
+        exits_in_kernel=True,
+    ),
     *fault("captures-differ", TWO, TURNS, says=["capture alike"], fails=True, alone=True),
     *fault(
         "works",

@@ -7,6 +7,7 @@ static sim_extent_t threadIdx, blockIdx, blockDim, gridDim;
 // Expands inside memory<T>, so the GPU's alignment rule for T can be checked as well.
 #define simulated_memory(address, bytes) sim_kernel_access(address, bytes, alignof(T))
 
+#define simulated_gpu_fence sim_kernel_fence_gpu
 #define simulated_system_fence sim_kernel_fence_system
 #define simulated_signal sim_kernel_signal
 
@@ -42,6 +43,7 @@ static void run_grid(sim_extent_t grid, unsigned threads, const void *bytes)
 }
 
 #define LIST(name, type) {#name, sizeof(type), run_grid<type, name>},
+#define LIST_IN_STEPS(name, type) {#name, sizeof(type), run_grid<type, name, true>},
 #define LIST_REDUCTION(op, element) LIST(onc_reduce_##op##_##element, batch_t)
 
 // clang-format off
@@ -50,7 +52,8 @@ const sim_kernel_t sim_kernels[] = {
     LIST(onc_pack, packing_t)
     LIST(onc_transfer, transfers_t)
     ONC_REDUCTIONS(LIST_REDUCTION)
-    {"onc_exchange", sizeof(exchange_arguments_t), run_grid<exchange_arguments_t, onc_exchange, true>},
+    LIST_IN_STEPS(onc_exchange_chunks, exchange_arguments_t)
+    LIST_IN_STEPS(onc_exchange_packets, exchange_arguments_t)
     {"hold", sizeof(uint64_t), nullptr},
     {},
 };

@@ -26,6 +26,7 @@ extern const unsigned sim_kernel_max_threads;
 void *sim_kernel_access(uint64_t address, uint64_t bytes, uint64_t alignment);
 
 /* The running kernel tells of these. */
+void sim_kernel_fence_gpu(void);
 void sim_kernel_fence_system(void);
 void sim_kernel_signal(void);
 void sim_kernel_end_block(void);

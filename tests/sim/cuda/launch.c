@@ -42,8 +42,9 @@ static struct running {
     range_t host_ranges[KNOWN_HOST_RANGES];
     unsigned host_ranges_seen;
     bool misses_peers;
-    /* Since the running block's last fence of system scope, and in any earlier block. */
-    bool unfenced, left_unfenced;
+    /* Accesses to another GPU: that the running block has not fenced, that an earlier block never
+     * did, and that have been fenced only within this GPU. */
+    bool unfenced, left_unfenced, fenced_in_gpu;
 } running;
 
 __attribute__((noreturn)) static void end_kernel(CUresult error)
@@ -98,9 +99,15 @@ void *sim_kernel_access(uint64_t address, uint64_t bytes, uint64_t alignment)
     return running.misses_peers ? nowhere : found;
 }
 
+void sim_kernel_fence_gpu(void)
+{
+    running.fenced_in_gpu |= running.unfenced;
+    running.unfenced = false;
+}
+
 void sim_kernel_fence_system(void)
 {
-    running.unfenced = false;
+    running.unfenced = running.fenced_in_gpu = false;
 }
 
 void sim_kernel_end_block(void)
@@ -112,10 +119,10 @@ void sim_kernel_end_block(void)
 /* CUDA C++ Programming Guide, "Memory Fence Functions": __threadfence orders only within a GPU. */
 void sim_kernel_signal(void)
 {
-    if (running.unfenced || running.left_unfenced) {
+    if (running.unfenced || running.left_unfenced || running.fenced_in_gpu) {
         onc_sim_abort(
             "%s signals after it has used another GPU's memory, without a fence of system "
-            "scope in every block",
+            "scope that follows a fence in every block",
             running.name);
     }
 }

@@ -45,6 +45,7 @@ struct entry {
 
     double uncounted_us; /* a method's `run` may take this off its sample */
     double estimate_us;
+    double sample_us; /* all the time that a sample takes, counted or not */
     double *samples;
     int sample_count;
     bool wrong;

@@ -177,7 +177,7 @@ static void tune_grid(entry_t *entry)
 static bool set_up(entry_t *entry)
 {
     shape_t shape = entry->collective->shape;
-    if (gpu.simulated || job.ranks > MIN(FLOOR_MAX_RANKS, job.ranks_per_gpu) ||
+    if (gpu.simulated || job.ranks > MIN(FLOOR_MAX_RANKS, gpu.tenants) ||
         job.node_ranks < job.ranks || (entry->count % 4 != 0 && !has_faces(entry)) ||
         (shape != SHAPE_ALLREDUCE && shape != SHAPE_BCAST && !entry->call.exchange))
         return false;

@@ -15,7 +15,6 @@
 #define MAX_SAMPLES_PER_ROUND 1000
 #define PILOT_SAMPLES 5
 #define WARM_UP_CALLS 3
-#define BARRIER_ALLOWANCE_US 2
 /* An exchange that takes this long gets one sample. */
 #define VERY_SLOW_US 1e5
 #define LONGEST_FACES_US 2e6
@@ -51,9 +50,12 @@ static double time_once(entry_t *entry)
 static void take_samples(entry_t *entry, int count)
 {
     double *fresh = entry->samples + entry->sample_count;
+    double start = now_us();
     for (int i = 0; i < count; i++)
         fresh[i] = time_once(entry);
     starting_line();
+    entry->sample_us = (now_us() - start) / count;
+    MPI_Allreduce(MPI_IN_PLACE, &entry->sample_us, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
     MPI_Allreduce(MPI_IN_PLACE, fresh, count, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
 
     entry->sample_count += count;
@@ -96,8 +98,7 @@ static void run_round(entry_t *entry, bool first, double budget_us)
     else if (!slow)
         for (int i = 0; i < WARM_UP_CALLS; i++)
             time_once(entry);
-    double sample_us = entry->estimate_us * MAX(1, 2 * entry->round_trips);
-    double affordable = round_us / (sample_us + BARRIER_ALLOWANCE_US);
+    double affordable = round_us / entry->sample_us;
     if (!is_very_slow(entry) || !first || !entry->sample_count)
         take_samples(entry, (int)MAX(1, MIN(affordable, MAX_SAMPLES_PER_ROUND)));
     entry_check(entry);
