@@ -64,9 +64,10 @@ static onc_parameter_t table[] = {
               "Where NVLink joins all the GPUs of a communicator, messages up to this size take "
               "the peer route, and larger ones NCCL. 0 turns that route off. `ompi-nccl tune` "
               "measures it."),
-    PARAMETER(peer_slice_bytes, SIZE, "1M", 6,
-              "On the peer route, every GPU takes a slice of a call whose buffers are this large. "
-              "One GPU does all of a smaller call."),
+    PARAMETER(
+        peer_slice_bytes, SIZE, "8M", 6,
+        "On the peer route, every GPU takes a slice of a call once the buffers of all ranks but "
+        "one add up to this size. One GPU does all of a smaller call."),
     PARAMETER(scratch_min_bytes, SIZE, "1M", 5,
               "Smaller messages in memory that other ranks cannot map (pools, virtual and managed "
               "memory) are staged rather than copied through device scratch. `ompi-nccl tune` "

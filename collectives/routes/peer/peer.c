@@ -12,6 +12,7 @@ static uint64_t longest_taken(const collective_t *coll)
                : settings.peer_max_bytes;
 }
 
+/* Slices cost an agreement and more launches, which pays once one link would have much to carry. */
 static uint64_t shortest_sliced(const collective_t *coll)
 {
     const pattern_t *pattern = &patterns[coll->call.kind];
@@ -19,7 +20,7 @@ static uint64_t shortest_sliced(const collective_t *coll)
     int blocks = pattern->neighbors                              ? team->most_neighbors
                  : pattern->sends_each || pattern->receives_each ? team->size
                                                                  : 1;
-    return MAX(1, settings.peer_slice_bytes / (uint64_t)MAX(1, blocks));
+    return MAX(1, settings.peer_slice_bytes / (uint64_t)MAX(1, blocks * (team->size - 1)));
 }
 
 /* NCCL works on memory that cannot be mapped, where our kernels would need copies through scratch.

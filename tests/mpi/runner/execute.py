@@ -10,13 +10,14 @@ import signal
 import subprocess
 import tempfile
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from .command import Setup, command_line
 from .job import Job
 
 SKIPPED = 77
+STALE_SESSION = "A system call failed during shared memory initialization"
 SHARED_MEMORY = Path("/dev/shm")
 NEVER_SAID = r"^FAILED on rank|^simulator:|(ERROR|WARNING): \w+Sanitizer|runtime error:"
 
@@ -99,7 +100,7 @@ def complaint(job: Job, status: int | None, stdout: str, stderr: str) -> str:
     return ""
 
 
-def execute(job: Job, setup: Setup) -> Outcome:
+def attempt(job: Job, setup: Setup) -> Outcome:
     words = command_line(job, setup, os.environ.get("LD_LIBRARY_PATH", ""))
     files = set(SHARED_MEMORY.iterdir())
     start = time.monotonic()
@@ -113,3 +114,15 @@ def execute(job: Job, setup: Setup) -> Outcome:
     if not problem and job.leaves_no_files and (left := abandoned_files(files)):
         problem = "left " + ", ".join(map(str, left))
     return Outcome(job, "failed" if problem else "passed", problem, seconds, transcript)
+
+
+def execute(job: Job, setup: Setup) -> Outcome:
+    first = attempt(job, setup)
+    if (
+        first.verdict != "failed"
+        or not job.reopens_session
+        or STALE_SESSION not in first.transcript
+    ):
+        return first
+    second = attempt(job, setup)
+    return replace(second, reason=second.reason or "at the second try, after Open MPI's own fault")

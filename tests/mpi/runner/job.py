@@ -82,6 +82,7 @@ class Job:
     exits_in_kernel: bool = False  # which faults all clients of MPS, so it gets its own daemon
     leaves_no_files: bool = False  # in /dev/shm; such a job runs alone on either driver
     own_shm: bool = False  # gets a small /dev/shm of its own, which it may fill
+    reopens_session: bool = False  # which sometimes fails in Open MPI, so it gets a second try
     on_request: bool = False  # runs only when a glob names it
     quick: bool = False  # part of --quick
     sanitizers: Sequence[str] = ()  # the --sanitizer modes that run it

@@ -56,7 +56,15 @@ JOBS: list[Job] = [
     Job("accelerator-absent", "accelerator_absent", one_gpu(2), driver="sim", no_driver=True),
     *(
         Job(f"accelerator-{case}", f"accelerator_lifetime {case}", one_gpu(2), sanitizers=ASAN)
-        for case in ("never", "no-context", "release", "reset", "at-exit", "sessions")
+        for case in ("never", "no-context", "release", "reset", "at-exit")
+    ),
+    Job(
+        "accelerator-sessions",
+        "accelerator_lifetime sessions",
+        one_gpu(2),
+        sanitizers=ASAN,
+        reopens_session=True,
+        seconds=30,
     ),
     Job(
         "accelerator-singleton",

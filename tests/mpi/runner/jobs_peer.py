@@ -27,9 +27,9 @@ from .jobs_safety import generated, survived
 from .jobs_windows import rounds as window_rounds
 
 THREE, THREE_DEVICES = one_gpu(3), devices(0, 1, 2)
-SLICED = {**PEER, **nccl(peer_slice_bytes="2k")}
+SLICED = {**PEER, **nccl(peer_slice_bytes="4k")}
 # Small calls, slices and NCCL all occur.
-MIXED = nccl(peer_slice_bytes="2k", peer_max_bytes="16k")
+MIXED = nccl(peer_slice_bytes="4k", peer_max_bytes="16k")
 BY_DEFAULT: dict[str, Any] = {"env": NVLINK, "route": "peer"}
 EITHER: dict[str, Any] = {"env": NVLINK, "route": "gpu", "mca": MIXED}
 
@@ -96,8 +96,20 @@ CHOICE = [
         thresholds=True,
         **BY_DEFAULT,
     ),
-    *on((TWO_DEVICES,), "peer-slices", "peer slices --launchers=3", **BY_DEFAULT),
-    *on((THREE,), "peer-slices", "peer slices --launchers=7", mca=PEER, driver="sim"),
+    *on(
+        (TWO_DEVICES,),
+        "peer-slices",
+        "peer slices --launchers=3",
+        mca=nccl(peer_slice_bytes="3M"),
+        **BY_DEFAULT,
+    ),
+    *on(
+        (THREE,),
+        "peer-slices",
+        "peer slices --launchers=7",
+        mca={**PEER, **nccl(peer_slice_bytes="2M")},
+        driver="sim",
+    ),
     *on((THREE_DEVICES,), "peer-busy", "peer busy-at-first --unprimed", **BY_DEFAULT),
     *on((THREE,), "peer-busy", "peer busy-at-first --unprimed", mca=PEER),
     *on((THREE_DEVICES,), "peer-refused-later", "peer refused-later", **BY_DEFAULT),

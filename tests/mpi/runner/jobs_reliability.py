@@ -108,7 +108,14 @@ CONTEXTS = [
     *lifetime("finalize-before-driver-exit"),
     *lifetime("communicators-left-over", (host_ids(0, 0, 1),), sanitizers=ASAN),
     *lifetime("sessions-overlapping", (host_ids(0, 0, 1),), sanitizers=ASAN, ob1=True),
-    *lifetime("sessions-in-turn", mca=nccl(strict=1), sanitizers=ASAN, ob1=True),
+    *lifetime(
+        "sessions-in-turn",
+        mca=nccl(strict=1),
+        sanitizers=ASAN,
+        ob1=True,
+        reopens_session=True,
+        seconds=30,
+    ),
 ]
 
 

@@ -14,6 +14,7 @@ from .model import Entry, Setup
 from .sizes import GIB, KIB, MIB, geometric
 
 SWEEP_SIZES = geometric(16, 256 * MIB, 16)
+PEER_SIZES = (*SWEEP_SIZES, 4 * MIB)  # where slices begin, and cost most
 DUPLICATES = 200
 MOST_SIMULATED_PARTS = 100
 MOST_OUTSTANDING_IN_RELEASE = 10_000  # the time of early releases grows with the square
@@ -322,7 +323,7 @@ SUITES = {
     "step": Suite("A small kernel on each rank, then the call", step, (16,), ALLREDUCE),
     "nccl": Suite("Through NCCL", nccl, SWEEP_SIZES, ranks=(), jobs=5),
     "two-level": Suite("Two-level plan", two_level, (16 * MIB, 256 * MIB), ranks=(8,), jobs=3),
-    "peer": Suite("The peer route", peer, SWEEP_SIZES, ranks=(2, 4)),
+    "peer": Suite("The peer route", peer, PEER_SIZES, ranks=(2, 4)),
     "unattended": Suite(
         "A request while the host makes no MPI call", unattended, (MIB, 16 * MIB), ALLREDUCE
     ),
