@@ -84,6 +84,7 @@ libcollectives_la_SOURCES = \
 	routes/shared/shared.c routes/shared/shared.h \
 	routes/staged/kernel_copy.c routes/staged/kernel_copy.h \
 	routes/staged/mirror.c routes/staged/mirror.h \
+	routes/staged/short_axes.c routes/staged/short_axes.h \
 	routes/staged/stage.c routes/staged/stage.h \
 	routes/staged/staged.c routes/staged/staged.h \
 	routes/staged/transfer.c routes/staged/transfer.h

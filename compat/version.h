@@ -27,6 +27,11 @@
 /* From release 6, btl/smcuda would need the accelerator's IPC entries; see accelerator.c. */
 #define COMPAT_ALLOWS_SMCUDA (OMPI_MAJOR_VERSION == 5)
 
+/* See routes/staged/short_axes.h. Release 6 is right, and a fix for those after 5.0.11 is under
+ * way. */
+#define COMPAT_LIBNBC_CROSSES_BLOCKS                                                               \
+    (OMPI_MAJOR_VERSION == 4 || (OMPI_MAJOR_VERSION == 5 && OMPI_RELEASE_VERSION <= 11))
+
 #if OMPI_MAJOR_VERSION >= 5
 
 #define COMPAT_HAS_ACCELERATOR 1

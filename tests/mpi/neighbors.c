@@ -13,10 +13,10 @@ static const char *route_of(team_kind_t kind, const recipe_t *recipe)
                : expected_route();
 }
 
-static void run_all(const team_t *team, team_kind_t kind, form_t last_form)
+static void run_all(const team_t *team, team_kind_t kind)
 {
     for (collective_t collective = DENSE_COLLECTIVES; collective < COLLECTIVES; collective++) {
-        for (int step = 0; step < 4 * ((int)last_form + 1); step++) {
+        for (int step = 0; step < 4 * FORMS; step++) {
             recipe_t recipe = recipe_for(collective, step / 4, 700 + step);
             recipe.group = 6;
             recipe.no_empty_blocks = step % 4 != 3;
@@ -37,9 +37,7 @@ static void topologies(void)
     static const team_kind_t kinds[] = {TEAM_GRAPH, TEAM_LINE, TEAM_TORUS, TEAM_STAR};
     for (int i = 0; i < LENGTH(kinds); i++) {
         team_t *team = team_of_kind(kinds[i]);
-        /* libnbc swaps the two blocks of an axis that has fewer than three ranks. */
-        run_all(team, kinds[i],
-                kinds[i] == TEAM_TORUS && !expecting_our_kernels() ? BLOCKING : PERSISTENT);
+        run_all(team, kinds[i]);
         team_free(team);
     }
 }

@@ -1,6 +1,7 @@
 #include "collectives/routes/staged/staged.h"
 
 #include "collectives/routes/machine.h"
+#include "collectives/routes/staged/short_axes.h"
 #include "collectives/routes/staged/stage.h"
 
 #include <stdlib.h>
@@ -125,10 +126,18 @@ static next_t download(staged_t *self)
     return status == STATUS_DONE ? check_copy(self, stage_poll(stage_of(self, 0))) : status;
 }
 
+/* Calls on host buffers stay as Open MPI has them. */
+static int hand_down(const staged_t *self, const call_t *call, ompi_request_t **request)
+{
+    return self->coll->buffers.on_device && short_axes_need_mending(call)
+               ? short_axes_call_lower(call, request)
+               : call_lower(call, request);
+}
+
 static int start_persistent(staged_t *self, const call_t *call)
 {
     ompi_request_t **persistent = &self->mirrors->persistent;
-    int error = *persistent == NULL ? call_lower(call, persistent) : MPI_SUCCESS;
+    int error = *persistent == NULL ? hand_down(self, call, persistent) : MPI_SUCCESS;
     self->coll->kept = *persistent != NULL ? self->mirrors : NULL;
     /* A request with nothing to do has no start function. */
     if (error == MPI_SUCCESS && *persistent != NULL &&
@@ -160,7 +169,7 @@ static next_t start_lower(staged_t *self)
     }
     coll->start.error = coll->call.form == FORM_PERSISTENT
                             ? start_persistent(self, &stage->host_call)
-                            : call_lower(&stage->host_call, &self->request);
+                            : hand_down(self, &stage->host_call, &self->request);
     collective_release_channel(coll);
     return coll->start.error == MPI_SUCCESS ? STAGED_AWAIT_LOWER : STATUS_DONE;
 }
