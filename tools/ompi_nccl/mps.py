@@ -31,6 +31,12 @@ def stop_daemon() -> None:
         subprocess.run([MPS_CONTROL], input=b"quit -t 10\n", timeout=30, check=False)
 
 
+def restart_private_mps() -> None:
+    """A client that was killed during a kernel leaves the server unfit for the next one."""
+    stop_daemon()
+    start_daemon(Path(os.environ[FOLDER_VARIABLES[0]], "start.log"))
+
+
 def restore_environment(saved: dict[str, str]) -> None:
     os.environ.clear()
     os.environ.update(saved)

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Callable
 
 from ompi_nccl.errors import UserError
-from ompi_nccl.mps import private_mps
+from ompi_nccl.mps import private_mps, restart_private_mps
 from ompi_nccl.text import counted
 
 from .launch import Launcher
@@ -27,6 +27,7 @@ from .sizes import format_size
 
 RESULT_LINE = re.compile(r"result (\d+) (ok|wrong|skipped) (-?[\d.]+) (\d+) (\S+)$")
 PLUGINS_LINE = re.compile(r"plug-ins: (?:off|(.+))")
+STILL_WORKING = "working"
 MOST_RESTARTS = 2
 SHOWN_MESSAGE_LINES = 12
 
@@ -119,7 +120,7 @@ class Runner:
                     finished += 1
                     if sys.stderr.isatty():
                         say(f"{label}: {finished}/{len(races)} points", end="")
-            else:
+            elif line != STILL_WORKING:
                 messages.append(line)
                 if self.verbose:
                     say(line)
@@ -131,6 +132,8 @@ class Runner:
         if self.verbose:
             say(shlex.join(command))
         problem = follow(command, variables, self.timeout, take)
+        if problem and setup.mps:
+            restart_private_mps()
         if problem or finished < len(races):
             say(f"{label}: {problem or 'ended early'} at {describe(races[finished:])}")
             self.failed_jobs.append(setup)

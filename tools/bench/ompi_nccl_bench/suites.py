@@ -281,6 +281,8 @@ def unattended(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
         entry("alone", "plugin", form="nonblocking"),
         entry("exposed", "plugin", method="unattended"),
     ]
+    # This keeps it out of jobs that call NCCL directly, where requests wait for MPI calls.
+    setup = replace(setup, cuda="after")
     yield Heat(setup, entries)
     for route in ("peer", "nccl"):
         job = replace(rank_per_gpu(setup), route=route)

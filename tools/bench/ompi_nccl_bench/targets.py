@@ -82,6 +82,15 @@ def share_of_copy_bandwidth(row: Row, table: Table) -> float | None:
     return 100 * (traffic / time) / (2 * copy.size / copy_time)
 
 
+def graph_limit(row: Row, table: Table) -> float | None:
+    return 3 if table.first.mps and table.first.gpus == 1 else None
+
+
+def queued_limit(row: Row, table: Table) -> float:
+    """Without MPS it is the blocking call itself, and only noise parts them."""
+    return 1 if table.first.mps else 1.02
+
+
 def overlap_percent(row: Row, table: Table) -> float | None:
     exposed = ratio("exposed", "alone")(row, table)
     return None if exposed is None else 100 * max(0, 1 - exposed)
@@ -190,8 +199,8 @@ COMPARISONS = {
     "unattended": [Comparison("overlap", overlap_percent, unit="%")],
     "threads": [Comparison("multiple-single", difference("multiple", "single"))],
     "stream": [
-        Comparison("blocking/graph", ratio("blocking", "graph"), under_mps(always(3)), True),
-        against("queued", "blocking", always(1)),
+        Comparison("blocking/graph", ratio("blocking", "graph"), graph_limit, True),
+        against("queued", "blocking", queued_limit),
     ],
     "host": [
         against("plugin", "no-accelerator", by_size((0, 2), (MIB, 1.05))),

@@ -7,7 +7,7 @@ from pathlib import Path
 from unittest import mock
 
 from ompi_nccl.errors import UserError
-from ompi_nccl.mps import MPS_CONTROL, private_mps
+from ompi_nccl.mps import MPS_CONTROL, private_mps, restart_private_mps
 
 PIPES = "CUDA_MPS_PIPE_DIRECTORY"
 
@@ -33,6 +33,13 @@ class PrivateMps(unittest.TestCase):
         self.assertEqual(log.read_text().splitlines(), [f"-d {inside}", f"quit -t 10 {inside}"])
         self.assertEqual(os.environ[PIPES], "x")
         self.assertFalse(Path(inside).exists())
+
+    def test_a_restart_keeps_the_folder(self) -> None:
+        log = self.install(f'read -r order; echo "$1$order ${PIPES}" >>"$LOG"')
+        with private_mps():
+            inside = os.environ[PIPES]
+            restart_private_mps()
+        self.assertEqual(log.read_text().splitlines(), [f"-d {inside}", f"quit -t 10 {inside}"] * 2)
 
     def test_a_daemon_that_does_not_start_is_explained(self) -> None:
         self.install("echo no driver; exit 1")

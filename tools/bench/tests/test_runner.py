@@ -48,6 +48,10 @@ class Running(unittest.TestCase):
             with self.subTest(trouble):
                 self.assertEqual([r.status for r in run(trouble)], ["ok", "failed", "ok"])
 
+    def test_a_long_race_that_says_so_is_waited_for(self) -> None:
+        results = run("for i in 1 2 3; do sleep 1; echo working; done")
+        self.assertEqual([r.status for r in results], ["ok"] * 3)
+
     def test_a_wrong_result_loses_its_time(self) -> None:
         result = run("echo result 1 wrong 1.5 9 -; continue")[1]
         self.assertEqual((result.status, result.value), ("wrong", None))

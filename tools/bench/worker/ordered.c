@@ -3,9 +3,12 @@
 #include "tools/bench/worker/job.h"
 #include "tools/bench/worker/methods.h"
 
+#include <stdio.h>
+
 #define STEPS 200
 #define FEW_STEPS 8 /* where each takes long */
 #define REPLAYED_STEPS 1000000
+#define STEPS_IN_A_REPORT 20000
 
 typedef struct ordered {
     MPI_Comm comm;
@@ -144,8 +147,15 @@ static double measure_replays(entry_t *entry)
     int steps = gpu.simulated ? STEPS : REPLAYED_STEPS;
     starting_line();
     double start = now_us();
-    for (int done = 0; done < steps; done += entry->ordered->steps)
+    for (int done = 0; done < steps; done += entry->ordered->steps) {
         CUDA(cuGraphLaunch, entry->ordered->graph, gpu.stream);
+        /* Through NCCL, all steps take longer than the runner waits for a line. */
+        if (done % STEPS_IN_A_REPORT == 0) {
+            CUDA(cuStreamSynchronize, gpu.stream);
+            if (job.rank == 0)
+                puts("working");
+        }
+    }
     CUDA(cuStreamSynchronize, gpu.stream);
     double took = now_us() - start;
     gpu_copy(words, entry->call.output, bytes);
