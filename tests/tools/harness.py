@@ -50,19 +50,24 @@ def has_real_gpu() -> bool:
 
 class ToolTest(unittest.TestCase):
     def setUp(self) -> None:
-        self.folder = Path(tempfile.mkdtemp(prefix="ompi-nccl-test-")).resolve()
-        self.addCleanup(shutil.rmtree, self.folder)
+        self.folder = self.new_folder()
+        self.home = self.new_folder()  # apart, since other software leaves caches there
         self.environment = {
             **{
                 k: v
                 for k, v in os.environ.items()
                 if not k.startswith(("OMPI_MCA_", "PMIX_MCA_mca_"))
             },
-            "HOME": str(self.folder),
+            "HOME": str(self.home),
             "OMPI_ALLOW_RUN_AS_ROOT": "1",
             "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
         }
         self.environment.setdefault("ASAN_OPTIONS", "detect_leaks=0")  # Open MPI leaks
+
+    def new_folder(self) -> Path:
+        folder = Path(tempfile.mkdtemp(prefix="ompi-nccl-test-")).resolve()
+        self.addCleanup(shutil.rmtree, folder)
+        return folder
 
     def use_gpu(self) -> None:
         if Setup.sim_lib:

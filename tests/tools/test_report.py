@@ -30,8 +30,7 @@ class Report(ToolTest):
             self.assertTrue(0 < row["max_seconds"] < row["seconds"] <= 3 * row["max_seconds"])
             self.assertEqual(bool(row["remedy"]), route == "staged")
             self.only(report["collectives"], collective=call, route=route, **totals)
-        # On a machine with a GPU, other software leaves hidden caches in the home folder.
-        self.assertEqual([path.name for path in self.folder.glob("[!.]*")], ["report.json"])
+        self.assertEqual([path.name for path in self.folder.iterdir()], ["report.json"])
 
     def test_text_gives_reason_and_remedy_once(self):
         done = self.tool("run", "--report", *mpirun(), *workload("routes"))

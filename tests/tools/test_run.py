@@ -49,7 +49,7 @@ class Environment(ToolTest):
     def test_own_component_path_stays(self):
         plugins = self.component_path()[0]
         self.assertEqual(self.component_path(**{PATH_VARIABLE: "/a:/b"}), [plugins, "/a", "/b"])
-        self.write(".openmpi/mca-params.conf", "mca_base_component_path = /c:/d\n")
+        self.write(f"{self.home}/.openmpi/mca-params.conf", "mca_base_component_path = /c:/d\n")
         self.assertEqual(self.component_path(), [plugins, "/c", "/d"])
         self.write("site.conf", "mca_base_component_path = /e\n")
         self.assertEqual(self.component_path("--params", "site.conf"), [plugins, "/e"])
@@ -57,7 +57,7 @@ class Environment(ToolTest):
     def test_parameter_precedence(self):
         names = ["probe_stride", "warn_after", "fail_after", "handover_us"]
         lines = [f"coll_nccl_{name} = {{0}}\n" for name in names]
-        self.write(".openmpi/mca-params.conf", "".join(lines).format(8))
+        self.write(f"{self.home}/.openmpi/mca-params.conf", "".join(lines).format(8))
         self.write("first.conf", "# tuned\n\n" + "".join(lines[1:]).format(16))
         self.write("second.conf", "".join(lines[2:]).format(32))
         listing = self.tool(
