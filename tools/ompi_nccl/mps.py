@@ -15,7 +15,8 @@ MPS_CONTROL = "nvidia-cuda-mps-control"
 FOLDER_VARIABLES = ("CUDA_MPS_PIPE_DIRECTORY", "CUDA_MPS_LOG_DIRECTORY")
 
 
-def start_daemon(log: Path) -> None:
+def start_daemon() -> None:
+    log = Path(os.environ["CUDA_MPS_LOG_DIRECTORY"], "start.log")
     # The daemon inherits the output, so a pipe would never reach its end.
     with log.open("w") as output:
         status = subprocess.call(
@@ -34,7 +35,7 @@ def stop_daemon() -> None:
 def restart_private_mps() -> None:
     """A client that was killed during a kernel leaves the server unfit for the next one."""
     stop_daemon()
-    start_daemon(Path(os.environ[FOLDER_VARIABLES[0]], "start.log"))
+    start_daemon()
 
 
 def restore_environment(saved: dict[str, str]) -> None:
@@ -49,6 +50,6 @@ def private_mps() -> Iterator[None]:
         folder = cleanup.enter_context(tempfile.TemporaryDirectory(prefix="onc-mps-"))
         cleanup.callback(restore_environment, dict(os.environ))
         os.environ.update(dict.fromkeys(FOLDER_VARIABLES, folder))
-        start_daemon(Path(folder, "start.log"))
+        start_daemon()
         cleanup.callback(stop_daemon)
         yield

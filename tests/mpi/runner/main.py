@@ -123,19 +123,23 @@ def make_setup(parser: argparse.ArgumentParser, options: argparse.Namespace) -> 
     )
 
 
-def run_all(jobs: list[Job], setup: Setup, options: argparse.Namespace) -> Iterator[Outcome]:
-    alone = [job for job in jobs if job.leaves_no_files or (job.alone and not setup.sim_lib)]
-    last = [job for job in jobs if job.exits_in_kernel and job not in alone]
+def run_together(jobs: list[Job], setup: Setup, options: argparse.Namespace) -> Iterator[Outcome]:
     with private_mps() if options.mps else contextlib.nullcontext():
         pool = ThreadPoolExecutor(options.jobs)
         try:
-            running = [pool.submit(execute, job, setup) for job in jobs if job not in alone + last]
+            running = [pool.submit(execute, job, setup) for job in jobs]
             yield from (future.result() for future in as_completed(running))
         finally:
             pool.shutdown(cancel_futures=True)
-    for job in last:
-        with private_mps() if options.mps else contextlib.nullcontext():
-            yield execute(job, setup)
+
+
+def run_all(jobs: list[Job], setup: Setup, options: argparse.Namespace) -> Iterator[Outcome]:
+    alone = [job for job in jobs if job.leaves_no_files or (job.alone and not setup.sim_lib)]
+    others = [job for job in jobs if job not in alone]
+    yield from run_together([job for job in others if not job.exits_in_kernel], setup, options)
+    for job in others:
+        if job.exits_in_kernel:
+            yield from run_together([job], setup, options)
     yield from (execute(job, setup) for job in alone)
 
 

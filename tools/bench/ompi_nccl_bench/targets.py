@@ -82,10 +82,6 @@ def share_of_copy_bandwidth(row: Row, table: Table) -> float | None:
     return 100 * (traffic / time) / (2 * copy.size / copy_time)
 
 
-def graph_limit(row: Row, table: Table) -> float | None:
-    return 3 if table.first.mps and table.first.gpus == 1 else None
-
-
 def queued_limit(row: Row, table: Table) -> float:
     """Without MPS it is the blocking call itself, and only noise parts them."""
     return 1 if table.first.mps else 1.02
@@ -139,6 +135,10 @@ BEST_PEER = Comparison(
 
 def under_mps(limit: Figure) -> Figure:
     return only(lambda _, table: table.first.mps, limit)
+
+
+def on_shared_gpu(limit: Figure) -> Figure:
+    return under_mps(only(lambda _, table: table.first.gpus == 1, limit))
 
 
 def on_one_card(limit: Figure) -> Figure:
@@ -199,7 +199,7 @@ COMPARISONS = {
     "unattended": [Comparison("overlap", overlap_percent, unit="%")],
     "threads": [Comparison("multiple-single", difference("multiple", "single"))],
     "stream": [
-        Comparison("blocking/graph", ratio("blocking", "graph"), graph_limit, True),
+        Comparison("blocking/graph", ratio("blocking", "graph"), on_shared_gpu(always(3)), True),
         against("queued", "blocking", queued_limit),
     ],
     "host": [
