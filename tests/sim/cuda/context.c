@@ -13,9 +13,19 @@ static uint32_t last_serial;
 static _Thread_local CUcontext stack[STACK_DEPTH];
 static _Thread_local int depth;
 
-CUcontext sim_current(void)
+static CUcontext top(void)
 {
     return depth > 0 ? stack[depth - 1] : NULL;
+}
+
+CUcontext sim_current_green(void)
+{
+    return top() && top()->shares ? top() : NULL;
+}
+
+CUcontext sim_current(void)
+{
+    return sim_current_green() ? top()->shares : top();
 }
 
 CUresult sim_context_state(CUcontext context)
@@ -151,7 +161,7 @@ CUresult cuCtxDestroy(CUcontext context)
 CUresult cuCtxGetCurrent(CUcontext *context)
 {
     ENTER(NEEDS_INIT);
-    *context = sim_current();
+    *context = top();
     return CUDA_SUCCESS;
 }
 
@@ -172,7 +182,7 @@ CUresult cuCtxPopCurrent(CUcontext *context)
     ENTER(NEEDS_INIT);
     REQUIRE(depth > 0, CUDA_ERROR_INVALID_CONTEXT);
     if (context) {
-        *context = sim_current();
+        *context = top();
     }
     depth--;
     return CUDA_SUCCESS;
@@ -184,6 +194,26 @@ CUresult cuCtxGetDevice(CUdevice *device)
     REQUIRE(depth > 0, CUDA_ERROR_INVALID_CONTEXT);
     REQUIRE(sim_current()->active, CUDA_ERROR_CONTEXT_IS_DESTROYED);
     *device = sim_current()->device;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetId(CUcontext context, unsigned long long *id)
+{
+    ENTER(NEEDS_INIT);
+    context = context ? context : top();
+    REQUIRE(context, CUDA_ERROR_INVALID_CONTEXT);
+    REQUIRE(context->active, CUDA_ERROR_CONTEXT_IS_DESTROYED);
+    *id = context->serial;
+    return CUDA_SUCCESS;
+}
+
+/* No network card writes here, so there is only the call to count. */
+CUresult cuFlushGPUDirectRDMAWrites(CUflushGPUDirectRDMAWritesTarget target,
+                                    CUflushGPUDirectRDMAWritesScope scope)
+{
+    ENTER(NEEDS_CONTEXT);
+    REQUIRE_VALUE(target == CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TARGET_CURRENT_CTX &&
+                  scope == CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TO_ALL_DEVICES);
     return CUDA_SUCCESS;
 }
 

@@ -98,6 +98,14 @@ static copy_t *keep_copy(const copy_t *wanted, bool snapshot)
     return copy;
 }
 
+static void note_blocking_call(uint64_t address, uint64_t ticket)
+{
+    region_t *region = sim_region_at(address);
+    if (region) {
+        region->last_blocking_call = ticket;
+    }
+}
+
 static CUresult start_copy(copy_t *wanted, CUstream stream, manner_t manner)
 {
     /* The driver's staging buffer is small: a larger pageable source makes the caller wait. */
@@ -117,7 +125,11 @@ static CUresult start_copy(copy_t *wanted, CUstream stream, manner_t manner)
     }
     work_t work = place;
     work.task = (sim_task_t){run_copy, free, keep_copy(wanted, pageable && !waits)};
-    sim_enqueue(work);
+    const uint64_t ticket = sim_enqueue(work);
+    if (manner == SYNC) {
+        note_blocking_call(wanted->to.address, ticket);
+        note_blocking_call(wanted->from.address, ticket);
+    }
     return waits ? sim_wait(place) : CUDA_SUCCESS;
 }
 
@@ -152,6 +164,16 @@ DEFINE_COPIES(cuMemcpy, CUdeviceptr, anywhere, CUdeviceptr, anywhere)
 DEFINE_COPIES(cuMemcpyHtoD, CUdeviceptr, on_device, const void *, on_host)
 DEFINE_COPIES(cuMemcpyDtoH, void *, on_host, CUdeviceptr, on_device)
 DEFINE_COPIES(cuMemcpyDtoD, CUdeviceptr, on_device, CUdeviceptr, on_device)
+
+/* What cuMemcpyDtoD means in a program built for the per-thread default stream. */
+ONC_EXPORT CUresult cuMemcpyDtoD_v2_ptds(CUdeviceptr to, CUdeviceptr from, size_t bytes);
+
+CUresult cuMemcpyDtoD_v2_ptds(CUdeviceptr to, CUdeviceptr from, size_t bytes)
+{
+    ENTER(NEEDS_CONTEXT);
+    return start_copy(&(copy_t){on_device(to), on_device(from), bytes, 1}, CU_STREAM_PER_THREAD,
+                      SYNC);
+}
 
 static CUresult pitched_side(side_t *side, CUmemorytype type, const void *host, CUdeviceptr device,
                              size_t x, size_t y, size_t width)
@@ -215,6 +237,9 @@ static CUresult start_fill(fill_t fill, CUstream stream, manner_t manner)
     REQUIRE_VALUE(fill.address % fill.unit == 0);
     TRY(classify(&side, fill.unit * fill.count, 1));
     enqueue_fill(place.stream, run_fill, fill);
+    if (manner == SYNC) {
+        note_blocking_call(fill.address, sim_last_ticket());
+    }
     const bool waits = manner == SYNC && (side.kind == SIDE_PINNED || side.sync_memops);
     return waits ? sim_wait(place) : CUDA_SUCCESS;
 }

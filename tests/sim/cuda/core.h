@@ -11,6 +11,7 @@ struct CUctx_st {
     int device;
     uint32_t serial; /* changes when the handle comes back to life */
     bool primary, active;
+    CUcontext shares; /* the primary context, if this is a green one */
     int retains;
     CUresult sticky;
     int exclusive_waiters; /* while there are any, no other thread gets to launch or allocate */
@@ -62,7 +63,8 @@ bool sim_reaches(int physical, int owner); /* whether the first card can map mem
 CUuuid sim_device_uuid(CUdevice device);
 size_t sim_device_bytes(void);
 
-CUcontext sim_current(void);
+CUcontext sim_current(void);       /* for a green context, the one that it shares */
+CUcontext sim_current_green(void); /* or NULL */
 CUresult sim_context_state(CUcontext context);
 
 typedef enum {
@@ -77,7 +79,7 @@ typedef enum {
 typedef struct {
     object_kind_t kind;
     uint32_t generation;
-    CUcontext context;
+    CUcontext context, green;
     unsigned flags;
     uint64_t ticket;             /* of an event's last record */
     bool whole_context;          /* that record was of all work up to the ticket */

@@ -15,6 +15,7 @@ typedef struct {
     int descriptor;
     ino_t inode;
     CUdevice device;
+    bool on_host;              /* virtual memory there, which only GPUs may touch */
     bool shareable;            /* virtual memory that was made for export */
     size_t bytes;              /* whole pages */
     atomic_uchar *page_states; /* kept after the bytes, so that all processes share them */
@@ -32,6 +33,7 @@ void sim_storage_touch(storage_t *storage, size_t page, void *bytes);
 
 /* By all processes of the job. */
 size_t sim_storage_used(CUdevice device);
+bool sim_storage_fits(CUdevice device, size_t bytes);
 
 typedef struct mapping mapping_t;
 struct mapping {
@@ -62,9 +64,10 @@ struct region {
     uint64_t buffer_id;
     mapping_t *mappings;
     bool portable, sync_memops;
-    int opens;            /* of imported memory */
-    CUmemoryPool pool;    /* unless that is the device's own */
-    uint64_t owners_base; /* of an allocation imported from a pool */
+    uint64_t last_blocking_call; /* the ticket of a copy or fill, which may have returned early */
+    int opens;                   /* of imported memory */
+    CUmemoryPool pool;           /* unless that is the device's own */
+    uint64_t owners_base;        /* of an allocation imported from a pool */
 };
 
 void sim_window_create(void);

@@ -36,6 +36,7 @@ void *sim_object_create(object_kind_t kind, unsigned flags)
     *object = (object_t){.kind = kind,
                          .generation = object->generation + 1,
                          .context = sim_current(),
+                         .green = kind == OBJECT_STREAM ? sim_current_green() : NULL,
                          .flags = flags};
     onc_sim_count(kinds[kind].counter, 1);
     return (void *)((uintptr_t)object->generation << GENERATION_SHIFT | first_free
@@ -47,6 +48,9 @@ object_t *sim_object(const void *handle, object_kind_t kind)
     object_t *object = &objects[((uintptr_t)handle >> HANDLE_SPARE_BITS) % SLOTS];
     if (object->kind != kind || object->generation != (uintptr_t)handle >> GENERATION_SHIFT) {
         onc_sim_abort("use of a destroyed or invalid %s (%p)", kinds[kind].name, handle);
+    }
+    if (object->green && !object->green->active) {
+        onc_sim_abort("use of a stream whose green context was destroyed");
     }
     return object;
 }

@@ -1,5 +1,6 @@
 /* Questions about an address. */
 #include "tests/sim/cuda/memory.h"
+#include "tests/sim/cuda/queue.h"
 
 #include <string.h>
 
@@ -29,7 +30,9 @@ static facts_t describe(CUdeviceptr address)
     return (facts_t){
         .context = region->context,
         .pool = region->kind == REGION_POOL ? pool : NULL,
-        .memory_type = region->kind >= REGION_PINNED ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE,
+        .memory_type = region->kind >= REGION_PINNED || (mapping && mapping->storage->on_host)
+                           ? CU_MEMORYTYPE_HOST
+                           : CU_MEMORYTYPE_DEVICE,
         .device = mapping ? mapping->storage->device : region->device,
         .managed = region->kind == REGION_MANAGED,
         .exportable = region->kind == REGION_DEVICE,
@@ -101,7 +104,11 @@ CUresult cuPointerSetAttribute(const void *value, CUpointer_attribute attribute,
     region_t *region = sim_region_at(address);
     REQUIRE_VALUE(region && attribute == CU_POINTER_ATTRIBUTE_SYNC_MEMOPS);
     REQUIRE(region->kind != REGION_RESERVED, CUDA_ERROR_NOT_SUPPORTED);
+    const bool was_set = region->sync_memops;
     region->sync_memops = *(const unsigned *)value != 0;
+    if (!was_set && region->last_blocking_call != 0 && sim_current()) {
+        sim_wait((work_t){.stream.context = sim_current(), .after = region->last_blocking_call});
+    }
     return CUDA_SUCCESS;
 }
 

@@ -64,7 +64,7 @@ size_t sim_storage_used(CUdevice device)
 }
 
 /* Reading /proc is slow, so small requests skip it unless memory is likely to be short. */
-static bool fits(CUdevice device, size_t bytes)
+bool sim_storage_fits(CUdevice device, size_t bytes)
 {
     const size_t total = sim_device_bytes();
     const bool roomy = !getenv("ONC_SIM_MEMORY_MIB") && sim_counter(SIM_DEVICE_BYTES) < total / 2;
@@ -95,8 +95,8 @@ static CUresult adopt(int descriptor, CUdevice device, size_t bytes, storage_t *
         return CUDA_ERROR_OUT_OF_MEMORY;
     }
     *storage = onc_sim_calloc(sizeof **storage);
-    **storage =
-        (storage_t){1, descriptor, file.st_ino, device, false, bytes, states, card_of(descriptor)};
+    **storage = (storage_t){1,     descriptor, file.st_ino,        device, false, false,
+                            bytes, states,     card_of(descriptor)};
     return CUDA_SUCCESS;
 }
 
@@ -104,7 +104,7 @@ CUresult sim_storage_create(CUdevice device, size_t bytes, storage_t **storage)
 {
     REQUIRE(bytes <= sim_device_bytes(), CUDA_ERROR_OUT_OF_MEMORY);
     bytes = roundup(bytes, PAGE_BYTES);
-    REQUIRE(fits(device, bytes), CUDA_ERROR_OUT_OF_MEMORY);
+    REQUIRE(sim_storage_fits(device, bytes), CUDA_ERROR_OUT_OF_MEMORY);
     char name[NAME_BYTES];
     name_storage(device, name);
     const int descriptor = memfd_create(name, MFD_CLOEXEC);

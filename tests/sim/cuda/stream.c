@@ -1,13 +1,22 @@
 /* Streams, events and host functions. */
 #include "tests/sim/cuda/capture.h"
+#include "tests/sim/cuda/memory.h"
 #include "tests/sim/cuda/queue.h"
 
 #include <stdlib.h>
 #include <string.h>
 
+enum {
+    STREAM_BYTES = 6 << 20 /* that must be free. An H100 refuses streams with less. */
+};
+
 CUresult sim_stream(CUstream handle, CUcontext context, stream_t *stream)
 {
-    if (!handle || handle == CU_STREAM_LEGACY || handle == CU_STREAM_PER_THREAD) {
+    CUcontext green = context == sim_current() ? sim_current_green() : NULL;
+    if (green && (!handle || handle == CU_STREAM_LEGACY)) {
+        REQUIRE(green->active, CUDA_ERROR_CONTEXT_IS_DESTROYED);
+        *stream = (stream_t){context, (CUstream)green, false};
+    } else if (!handle || handle == CU_STREAM_LEGACY || handle == CU_STREAM_PER_THREAD) {
         *stream = (stream_t){context, handle ? handle : CU_STREAM_LEGACY, true};
     } else {
         const object_t *object = sim_object(handle, OBJECT_STREAM);
@@ -27,7 +36,9 @@ static CUresult destroy(const void *handle, object_kind_t kind)
 static CUresult create_stream(CUstream *stream, unsigned flags)
 {
     REQUIRE_VALUE((flags & ~CU_STREAM_NON_BLOCKING) == 0);
-    *stream = sim_object_create(OBJECT_STREAM, flags);
+    REQUIRE(sim_storage_fits(sim_current()->device, STREAM_BYTES), CUDA_ERROR_OUT_OF_MEMORY);
+    *stream =
+        sim_object_create(OBJECT_STREAM, sim_current_green() ? CU_STREAM_NON_BLOCKING : flags);
     return CUDA_SUCCESS;
 }
 
@@ -56,7 +67,9 @@ CUresult cuStreamGetCtx(CUstream handle, CUcontext *context)
     ENTER(NEEDS_INIT);
     stream_t stream;
     TRY(sim_stream(handle, sim_current(), &stream));
-    *context = stream.context;
+    const bool is_default = !handle || handle == CU_STREAM_LEGACY || handle == CU_STREAM_PER_THREAD;
+    CUcontext green = is_default ? sim_current_green() : sim_object(handle, OBJECT_STREAM)->green;
+    *context = green ? green : stream.context;
     return CUDA_SUCCESS;
 }
 

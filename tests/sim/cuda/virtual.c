@@ -51,11 +51,14 @@ CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t size,
                      const CUmemAllocationProp *properties, unsigned long long flags)
 {
     ENTER_ALLOCATING(NEEDS_INIT);
-    TRY(check_location(&properties->location));
+    const CUmemLocationType host_numa = 3; /* which headers name from CUDA 12.2 on */
+    const bool on_host = properties->location.type == host_numa;
+    TRY(on_host ? CUDA_SUCCESS : check_location(&properties->location));
     REQUIRE_VALUE(whole_granules(size) && flags == 0);
     REQUIRE_VALUE(properties->type == CU_MEM_ALLOCATION_TYPE_PINNED);
     storage_t *storage;
     TRY(sim_storage_create(properties->location.id, size, &storage));
+    storage->on_host = on_host;
     storage->shareable =
         properties->requestedHandleTypes == CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
     *handle = (uintptr_t)storage;
