@@ -36,13 +36,24 @@ typedef struct {
     uint64_t data[];
 } own_descriptor_t;
 
+/* What has found no room in the transport, or must not overtake something that has found none. */
 typedef struct kept {
     STAILQ_ENTRY(kept) next;
-    compat_link_t link;
     mca_btl_base_tag_t tag;
+    mca_btl_base_descriptor_t *descriptor; /* one of ob1's, in place of `data` */
+    compat_send_t send;                    /* completes when this has left, if it has a request */
     size_t bytes;
     char data[];
 } kept_t;
+
+STAILQ_HEAD(kept_list, kept);
+
+/* One for each peer that has any, so that a peer that takes nothing holds up no other. */
+typedef struct backlog {
+    struct backlog *next;
+    compat_link_t link;
+    struct kept_list kept;
+} backlog_t;
 
 static struct transport {
     const char *name;
@@ -52,8 +63,7 @@ static struct transport {
 
 static compat_ob1_hooks_t hooks;
 static onc_mutex_t lock = ONC_MUTEX(ONC_LOCK_NOTICES);
-static STAILQ_HEAD(, kept) backlog = STAILQ_HEAD_INITIALIZER(backlog);
-static atomic_bool has_backlog;
+static backlog_t *_Atomic backlogs;
 
 static const mca_btl_base_module_t *original(const mca_btl_base_module_t *btl)
 {
@@ -73,60 +83,113 @@ static int flush_in_progress(void)
     return 0;
 }
 
-static void post(compat_link_t link, mca_btl_base_tag_t tag, const void *data, size_t bytes)
+/* With the lock held. */
+static backlog_t *backlog_of(compat_link_t link)
 {
-    if ((link.btl == self.module || !has_backlog) && send_now(link, tag, data, bytes)) {
-        return;
+    backlog_t *backlog = backlogs;
+    while (backlog != NULL &&
+           (backlog->link.endpoint != link.endpoint || backlog->link.btl != link.btl)) {
+        backlog = backlog->next;
     }
-    kept_t *kept = malloc(sizeof *kept + bytes);
-    if (kept == NULL) {
+    return backlog;
+}
+
+/* ob1 numbers messages with 16 bits, so one that overtook a long backlog would be taken for
+ * another. */
+static bool is_behind(compat_link_t link)
+{
+    if (atomic_load_explicit(&backlogs, memory_order_relaxed) == NULL || link.btl == self.module) {
+        return false;
+    }
+    onc_lock(&lock);
+    bool behind = backlog_of(link) != NULL;
+    onc_unlock(&lock);
+    return behind;
+}
+
+static void keep(compat_link_t link, kept_t what, const void *data)
+{
+    kept_t *kept = malloc(sizeof *kept + what.bytes);
+    onc_lock(&lock);
+    backlog_t *backlog = backlog_of(link);
+    bool is_new = backlog == NULL;
+    if (kept == NULL || (is_new && (backlog = malloc(sizeof *backlog)) == NULL)) {
         abort();
     }
-    *kept = (kept_t){.link = link, .tag = tag, .bytes = bytes};
-    memcpy(kept->data, data, bytes);
-    onc_lock(&lock);
-    STAILQ_INSERT_TAIL(&backlog, kept, next);
-    bool first = !atomic_exchange(&has_backlog, true);
+    if (is_new) {
+        *backlog = (backlog_t){backlogs, link, STAILQ_HEAD_INITIALIZER(backlog->kept)};
+        backlogs = backlog;
+    }
+    *kept = what;
+    memcpy(kept->data, data, what.bytes);
+    STAILQ_INSERT_TAIL(&backlog->kept, kept, next);
     onc_unlock(&lock);
-    if (first) {
+    if (is_new) {
         opal_progress_register(flush_in_progress);
+    }
+}
+
+/* `send` completes once the data has left, unless it is NULL. */
+static void post(compat_link_t link, mca_btl_base_tag_t tag, const void *data, size_t bytes,
+                 const compat_send_t *send)
+{
+    if (is_behind(link) || !send_now(link, tag, data, bytes)) {
+        keep(link,
+             (kept_t){.tag = tag,
+                      .send = send != NULL ? *send : (compat_send_t){.request = NULL},
+                      .bytes = bytes},
+             data);
+    } else if (send != NULL) {
+        compat_send_complete(send);
     }
 }
 
 void compat_notify(compat_link_t link, const void *notice, size_t bytes)
 {
-    post(link, TAG_NOTICE, notice, bytes);
+    post(link, TAG_NOTICE, notice, bytes, NULL);
 }
 
-/* A peer that takes nothing must not hold up the others, so each is given up on separately. */
+/* btl/sm takes every descriptor, and calls its completion function later. */
+static bool send_kept(compat_link_t link, const kept_t *kept)
+{
+    if (kept->descriptor == NULL) {
+        return send_now(link, kept->tag, kept->data, kept->bytes);
+    }
+    original(link.btl)->btl_send(link.btl, link.endpoint, kept->descriptor, kept->tag);
+    return true;
+}
+
 bool compat_notices_flush(void)
 {
-    if (!has_backlog) {
+    if (backlogs == NULL) {
         return false;
     }
+    struct kept_list sent = STAILQ_HEAD_INITIALIZER(sent);
+    backlog_t *remaining = NULL;
+    kept_t *kept = NULL;
     onc_lock(&lock);
-    const void *full[UINT8_MAX];
-    size_t full_count = 0;
-    kept_t *kept = STAILQ_FIRST(&backlog);
-    STAILQ_INIT(&backlog);
-    for (kept_t *next = NULL; kept != NULL; kept = next) {
-        next = STAILQ_NEXT(kept, next);
-        size_t i = 0;
-        while (i < full_count && full[i] != kept->link.endpoint) {
-            i++;
+    for (backlog_t *backlog = backlogs, *next = NULL; backlog != NULL; backlog = next) {
+        next = backlog->next;
+        while ((kept = STAILQ_FIRST(&backlog->kept)) != NULL && send_kept(backlog->link, kept)) {
+            STAILQ_REMOVE_HEAD(&backlog->kept, next);
+            STAILQ_INSERT_TAIL(&sent, kept, next);
         }
-        if (i == full_count && i < UINT8_MAX) {
-            if (send_now(kept->link, kept->tag, kept->data, kept->bytes)) {
-                free(kept);
-                continue;
-            }
-            full[full_count++] = kept->link.endpoint;
+        if (kept != NULL) {
+            backlog->next = remaining;
+            remaining = backlog;
+        } else {
+            free(backlog);
         }
-        STAILQ_INSERT_TAIL(&backlog, kept, next);
     }
-    has_backlog = !STAILQ_EMPTY(&backlog);
+    backlogs = remaining;
     onc_unlock(&lock);
-    return has_backlog;
+    for (; (kept = STAILQ_FIRST(&sent)) != NULL; free(kept)) {
+        STAILQ_REMOVE_HEAD(&sent, next);
+        if (kept->send.request != NULL) {
+            compat_send_complete(&kept->send);
+        }
+    }
+    return backlogs != NULL;
 }
 
 static void deliver(compat_link_t link, mca_btl_base_tag_t tag,
@@ -170,14 +233,13 @@ static void send_eagerly(const compat_send_t *send, mca_btl_base_tag_t tag, cons
 {
     compat_link_t link = send->link;
     mca_btl_base_descriptor_t *descriptor = NULL;
-    if (send->envelope.bytes > INLINE_BYTES && !has_backlog) {
+    if (send->envelope.bytes > INLINE_BYTES && !is_behind(link)) {
         descriptor = original(link.btl)->btl_alloc(link.btl, link.endpoint, MCA_BTL_NO_ORDER, bytes,
                                                    MCA_BTL_DES_FLAGS_BTL_OWNERSHIP |
                                                        MCA_BTL_DES_SEND_ALWAYS_CALLBACK);
     }
     if (descriptor == NULL) {
-        post(link, tag, data, bytes);
-        compat_send_complete(send);
+        post(link, tag, data, bytes, send);
         return;
     }
     memcpy(descriptor->des_segments->seg_addr.pval, data, bytes);
@@ -240,6 +302,12 @@ static int hooked_sendi(mca_btl_base_module_t *btl, struct mca_btl_base_endpoint
     if (payload_bytes > 0 && on_device(convertor) && tag == TAG_MATCH && descriptor == NULL) {
         return OPAL_ERR_OUT_OF_RESOURCE;
     }
+    if (is_behind((compat_link_t){btl, endpoint})) {
+        if (descriptor != NULL) {
+            *descriptor = NULL;
+        }
+        return OPAL_ERR_OUT_OF_RESOURCE;
+    }
     return original(btl)->btl_sendi(btl, endpoint, convertor, header, header_bytes, payload_bytes,
                                     order, flags, tag, descriptor);
 }
@@ -258,6 +326,18 @@ static mca_btl_base_descriptor_t *hooked_alloc(mca_btl_base_module_t *btl,
                : descriptor;
 }
 
+/* While it has none, ob1 holds host messages back, and device messages must wait with them. */
+static bool has_descriptors(mca_btl_base_module_t *btl, struct mca_btl_base_endpoint_t *endpoint,
+                            size_t bytes)
+{
+    mca_btl_base_descriptor_t *descriptor =
+        original(btl)->btl_alloc(btl, endpoint, MCA_BTL_NO_ORDER, bytes, 0);
+    if (descriptor != NULL) {
+        btl->btl_free(btl, descriptor);
+    }
+    return descriptor != NULL;
+}
+
 /* Leaves the data out of a message's first fragment, which alone has priority. */
 static mca_btl_base_descriptor_t *hooked_prepare(mca_btl_base_module_t *btl,
                                                  struct mca_btl_base_endpoint_t *endpoint,
@@ -266,7 +346,9 @@ static mca_btl_base_descriptor_t *hooked_prepare(mca_btl_base_module_t *btl,
 {
     if (on_device(convertor) && (flags & MCA_BTL_DES_FLAGS_PRIORITY) != 0 && *bytes > 0) {
         if (header_bytes == MATCH_BYTES || header_bytes == PADDED_MATCH_BYTES) {
-            return own_descriptor(header_bytes, *bytes);
+            return has_descriptors(btl, endpoint, header_bytes)
+                       ? own_descriptor(header_bytes, *bytes)
+                       : NULL;
         }
         if (header_bytes == sizeof(compat_envelope_t)) {
             *bytes = 0;
@@ -331,7 +413,7 @@ static int hooked_send(mca_btl_base_module_t *btl, struct mca_btl_base_endpoint_
         if (tag == TAG_MATCH) {
             start_eager(link, own);
         } else if (!take_ack(descriptor)) {
-            post(link, tag, own->data, own->segment.seg_len);
+            post(link, tag, own->data, own->segment.seg_len, NULL);
         }
         free(own);
         return OPAL_SUCCESS;
@@ -340,6 +422,10 @@ static int hooked_send(mca_btl_base_module_t *btl, struct mca_btl_base_endpoint_
         (tag == TAG_ACK && take_ack(descriptor))) {
         btl->btl_free(btl, descriptor);
         return 1;
+    }
+    if (is_behind(link)) {
+        keep(link, (kept_t){.tag = tag, .descriptor = descriptor}, "");
+        return OPAL_SUCCESS;
     }
     return original(btl)->btl_send(btl, endpoint, descriptor, tag);
 }
@@ -394,10 +480,12 @@ void compat_ob1_detach(void)
     opal_progress_unregister(flush_in_progress);
     detach(&sm);
     detach(&self);
-    for (kept_t *kept = NULL; (kept = STAILQ_FIRST(&backlog)) != NULL; free(kept)) {
-        STAILQ_REMOVE_HEAD(&backlog, next);
+    for (backlog_t *backlog = NULL; (backlog = backlogs) != NULL; free(backlog)) {
+        backlogs = backlog->next;
+        for (kept_t *kept = NULL; (kept = STAILQ_FIRST(&backlog->kept)) != NULL; free(kept)) {
+            STAILQ_REMOVE_HEAD(&backlog->kept, next);
+        }
     }
-    has_backlog = false;
 }
 
 bool compat_sm_is_open(void)
