@@ -13,16 +13,19 @@ enum {
     PIECES_IN_SCRATCH = 8
 };
 
-static CUresult create_flag(onc_gpu_t *gpu, outbox_flag_t *flag)
+/* What has failed is tried again by the next call. */
+static bool ensure_flag(onc_gpu_t *gpu, outbox_flag_t *flag)
 {
-    flag->unit = onc_segment_own() != NULL ? onc_arena_take(1) : -1;
-    CUresult result = flag->unit >= 0
-                          ? onc_arena_flag(gpu, flag->unit, &flag->offset, &flag->device_address)
-                          : CUDA_ERROR_OUT_OF_MEMORY;
-    if (result == CUDA_SUCCESS) {
-        *word_at(onc_segment_own(), flag->offset) = 0;
+    if (flag->device_address != 0) {
+        return true;
     }
-    return result;
+    flag->unit = flag->unit >= 0 ? flag->unit : onc_arena_take(1);
+    if (flag->unit < 0 ||
+        onc_arena_flag(gpu, flag->unit, &flag->offset, &flag->device_address) != CUDA_SUCCESS) {
+        return false;
+    }
+    *word_at(onc_segment_own(), flag->offset) = 0;
+    return true;
 }
 
 static CUresult create_outbox(onc_gpu_t *gpu, void *part)
@@ -77,10 +80,7 @@ outbox_t *outbox_of(onc_gpu_t *gpu)
         return NULL;
     }
     onc_lock(&outbox->lock);
-    if (outbox->ready.unit < 0 && create_flag(gpu, &outbox->ready) == CUDA_SUCCESS) {
-        create_flag(gpu, &outbox->copied);
-    }
-    bool usable = outbox->copied.device_address != 0;
+    bool usable = ensure_flag(gpu, &outbox->ready) && ensure_flag(gpu, &outbox->copied);
     onc_unlock(&outbox->lock);
     return usable ? outbox : NULL;
 }
