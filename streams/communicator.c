@@ -64,11 +64,15 @@ static const stream_plugin_t *find_plugin(void)
 }
 
 /* The ranks go on together only if all can. */
-static int attach(attachment_t *attachment)
+static int attach(attachment_t *attachment, bool can_keep_it)
 {
     MPIX_Stream stream = attachment->stream;
-    int has[] = {stream != MPIX_STREAM_NULL && stream->on_gpu, attachment->plugin != NULL};
-    int error = PMPI_Allreduce(MPI_IN_PLACE, has, 2, MPI_INT, MPI_LAND, attachment->comm);
+    int has[] = {stream != MPIX_STREAM_NULL && stream->on_gpu, attachment->plugin != NULL,
+                 can_keep_it};
+    int error = PMPI_Allreduce(MPI_IN_PLACE, has, 3, MPI_INT, MPI_LAND, attachment->comm);
+    if (error == MPI_SUCCESS && has[2] == 0) {
+        return MPI_ERR_NO_MEM;
+    }
     if (error != MPI_SUCCESS || has[0] == 0 || stream == MPIX_STREAM_NULL) {
         return error;
     }
@@ -92,12 +96,9 @@ int MPIX_Stream_comm_create(MPI_Comm comm, MPIX_Stream stream, MPI_Comm *newcomm
     }
     pthread_once(&once, make_keyvals);
     attachment_t *attachment = malloc(sizeof *attachment);
-    error = MPI_ERR_NO_MEM;
-    if (attachment != NULL) {
-        *attachment = (attachment_t){.comm = *newcomm, .stream = stream, .plugin = find_plugin()};
-        error = attach(attachment);
-    }
-    if (error != MPI_SUCCESS) {
+    attachment_t made = {.comm = *newcomm, .stream = stream, .plugin = find_plugin()};
+    error = attach(&made, attachment != NULL);
+    if (error != MPI_SUCCESS || attachment == NULL) {
         free(attachment);
         PMPI_Comm_free(newcomm);
         return raise_error(comm, error, __func__,
@@ -106,6 +107,7 @@ int MPIX_Stream_comm_create(MPI_Comm comm, MPIX_Stream stream, MPI_Comm *newcomm
                                  "`ompi-nccl run mpirun ...`."
                                : NULL);
     }
+    *attachment = made;
     if (stream != MPIX_STREAM_NULL) {
         stream->users++;
     }
