@@ -22,6 +22,7 @@ libcollectives_la_SOURCES = \
 	agree/place.c agree/place.h \
 	agree/probes.c agree/probes.h \
 	agree/proposal.c agree/proposal.h \
+	agree/roll.c agree/roll.h \
 	agree/shm_agreement.c agree/shm_agreement.h \
 	agree/strays.c agree/strays.h \
 	agree/team.c agree/team.h \
@@ -47,6 +48,7 @@ libcollectives_la_SOURCES = \
 	engine/operation.c engine/operation.h \
 	engine/own_proposal.c engine/own_proposal.h \
 	engine/progress.c engine/progress.h \
+	engine/roll_call.c engine/roll_call.h \
 	engine/selection.c engine/selection.h \
 	engine/state.h \
 	engine/stream_order.c engine/stream_order.h \
@@ -63,13 +65,13 @@ libcollectives_la_SOURCES = \
 	routes/common/neighbors.c routes/common/neighbors.h \
 	routes/common/work.c routes/common/work.h \
 	routes/local/local.c routes/local/local.h \
-	routes/nccl/cgroups.c routes/nccl/cgroups.h \
 	routes/nccl/communicators.c routes/nccl/communicators.h \
 	routes/nccl/connections.c routes/nccl/connections.h \
 	routes/nccl/job.c routes/nccl/job.h \
 	routes/nccl/move.c \
 	routes/nccl/native.c routes/nccl/native.h \
 	routes/nccl/nccl.c routes/nccl/nccl.h \
+	routes/nccl/p2p.c routes/nccl/p2p.h \
 	routes/nccl/program.c routes/nccl/program.h \
 	routes/nccl/reduce.c \
 	routes/nccl/rehearsal.c routes/nccl/rehearsal.h \
@@ -79,11 +81,10 @@ libcollectives_la_SOURCES = \
 	routes/nccl/state.h \
 	routes/peer/check.c \
 	routes/peer/peer.c routes/peer/peer.h \
-	routes/peer/probe.c routes/peer/probe.h \
-	routes/peer/verdicts.c routes/peer/verdicts.h \
 	routes/shared/shared.c routes/shared/shared.h \
 	routes/staged/kernel_copy.c routes/staged/kernel_copy.h \
 	routes/staged/mirror.c routes/staged/mirror.h \
+	routes/staged/rank_order.c routes/staged/rank_order.h \
 	routes/staged/short_axes.c routes/staged/short_axes.h \
 	routes/staged/stage.c routes/staged/stage.h \
 	routes/staged/staged.c routes/staged/staged.h \

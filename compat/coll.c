@@ -1,6 +1,7 @@
 #include "compat/coll.h"
 
 #include "ompi/mca/coll/base/coll_base_util.h"
+#include "ompi/mca/coll/base/coll_tags.h"
 #include "ompi/mca/pml/pml.h"
 
 #if OMPI_MAJOR_VERSION >= 5
@@ -150,6 +151,31 @@ int compat_nbc_swap_tag(ompi_communicator_t *comm, int tag)
     int next = comm->c_nbc_tag;
     comm->c_nbc_tag = tag;
     return next;
+}
+
+static bool has_message(ompi_communicator_t *comm, int tag)
+{
+    int found = 0;
+    MCA_PML_CALL(iprobe(MPI_ANY_SOURCE, tag, comm, &found, MPI_STATUS_IGNORE));
+    return found != 0;
+}
+
+bool compat_blocking_move_has_begun(ompi_communicator_t *comm)
+{
+    static const int tags[] = {MCA_COLL_BASE_TAG_BCAST,     MCA_COLL_BASE_TAG_SCATTER,
+                               MCA_COLL_BASE_TAG_GATHER,    MCA_COLL_BASE_TAG_GATHERV,
+                               MCA_COLL_BASE_TAG_ALLGATHER, MCA_COLL_BASE_TAG_ALLGATHERV,
+                               MCA_COLL_BASE_TAG_ALLTOALL};
+    bool begun = false;
+    for (size_t i = 0; !begun && i < sizeof tags / sizeof *tags; i++) {
+        begun = has_message(comm, tags[i]);
+    }
+    return begun;
+}
+
+bool compat_nbc_has_begun(ompi_communicator_t *comm, int tag)
+{
+    return tag != 0 && has_message(comm, tag);
 }
 
 void compat_retire_communicator_id(ompi_communicator_t *comm)

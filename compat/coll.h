@@ -78,6 +78,10 @@ int compat_spare_tag(compat_tag_range_t range, unsigned index);
  */
 int compat_nbc_swap_tag(ompi_communicator_t *comm, int tag);
 
+/* Whether a message has come from a rank that is in one of Open MPI's own collectives. */
+bool compat_blocking_move_has_begun(ompi_communicator_t *comm);
+bool compat_nbc_has_begun(ompi_communicator_t *comm, int tag);
+
 /* Has MPI_Finalize, or the last MPI_Session_finalize, call `function` while messages still work. */
 void compat_at_finalize(void (*function)(void));
 

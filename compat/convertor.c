@@ -178,29 +178,59 @@ static void classify_for_file(const void *file, const void *buffer, int *on_devi
     *managed = *on_device != 0 && pointer.managed;
 }
 
-static void redirect_all(bool to_us)
+typedef struct {
+    const char *name;
+    void *original, *ours;
+} redirect_t;
+
+#define REDIRECT(function, ours)                                                                   \
+    {                                                                                              \
+#function, function, ours                                                                  \
+    }
+
+/* Redirects all of them or none, since each relies on what the others do. */
+static void redirect_together(const redirect_t *redirects, size_t count, bool to_us,
+                              const char *loss)
 {
-#define REDIRECT(function, ours) compat_redirect_import(#function, to_us ? (ours) : (function))
-    REDIRECT(opal_convertor_prepare_for_send, prepare_for_send);
-    REDIRECT(opal_convertor_prepare_for_recv, prepare_for_recv);
-    REDIRECT(opal_convertor_pack, pack);
-    REDIRECT(opal_convertor_unpack, unpack);
-    REDIRECT(ompi_datatype_pack_external, hooks.pack_external);
-    REDIRECT(ompi_datatype_unpack_external, hooks.unpack_external);
-    REDIRECT(mca_pml_base_bsend_attach, attach_buffer);
-    REDIRECT(mca_pml_base_bsend_detach, detach_buffer);
-#undef REDIRECT
-    static const char classifier[] = "mca_common_ompio_check_gpu_buf";
-    void *original = OMPI_MAJOR_VERSION >= 6 ? compat_find_export(classifier) : NULL;
-    if (original != NULL) {
-        compat_redirect_import(classifier, to_us ? classify_for_file : original);
+    for (size_t i = 0; to_us && i < count; i++) {
+        to_us = compat_redirect_import(redirects[i].name, redirects[i].ours, loss);
+    }
+    for (size_t i = 0; !to_us && i < count; i++) {
+        compat_restore_import(redirects[i].name, redirects[i].original);
     }
 }
 
-void compat_packing_attach(const compat_packing_hooks_t *given)
+/* Some distributions bind libmpi's calls of its own functions, which is no cause to warn every job.
+ */
+static bool redirect_all(bool to_us)
+{
+    const redirect_t convertors[] = {REDIRECT(opal_convertor_prepare_for_send, prepare_for_send),
+                                     REDIRECT(opal_convertor_prepare_for_recv, prepare_for_recv),
+                                     REDIRECT(opal_convertor_pack, pack),
+                                     REDIRECT(opal_convertor_unpack, unpack)};
+    const redirect_t own_calls[] = {REDIRECT(ompi_datatype_pack_external, hooks.pack_external),
+                                    REDIRECT(ompi_datatype_unpack_external, hooks.unpack_external),
+                                    REDIRECT(mca_pml_base_bsend_attach, attach_buffer),
+                                    REDIRECT(mca_pml_base_bsend_detach, detach_buffer)};
+    redirect_together(convertors, sizeof convertors / sizeof *convertors, to_us,
+                      "derived types in device memory are copied block by block, and MPI_BOTTOM "
+                      "and packed buffers must be on the host");
+    bool unbound = compat_can_redirect(own_calls[0].name);
+    redirect_together(own_calls, sizeof own_calls / sizeof *own_calls, to_us && unbound,
+                      "external32 data and attached buffers must be on the host");
+
+    redirect_t files = {"mca_common_ompio_check_gpu_buf", NULL, classify_for_file};
+    files.original = OMPI_MAJOR_VERSION >= 6 ? compat_find_export(files.name) : NULL;
+    if (files.original != NULL && compat_can_redirect(files.name)) {
+        redirect_together(&files, 1, to_us, "MPI-IO needs host buffers");
+    }
+    return unbound;
+}
+
+bool compat_packing_attach(const compat_packing_hooks_t *given)
 {
     hooks = *given;
-    redirect_all(true);
+    return redirect_all(true);
 }
 
 void compat_packing_detach(void)

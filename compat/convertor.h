@@ -23,7 +23,8 @@ typedef struct {
     void *(*take_buffer_back)(void *lent);
 } compat_packing_hooks_t;
 
-void compat_packing_attach(const compat_packing_hooks_t *given);
+/* False if libmpi was linked so that the external32 and buffer hooks cannot be installed. */
+bool compat_packing_attach(const compat_packing_hooks_t *given);
 void compat_packing_detach(void);
 
 #endif

@@ -1,6 +1,9 @@
 #include "compat/imports.h"
 
+#include "runtime/util/topics.h"
+
 #include <dlfcn.h>
+#include <errno.h>
 #include <link.h>
 #include <stdbool.h>
 #include <stdint.h>
@@ -59,7 +62,7 @@ static uintptr_t dynamic_entry(const struct dl_phdr_info *library, int64_t tag)
 }
 
 /* The loader makes the whole pages of one segment read-only once it has filled them. */
-static void store(const struct dl_phdr_info *library, uintptr_t slot, void *target)
+static bool store(const struct dl_phdr_info *library, uintptr_t slot, void *target)
 {
     uintptr_t page_bytes = (uintptr_t)sysconf(_SC_PAGESIZE);
     uintptr_t page = slot & -page_bytes;
@@ -68,16 +71,22 @@ static void store(const struct dl_phdr_info *library, uintptr_t slot, void *targ
     bool locked = header != NULL && page >= (start & -page_bytes) &&
                   page + page_bytes <= start + header->p_memsz;
     if (locked && mprotect((void *)page, page_bytes, PROT_READ | PROT_WRITE) != 0) {
-        return;
+        return false;
     }
     *(void **)slot = target;
     if (locked) {
         mprotect((void *)page, page_bytes, PROT_READ);
     }
+    return true;
 }
 
+typedef struct {
+    int slots;
+    int error; /* an errno */
+} outcome_t;
+
 static void redirect_in(const struct dl_phdr_info *library, int64_t table, int64_t table_bytes,
-                        const char *name, void *target)
+                        const char *name, void *target, outcome_t *outcome)
 {
     const ElfW(Sym) *symbols = (const ElfW(Sym) *)dynamic_entry(library, DT_SYMTAB);
     const char *names = (const char *)dynamic_entry(library, DT_STRTAB);
@@ -89,18 +98,48 @@ static void redirect_in(const struct dl_phdr_info *library, int64_t table, int64
     for (size_t i = 0; i < count; i++) {
         size_t symbol = ELF64_R_SYM(relocations[i].r_info);
         if (symbol != 0 && strcmp(names + symbols[symbol].st_name, name) == 0) {
-            store(library, library->dlpi_addr + relocations[i].r_offset, target);
+            outcome->slots++;
+            if (target != NULL &&
+                !store(library, library->dlpi_addr + relocations[i].r_offset, target)) {
+                outcome->error = errno;
+            }
         }
     }
 }
 
-void compat_redirect_import(const char *name, void *target)
+/* With no target it only counts. */
+static outcome_t redirect(const char *name, void *target)
 {
+    outcome_t outcome = {0};
     libraries_t libraries = find_libraries();
     for (int i = 0; i < libraries.count; i++) {
-        redirect_in(&libraries.found[i], DT_JMPREL, DT_PLTRELSZ, name, target);
-        redirect_in(&libraries.found[i], DT_RELA, DT_RELASZ, name, target);
+        redirect_in(&libraries.found[i], DT_JMPREL, DT_PLTRELSZ, name, target, &outcome);
+        redirect_in(&libraries.found[i], DT_RELA, DT_RELASZ, name, target, &outcome);
     }
+    return outcome;
+}
+
+bool compat_redirect_import(const char *name, void *target, const char *loss)
+{
+    outcome_t outcome = redirect(name, target);
+    bool redirected = outcome.slots > 0 && outcome.error == 0;
+    if (!redirected && onc_speaks_for_job()) {
+        onc_help(onc_runtime_topics(), "no redirect", name, onc_hostname(),
+                 outcome.slots > 0 ? strerror(outcome.error)
+                                   : "the call was bound when Open MPI was linked",
+                 loss);
+    }
+    return redirected;
+}
+
+bool compat_can_redirect(const char *name)
+{
+    return redirect(name, NULL).slots > 0;
+}
+
+void compat_restore_import(const char *name, void *original)
+{
+    redirect(name, original);
 }
 
 void *compat_find_export(const char *name)

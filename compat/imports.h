@@ -7,9 +7,16 @@
 
 /*
  * Makes their calls of the named function go to `target`, by changing their global offset tables.
- * A call that was bound when the library was linked is not affected.
+ * False if a table cannot be written, or if none has the function because the call was bound when
+ * its library was linked. A message then says that `loss` follows.
  */
-void compat_redirect_import(const char *name, void *target);
+bool compat_redirect_import(const char *name, void *target, const char *loss);
+
+/* Whether a table has the function. Linking with -Bsymbolic binds a library's calls of its own. */
+bool compat_can_redirect(const char *name);
+
+/* Undoes that. */
+void compat_restore_import(const char *name, void *original);
 
 /* NULL if neither exports it. */
 void *compat_find_export(const char *name);

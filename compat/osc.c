@@ -4,6 +4,7 @@
 #include "compat/imports.h"
 #include "compat/pml.h"
 
+#include "ompi/instance/instance.h"
 #include "ompi/mca/osc/base/base.h"
 
 #include <stdatomic.h>
@@ -37,13 +38,17 @@ const ompi_osc_base_component_t *compat_osc_lower(const ompi_osc_base_component_
     return best;
 }
 
-/* osc/ucx accepts any memory, whatever UCX was built with. */
+/*
+ * osc/ucx accepts any memory, whatever UCX was built with. It gets device memory only between
+ * nodes, where it needs no help from the target. Within one, its atomic calls need a network card.
+ */
 bool compat_osc_takes(const ompi_osc_base_component_t *lower, ompi_win_t *win,
                       ompi_communicator_t *comm, void *base, size_t bytes)
 {
-    return is_ucx(lower) ? compat_ucx_has_cuda()
-                         : lower->osc_query(win, &base, bytes, 1, comm, win->super.s_info,
-                                            MPI_WIN_FLAVOR_CREATE) >= 0;
+    return is_ucx(lower)
+               ? compat_ucx_has_cuda() && ompi_group_have_remote_peers(comm->c_local_group)
+               : lower->osc_query(win, &base, bytes, 1, comm, win->super.s_info,
+                                  MPI_WIN_FLAVOR_CREATE) >= 0;
 }
 
 bool compat_osc_takes_origins(const ompi_osc_base_component_t *lower)
@@ -81,15 +86,21 @@ void compat_osc_progress_while_waiting(const ompi_osc_base_component_t *lower)
     }
     ucx_progress = compat_find_export(ucx_progress_name);
     if (ucx_progress != NULL) {
-        compat_redirect_import(ucx_progress_name, progress_all);
+        compat_redirect_import(ucx_progress_name, progress_all,
+                               "a rank that waits for a lock serves no other rank meanwhile");
     }
 }
 
 void compat_osc_restore(void)
 {
     if (atomic_exchange(&redirected, false) && ucx_progress != NULL) {
-        compat_redirect_import(ucx_progress_name, ucx_progress);
+        compat_restore_import(ucx_progress_name, ucx_progress);
     }
+}
+
+void compat_osc_at_finalize(void (*function)(void))
+{
+    ompi_mpi_instance_append_finalize(function);
 }
 
 bool compat_osc_is_monitored(void)

@@ -12,11 +12,11 @@ const ompi_osc_base_component_t *compat_osc_lower(const ompi_osc_base_component_
                                                   ompi_win_t *win, ompi_communicator_t *comm,
                                                   int flavor);
 
-/* Whether it takes this device memory for a window. */
+/* Whether this device memory is left to it for a window. */
 bool compat_osc_takes(const ompi_osc_base_component_t *lower, ompi_win_t *win,
                       ompi_communicator_t *comm, void *base, size_t bytes);
 
-/* Whether it takes device memory as the origin of an operation. */
+/* Whether it takes device memory as the origin of a Put or a Get. None does for an atomic call. */
 bool compat_osc_takes_origins(const ompi_osc_base_component_t *lower);
 
 /* Whether an empty put may go to any address of a dynamic window. osc/ucx looks it up, and hangs.
@@ -35,6 +35,9 @@ static inline bool compat_osc_is_out_of_range(int error)
  */
 void compat_osc_progress_while_waiting(const ompi_osc_base_component_t *lower);
 void compat_osc_restore(void);
+
+/* Has MPI_Finalize, or the last MPI_Session_finalize, call `function` while communicators exist. */
+void compat_osc_at_finalize(void (*function)(void));
 
 /* osc/monitoring counts nothing unless the component next below it is one of Open MPI's. */
 bool compat_osc_is_monitored(void);

@@ -1,6 +1,5 @@
 #include "compat/pml.h"
 
-#include "ompi/mca/pml/base/base.h"
 #include "opal/runtime/opal_params.h"
 #include "opal/util/argv.h"
 
@@ -12,11 +11,6 @@ mca_pml_base_module_t compat_lower_pml;
 
 static ompi_datatype_t byte_with_gaps;
 static ompi_datatype_t *guarded_byte;
-
-bool compat_pml_is(const char *name)
-{
-    return strcmp(mca_pml_base_selected_component.pmlm_version.mca_component_name, name) == 0;
-}
 
 /* UCX_TLS names the transports to use, or after a caret those to leave out. */
 static bool ucx_may_copy_device_memory(void)
@@ -54,6 +48,9 @@ compat_pml_ability_t compat_pml_ability(void)
     if (compat_pml_is("ucx")) {
         return compat_ucx_has_cuda() ? COMPAT_PML_TAKES_CONTIGUOUS : COMPAT_PML_TAKES_NONE;
     }
+    if (COMPAT_HAS_ACCELERATOR && compat_pml_is("ob1")) {
+        return COMPAT_PML_KEEPS_ORDER;
+    }
     return COMPAT_HAS_ACCELERATOR || (OPAL_CUDA_SUPPORT && opal_cuda_support)
                ? COMPAT_PML_TAKES_ALL
                : COMPAT_PML_TAKES_NONE;
@@ -69,6 +66,10 @@ static void take_functions(const mca_pml_base_module_t *from)
     mca_pml.pml_irecv_init = from->pml_irecv_init;
     mca_pml.pml_mrecv = from->pml_mrecv;
     mca_pml.pml_imrecv = from->pml_imrecv;
+    mca_pml.pml_probe = from->pml_probe;
+    mca_pml.pml_iprobe = from->pml_iprobe;
+    mca_pml.pml_mprobe = from->pml_mprobe;
+    mca_pml.pml_improbe = from->pml_improbe;
     mca_pml.pml_start = from->pml_start;
 }
 

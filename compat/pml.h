@@ -5,27 +5,34 @@
 #include "compat/version.h"
 
 #include "ompi/datatype/ompi_datatype.h"
+#include "ompi/mca/pml/base/base.h"
 #include "ompi/mca/pml/pml.h"
 #include "ompi/request/request.h"
+
+#include <string.h>
 
 /* Which device buffers the PML can be given. */
 typedef enum {
     COMPAT_PML_TAKES_NONE,
     COMPAT_PML_TAKES_CONTIGUOUS, /* of predefined types; it copies others block by block, if at all
                                   */
-    COMPAT_PML_TAKES_ALL
+    COMPAT_PML_TAKES_ALL,
+    COMPAT_PML_KEEPS_ORDER /* takes all, and waits for the default stream through our accelerator */
 } compat_pml_ability_t;
 
 /* The PML's own functions, while ours are in front of them. */
 extern mca_pml_base_module_t compat_lower_pml;
 
-bool compat_pml_is(const char *name);
+static inline bool compat_pml_is(const char *name)
+{
+    return strcmp(mca_pml_base_selected_component.pmlm_version.mca_component_name, name) == 0;
+}
 compat_pml_ability_t compat_pml_ability(void);
 
 /* Once a component has started UCX. */
 bool compat_ucx_has_cuda(void);
 
-/* Takes the functions that send, receive and start from `ours`. */
+/* Takes the functions that send, receive, probe and start from `ours`. */
 void compat_pml_wrap(const mca_pml_base_module_t *ours);
 void compat_pml_unwrap(void);
 

@@ -42,7 +42,11 @@ static int32_t unpack(opal_convertor_t *convertor, struct iovec *pieces, uint32_
 
 void compat_whole_packing_attach(compat_move_whole_fn hook)
 {
+    static const char loss[] = "MPI_Pack, MPI_Unpack and MPI_Sendrecv_replace need host buffers";
     move_whole = hook != NULL ? hook : move_whole;
-    compat_redirect_import("opal_convertor_pack", hook != NULL ? pack : opal_convertor_pack);
-    compat_redirect_import("opal_convertor_unpack", hook != NULL ? unpack : opal_convertor_unpack);
+    if (hook == NULL || !compat_redirect_import("opal_convertor_pack", pack, loss) ||
+        !compat_redirect_import("opal_convertor_unpack", unpack, loss)) {
+        compat_restore_import("opal_convertor_pack", opal_convertor_pack);
+        compat_restore_import("opal_convertor_unpack", opal_convertor_unpack);
+    }
 }

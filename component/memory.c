@@ -64,6 +64,7 @@ int onc_get_address_range(ONC_UNUSED int device, const void *address, void **bas
     return onc_status_of("cuMemGetAddressRange", result);
 }
 
+/* A network card is about to use the buffer, and follows no stream. */
 int onc_get_buffer_id(ONC_UNUSED int device, const void *address, opal_accelerator_buffer_id_t *id)
 {
     onc_pointer_t pointer;
@@ -72,16 +73,7 @@ int onc_get_buffer_id(ONC_UNUSED int device, const void *address, opal_accelerat
         return OPAL_ERR_BAD_PARAM;
     }
     *id = pointer.buffer_id;
-    if (!pointer.exportable) {
-        return OPAL_SUCCESS;
-    }
-    /* A network card is about to read the buffer, so cudaMemcpy must not return early. */
-    unsigned enable = 1;
-    bool switched = onc_gpu_enter(gpu);
-    int status = ONC_CHECKED(cuPointerSetAttribute, &enable, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS,
-                             (CUdeviceptr)address);
-    onc_gpu_leave(switched);
-    return status;
+    return onc_wait_for_application(gpu);
 }
 
 /* Copies work without it, only slower, so a failure is not worth a warning. */

@@ -139,12 +139,12 @@ int onc_record_event(ONC_UNUSED int device, opal_accelerator_event_t *base,
     }
     bool switched = onc_gpu_enter(gpu);
     int status = OPAL_SUCCESS;
-    if (event->gpu == NULL) {
-        status = ONC_CHECKED(cuEventCreate, &event->handle, CU_EVENT_DISABLE_TIMING);
-    }
-    if (status == OPAL_SUCCESS) {
+    if (event->gpu != NULL ||
+        onc_cuda.cuEventCreate(&event->handle, CU_EVENT_DISABLE_TIMING) == CUDA_SUCCESS) {
         hold_gpu(&event->gpu, gpu);
         status = ONC_CHECKED(cuEventRecord, event->handle, gpu->streams[ONC_STREAM_MEMCPY]);
+    } else {
+        status = wait_for_copies(gpu);
     }
     onc_gpu_leave(switched);
     return status;

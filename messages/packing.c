@@ -6,6 +6,8 @@
 #include "runtime/cuda/order.h"
 #include "runtime/memory/pinned.h"
 
+#include "opal/mca/accelerator/base/base.h"
+
 #include <sys/param.h>
 
 enum {
@@ -74,9 +76,13 @@ static bool has_many_stretches(block_t block)
 
 void packing_hooks_start(void)
 {
-    compat_packing_attach(&(compat_packing_hooks_t){touches_device, has_many_stretches, move,
-                                                    pack_external, unpack_external, lend_buffer,
-                                                    take_buffer_back});
+    if (!compat_packing_attach(&(compat_packing_hooks_t){touches_device, has_many_stretches, move,
+                                                         pack_external, unpack_external,
+                                                         lend_buffer, take_buffer_back})) {
+        opal_output_verbose(1, opal_accelerator_base_framework.framework_output,
+                            "ompi-nccl: libmpi was linked with -Bsymbolic, so external32 data and "
+                            "attached buffers must be on the host");
+    }
 }
 
 void packing_hooks_stop(void)

@@ -148,9 +148,7 @@ bool source_next_piece(source_t *source, const pull_t *pull, piece_t *piece)
 static bool application_is_busy(onc_gpu_t *gpu)
 {
     uint64_t start = clock_now();
-    onc_event_t work = {0};
-    bool busy = onc_order_mark(&work, gpu) != CUDA_SUCCESS || work.handle != NULL;
-    onc_event_clear(&work);
+    bool busy = !onc_order_is_clear(gpu);
     atomic_store_explicit(&last_query_nanoseconds, clock_now() - start, memory_order_relaxed);
     return busy;
 }

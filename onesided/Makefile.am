@@ -5,6 +5,7 @@ AM_CFLAGS = $(WARNING_CFLAGS) $(HWLOC_CFLAGS) -fvisibility=hidden -fno-plt -pthr
 plugin_LTLIBRARIES = mca_osc_cuda.la
 mca_osc_cuda_la_SOURCES = \
 	access.c access.h \
+	back_channel.c back_channel.h \
 	batch.c batch.h \
 	by_host.c by_host.h \
 	component.c \

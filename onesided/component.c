@@ -11,16 +11,29 @@
 #include "runtime/runtime.h"
 #include "runtime/util/parameters.h"
 
+#include "opal/class/opal_hash_table.h"
+
 enum {
+    FIRST_KNOWN = 64,
     PRIORITY = 1000 /* above all of Open MPI's own but osc/monitoring */
 };
 
 /* Raise the number with any change to what ranks tell each other. */
-static const char key[] = "ompi-nccl.windows.1";
+static const char key[] = "ompi-nccl.windows.2";
 
 ONC_EXPORT extern ompi_osc_base_component_t mca_osc_cuda_component;
 
 static bool enabled, started;
+
+/* From process names to what they have published, since a look-up takes microseconds. */
+static opal_hash_table_t known;
+static atomic_flag using_known;
+
+enum {
+    LACKS_COMPONENT,
+    LACKS_DRIVER,
+    HAS_DRIVER
+};
 
 static onc_parameter_t parameters[] = {
     {"windows", ONC_PARAMETER_BOOL, &enabled, "true", 4,
@@ -54,6 +67,8 @@ static int start(bool progress_threads, bool mpi_threads)
         return OMPI_ERR_NOT_AVAILABLE;
     }
     onc_runtime_start(NULL);
+    OBJ_CONSTRUCT(&known, opal_hash_table_t);
+    opal_hash_table_init(&known, FIRST_KNOWN);
     started = true;
     return OMPI_SUCCESS;
 }
@@ -66,10 +81,31 @@ static int stop(void)
         progress_stop();
         windows_stop();
         observe_stop();
+        OBJ_DESTRUCT(&known);
         onc_runtime_stop();
         started = false;
     }
     return OMPI_SUCCESS;
+}
+
+static uintptr_t state_of(opal_process_name_t name)
+{
+    uint64_t id = (uint64_t)name.jobid << 32 | name.vpid;
+    void *state = NULL;
+    regions_lock(&using_known);
+    bool found = opal_hash_table_get_value_uint64(&known, id, &state) == OPAL_SUCCESS;
+    regions_unlock(&using_known);
+    if (!found) {
+        bool has_driver = false;
+        bool has_component = compat_modex_look_up(key, name, &has_driver, sizeof has_driver);
+        state = (void *)(uintptr_t)(has_driver      ? HAS_DRIVER
+                                    : has_component ? LACKS_DRIVER
+                                                    : LACKS_COMPONENT);
+        regions_lock(&using_known);
+        opal_hash_table_set_value_uint64(&known, id, state);
+        regions_unlock(&using_known);
+    }
+    return (uintptr_t)state;
 }
 
 /* All ranks find the same: whether each has this component, and some has a driver. */
@@ -77,13 +113,14 @@ static bool is_wanted(ompi_communicator_t *comm)
 {
     bool any_driver = onc_driver_load();
     for (int rank = 0; rank < ompi_comm_size(comm); rank++) {
-        bool has_driver = false;
-        if (rank != ompi_comm_rank(comm) &&
-            !compat_modex_look_up(key, ompi_group_get_proc_name(comm->c_local_group, rank),
-                                  &has_driver, sizeof has_driver)) {
+        if (rank == ompi_comm_rank(comm)) {
+            continue;
+        }
+        uintptr_t state = state_of(ompi_group_get_proc_name(comm->c_local_group, rank));
+        if (state == LACKS_COMPONENT) {
             return false;
         }
-        any_driver |= has_driver;
+        any_driver |= state == HAS_DRIVER;
     }
     return any_driver;
 }
@@ -108,20 +145,31 @@ static int make_window(ompi_win_t *win, void **base, size_t bytes, compat_unit_t
     memset(&own, 0, sizeof own); /* its padding is sent too */
     own.bytes = bytes;
     own.unit = unit;
-    own.on_device = flavor == MPI_WIN_FLAVOR_CREATE && bytes > 0 &&
-                    onc_pointer_on_device(*base, &unused) &&
-                    !compat_osc_takes(lower, win, comm, *base, bytes);
-    void *none = NULL;
-    if (own.on_device) {
-        own.base = (uintptr_t)*base;
-        await_application(*base);
-    }
-    int error = lower->osc_select(win, own.on_device ? &none : base, own.on_device ? 0 : bytes,
-                                  unit, comm, info, flavor, model);
-    window_t *window = error == OMPI_SUCCESS ? window_open(win, comm, &own, &error) : NULL;
+    bool on_device =
+        flavor == MPI_WIN_FLAVOR_CREATE && bytes > 0 && onc_pointer_on_device(*base, &unused);
+    own.on_device = on_device && !compat_osc_takes(lower, win, comm, *base, bytes);
+    own.base = own.on_device ? (uintptr_t)*base : 0;
+    /* The other ranks go on, so the first synchronisation returns such an error. */
+    int late_error = on_device ? await_application(*base) : MPI_SUCCESS;
+
+    int error = MPI_SUCCESS;
+    window_t *window = window_open(win, comm, &own, &error);
     if (window == NULL) {
         return error;
     }
+    if (on_device && !own.on_device && !window_leave_below(window, *base, bytes)) {
+        late_error = MPI_ERR_NO_MEM;
+    }
+    void *none = NULL;
+    error = lower->osc_select(win, own.on_device ? &none : base, own.on_device ? 0 : bytes, unit,
+                              comm, info, flavor, model);
+    if (error != OMPI_SUCCESS) {
+        window_close(win);
+        return error;
+    }
+    window->error = late_error;
+    window->has_error = late_error != MPI_SUCCESS;
+    window->lower = *win->w_osc_module;
     window->component = lower;
     window->lower_takes_origins = compat_osc_takes_origins(lower);
     entries_install(win->w_osc_module);

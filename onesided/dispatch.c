@@ -201,6 +201,16 @@ static int start(window_t *window, ompi_win_t *win, access_t *access, target_mem
     return error == MPI_SUCCESS ? access_device(window, win, access, target, export, side) : error;
 }
 
+/* A component that takes device memory follows no stream. */
+static int pass_on(const window_t *window, ompi_win_t *win, const call_t *call,
+                   ompi_request_t **request, own_side_t side)
+{
+    int error = side.on_device ? await_application((void *)block_start(
+                                     call_writes(call) ? call->origin : call->result))
+                               : MPI_SUCCESS;
+    return error == MPI_SUCCESS ? lower_call(window, win, call, request) : error;
+}
+
 int dispatch(ompi_win_t *win, const call_t *call, ompi_request_t **request)
 {
     window_t *window = window_of(win);
@@ -209,9 +219,9 @@ int dispatch(ompi_win_t *win, const call_t *call, ompi_request_t **request)
         return lower_call(window, win, call, request);
     }
     own_side_t side = find_own_side(call);
-    bool lends = side.on_device && !window->lower_takes_origins;
+    bool lends = side.on_device && (!window->lower_takes_origins || call_is_atomic(call));
     if (window->comm == NULL && !lends) {
-        return lower_call(window, win, call, request);
+        return pass_on(window, win, call, request, side);
     }
     block_t target;
     region_t region;
@@ -221,7 +231,7 @@ int dispatch(ompi_win_t *win, const call_t *call, ompi_request_t **request)
     }
     if (memory != TARGET_ON_DEVICE && !lends) {
         /* Open MPI knows all host memory that is attached, so the rest may be on a device. */
-        int error = lower_call(window, win, call, request);
+        int error = pass_on(window, win, call, request, side);
         if (memory == TARGET_ON_HOST || !compat_osc_is_out_of_range(error)) {
             return error;
         }

@@ -58,19 +58,34 @@ static int attach(ompi_win_t *win, void *base, size_t bytes)
 {
     window_t *window = window_of(win);
     onc_pointer_t unused;
-    if (!window->dynamic || bytes == 0 || !onc_pointer_on_device(base, &unused) ||
-        compat_osc_takes(window->component, win, window->comm, base, bytes)) {
+    if (!window->dynamic || bytes == 0 || !onc_pointer_on_device(base, &unused)) {
         return window->lower.osc_win_attach(win, base, bytes);
     }
-    await_application(base);
-    return regions_add(window->regions, window->regions_unit >= 0, base, bytes)
-               ? MPI_SUCCESS
-               : MPI_ERR_RMA_ATTACH;
+    int error = await_application(base);
+    if (error != MPI_SUCCESS) {
+        return error;
+    }
+    if (!compat_osc_takes(window->component, win, window->comm, base, bytes)) {
+        return regions_add(window->regions, window->regions_unit >= 0, base, bytes)
+                   ? MPI_SUCCESS
+                   : MPI_ERR_RMA_ATTACH;
+    }
+    if (!window_leave_below(window, base, bytes)) {
+        return MPI_ERR_RMA_ATTACH;
+    }
+    error = window->lower.osc_win_attach(win, base, bytes);
+    if (error != MPI_SUCCESS) {
+        regions_remove(window->left_below, base);
+    }
+    return error;
 }
 
 static int detach(ompi_win_t *win, const void *base)
 {
     window_t *window = window_of(win);
+    if (window->dynamic && window->left_below != NULL) {
+        regions_remove(window->left_below, base);
+    }
     return window->dynamic && regions_remove(window->regions, base)
                ? MPI_SUCCESS
                : window->lower.osc_win_detach(win, base);

@@ -5,8 +5,7 @@
 #include "onesided/remote.h"
 #include "onesided/server.h"
 #include "runtime/cuda/order.h"
-
-#include "ompi/communicator/communicator.h"
+#include "runtime/ipc/rdma_flush.h"
 
 static atomic_bool registered;
 
@@ -36,44 +35,65 @@ void progress_stop(void)
     }
 }
 
-static onc_gpu_t *gpu_with(const void *memory)
+/* Leaves `*gpu` NULL for memory that has been freed. */
+static CUresult find_gpu(const void *memory, onc_gpu_t **gpu)
 {
     onc_pointer_t pointer;
-    onc_gpu_t *gpu = NULL;
-    return onc_pointer_on_device(memory, &pointer) && onc_gpu_of(&pointer, &gpu) == CUDA_SUCCESS
-               ? gpu
-               : NULL;
+    *gpu = NULL;
+    return onc_pointer_on_device(memory, &pointer) ? onc_gpu_of(&pointer, gpu) : CUDA_SUCCESS;
 }
 
-static void await_gpu(onc_gpu_t *gpu)
+static CUresult await_gpu(onc_gpu_t *gpu)
 {
     onc_event_t work = {0};
-    if (gpu != NULL && onc_order_mark(&work, gpu) == CUDA_SUCCESS) {
-        while (onc_event_poll(&work) == CUDA_ERROR_NOT_READY) {
+    CUresult result = onc_order_mark(&work, gpu);
+    if (result == CUDA_SUCCESS) {
+        while ((result = onc_event_poll(&work)) == CUDA_ERROR_NOT_READY) {
             opal_progress();
         }
     }
+    onc_event_clear(&work);
+    return result;
 }
 
-void await_application(const void *device_memory)
+int await_application(const void *device_memory)
 {
-    await_gpu(gpu_with(device_memory));
+    onc_gpu_t *gpu = NULL;
+    CUresult result = find_gpu(device_memory, &gpu);
+    return error_for(result == CUDA_SUCCESS && gpu != NULL ? await_gpu(gpu) : result);
 }
 
-/* Before other ranks may touch our memory, the application's earlier work on it has to end. */
-static void hand_over_own_memory(const window_t *window)
+static CUresult hand_over(regions_t *regions)
 {
-    regions_t *regions = window->regions;
     onc_gpu_t *awaited = NULL;
-    for (int i = 0; regions != NULL && i < regions->count; i++) {
+    CUresult result = CUDA_SUCCESS;
+    for (int i = 0; result == CUDA_SUCCESS && regions != NULL && i < regions->count; i++) {
         regions_lock(&regions->changing);
-        uint64_t base = regions->list[i].base;
+        uint64_t base = regions_list(regions)[i].base;
         regions_unlock(&regions->changing);
-        onc_gpu_t *gpu = gpu_with((void *)base);
-        if (gpu != awaited) {
-            await_gpu(awaited = gpu);
+        onc_gpu_t *gpu = NULL;
+        result = find_gpu((void *)base, &gpu);
+        if (result == CUDA_SUCCESS && gpu != NULL && gpu != awaited) {
+            result = await_gpu(awaited = gpu);
+            result = result == CUDA_SUCCESS ? onc_rdma_flush(gpu) : result;
         }
     }
+    return result;
+}
+
+/*
+ * Before other ranks may touch our memory, the application's earlier work on it has to end. If that
+ * has failed, the caller still synchronises, so that they do not wait for good.
+ */
+static int hand_over_own_memory(const window_t *window)
+{
+    CUresult result = hand_over(window->regions);
+    return error_for(result == CUDA_SUCCESS ? hand_over(window->left_below) : result);
+}
+
+static int first_error(int earlier, int later)
+{
+    return earlier != MPI_SUCCESS ? earlier : later;
 }
 
 /* Returns whether it has entered the window. */
@@ -149,50 +169,57 @@ static int complete(ompi_win_t *win)
     COMPLETE(ALL_RANKS, false, osc_complete(win));
 }
 
+static int unlock_below(int rank, ompi_win_t *win)
+{
+    COMPLETE(rank, false, osc_unlock(rank, win));
+}
+
 static int unlock(int rank, ompi_win_t *win)
 {
-    if (rank == window_of(win)->rank) {
-        hand_over_own_memory(window_of(win));
-    }
-    COMPLETE(rank, false, osc_unlock(rank, win));
+    int error = rank == window_of(win)->rank ? hand_over_own_memory(window_of(win)) : MPI_SUCCESS;
+    return first_error(error, unlock_below(rank, win));
 }
 
 static int unlock_all(ompi_win_t *win)
 {
-    hand_over_own_memory(window_of(win));
-    COMPLETE(ALL_RANKS, false, osc_unlock_all(win));
+    window_t *window = window_of(win);
+    int error = hand_over_own_memory(window);
+    bool entered = before(window, ALL_RANKS, false);
+    return first_error(error, after(window, entered, ALL_RANKS, window->lower.osc_unlock_all(win)));
 }
 
 static int fence(int assertion, ompi_win_t *win)
 {
     window_t *window = window_of(win);
     bool entered = before(window, ALL_RANKS, false);
-    if ((assertion & MPI_MODE_NOSUCCEED) == 0) {
-        hand_over_own_memory(window);
-    }
-    return after(window, entered, ALL_RANKS, window->lower.osc_fence(assertion, win));
+    int error = (assertion & MPI_MODE_NOSUCCEED) == 0 ? hand_over_own_memory(window) : MPI_SUCCESS;
+    return first_error(error,
+                       after(window, entered, ALL_RANKS, window->lower.osc_fence(assertion, win)));
 }
 
 static int post(ompi_group_t *group, int assertion, ompi_win_t *win)
 {
-    hand_over_own_memory(window_of(win));
-    return window_of(win)->lower.osc_post(group, assertion, win);
+    int error = hand_over_own_memory(window_of(win));
+    return first_error(error, window_of(win)->lower.osc_post(group, assertion, win));
 }
 
 static int synchronise(ompi_win_t *win)
 {
-    hand_over_own_memory(window_of(win));
-    return window_of(win)->lower.osc_sync(win);
+    int error = hand_over_own_memory(window_of(win));
+    return first_error(error, window_of(win)->lower.osc_sync(win));
 }
 
-/* The barrier tells each rank that nobody reads its list, maps its memory or waits for its server.
+/*
+ * Open MPI's window ends with a barrier. That tells each rank that nobody reads its list, maps its
+ * memory or waits for its server.
  */
 static int free_window(ompi_win_t *win)
 {
     window_t *window = window_of(win);
+    int error = MPI_SUCCESS;
     if (before(window, ALL_RANKS, false)) {
         lower_flush_lent(window, win);
-        after(window, true, ALL_RANKS, MPI_SUCCESS);
+        error = after(window, true, ALL_RANKS, MPI_SUCCESS);
     }
     for (int rank = 0; window->reaches != NULL && rank < window->size; rank++) {
         const reach_t *reach = &window->reaches[rank];
@@ -200,15 +227,13 @@ static int free_window(ompi_win_t *win)
             regions_unmap(reach->regions, reach->peer);
         }
     }
-    if (window->comm != NULL) {
-        window->comm->c_coll->coll_barrier(window->comm, window->comm->c_coll->coll_barrier_module);
-    }
+    *win->w_osc_module = window->lower;
+    error = first_error(error, win->w_osc_module->osc_free(win));
     if (window->server != NULL) {
         server_stop(window);
     }
-    *win->w_osc_module = window->lower;
     window_close(win);
-    return win->w_osc_module->osc_free(win);
+    return error;
 }
 
 void epochs_install(ompi_osc_base_module_t *module)

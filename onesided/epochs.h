@@ -6,9 +6,11 @@
 
 void epochs_install(ompi_osc_base_module_t *module);
 
-/* Waits for the application's earlier work on the GPU that has this memory, while MPI progresses.
+/*
+ * Waits for the application's earlier work on the GPU that has this memory, while MPI progresses.
+ * Returns an MPI error code, as when that work has failed.
  */
-void await_application(const void *device_memory);
+int await_application(const void *device_memory);
 
 /* From now on, requests and servers advance within any MPI call. */
 void progress_needed(void);

@@ -15,23 +15,47 @@ void regions_lock(atomic_flag *lock)
     }
 }
 
-regions_t *regions_new(int capacity, bool shared, int *unit)
+_Static_assert(sizeof(regions_t) <= ARENA_UNIT, "a window takes one unit");
+
+regions_t *regions_new(bool shared, int *unit)
 {
-    size_t bytes = sizeof(regions_t) + (size_t)capacity * sizeof(region_t);
-    *unit = shared && onc_segment_own() != NULL ? onc_arena_take(bytes) : -1;
+    *unit = shared ? onc_arena_take(sizeof(regions_t)) : -1;
     regions_t *regions =
-        *unit >= 0 ? (void *)onc_segment_own()->segment->arena[*unit] : malloc(bytes);
+        *unit >= 0 ? (void *)onc_segment_own()->segment->arena[*unit] : malloc(sizeof *regions);
     if (regions != NULL) {
-        memset(regions, 0, sizeof *regions);
-        regions->capacity = capacity;
+        *regions = (regions_t){
+            .capacity = FIRST_ATTACHED, .list_unit = -1, .list_offset = offsetof(regions_t, first)};
     }
     return regions;
 }
 
+/* With the list locked. */
+static void lengthen(regions_t *regions, bool shared)
+{
+    size_t bytes = MOST_ATTACHED * sizeof(region_t);
+    int unit = shared ? onc_arena_take(bytes) : -1;
+    void *list =
+        shared ? (unit >= 0 ? onc_segment_own()->segment->arena[unit] : NULL) : malloc(bytes);
+    if (list != NULL) {
+        memcpy(list, regions->first, sizeof regions->first);
+        regions->capacity = MOST_ATTACHED;
+        regions->list_unit = unit;
+        regions->list_offset = (ptrdiff_t)((uintptr_t)list - (uintptr_t)regions);
+    }
+}
+
 void regions_free(regions_t *regions, int unit)
 {
-    while (regions != NULL && regions->count > 0) {
-        regions_remove(regions, (void *)regions->list[0].base);
+    if (regions == NULL) {
+        return;
+    }
+    while (regions->count > 0) {
+        regions_remove(regions, (void *)regions_list(regions)->base);
+    }
+    if (regions->list_unit >= 0) {
+        onc_arena_give_back(regions->list_unit, NULL, 0);
+    } else if (regions->capacity > FIRST_ATTACHED) {
+        free(regions_list(regions));
     }
     if (unit >= 0) {
         onc_arena_give_back(unit, NULL, 0);
@@ -61,9 +85,12 @@ bool regions_add(regions_t *regions, bool shared, void *base, size_t bytes)
 {
     region_t region = {(uintptr_t)base, bytes, shared ? export_of(base, bytes) : -1};
     regions_lock(&regions->changing);
+    if (regions->count == FIRST_ATTACHED && regions->capacity == FIRST_ATTACHED) {
+        lengthen(regions, shared);
+    }
     bool fits = regions->count < regions->capacity;
     if (fits) {
-        regions->list[regions->count++] = region;
+        regions_list(regions)[regions->count++] = region;
     }
     regions_unlock(&regions->changing);
     if (!fits && region.export >= 0) {
@@ -77,9 +104,9 @@ bool regions_remove(regions_t *regions, const void *base)
     region_t removed = {.export = -1};
     regions_lock(&regions->changing);
     for (int i = 0; removed.bytes == 0 && i < regions->count; i++) {
-        if (regions->list[i].base == (uintptr_t)base) {
-            removed = regions->list[i];
-            regions->list[i] = regions->list[--regions->count];
+        if (regions_list(regions)[i].base == (uintptr_t)base) {
+            removed = regions_list(regions)[i];
+            regions_list(regions)[i] = regions_list(regions)[--regions->count];
         }
     }
     regions_unlock(&regions->changing);
@@ -97,7 +124,7 @@ bool regions_find(regions_t *regions, bounds_t bounds, region_t *found)
     }
     regions_lock(&regions->changing);
     for (int i = 0; !holds && i < regions->count; i++) {
-        *found = regions->list[i];
+        *found = regions_list(regions)[i];
         holds = bounds.low >= found->base && bounds.high >= bounds.low &&
                 bounds.high <= found->base + found->bytes;
     }
@@ -109,7 +136,7 @@ void regions_unmap(regions_t *regions, const peer_t *owner)
 {
     for (int i = 0; i < regions->count; i++) {
         regions_lock(&regions->changing);
-        int export = regions->list[i].export;
+        int export = regions_list(regions)[i].export;
         regions_unlock(&regions->changing);
         if (export >= 0) {
             onc_mappings_drop(owner, export);

@@ -6,6 +6,7 @@
 #include "runtime/shm/segment.h"
 
 enum {
+    FIRST_ATTACHED = 16, /* Most windows have none, so room for more is taken only when needed. */
     MOST_ATTACHED = 256
 };
 
@@ -19,11 +20,18 @@ typedef struct {
     atomic_flag changing;     /* held around each use of the list */
     atomic_int count;
     int capacity;
-    region_t list[];
+    int list_unit;         /* of a longer list in the segment, or -1 */
+    ptrdiff_t list_offset; /* from here to the list in use */
+    region_t first[FIRST_ATTACHED];
 } regions_t;
 
+static inline region_t *regions_list(regions_t *regions)
+{
+    return (region_t *)((uintptr_t)regions + (uintptr_t)regions->list_offset);
+}
+
 /* `*unit` is their place in our segment, or -1 if they are private. NULL if out of memory. */
-regions_t *regions_new(int capacity, bool shared, int *unit);
+regions_t *regions_new(bool shared, int *unit);
 void regions_free(regions_t *regions, int unit);
 
 /* False if the list is full. */

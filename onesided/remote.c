@@ -13,7 +13,8 @@
 static int send_part(const window_t *window, access_t *access, int tag, const char *data,
                      size_t bytes)
 {
-    return MCA_PML_CALL(isend(data, bytes, MPI_BYTE, access->call.rank, tag,
+    return MCA_PML_CALL(isend(data, bytes, MPI_BYTE, access->call.rank,
+                              remote_tag(window, access->call.rank, tag),
                               MCA_PML_BASE_SEND_STANDARD, window->comm, &access->awaited[tag]));
 }
 
@@ -39,8 +40,9 @@ int remote_start(window_t *window, access_t *access, uint64_t address)
     if (error != MPI_SUCCESS) {
         return error;
     }
-    remote_require(MCA_PML_CALL(irecv(access->fetched, reply_bytes, MPI_BYTE, call->rank, TAG_REPLY,
-                                      window->comm, &access->awaited[TAG_REPLY])));
+    remote_require(MCA_PML_CALL(irecv(access->fetched, reply_bytes, MPI_BYTE, call->rank,
+                                      remote_tag(window, call->rank, TAG_REPLY), window->comm,
+                                      &access->awaited[TAG_REPLY])));
     remote_require(send_part(window, access, TAG_HEADER, access->sent, sizeof header));
     remote_require(send_part(window, access, TAG_BODY, body, body_bytes));
     window_add(window, &window->remote, access);

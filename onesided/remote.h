@@ -7,11 +7,18 @@
 
 #include "onesided/window.h"
 
+/* Counted from the target's first tag, since windows share their communicator. */
 enum {
     TAG_HEADER,
     TAG_BODY, /* the description of the target's datatype, then what by_host_read_origin gives */
-    TAG_REPLY
+    TAG_REPLY,
+    TAG_COUNT
 };
+
+static inline int remote_tag(const window_t *window, int target, int tag)
+{
+    return window->exposures[target].first_tag + tag;
+}
 
 typedef struct {
     uint64_t kind, op;

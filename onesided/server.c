@@ -18,7 +18,8 @@ TAILQ_HEAD(job_list, job);
 
 typedef struct server {
     header_t header;
-    ompi_request_t *listening;
+    ompi_request_t *listening; /* persistent, so that its callback is set before it can complete */
+    atomic_bool has_header;
     struct job_list arriving, replying;
 } server_t;
 
@@ -29,12 +30,22 @@ static void *allocate(size_t bytes)
     return memory;
 }
 
-static void await_header(const window_t *window)
+/* It runs just before the request counts as complete. */
+static int note_header(ompi_request_t *request)
+{
+    window_t *window = request->req_complete_cb_data;
+    window->server->has_header = true;
+    window_wake(window);
+    return 0;
+}
+
+static void await_header(window_t *window)
 {
     server_t *server = window->server;
-    remote_require(
-        MCA_PML_CALL(irecv(&server->header, sizeof server->header, MPI_BYTE, MPI_ANY_SOURCE,
-                           TAG_HEADER, window->comm, &server->listening)));
+    server->has_header = false;
+    server->listening->req_complete_cb = note_header;
+    server->listening->req_complete_cb_data = window;
+    remote_require(server->listening->req_start(1, &server->listening));
 }
 
 void server_start(window_t *window)
@@ -42,8 +53,12 @@ void server_start(window_t *window)
     server_t *server = window->server = allocate(sizeof *server);
     TAILQ_INIT(&server->arriving);
     TAILQ_INIT(&server->replying);
+    remote_require(MCA_PML_CALL(irecv_init(
+        &server->header, sizeof server->header, MPI_BYTE, MPI_ANY_SOURCE,
+        remote_tag(window, window->rank, TAG_HEADER), window->comm, &server->listening)));
     await_header(window);
     window_set_served(window, true);
+    window_wake(window);
 }
 
 static call_t call_in(const header_t *header)
@@ -51,30 +66,39 @@ static call_t call_in(const header_t *header)
     return (call_t){.kind = (kind_t)header->kind, .op = PMPI_Op_f2c((MPI_Fint)header->op)};
 }
 
-/* Frees the request. False if it has not completed. */
-static bool has_ended(ompi_request_t **request, int *source)
+static bool has_succeeded(const ompi_request_t *request)
 {
-    if (!REQUEST_COMPLETE(*request)) {
+    if (!REQUEST_COMPLETE(request)) {
         return false;
     }
     opal_atomic_rmb();
-    remote_require((*request)->req_status.MPI_ERROR);
-    *source = (*request)->req_status.MPI_SOURCE;
+    remote_require(request->req_status.MPI_ERROR);
+    return true;
+}
+
+/* Frees the request. False if it has not completed. */
+static bool has_ended(ompi_request_t **request)
+{
+    if (!has_succeeded(*request)) {
+        return false;
+    }
     ompi_request_free(request);
     return true;
 }
 
-static void take_headers(const window_t *window)
+static void take_headers(window_t *window)
 {
     server_t *server = window->server;
-    for (int origin = 0; has_ended(&server->listening, &origin); await_header(window)) {
+    for (; server->has_header && has_succeeded(server->listening); await_header(window)) {
+        int origin = server->listening->req_status.MPI_SOURCE;
         call_t call = call_in(&server->header);
         size_t bytes =
             server->header.description_bytes + by_host_sent_bytes(&call, server->header.bytes);
         job_t *job = allocate(sizeof *job);
         *job = (job_t){.header = server->header, .origin = origin, .data = allocate(bytes)};
-        remote_require(MCA_PML_CALL(
-            irecv(job->data, bytes, MPI_BYTE, origin, TAG_BODY, window->comm, &job->request)));
+        remote_require(MCA_PML_CALL(irecv(job->data, bytes, MPI_BYTE, origin,
+                                          remote_tag(window, window->rank, TAG_BODY), window->comm,
+                                          &job->request)));
         TAILQ_INSERT_TAIL(&server->arriving, job, link);
     }
 }
@@ -116,7 +140,8 @@ static void serve(const window_t *window, job_t *job)
     free(job->data);
     job->data = (char *)reply;
     size_t bytes = sizeof *reply + (reply->error == MPI_SUCCESS ? fetched_bytes : 0);
-    remote_require(MCA_PML_CALL(isend(reply, bytes, MPI_BYTE, job->origin, TAG_REPLY,
+    remote_require(MCA_PML_CALL(isend(reply, bytes, MPI_BYTE, job->origin,
+                                      remote_tag(window, window->rank, TAG_REPLY),
                                       MCA_PML_BASE_SEND_STANDARD, window->comm, &job->request)));
 }
 
@@ -131,10 +156,9 @@ static bool is_next_of_its_origin(const server_t *server, const job_t *job)
 
 static void free_replies(server_t *server)
 {
-    int unused = 0;
     for (job_t *job = TAILQ_FIRST(&server->replying), *next = NULL; job != NULL; job = next) {
         next = TAILQ_NEXT(job, link);
-        if (has_ended(&job->request, &unused)) {
+        if (has_ended(&job->request)) {
             TAILQ_REMOVE(&server->replying, job, link);
             free(job->data);
             free(job);
@@ -146,12 +170,11 @@ int server_poll(window_t *window)
 {
     server_t *server = window->server;
     int served = 0;
-    int unused = 0;
     take_headers(window);
     for (job_t *job = TAILQ_FIRST(&server->arriving), *next = NULL; job != NULL; job = next) {
         next = TAILQ_NEXT(job, link);
         if (is_next_of_its_origin(server, job) && !onc_driver_forbidden() &&
-            has_ended(&job->request, &unused)) {
+            has_ended(&job->request)) {
             serve(window, job);
             TAILQ_REMOVE(&server->arriving, job, link);
             TAILQ_INSERT_TAIL(&server->replying, job, link);
@@ -159,6 +182,9 @@ int server_poll(window_t *window)
         }
     }
     free_replies(server);
+    if (server->has_header || !TAILQ_EMPTY(&server->arriving) || !TAILQ_EMPTY(&server->replying)) {
+        window_wake(window);
+    }
     return served;
 }
 
@@ -168,6 +194,7 @@ void server_stop(window_t *window)
     window_set_served(window, false);
     ompi_request_cancel(server->listening);
     ompi_request_wait(&server->listening, MPI_STATUS_IGNORE);
+    ompi_request_free(&server->listening);
     while (!TAILQ_EMPTY(&server->replying)) {
         opal_progress();
         free_replies(server);

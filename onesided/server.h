@@ -1,4 +1,5 @@
-/* The target's side of remote.h. It works while the rank is in any MPI call. */
+/* The target's side of remote.h. It works while the rank is in any MPI call, and costs nothing
+ * while no origin asks. */
 #ifndef ONC_ONESIDED_SERVER_H
 #define ONC_ONESIDED_SERVER_H
 

@@ -1,5 +1,6 @@
 #include "onesided/window.h"
 
+#include "onesided/remote.h"
 #include "runtime/shm/arena.h"
 
 #include "ompi/communicator/communicator.h"
@@ -12,7 +13,8 @@ enum {
 typedef struct entry {
     window_t window;
     const ompi_win_t *_Atomic win; /* NULL if it is vacant */
-    atomic_bool active, served;
+    int number;                    /* among all entries */
+    atomic_bool active, woken, served;
     atomic_flag entered, serving;
     struct entry *next_in_bucket, *next;
 } entry_t;
@@ -20,6 +22,12 @@ typedef struct entry {
 static entry_t *_Atomic buckets[BUCKETS];
 static entry_t *_Atomic entries;
 static atomic_flag adding;
+static atomic_int wanting; /* how many of the entries' `active` and `woken` are set */
+
+static void set_want(atomic_bool *want, bool value)
+{
+    wanting += value - atomic_exchange(want, value);
+}
 
 static entry_t *find(const ompi_win_t *hashed, const ompi_win_t *win)
 {
@@ -42,6 +50,7 @@ static entry_t *take_entry(const ompi_win_t *win)
     if (entry == NULL && (entry = calloc(1, sizeof *entry)) != NULL) {
         entry->next_in_bucket = buckets[(uintptr_t)win % BUCKETS];
         entry->next = entries;
+        entry->number = entries != NULL ? entries->number + 1 : 0;
         buckets[(uintptr_t)win % BUCKETS] = entries = entry;
     }
     if (entry != NULL) {
@@ -51,39 +60,19 @@ static entry_t *take_entry(const ompi_win_t *win)
     return entry;
 }
 
-static int share_exposures(window_t *window, ompi_communicator_t *comm, const exposure_t *own,
-                           int flavor)
+/* All that can fail on one rank alone, since others would wait for it in a collective. */
+static bool prepare(window_t *window, ompi_communicator_t *comm, exposure_t *own)
 {
-    mca_coll_base_comm_coll_t *coll = comm->c_coll;
-    int needed = window->dynamic || own->on_device;
-    int error = MPI_SUCCESS;
-    if (!ompi_group_have_remote_peers(comm->c_local_group)) {
-        needed = true;
-    } else if (flavor == MPI_WIN_FLAVOR_CREATE) {
-        error = coll->coll_allreduce(MPI_IN_PLACE, &needed, 1, MPI_INT, MPI_LOR, comm,
-                                     coll->coll_allreduce_module);
-    }
-    if (error != MPI_SUCCESS || !needed) {
-        return error;
-    }
     window->exposures = calloc((size_t)window->size, sizeof *own);
     window->reaches = calloc((size_t)window->size, sizeof(reach_t));
-    if (window->exposures == NULL || window->reaches == NULL) {
-        return MPI_ERR_NO_MEM;
+    window->back_channel = back_channel_take(comm);
+    if (window->exposures == NULL || window->reaches == NULL || window->back_channel == NULL) {
+        return false;
     }
-    error = coll->coll_allgather(own, sizeof *own, MPI_BYTE, window->exposures, sizeof *own,
-                                 MPI_BYTE, comm, coll->coll_allgather_module);
-    bool any_device = window->dynamic;
-    for (int rank = 0; rank < window->size; rank++) {
-        any_device |= window->exposures[rank].on_device;
+    if (!own->on_device && !window->dynamic) {
+        return true;
     }
-    return error == MPI_SUCCESS && any_device ? ompi_comm_dup(comm, &window->comm) : error;
-}
-
-static bool expose(window_t *window, exposure_t *own)
-{
-    window->regions = regions_new(window->dynamic ? MOST_ATTACHED : 1,
-                                  window->size > 1 && onc_driver_load(), &window->regions_unit);
+    window->regions = regions_new(window->size > 1 && onc_driver_load(), &window->regions_unit);
     own->regions_unit = window->regions_unit;
     if (window->regions_unit >= 0) {
         onc_segment_name(&own->segment);
@@ -93,6 +82,29 @@ static bool expose(window_t *window, exposure_t *own)
             regions_add(window->regions, window->regions_unit >= 0, (void *)own->base, own->bytes));
 }
 
+static int share_exposures(window_t *window, ompi_communicator_t *comm, const exposure_t *own,
+                           bool on_any_device)
+{
+    int error = MPI_SUCCESS;
+    if (on_any_device || !ompi_group_have_remote_peers(comm->c_local_group)) {
+        error =
+            comm->c_coll->coll_allgather(own, sizeof *own, MPI_BYTE, window->exposures, sizeof *own,
+                                         MPI_BYTE, comm, comm->c_coll->coll_allgather_module);
+    } else {
+        free(window->exposures);
+        free(window->reaches);
+        window->exposures = NULL;
+        window->reaches = NULL;
+    }
+    if (!on_any_device) {
+        back_channel_release(window->back_channel);
+        window->back_channel = NULL;
+    }
+    return error == MPI_SUCCESS && on_any_device
+               ? back_channel_open(window->back_channel, &window->comm)
+               : error;
+}
+
 static void release(entry_t *entry)
 {
     window_t *window = &entry->window;
@@ -100,24 +112,17 @@ static void release(entry_t *entry)
     if (window->flag_unit >= 0) {
         onc_arena_give_back(window->flag_unit, NULL, 0);
     }
-    if (window->comm != NULL) {
-        ompi_comm_free(&window->comm);
-    }
+    regions_free(window->left_below, -1);
+    back_channel_release(window->back_channel);
     free(window->exposures);
     free(window->reaches);
     entry->win = NULL;
 }
 
-window_t *window_open(ompi_win_t *win, ompi_communicator_t *comm, exposure_t *own, int *error)
+static window_t *open_entry(entry_t *entry, ompi_communicator_t *comm, int flavor)
 {
-    entry_t *entry = take_entry(win);
-    *error = MPI_ERR_NO_MEM;
-    if (entry == NULL) {
-        return NULL;
-    }
     window_t *window = &entry->window;
-    *window = (window_t){.lower = *win->w_osc_module,
-                         .dynamic = win->w_flavor == MPI_WIN_FLAVOR_DYNAMIC,
+    *window = (window_t){.dynamic = flavor == MPI_WIN_FLAVOR_DYNAMIC,
                          .rank = ompi_comm_rank(comm),
                          .size = ompi_comm_size(comm),
                          .regions_unit = -1,
@@ -126,15 +131,41 @@ window_t *window_open(ompi_win_t *win, ompi_communicator_t *comm, exposure_t *ow
     TAILQ_INIT(&window->launched);
     TAILQ_INIT(&window->remote);
     TAILQ_INIT(&window->lent);
-    own->regions_unit = -1;
-    if (!(own->on_device || window->dynamic) || expose(window, own)) {
-        *error = share_exposures(window, comm, own, win->w_flavor);
-    }
-    if (*error != MPI_SUCCESS) {
-        release(entry);
-        return NULL;
-    }
     return window;
+}
+
+window_t *window_open(ompi_win_t *win, ompi_communicator_t *comm, exposure_t *own, int *error)
+{
+    entry_t *entry = take_entry(win);
+    window_t *window = entry != NULL ? open_entry(entry, comm, win->w_flavor) : NULL;
+    own->regions_unit = -1;
+    own->first_tag = entry != NULL ? entry->number * TAG_COUNT : 0;
+    struct {
+        int failed, on_device;
+    } any = {window == NULL || !prepare(window, comm, own),
+             own->on_device || win->w_flavor == MPI_WIN_FLAVOR_DYNAMIC};
+    *error = comm->c_coll->coll_allreduce(MPI_IN_PLACE, &any, 2, MPI_INT, MPI_LOR, comm,
+                                          comm->c_coll->coll_allreduce_module);
+    if (*error == MPI_SUCCESS) {
+        *error = any.failed != 0 || window == NULL
+                     ? MPI_ERR_NO_MEM
+                     : share_exposures(window, comm, own, any.on_device != 0);
+    }
+    if (*error != MPI_SUCCESS && entry != NULL) {
+        release(entry);
+    }
+    return *error == MPI_SUCCESS ? window : NULL;
+}
+
+bool window_leave_below(window_t *window, void *base, size_t bytes)
+{
+    int unused = -1;
+    regions_lock(&adding);
+    if (window->left_below == NULL) {
+        window->left_below = regions_new(false, &unused);
+    }
+    regions_unlock(&adding);
+    return window->left_below != NULL && regions_add(window->left_below, false, base, bytes);
 }
 
 void window_close(ompi_win_t *win)
@@ -142,7 +173,7 @@ void window_close(ompi_win_t *win)
     entry_t *entry = find(win, win);
     /* Wait for a thread that is looking at it. */
     window_enter(&entry->window);
-    entry->active = false;
+    set_want(&entry->active, false);
     window_leave(&entry->window);
     release(entry);
 }
@@ -162,17 +193,23 @@ void window_leave(window_t *window)
 int windows_visit(int (*visit)(window_t *window), int (*serve)(window_t *window))
 {
     int completed = 0;
-    for (entry_t *entry = entries; entry != NULL; entry = entry->next) {
+    for (entry_t *entry = entries; entry != NULL && wanting != 0; entry = entry->next) {
         if (entry->active && !atomic_flag_test_and_set(&entry->entered)) {
             completed += entry->active ? visit(&entry->window) : 0;
             window_leave(&entry->window);
         }
-        if (entry->served && !atomic_flag_test_and_set(&entry->serving)) {
+        if (entry->woken && !atomic_flag_test_and_set(&entry->serving)) {
+            set_want(&entry->woken, false);
             completed += entry->served ? serve(&entry->window) : 0;
             regions_unlock(&entry->serving);
         }
     }
     return completed;
+}
+
+void window_wake(window_t *window)
+{
+    set_want(&((entry_t *)window)->woken, true);
 }
 
 void window_set_served(window_t *window, bool served)
@@ -213,7 +250,7 @@ void window_add(window_t *window, struct access_list *list, access_t *access)
     TAILQ_INSERT_TAIL(list, access, link);
     window->under_way++;
     if (access->request != NULL && window->requests++ == 0) {
-        ((entry_t *)window)->active = true;
+        set_want(&((entry_t *)window)->active, true);
     }
 }
 
@@ -224,7 +261,7 @@ void window_finish(window_t *window, struct access_list *list, access_t *access,
         window->error = error;
     }
     if (access->request != NULL && --window->requests == 0) {
-        ((entry_t *)window)->active = false;
+        set_want(&((entry_t *)window)->active, false);
     }
     access_end(access, error);
     /* An error keeps synchronisation from taking its short cut. */
@@ -242,4 +279,5 @@ void windows_stop(void)
     for (int i = 0; i < BUCKETS; i++) {
         buckets[i] = NULL;
     }
+    wanting = 0;
 }

@@ -7,6 +7,7 @@
 
 #include "compat/osc.h"
 #include "onesided/access.h"
+#include "onesided/back_channel.h"
 #include "runtime/cuda/event.h"
 
 /* What a rank tells the others when the window is made. */
@@ -15,6 +16,7 @@ typedef struct {
     compat_unit_t unit; /* of displacements */
     bool on_device;     /* and ours to serve */
     int regions_unit;   /* in its segment, or -1 */
+    int first_tag;      /* of those for its server; see remote.h */
     segment_name_t segment;
 } exposure_t;
 
@@ -34,8 +36,11 @@ typedef struct {
     /* Both NULL for host memory on several nodes, whose sizes Open MPI checks. */
     exposure_t *exposures;
     reach_t *reaches;
-    ompi_communicator_t *comm; /* for our messages; NULL if no rank can have device memory */
+    back_channel_t *back_channel;
+    ompi_communicator_t *comm; /* of that; NULL if no rank can have device memory */
     regions_t *regions;        /* our own; NULL if this rank can have none */
+    regions_t *_Atomic
+        left_below; /* our device memory that Open MPI's window has; NULL if there is none */
     int regions_unit, flag_unit;
     struct server *server;
 
@@ -50,10 +55,11 @@ typedef struct {
     onc_event_t event;
 } window_t;
 
-/* Collective. NULL and an error if it fails. The lower window exists already. */
+/* Collective, before the lower window is made. If it fails on any rank, all get NULL and an error.
+ */
 window_t *window_open(ompi_win_t *win, ompi_communicator_t *comm, exposure_t *own, int *error);
 
-/* Collective, once nothing is under way. */
+/* Once no rank has anything under way. */
 void window_close(ompi_win_t *win);
 
 window_t *window_of(const ompi_win_t *win);
@@ -62,11 +68,19 @@ window_t *window_of(const ompi_win_t *win);
 void window_enter(window_t *window);
 void window_leave(window_t *window);
 
-/* Calls `visit` for each window with requests, and `serve` for each that is served, unless busy. */
+/*
+ * Calls `visit` for each window with requests, and `serve` once for each that is served and has
+ * been woken, unless they are busy. It costs nothing while there are no such windows.
+ */
 int windows_visit(int (*visit)(window_t *window), int (*serve)(window_t *window));
+
+void window_wake(window_t *window);
 
 /* Once this has said no, no thread is in `serve` for the window. */
 void window_set_served(window_t *window, bool served);
+
+/* Notes device memory that is left to Open MPI's window. False if there is no room. */
+bool window_leave_below(window_t *window, void *base, size_t bytes);
 
 const reach_t *window_reach(window_t *window, const ompi_win_t *win, int rank);
 

@@ -6,12 +6,14 @@ libompi_nccl_runtime_la_SOURCES = \
 	cuda/driver.c cuda/driver.h \
 	cuda/event.c cuda/event.h \
 	cuda/gpu.c cuda/gpu.h \
+	cuda/host_memory.c cuda/host_memory.h \
 	cuda/idle.c cuda/idle.h \
 	cuda/nccl_library.c cuda/nccl_library.h \
 	cuda/order.c cuda/order.h \
 	cuda/pointer.c cuda/pointer.h \
 	cuda/settings.c cuda/settings.h \
 	cuda/region.c cuda/region.h \
+	cuda/streams.c cuda/streams.h \
 	cuda/thread.c cuda/thread.h \
 	datatype/block.c datatype/block.h \
 	datatype/copier.c datatype/copier.h \
@@ -27,6 +29,8 @@ libompi_nccl_runtime_la_SOURCES = \
 	ipc/imports.c ipc/imports.h \
 	ipc/mapping_table.c ipc/mapping_table.h \
 	ipc/mappings.c ipc/mappings.h \
+	ipc/peer_access.c ipc/peer_access.h \
+	ipc/rdma_flush.c ipc/rdma_flush.h \
 	ipc/reaper.c ipc/reaper.h \
 	kernels/arguments.h \
 	kernels/exchange.c kernels/exchange.h kernels/exchange_arguments.h \

@@ -9,7 +9,7 @@
 #include "runtime/shm/arena.h"
 #include "runtime/util/invariant.h"
 
-bool onc_pml_keeps_data_on_gpu, onc_messages_are_staged;
+bool onc_pml_keeps_data_on_gpu, onc_pml_takes_device_memory, onc_messages_are_staged;
 void (*onc_start_packing)(void);
 
 static int users;
@@ -40,7 +40,8 @@ void onc_runtime_stop(void)
     mappings_stop();
     exports_stop();
     arena_stop();
-    /* The flags are in the segment, and the accelerator may keep the GPUs for longer. */
+    /* These are in the segment, and the accelerator may keep the GPUs for longer. */
+    onc_gpus_drop_part(ONC_PART_PROBE);
     onc_gpus_drop_part(ONC_PART_FLAGS);
     segment_stop();
     packing_stop();

@@ -10,6 +10,9 @@
 /* Set while a message between device buffers within the node needs no copy on the host. */
 ONC_EXPORT extern bool onc_pml_keeps_data_on_gpu;
 
+/* Set while coll/nccl stands before a PML that moves contiguous device memory itself. */
+ONC_EXPORT extern bool onc_pml_takes_device_memory;
+
 /* Set while coll/nccl stages messages before the PML sees them. */
 ONC_EXPORT extern bool onc_messages_are_staged;
 

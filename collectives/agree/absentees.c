@@ -36,14 +36,13 @@ static void list_mailboxes(const shm_agreement_t *shm, list_t *list)
 }
 
 /* A round of an exchange hears of a range of ranks at once, so it can tell no more than that. */
-static void list_unheard(const exchange_t *exchange, list_t *list)
+static void list_unheard(ompi_communicator_t *comm, int distance, list_t *list)
 {
-    int rank = ompi_comm_rank(exchange->comm);
-    int first = (rank + exchange->distance) % ompi_comm_size(exchange->comm);
-    list->first_present = exchange->distance == 1 ? rank : -1;
-    if (exchange->distance > 1) {
-        (void)fprintf(list->text, "one or more of the %d ranks from rank %d on", exchange->distance,
-                      first);
+    int rank = ompi_comm_rank(comm);
+    int first = (rank + distance) % ompi_comm_size(comm);
+    list->first_present = distance == 1 ? rank : -1;
+    if (distance > 1) {
+        (void)fprintf(list->text, "one or more of the %d ranks from rank %d on", distance, first);
         list->absent++;
     } else {
         note_rank(list, first, false);
@@ -62,7 +61,9 @@ bool describe_absentees(const channel_t *channel, bool agreed, char *description
     if (list.absent == 0 && !agreed && shm_agreement_is_waiting(&agreement->shm)) {
         list_mailboxes(&agreement->shm, &list);
     } else if (list.absent == 0 && !agreed && agreement->exchange.receive != NULL) {
-        list_unheard(&agreement->exchange, &list);
+        list_unheard(agreement->exchange.comm, agreement->exchange.distance, &list);
+    } else if (channel->roll.call != 0) {
+        list_unheard(agreement->exchange.comm, 1 << channel->roll.round, &list);
     }
     (void)fputs(list.absent > 0 ? " not arrived"
                                 : "a GPU is busy, or a rank is making no MPI calls",

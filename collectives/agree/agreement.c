@@ -2,9 +2,21 @@
 
 #include "collectives/agree/strays.h"
 
-static void merge_proposals(void *into, const void *other)
+/*
+ * Unless the ranks number a power of two, the last round hears of some a second time, which would
+ * spoil a sum. So a second sum covers only as many ranks as the bits of their number so far say.
+ */
+static void merge_proposals(const exchange_t *exchange, void *into, const void *other)
 {
-    proposal_merge(into, other);
+    proposal_t *own = into;
+    const proposal_t *theirs = other;
+    int size = ompi_comm_size(exchange->comm);
+    proposal_merge(own, theirs);
+    if ((size & exchange->distance) != 0) {
+        own->partial_balance = own->balance + theirs->partial_balance;
+    }
+    own->balance =
+        2 * exchange->distance > size ? own->partial_balance : own->balance + theirs->balance;
 }
 
 bool agreement_begin(agreement_t *agreement, const proposal_t *proposal)
@@ -39,6 +51,12 @@ void agreement_skip(agreement_t *agreement)
     }
     proposal_t host = {.flags = PROPOSAL_HOST, .reason = exchange_mismatch(&agreement->exchange)};
     exchange_tell(&agreement->exchange, &host, sizeof host);
+}
+
+void agreement_leave(agreement_t *agreement)
+{
+    const proposal_t host = {.flags = PROPOSAL_HOST};
+    exchange_leave(&agreement->exchange, &host, sizeof host);
 }
 
 void agreement_cancel(agreement_t *agreement)

@@ -29,6 +29,7 @@ void channel_open(channel_t *channel, ompi_communicator_t *comm, int tag)
 void channel_close(channel_t *channel)
 {
     exchange_close(&channel->agreement.exchange);
+    roll_close(&channel->roll);
     control_close(&channel->control);
     node_close(&channel->node);
     shm_agreement_close(&channel->agreement.shm);
@@ -53,9 +54,9 @@ static shape_t shape_of(const call_t *call)
                      ompi_comm_size(call->comm) == 1};
 }
 
-static void tell_of_host_buffers(channel_t *channel)
+static void tell_of_host_buffers(channel_t *channel, roll_call_t roll_call)
 {
-    if (channel_control(channel)->allocated) {
+    if (roll_call == ROLL_CALL_NONE && channel_control(channel)->allocated) {
         control_skip(channel_control(channel));
     }
     if (!channel->leader_decides) {
@@ -68,48 +69,84 @@ static void tell_of_host_buffers(channel_t *channel)
     }
 }
 
-static uint64_t admit(channel_t *channel, shape_t shape, bool on_host, reason_t *why)
+static admission_t refusal(reason_t why)
 {
-    uint64_t number = ++channel->calls;
-    if (channel->last_call != 0 && number > channel->last_call) {
-        *why = channel->retirement;
-        return 0;
+    return (admission_t){.why = why};
+}
+
+/* If a program's sizes differ between ranks, one may tell of a call that another passes over. */
+static int take_tag_of_call(channel_t *channel)
+{
+    return channel->agreement.exchange.tag =
+               compat_spare_tag(COMPAT_TAGS_OF_CALLS, (unsigned)channel->calls);
+}
+
+static admission_t answer_roll_call(channel_t *channel, bool on_host)
+{
+    int tag = on_host && channel->roll.introduced ? 0 : take_tag_of_call(channel);
+    roll_answer(&channel->roll, channel->agreement.exchange.comm, tag, channel->calls, !on_host);
+    return on_host ? refusal(REASON_HOST_MEMORY)
+                   : (admission_t){.number = channel->calls, .roll_call = ROLL_CALL_IN_MEMORY};
+}
+
+static admission_t join_agreement(channel_t *channel, shape_t shape, bool on_host,
+                                  admission_t granted)
+{
+    exchange_t *exchange = &channel->agreement.exchange;
+    if (!shape.persistent && !channel_agrees_in_memory(channel)) {
+        take_tag_of_call(channel);
+    }
+    reason_t mismatch = exchange->peers_checked ? exchange->mismatch : exchange_mismatch(exchange);
+    if (!on_host && mismatch == REASON_NONE) {
+        return granted;
+    }
+    channel->mismatch = mismatch != REASON_NONE ? mismatch : channel->mismatch;
+    reason_t why = mismatch != REASON_NONE ? mismatch : REASON_HOST_MEMORY;
+    tell_of_host_buffers(channel, granted.roll_call);
+    if (shape.persistent) {
+        channel_retire(channel, granted.number, why);
+    }
+    return refusal(why);
+}
+
+static admission_t admit(channel_t *channel, shape_t shape, bool on_host)
+{
+    admission_t granted = {.number = ++channel->calls};
+    if (channel->last_call != 0 && granted.number > channel->last_call) {
+        return refusal(channel->retirement);
     }
     /* Across GPUs without the peer route these go by messages, which need no agreement. */
     if (shape.neighbors && channel->gpu != NULL && !channel->leader_decides &&
         channel->node.state == NODE_CLOSED) {
-        *why = REASON_COMMUNICATOR;
-        return 0;
+        return refusal(REASON_COMMUNICATOR);
     }
-    if (!probes_pick(&channel->probes, number, shape.common_bytes, shape.reduces, &settings) &&
-        !shape.persistent && !shape.alone) {
-        *why = channel->mismatch != REASON_NONE ? channel->mismatch : REASON_NOT_AGREED;
-        return 0;
+    if (shape.persistent || shape.alone || settings_insist_on_gpu(&settings)) {
+        return join_agreement(channel, shape, on_host, granted);
     }
-    exchange_t *exchange = &channel->agreement.exchange;
-    /*
-     * If a program's sizes differ between ranks, one may tell of a call that another
-     * passes over.
-     */
-    if (!shape.persistent && !channel_agrees_in_memory(channel)) {
-        exchange->tag = compat_spare_tag(COMPAT_TAGS_OF_CALLS, (unsigned)number);
+    /* A first call is agreed on in any case, so a program with device buffers alone has no roll
+     * call. */
+    if (roll_is_possible(&channel->roll, channel->agreement.exchange.comm)) {
+        return granted.number == 1 ||
+                       atomic_load_explicit(&channel->probes.active, memory_order_relaxed)
+                   ? join_agreement(channel, shape, on_host, granted)
+                   : answer_roll_call(channel, on_host);
     }
-    reason_t mismatch = exchange->peers_checked ? exchange->mismatch : exchange_mismatch(exchange);
-    if (!on_host && mismatch == REASON_NONE) {
-        return number;
+    granted.small = shape.reduces && probes_leave_out(shape.common_bytes, &settings);
+    pick_t pick =
+        probes_pick(&channel->probes, granted.number, shape.common_bytes, shape.reduces, &settings);
+    if (pick == PICK_NO) {
+        reason_t why = granted.small ? REASON_SMALL : REASON_NOT_AGREED;
+        return refusal(channel->mismatch != REASON_NONE ? channel->mismatch : why);
     }
-    channel->mismatch = mismatch != REASON_NONE ? mismatch : channel->mismatch;
-    *why = mismatch != REASON_NONE ? mismatch : REASON_HOST_MEMORY;
-    tell_of_host_buffers(channel);
-    if (shape.persistent) {
-        channel_retire(channel, number, *why);
-    }
-    return 0;
+    granted.roll_call = pick == PICK_YES ? ROLL_CALL_NONE : ROLL_CALL_BY_MESSAGES;
+    return join_agreement(channel, shape, on_host, granted);
 }
 
-uint64_t channel_admit(channel_t *channel, const call_t *call, bool on_host, reason_t *why)
+admission_t channel_admit(channel_t *channel, const call_t *call, bool on_host)
 {
-    return channel_never_agrees(call, why) ? 0 : admit(channel, shape_of(call), on_host, why);
+    reason_t why = REASON_NONE;
+    return channel_never_agrees(call, &why) ? refusal(why)
+                                            : admit(channel, shape_of(call), on_host);
 }
 
 /* Acts on the notes at the head of the queue, and serves the call that follows them. */
@@ -117,8 +154,7 @@ static void serve(channel_t *channel, ticket_t *first)
 {
     while (first != NULL && first->serve == NULL) {
         note_t *note = (note_t *)first;
-        reason_t unused = REASON_NONE;
-        admit(channel, note->shape, true, &unused);
+        admit(channel, note->shape, true);
         first = call_queue_leave(&channel->queue);
         free(note);
     }
@@ -143,7 +179,7 @@ void channel_skip(channel_t *channel, const call_t *call)
         opal_progress();
     }
     if (note == NULL) {
-        admit(channel, shape_of(call), true, &unused);
+        admit(channel, shape_of(call), true);
         return;
     }
     *note = (note_t){.shape = shape_of(call)};
@@ -154,8 +190,8 @@ void channel_skip(channel_t *channel, const call_t *call)
 
 void channel_note_agreement(channel_t *channel, const proposal_t *all)
 {
-    bool all_on_device = (all->flags & (PROPOSAL_DEVICE | PROPOSAL_HOST)) == PROPOSAL_DEVICE;
-    probes_note(&channel->probes, all_on_device, channel_agrees_in_memory(channel));
+    probes_note(&channel->probes, proposal_is_all_on_device(all),
+                channel_agrees_in_memory(channel));
     if (all->reason == REASON_NO_PLUGIN || all->reason == REASON_SETTINGS_DIFFER) {
         channel->mismatch = all->reason;
     }

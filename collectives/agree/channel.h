@@ -13,6 +13,7 @@
 #include "collectives/agree/control_block.h"
 #include "collectives/agree/node.h"
 #include "collectives/agree/probes.h"
+#include "collectives/agree/roll.h"
 #include "collectives/agree/team.h"
 #include "collectives/call/call.h"
 
@@ -27,6 +28,7 @@ typedef struct {
     uint64_t calls;
     unsigned skips;
     probes_t probes;
+    roll_t roll;
     reason_t mismatch; /* that some rank has told of */
 
     /* Calls after `last_call`, if that is set, are staged without agreement. */
@@ -72,11 +74,22 @@ void channel_release(channel_t *channel);
 
 /* The functions from here on are for the first call in the queue. */
 
-/*
- * Counts the call. Returns its number if this rank is to propose and listen; otherwise 0, and `why`
- * is the reason to give for staging.
- */
-uint64_t channel_admit(channel_t *channel, const call_t *call, bool on_host, reason_t *why);
+/* What must show that all ranks have device buffers, before they propose. */
+typedef enum {
+    ROLL_CALL_NONE,
+    ROLL_CALL_IN_MEMORY,
+    ROLL_CALL_BY_MESSAGES /* an agreement that some ranks may never join */
+} roll_call_t;
+
+typedef struct {
+    uint64_t number; /* of the call, if this rank is to listen; otherwise 0 */
+    reason_t why;    /* the reason to give for staging, if it is not */
+    roll_call_t roll_call;
+    bool small; /* ranks do not always agree on such a reduction, so it is always staged */
+} admission_t;
+
+/* Counts the call. */
+admission_t channel_admit(channel_t *channel, const call_t *call, bool on_host);
 
 /* Takes note of what ranks have proposed in a call that was admitted. */
 void channel_note_agreement(channel_t *channel, const proposal_t *all);

@@ -101,10 +101,12 @@ bool control_collect(const control_t *control, proposal_t *all)
         return false;
     }
     *all = own_slot(control)->proposal;
+    all->balance = 0;
     for (int i = 0; i < control->count; i++) {
         /* A member that posted waits for the leader, so one that is further on has skipped. */
         if (arrival_of(control, i) == 2 * control->step) {
             proposal_merge(all, &control->members[i].slot->proposal);
+            all->balance += control->members[i].slot->proposal.balance;
         } else {
             all->flags |= PROPOSAL_HOST;
         }

@@ -1,5 +1,6 @@
 /* Setting up and taking down a control block, and reaching its members' buffers. */
 #include "collectives/agree/control_slot.h"
+#include "runtime/ipc/peer_access.h"
 #include "runtime/ipc/reaper.h"
 #include "runtime/kernels/arguments.h"
 #include "runtime/shm/arena.h"
@@ -38,6 +39,7 @@ void control_allocate(control_t *control, onc_gpu_t *gpu, control_address_t *add
     }
     address->unit = control->unit;
     if (control->unit >= 0) {
+        onc_peer_access_offer(gpu);
         onc_segment_name(&address->segment);
         memset(unit_in(own, control->unit), 0, sizeof(slot_t));
         flag_in(own, address)->step = 0;

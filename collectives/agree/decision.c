@@ -37,8 +37,8 @@ static fault_t find_fault(const proposal_t *all)
     if ((all->flags & PROPOSAL_OUT_OF_RANGE) != 0) {
         return FAULT_RANGE;
     }
-    return range_differs(all->bytes) || (all->flags & PROPOSAL_SIZES_DIFFER) != 0 ? FAULT_SIZE
-                                                                                  : FAULT_NONE;
+    bool overflows = (int64_t)all->balance > 0 || (all->flags & PROPOSAL_SIZES_DIFFER) != 0;
+    return overflows || range_differs(all->bytes) ? FAULT_SIZE : FAULT_NONE;
 }
 
 static decision_t on_host(reason_t reason)
@@ -59,6 +59,10 @@ decision_t decide(const proposal_t *all)
     fault_t fault = find_fault(all);
     if (fault != FAULT_NONE) {
         return (decision_t){.action = ACTION_REJECT, .fault = fault};
+    }
+    /* MPI forbids a receive that is longer than its block, but Open MPI allows it. */
+    if (all->balance != 0 && reason_outranks(REASON_UNEQUAL_ENDS, reason)) {
+        reason = REASON_UNEQUAL_ENDS;
     }
     if ((all->flags & PROPOSAL_MOVED) != 0 &&
         (reason == REASON_NONE || reason_scope(reason) == SCOPE_TEAM)) {

@@ -80,40 +80,67 @@ status_t exchange_test(exchange_t *exchange)
             return STATUS_FAILED;
         }
         if (exchange->merge != NULL) {
-            exchange->merge(exchange->buffer, exchange->buffer + exchange->bytes);
+            exchange->merge(exchange, exchange->buffer, exchange->buffer + exchange->bytes);
         }
     }
     return STATUS_DONE;
+}
+
+/* Whether messages pass between that rank and this one. Ranks without a driver never listen. */
+static bool check_peer(exchange_t *exchange, int rank)
+{
+    ompi_communicator_t *comm = exchange->comm;
+    reason_t reason = peer_mismatch(comm, rank);
+    exchange->mismatch = reason_outranks(reason, exchange->mismatch) ? reason : exchange->mismatch;
+    return reason == REASON_NONE &&
+           (peer_has_driver(comm, ompi_comm_rank(comm)) || peer_has_driver(comm, rank));
 }
 
 reason_t exchange_mismatch(exchange_t *exchange)
 {
     int size = ompi_comm_size(exchange->comm);
     for (int distance = 1; !exchange->peers_checked && distance < size; distance *= 2) {
-        for (int sign = -1; sign <= 1; sign += 2) {
-            reason_t reason = peer_mismatch(exchange->comm, rank_at(exchange, sign * distance));
-            exchange->mismatch =
-                reason_outranks(reason, exchange->mismatch) ? reason : exchange->mismatch;
-        }
+        exchange->deaf_targets |=
+            check_peer(exchange, rank_at(exchange, -distance)) ? 0 : (uint32_t)distance;
+        exchange->silent_sources |=
+            check_peer(exchange, rank_at(exchange, distance)) ? 0 : (uint32_t)distance;
     }
     exchange->peers_checked = true;
     return exchange->mismatch;
 }
 
-void exchange_tell(exchange_t *exchange, const void *record, size_t bytes)
+static void tell_from(exchange_t *exchange, int distance, const void *record, size_t bytes)
 {
     ompi_communicator_t *comm = exchange->comm;
-    bool all_match = exchange_mismatch(exchange) == REASON_NONE;
-    for (int distance = 1; distance < ompi_comm_size(comm); distance *= 2) {
-        int to = rank_at(exchange, -distance);
-        int from = rank_at(exchange, distance);
-        if (all_match || peer_mismatch(comm, to) == REASON_NONE) {
-            stray_send(record, bytes, to, exchange->tag, comm);
+    exchange_mismatch(exchange);
+    for (; distance < ompi_comm_size(comm); distance *= 2) {
+        if ((exchange->deaf_targets & (uint32_t)distance) == 0) {
+            stray_send(record, bytes, rank_at(exchange, -distance), exchange->tag, comm);
         }
-        if (all_match || peer_mismatch(comm, from) == REASON_NONE) {
-            stray_receive(from, exchange->tag, comm);
+        if ((exchange->silent_sources & (uint32_t)distance) == 0) {
+            stray_receive(rank_at(exchange, distance), exchange->tag, comm);
         }
     }
+}
+
+void exchange_tell(exchange_t *exchange, const void *record, size_t bytes)
+{
+    tell_from(exchange, 1, record, bytes);
+}
+
+void exchange_leave(exchange_t *exchange, const void *record, size_t bytes)
+{
+    ompi_request_cancel(exchange->receive);
+    while (!REQUEST_COMPLETE(exchange->receive)) {
+        opal_progress();
+    }
+    bool unheard = exchange->receive->req_status._cancelled != 0;
+    finish_request(&exchange->receive);
+    exchange_close(exchange);
+    if (unheard) {
+        stray_receive(rank_at(exchange, exchange->distance), exchange->tag, exchange->comm);
+    }
+    tell_from(exchange, 2 * exchange->distance, record, bytes);
 }
 
 const void *exchange_merged(const exchange_t *exchange)

@@ -9,19 +9,23 @@
 
 #include "ompi/communicator/communicator.h"
 
-typedef void (*merge_fn)(void *into, const void *other);
+typedef struct exchange exchange_t;
 
-typedef struct {
+/* `other` speaks for the ranks from exchange->distance above this one, and as many as that. */
+typedef void (*merge_fn)(const exchange_t *exchange, void *into, const void *other);
+
+struct exchange {
     ompi_communicator_t *comm;
     int tag;
     bool peers_checked;
     reason_t mismatch;
+    uint32_t deaf_targets, silent_sources; /* by distance: peers that tell and are told nothing */
     char *buffer;
     size_t capacity, bytes;
     merge_fn merge;
     int distance; /* to the peers of this round */
     ompi_request_t *send, *receive;
-} exchange_t;
+};
 
 /*
  * Merges all ranks' records or, without `merge`, gathers them. The first message leaves at once.
@@ -39,6 +43,9 @@ reason_t exchange_mismatch(exchange_t *exchange);
  * matter whatever it is merged with. All its rounds leave at once, for the peers that match.
  */
 void exchange_tell(exchange_t *exchange, const void *record, size_t bytes);
+
+/* Ends a merge that is under way in the same manner, from the round that it has reached. */
+void exchange_leave(exchange_t *exchange, const void *record, size_t bytes);
 
 const void *exchange_merged(const exchange_t *exchange);
 const void *exchange_gathered(const exchange_t *exchange, int rank);

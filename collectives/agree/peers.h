@@ -17,6 +17,12 @@ void peers_publish(void);
 /* REASON_NONE, REASON_NO_PLUGIN or REASON_SETTINGS_DIFFER. It does not wait for that rank. */
 reason_t peer_mismatch(ompi_communicator_t *comm, int rank);
 
+/* These two are false for a rank with a mismatch. One without a CUDA driver never listens. */
+bool peer_has_driver(ompi_communicator_t *comm, int rank);
+
+/* Whether both ranks have a driver and, if they are on one node, can read each other's segments. */
+bool peer_shares_memory(ompi_communicator_t *comm, int rank);
+
 void peers_stop(void);
 
 #endif

@@ -1,7 +1,6 @@
 #include "collectives/agree/place.h"
 
 #include "collectives/call/settings.h"
-#include "runtime/shm/segment.h"
 #include "runtime/util/hash.h"
 #include "runtime/util/help.h"
 
@@ -22,13 +21,15 @@ bool places_share_node(const place_t *one, const place_t *other)
                                         : one->host_for_nccl == other->host_for_nccl;
 }
 
-void cards_note(cards_t *cards, const place_t *own, const place_t *other)
+void cards_note(cards_t *cards, const place_t *own, const place_t *other,
+                const segment_name_t *its_segment)
 {
     bool is_new = other->host_for_nccl == own->host_for_nccl && other->gpu != own->gpu;
     for (int i = 0; is_new && i < cards->count; i++) {
         is_new = memcmp(&cards->uuids[i], &other->card, sizeof other->card) != 0;
     }
     if (is_new && cards->count < MOST_CARDS) {
+        cards->segments[cards->count] = *its_segment;
         cards->uuids[cards->count++] = other->card;
     }
 }

@@ -2,7 +2,7 @@
 #ifndef ONC_AGREE_PLACE_H
 #define ONC_AGREE_PLACE_H
 
-#include "runtime/cuda/gpu.h"
+#include "runtime/shm/segment.h"
 
 typedef struct {
     uint64_t gpu;           /* host_for_nccl and the GPU's UUID */
@@ -19,6 +19,7 @@ enum {
 /* The other GPUs of a rank's node that some ranks use. */
 typedef struct {
     CUuuid uuids[MOST_CARDS];
+    segment_name_t segments[MOST_CARDS]; /* of a rank on each */
     int count;
 } cards_t;
 
@@ -28,6 +29,7 @@ place_t place_of(const onc_gpu_t *gpu);
 bool places_share_node(const place_t *one, const place_t *other);
 
 /* Adds the GPU of `other`, if it is one of those. */
-void cards_note(cards_t *cards, const place_t *own, const place_t *other);
+void cards_note(cards_t *cards, const place_t *own, const place_t *other,
+                const segment_name_t *its_segment);
 
 #endif

@@ -22,21 +22,30 @@ static uint64_t gap_after(uint64_t number, uint64_t stride)
     return stride - (hash_more(HASH_START, &number, sizeof number) >> 32) % (stride / 2 + 1);
 }
 
-bool probes_pick(probes_t *probes, uint64_t number, uint64_t common_bytes, bool reduces,
-                 const settings_t *with)
+/* Ranks that have agreed stage a longer one in chunks, which changes its bits too. */
+bool probes_leave_out(uint64_t reduced_bytes, const settings_t *with)
+{
+    return reduced_bytes < with->nccl_min_bytes_between_nodes &&
+           reduced_bytes <= with->staged_chunk;
+}
+
+pick_t probes_pick(probes_t *probes, uint64_t number, uint64_t common_bytes, bool reduces,
+                   const settings_t *with)
 {
     if (atomic_load_explicit(&probes->active, memory_order_relaxed)) {
-        return true;
+        return PICK_YES;
     }
     bool due = number >= probes->next;
     if (due) {
         probes->next = number + gap_after(number, (uint64_t)with->probe_stride);
     }
-    /* Only reductions: in other calls, Open MPI lets receivers give more room than is sent. */
-    uint64_t size = reduces ? UINT64_C(1) << (63 - __builtin_clzll(common_bytes | 1)) : 0;
-    bool new_size = (size & ~probes->reduction_sizes) != 0;
-    probes->reduction_sizes |= size;
-    return due || new_size || common_bytes >= with->probe_bytes || settings_insist_on_gpu(with);
+    if (due) {
+        return PICK_YES;
+    }
+    if (reduces) {
+        return probes_leave_out(common_bytes, with) ? PICK_NO : PICK_YES;
+    }
+    return common_bytes >= with->probe_bytes ? PICK_UNLESS_SIZES_DIFFER : PICK_NO;
 }
 
 void probes_note(probes_t *probes, bool all_on_device, bool cheap)
@@ -49,7 +58,6 @@ void probes_note(probes_t *probes, bool all_on_device, bool cheap)
             probes->active = true;
         }
     } else if (active && !cheap && ++probes->host_streak >= probes->patience) {
-        probes->reduction_sizes = 0;
         probes->active = false;
     }
 }

@@ -1,7 +1,11 @@
 /*
- * Which calls of a channel the ranks agree on. An agreement by messages would slow a program that
- * has only host buffers, so until all ranks have had device buffers in one call, they agree only on
- * a few calls, the probes. The others are staged, which suits any peer.
+ * Which calls of a channel the ranks agree on where no roll call is possible, as between nodes. An
+ * agreement by messages would slow a program that has only host buffers. So until all ranks have
+ * had device buffers in one call, they agree only on some calls, the probes.
+ *
+ * Every reduction that could take a GPU route is a probe, so that its route, and with it its bits,
+ * never depend on earlier calls. Other calls that are passed over go as messages or are staged,
+ * which suits any peer.
  *
  * All ranks must pick the same calls, also those that never listen. So this depends only on the
  * calls' shapes and on whether all ranks had device buffers, which a rank without them knows too.
@@ -17,15 +21,25 @@
 typedef struct {
     atomic_bool active; /* ranks agree on every call */
     unsigned host_streak, patience;
-    uint64_t next;            /* the number of the next call that is a probe in any case */
-    uint64_t reduction_sizes; /* a bit for each power of two that a reduction has probed */
+    uint64_t next; /* the number of the next call that is a probe in any case */
 } probes_t;
 
-/* Whether ranks agree on this call. Call it for each in turn. */
-bool probes_pick(probes_t *probes, uint64_t number, uint64_t common_bytes, bool reduces,
-                 const settings_t *with);
+typedef enum {
+    PICK_NO,
+    PICK_YES,
+    /* For its size. Open MPI lets a receiver give more room than is sent, so a sender may differ.
+     */
+    PICK_UNLESS_SIZES_DIFFER
+} pick_t;
 
-/* After each call that was picked. `cheap` says that agreement is in shared memory. */
+/* Whether a reduction is one that is staged whatever the other ranks hold. */
+bool probes_leave_out(uint64_t reduced_bytes, const settings_t *with);
+
+/* Whether ranks agree on this call. Call it for each in turn. */
+pick_t probes_pick(probes_t *probes, uint64_t number, uint64_t common_bytes, bool reduces,
+                   const settings_t *with);
+
+/* After each agreement. `cheap` says that agreement is in shared memory. */
 void probes_note(probes_t *probes, bool all_on_device, bool cheap);
 
 #endif

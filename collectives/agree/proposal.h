@@ -16,7 +16,7 @@ enum {
     PROPOSAL_UNEXPORTABLE = 1 << 4, /* and does so only because of its kind of memory */
     PROPOSAL_UNALIGNED = 1 << 5,    /* has a buffer that is not laid out as NCCL needs */
     PROPOSAL_OUT_OF_RANGE = 1 << 6, /* has a count that runs past the end of an allocation */
-    PROPOSAL_SIZES_DIFFER = 1 << 7, /* leads, and found a block whose two ends differ in size */
+    PROPOSAL_SIZES_DIFFER = 1 << 7, /* leads, and found a block that does not fit its receiver */
     PROPOSAL_NO_CONTROL_BLOCK = 1 << 8,
     PROPOSAL_NO_LOCK = 1 << 9,  /* needs the launch lock and does not hold it */
     PROPOSAL_PENDING = 1 << 10, /* is still preparing its route */
@@ -24,7 +24,9 @@ enum {
     PROPOSAL_SHARES_GPU = 1 << 12,
     PROPOSAL_OVERLAP = 1 << 13,    /* has buffers that overlap in no orderly way */
     PROPOSAL_AVOID_HOST = 1 << 14, /* Open MPI might hang on this call, so even a small one stays */
-    PROPOSAL_NO_PEER_ROUTE = 1 << 15
+    PROPOSAL_NO_PEER_ROUTE = 1 << 15,
+    PROPOSAL_GARBLED_P2P = 1 << 16, /* has found that peer access does not work */
+    PROPOSAL_SMALL = 1 << 17        /* see admission_t */
 };
 
 /* The least and the greatest value that ranks gave. All zero when none gave one. */
@@ -38,7 +40,13 @@ typedef struct {
     int32_t reason_rank; /* the lowest rank that has this reason */
     uint64_t longest;    /* bytes in the longest block */
     uint64_t age;        /* logical time of the start; see launch_lock.h */
-    range_t signature, bytes;
+    range_t signature;
+    range_t bytes; /* that are reduced; or the longest block sent and the shortest received */
+    /*
+     * A weighted sum of the bytes sent, less the room to receive. All ranks' add up to 0 if each
+     * block's two ends are equal, and to more only if some block does not fit.
+     */
+    uint64_t balance, partial_balance;
     range_t resource_id; /* of what the route keeps under the launch lock, such as an NCCL comm */
 } proposal_t;
 
@@ -57,6 +65,12 @@ static inline bool range_differs(range_t range)
     return range.most > range_least(range);
 }
 
+/* For a merged one: whether all ranks have listened, and so act on one decision. */
+static inline bool proposal_is_all_on_device(const proposal_t *all)
+{
+    return (all->flags & (PROPOSAL_DEVICE | PROPOSAL_HOST)) == PROPOSAL_DEVICE;
+}
+
 /* Whether it is worth describing and mapping the buffers for a launch. */
 static inline bool proposal_allows_gpu(const proposal_t *proposal)
 {
@@ -64,7 +78,10 @@ static inline bool proposal_allows_gpu(const proposal_t *proposal)
            proposal->reason == REASON_NONE;
 }
 
-/* Merging is idempotent and takes any order, so ranks may hear of a proposal more than once. */
+/*
+ * Merging is idempotent and takes any order, so ranks may hear of a proposal more than once. It
+ * leaves the balance alone, which each means of agreement adds up in its own way.
+ */
 void proposal_merge(proposal_t *into, const proposal_t *other);
 
 #endif

@@ -63,6 +63,7 @@ void shm_agreement_post(shm_agreement_t *agreement, const proposal_t *proposal)
 {
     entry_t *entry = &agreement->own->entries[++agreement->posts % 2];
     agreement->merged = entry->proposal = *proposal;
+    agreement->merged.balance = 0;
     agreement->heard = 0;
     atomic_store_explicit(&entry->round, ++agreement->rounds, memory_order_release);
 }
@@ -100,6 +101,7 @@ bool shm_agreement_test(shm_agreement_t *agreement)
             return false;
         }
         proposal_merge(&agreement->merged, proposal);
+        agreement->merged.balance += proposal->balance;
     }
     return true;
 }

@@ -14,6 +14,8 @@ typedef struct stray {
     STAILQ_ENTRY(stray) link;
     ompi_request_t *request;
     ompi_communicator_t *comm;
+    stray_fn take;
+    void *context;
     char data[LARGEST_STRAY];
 } stray_t;
 
@@ -43,6 +45,11 @@ static void put_last(stray_t *stray)
     onc_unlock(&lock);
 }
 
+static void ignore(void *context, const void *message)
+{
+    (void)context, (void)message;
+}
+
 /* A message that cannot be called back keeps its buffer for good. */
 static void drop(stray_t *stray)
 {
@@ -51,6 +58,9 @@ static void drop(stray_t *stray)
     }
     bool complete = REQUEST_COMPLETE(stray->request);
     opal_atomic_rmb();
+    const ompi_status_public_t *status = &stray->request->req_status;
+    bool arrived = complete && status->MPI_ERROR == MPI_SUCCESS && status->_cancelled == 0;
+    stray->take(stray->context, arrived ? stray->data : NULL);
     ompi_request_free(&stray->request);
     if (complete) {
         free(stray);
@@ -86,6 +96,7 @@ static void finish(void)
 static void keep(stray_t *stray, ompi_communicator_t *comm, int result)
 {
     if (result != OMPI_SUCCESS) {
+        stray->take(stray->context, NULL);
         free(stray);
         return;
     }
@@ -105,6 +116,8 @@ void stray_send(const void *data, size_t bytes, int rank, int tag, ompi_communic
     INVARIANT(bytes <= LARGEST_STRAY);
     stray_t *stray = malloc(sizeof *stray);
     if (stray != NULL) {
+        stray->take = ignore;
+        stray->context = NULL;
         memcpy(stray->data, data, bytes);
         keep(stray, comm,
              MCA_PML_CALL(isend(stray->data, bytes, MPI_BYTE, rank, tag, MCA_PML_BASE_SEND_STANDARD,
@@ -112,12 +125,21 @@ void stray_send(const void *data, size_t bytes, int rank, int tag, ompi_communic
     }
 }
 
-void stray_receive(int rank, int tag, ompi_communicator_t *comm)
+void stray_receive_for(stray_fn take, void *context, int rank, int tag, ompi_communicator_t *comm)
 {
     stray_t *stray = malloc(sizeof *stray);
-    if (stray != NULL) {
-        keep(stray, comm,
-             MCA_PML_CALL(irecv(stray->data, sizeof stray->data, MPI_BYTE, rank, tag, comm,
-                                &stray->request)));
+    if (stray == NULL) {
+        take(context, NULL);
+        return;
     }
+    stray->take = take;
+    stray->context = context;
+    keep(stray, comm,
+         MCA_PML_CALL(
+             irecv(stray->data, sizeof stray->data, MPI_BYTE, rank, tag, comm, &stray->request)));
+}
+
+void stray_receive(int rank, int tag, ompi_communicator_t *comm)
+{
+    stray_receive_for(ignore, NULL, rank, tag, comm);
 }

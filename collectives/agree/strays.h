@@ -17,4 +17,9 @@ enum {
 void stray_send(const void *data, size_t bytes, int rank, int tag, ompi_communicator_t *comm);
 void stray_receive(int rank, int tag, ompi_communicator_t *comm);
 
+/* The same, but `take` is called once, on any thread: with the message, or NULL if none will come.
+ */
+typedef void (*stray_fn)(void *context, const void *message);
+void stray_receive_for(stray_fn take, void *context, int rank, int tag, ompi_communicator_t *comm);
+
 #endif

@@ -59,7 +59,7 @@ static bool build_team(channel_t *channel)
     free(places);
     for (int rank = 0; built && rank < size; rank++) {
         cards_note(&channel->team.other_cards, &record_of(channel, ompi_comm_rank(comm))->place,
-                   &record_of(channel, rank)->place);
+                   &record_of(channel, rank)->place, &record_of(channel, rank)->control.segment);
         channel->team.most_neighbors =
             MAX(channel->team.most_neighbors, record_of(channel, rank)->neighbors);
     }

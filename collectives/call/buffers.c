@@ -74,7 +74,8 @@ CUresult buffers_find_gpus(buffers_t *buffers)
     if (result != CUDA_SUCCESS || output->residence.memory != MEMORY_DEVICE) {
         return result;
     }
-    if (input->gpu != NULL && input->gpu->context == output->residence.pointer.context) {
+    if (input->gpu != NULL && input->gpu->context == output->residence.pointer.context &&
+        !output->residence.pointer.needs_sync_memops) {
         output->gpu = input->gpu;
         return CUDA_SUCCESS;
     }

@@ -30,6 +30,7 @@ struct call {
     bool to_libnbc;   /* whatever other modules are below ours */
     bool keeps_order; /* must reach the modules below after all earlier calls, and before later */
     bool lower_sends_messages; /* through the PML, and so takes whatever memory that takes */
+    bool within_intercomm;     /* on the communicator that Open MPI keeps for one side of that */
     bool neighbors_agree;      /* all ranks make this call, and could be on one GPU */
 
     /* What call_describe adds, besides the sides' numbers of blocks. */
@@ -53,7 +54,7 @@ static inline bool call_is_single_int(const call_t *call)
         return false;
     }
     bool reduces = call->kind == KIND_ALLREDUCE || call->kind == KIND_REDUCE;
-    return call->kind == KIND_BCAST ||
+    return (call->kind == KIND_BCAST && call->within_intercomm) ||
            (reduces && reduces_as_open_mpi_does(call->send.type, call->op));
 }
 

@@ -25,6 +25,7 @@ typedef struct {
     int probe_stride;
     size_t probe_bytes;
     size_t nccl_min_bytes;
+    size_t nccl_min_bytes_between_nodes; /* for reductions; no parameter of its own */
     size_t peer_max_bytes;
     size_t peer_slice_bytes;
     size_t scratch_min_bytes;

@@ -9,8 +9,8 @@ static const struct {
                       "This is the faster way at this size; `ompi-nccl tune` measures where that "
                       "ends on your machines."},
     [REASON_NOT_AGREED] = {SCOPE_SPEED, "device buffers after a run of host buffers",
-                           "Ranks notice within coll_nccl_probe_stride calls; set it to 1 to have "
-                           "them notice at once."},
+                           "Between nodes, ranks notice within coll_nccl_probe_stride calls; set "
+                           "it to 1 to have them notice at once."},
     [REASON_SINGLE_INT] = {SCOPE_SPEED, "nonblocking call on a single int",
                            "Open MPI makes such calls itself, out of order. Use the blocking form, "
                            "or another type."},
@@ -60,7 +60,7 @@ static const struct {
                           "Install ompi-nccl on every node, and turn it on for every rank."},
     [REASON_OVERLAP] = {SCOPE_BUFFERS, "send and receive buffers overlap",
                         "MPI does not allow that. Use MPI_IN_PLACE, or separate buffers."},
-    [REASON_UNEQUAL_ENDS] = {SCOPE_CALL, "neighbours that give a block different sizes",
+    [REASON_UNEQUAL_ENDS] = {SCOPE_CALL, "ranks that give a block different sizes",
                              "MPI does not allow that. Receive exactly what is sent."},
     [REASON_OTHER_THREAD] = {SCOPE_SPEED, "another thread's call was waiting for late ranks",
                              "This happens only as a second thread makes its first collectives."},

@@ -20,6 +20,7 @@ enum {
 static bool leaves_messages_open(reason_t reason)
 {
     switch (reason) {
+    case REASON_NOT_AGREED:
     case REASON_COMMUNICATOR:
     case REASON_UNEQUAL_ENDS:
     case REASON_TWO_DEVICES:
@@ -40,7 +41,7 @@ static bool has_gaps(const buffer_t *buffer)
 }
 
 /* For the rest, Open MPI copies through host buffers of its own, or sends many short segments. */
-static bool is_sent_as_it_lies(const collective_t *coll)
+static bool is_sent_as_it_lies(const collective_t *coll, reason_t reason)
 {
     const call_t *call = &coll->call;
     const pattern_t *pattern = &patterns[call->kind];
@@ -49,7 +50,7 @@ static bool is_sent_as_it_lies(const collective_t *coll)
     }
     if (pattern->reduces || (call->in_place && pattern->sends_each) ||
         has_gaps(&coll->buffers.input) || has_gaps(&coll->buffers.output) ||
-        !topology_is_on_node(call->comm)) {
+        (reason != REASON_NOT_AGREED && !topology_is_on_node(call->comm))) {
         return false;
     }
     if (call->kind == KIND_BCAST) {
@@ -73,13 +74,21 @@ static bool takes_turns_on_gpu(const collective_t *coll)
     return (int)opal_process_info.num_local_peers >= devices;
 }
 
+/* A call that ranks have not agreed on takes the way of Open MPI without us, under UCX too. */
+static bool pml_suits(reason_t reason)
+{
+    bool has_accelerator = onc_start_packing != NULL;
+    return onc_pml_keeps_data_on_gpu ||
+           (reason == REASON_NOT_AGREED && has_accelerator && onc_pml_takes_device_memory);
+}
+
 bool messages_beat_staging(const collective_t *coll, reason_t reason)
 {
     const buffers_t *buffers = &coll->buffers;
-    if (!onc_pml_keeps_data_on_gpu || !coll->call.lower_sends_messages || !buffers->on_device ||
+    if (!pml_suits(reason) || !coll->call.lower_sends_messages || !buffers->on_device ||
         buffers->on_host || buffers->overlap == OVERLAP_OTHER || settings.route == FORCE_STAGED ||
         (buffers->overlap == OVERLAP_IN_PLACE && !coll->call.in_place) ||
-        !leaves_messages_open(reason) || !is_sent_as_it_lies(coll)) {
+        !leaves_messages_open(reason) || !is_sent_as_it_lies(coll, reason)) {
         return false;
     }
     if (settings.strict) {

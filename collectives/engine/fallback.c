@@ -3,7 +3,10 @@
 #include "collectives/agree/peers.h"
 #include "collectives/call/messages.h"
 #include "collectives/engine/by_messages.h"
+#include "collectives/routes/peer/peer.h"
+#include "collectives/routes/shared/shared.h"
 #include "collectives/routes/staged/staged.h"
+#include "runtime/kernels/arguments.h"
 
 /* From here on a rank neither hears of failures nor tells of its own. */
 static void stop_watching(operation_t *op)
@@ -63,8 +66,7 @@ static void explain(const collective_t *coll, reason_t reason)
 /* Whether all ranks have heard of this call's device buffers, and so act on one decision. */
 static bool all_listened(const start_t *start)
 {
-    return start->number != 0 &&
-           (start->all.flags & (PROPOSAL_DEVICE | PROPOSAL_HOST)) == PROPOSAL_DEVICE;
+    return start->number != 0 && proposal_is_all_on_device(&start->all);
 }
 
 /*
@@ -92,12 +94,30 @@ static void apply_strictness(operation_t *op, reason_t reason)
 
 /*
  * A persistent request stops agreeing once the answer is final. But a GPU may be less busy next
- * time, and a small request still wants its time limits.
+ * time, a small request still wants its time limits, and a reduction in rank order needs all ranks
+ * to know.
  */
 static bool is_final(const collective_t *coll, reason_t reason)
 {
     return coll->call.form == FORM_PERSISTENT && coll->start.number != 0 &&
-           reason != REASON_SMALL && reason != REASON_GPU_BUSY && reason != REASON_OTHER_THREAD;
+           reason != REASON_SMALL && reason != REASON_GPU_BUSY && reason != REASON_OTHER_THREAD &&
+           !coll->start.in_rank_order;
+}
+
+/*
+ * Whether our kernels would have done this reduction, but for the state of a GPU or of its memory.
+ * Its bits must not depend on that.
+ */
+static bool stands_in_for_kernels(const operation_t *op, reason_t reason)
+{
+    const collective_t *coll = &op->coll;
+    const route_ops_t *route = op->engine.route;
+    return patterns[coll->call.kind].reduces && all_listened(&coll->start) &&
+           (route == &shared_route || route == &peer_route ||
+            coll->channel->node.state == NODE_UNCHECKED) &&
+           coll->channel->team.size <= MOST_RANKS_PER_GPU &&
+           (reason_scope(reason) == SCOPE_TEAM || reason == REASON_OTHER_THREAD) &&
+           coll->start.reduction.op != OPERATOR_COUNT;
 }
 
 next_t step_fall_back(operation_t *op)
@@ -111,6 +131,7 @@ next_t step_fall_back(operation_t *op)
                                 : on_device        ? ROUTE_STAGED
                                                    : ROUTE_PASS;
     start->reason = on_device ? reason : REASON_NONE;
+    start->in_rank_order = stands_in_for_kernels(op, reason);
     switch_route(op, &staged_route);
     if (on_device && coll->channel != NULL && coll->channel->gpu_lost) {
         say("gpu lost", kind_name(coll->call.kind), call_communicator_name(&coll->call));

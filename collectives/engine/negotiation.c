@@ -39,14 +39,21 @@ next_t step_admit(operation_t *op)
         return OP_FALL_BACK;
     }
     coll->start.gpu = find_gpu(coll);
-    coll->start.number =
-        channel_admit(channel, &coll->call, coll->buffers.on_host || coll->start.gpu == NULL, why);
+    admission_t admission =
+        channel_admit(channel, &coll->call, coll->buffers.on_host || coll->start.gpu == NULL);
+    coll->start.number = admission.number;
+    coll->start.small = admission.small;
+    op->engine.roll_call = admission.roll_call;
+    *why = admission.why;
     if (coll->start.number == 0) {
         return OP_FALL_BACK;
     }
     coll->start.leader_decides = channel->leader_decides;
     /* Another rank has already said that this very call failed there. */
-    return coll->start.number == channel->last_call ? OP_ABORT : OP_PROPOSE;
+    if (coll->start.number == channel->last_call) {
+        return OP_ABORT;
+    }
+    return admission.roll_call != ROLL_CALL_NONE ? OP_CALL_ROLL : OP_PROPOSE;
 }
 
 next_t step_propose(operation_t *op)

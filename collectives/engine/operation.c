@@ -3,6 +3,7 @@
 #include "collectives/engine/failure.h"
 #include "collectives/engine/fallback.h"
 #include "collectives/engine/negotiation.h"
+#include "collectives/engine/roll_call.h"
 #include "collectives/engine/stream_order.h"
 #include "collectives/engine/watchdog.h"
 #include "collectives/routes/local/local.h"
@@ -120,7 +121,9 @@ static next_t step_return(operation_t *op)
  */
 static STATE_TABLE(operation_t) states[] = {
     [OP_QUEUED] = {"queued", step_queued, TO(OP_ADMIT) | TO(OP_PREPARE)},
-    [OP_ADMIT] = {"admit", step_admit, TO(OP_PROPOSE) | TO(OP_FALL_BACK) | TO(OP_ABORT)},
+    [OP_ADMIT] = {"admit", step_admit,
+                  TO(OP_CALL_ROLL) | TO(OP_PROPOSE) | TO(OP_FALL_BACK) | TO(OP_ABORT)},
+    [OP_CALL_ROLL] = {"call roll", step_call_roll, FOREGROUND | TO(OP_PROPOSE) | TO(OP_FALL_BACK)},
     [OP_PROPOSE] = {"propose", step_propose, TO(OP_AGREE) | TO(OP_PREPARE)},
     [OP_AGREE] = {"agree", step_agree, TO(OP_DECIDE)},
     [OP_DECIDE] = {"decide", step_decide,

@@ -6,17 +6,63 @@
 
 #include <sys/param.h>
 
+/* From 1 to 65536, and unrelated from one pair of ranks to the next. */
+static uint64_t weight_of(int from, int to)
+{
+    const uint64_t golden_ratio = UINT64_C(0x9e3779b97f4a7c15);
+    uint64_t mixed = (((uint64_t)from << 32) + (uint64_t)to + 1) * golden_ratio;
+    return ((mixed ^ mixed >> 29) * golden_ratio >> 48) + 1;
+}
+
+/* A rank that keeps its own block in place has it on one side only. */
+static uint64_t balance_of(const collective_t *coll)
+{
+    const call_t *call = &coll->call;
+    const pattern_t *pattern = &patterns[call->kind];
+    const side_t *input = &coll->buffers.input.side;
+    const side_t *output = &coll->buffers.output.side;
+    int self = ompi_comm_rank(call->comm);
+    uint64_t balance = 0;
+    for (int other = 0; other < ompi_comm_size(call->comm); other++) {
+        if (other == self && (input->blocks == 0 || output->blocks == 0)) {
+            continue;
+        }
+        if (pattern_connects(pattern, call->root, self, other)) {
+            balance += weight_of(self, other) *
+                       block_bytes(side_block(input, pattern->sends_each ? other : 0));
+        }
+        if (pattern_connects(pattern, call->root, other, self)) {
+            balance -= weight_of(other, self) *
+                       block_bytes(side_block(output, pattern->receives_each ? other : 0));
+        }
+    }
+    return balance;
+}
+
+static void describe_blocks(const collective_t *coll, proposal_t *proposal)
+{
+    const pattern_t *pattern = &patterns[coll->call.kind];
+    const side_t *input = &coll->buffers.input.side;
+    const side_t *output = &coll->buffers.output.side;
+    size_t sent = side_longest(input);
+    size_t room = side_longest(output);
+    proposal->longest = MAX(sent, room);
+    proposal->balance = pattern->neighbors ? 0 : balance_of(coll);
+    if (!pattern->uneven && coll->call.kind != KIND_ALLGATHERV) {
+        proposal->bytes = (range_t){sent, output->blocks > 0 ? ~room : 0};
+    }
+}
+
 static void describe_call(collective_t *coll, proposal_t *proposal)
 {
     const call_t *call = &coll->call;
     coll->start.reduction = (reduction_t){OPERATOR_COUNT, ELEMENT_COUNT};
-    proposal->bytes = range_of(call->common_bytes);
     if (patterns[call->kind].reduces) {
+        proposal->bytes = range_of(call->common_bytes);
         collective_decline(coll, call_reduction(call, &coll->start.reduction), NULL, NULL);
         proposal->longest = call->send.count * (uint64_t)type_extent(call->send.type);
     } else {
-        proposal->longest =
-            MAX(side_longest(&coll->buffers.input.side), side_longest(&coll->buffers.output.side));
+        describe_blocks(coll, proposal);
     }
     /* coll/tuned weighs the receive counts by the send type, and ranks then differ in algorithm. */
     if (call->kind == KIND_ALLGATHERV && !call->in_place &&
@@ -51,6 +97,11 @@ static void describe_team(collective_t *coll, bool by_peer, proposal_t *proposal
          settings.route == FORCE_NCCL)) {
         collective_decline(coll, REASON_COMMUNICATOR, NULL, NULL);
     }
+    /* NCCL could serve until the peer route has been checked, but its sums have other bits. */
+    if (channel->node.state == NODE_UNCHECKED && channel->node.next_check > coll->start.number &&
+        patterns[coll->call.kind].reduces) {
+        collective_decline(coll, REASON_GPU_BUSY, NULL, NULL);
+    }
     if (channel->gpu == NULL || channel->control.attached) {
         return;
     }
@@ -71,6 +122,7 @@ void fill_proposal(collective_t *coll, bool by_peer)
     if (settings.route == FORCE_STAGED) {
         collective_decline(coll, REASON_FORCED, NULL, NULL);
     }
+    proposal->flags = coll->start.small ? PROPOSAL_SMALL : 0;
     describe_call(coll, proposal);
     describe_memory(coll, proposal);
     describe_team(coll, by_peer, proposal);

@@ -40,7 +40,8 @@ static bool is_quicker_staged(const proposal_t *all, const route_ops_t *route,
     if ((all->flags & PROPOSAL_UNEXPORTABLE) != 0) {
         least = MAX(least, with->scratch_min_bytes);
     }
-    return all->longest < least && (all->flags & PROPOSAL_AVOID_HOST) == 0;
+    return (all->longest < least || (all->flags & PROPOSAL_SMALL) != 0) &&
+           (all->flags & PROPOSAL_AVOID_HOST) == 0;
 }
 
 decision_t select_action(const proposal_t *all, const route_ops_t *route, const settings_t *with)

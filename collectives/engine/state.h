@@ -10,6 +10,7 @@
 typedef enum {
     OP_QUEUED,
     OP_ADMIT,
+    OP_CALL_ROLL,
     OP_PROPOSE,
     OP_AGREE,
     OP_DECIDE,
@@ -33,6 +34,7 @@ typedef enum {
 typedef struct {
     const route_ops_t *route; /* whose state is in coll.route_state, or NULL */
     route_t reported_route;
+    roll_call_t roll_call;
     decision_t decision;
     CUresult start_result;
     bool alone;       /* no other collective is under way in this process, or can start */

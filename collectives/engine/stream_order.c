@@ -2,6 +2,7 @@
 
 #include "collectives/engine/selection.h"
 #include "runtime/cuda/settings.h"
+#include "runtime/cuda/streams.h"
 
 enum {
     LARGEST_SHORT_KERNEL = 1 << 20
@@ -33,7 +34,7 @@ CUresult stream_order_settle(operation_t *op)
     const channel_t *channel = op->coll.channel;
     default_stream_t *wait = &op->coll.start.default_stream;
     const route_ops_t *route = select_first_route(channel);
-    return route != NULL && channel->gpu != NULL
+    return route != NULL && channel->gpu != NULL && onc_stream_exists(channel->gpu, route->stream)
                ? default_stream_wait_on_gpu(wait, channel->gpu, route->stream)
                : default_stream_wait_on_host(wait);
 }
@@ -62,7 +63,8 @@ CUresult stream_order_begin(operation_t *op)
     onc_gpu_t *caller = other_user_of_managed_memory(&coll->buffers);
     default_stream_defer(wait, coll->buffers.input.gpu, coll->buffers.output.gpu, caller);
     /* A route's ordered stream follows only the legacy stream of its own context. */
-    if (onc_cuda_settings.wait_for != ONC_WAIT_FOR_LEGACY || caller != NULL) {
+    if (onc_cuda_settings.wait_for != ONC_WAIT_FOR_LEGACY || caller != NULL ||
+        onc_gpu_green_context(buffers_gpu(&coll->buffers)) != NULL) {
         return default_stream_wait_on_host(wait);
     }
     /* An earlier collective must not be held up behind a stream that waits for this one. */

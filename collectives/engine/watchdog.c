@@ -2,6 +2,7 @@
 
 #include "collectives/agree/absentees.h"
 #include "collectives/call/messages.h"
+#include "collectives/engine/roll_call.h"
 #include "compat/ulfm.h"
 #include "runtime/ipc/reaper.h"
 #include "runtime/util/clock.h"
@@ -65,6 +66,9 @@ next_t watchdog_check(operation_t *op)
     uint64_t last_call = coll->channel->last_call;
     if (last_call != 0 && last_call <= coll->start.number) {
         return last_call == coll->start.number ? OP_ABORT : withdraw(op);
+    }
+    if (op->machine.state == OP_CALL_ROLL && roll_call_check(op) == OP_FALL_BACK) {
+        return OP_FALL_BACK;
     }
     if (route != NULL && route->check != NULL && route->check(coll) == STATUS_FAILED) {
         return OP_FAIL;

@@ -25,7 +25,7 @@ enum {
 static void construct(module_t *module)
 {
     channel_open(&module->channel, NULL, CHANNEL_TAG);
-    module->knows_node = false;
+    module->within_intercomm = module->knows_node = false;
 }
 
 static void destruct(module_t *module)
@@ -42,6 +42,11 @@ static int enable(mca_coll_base_module_t *base, ompi_communicator_t *comm)
     module->channel.agreement.exchange.comm = comm;
     lower_open(&module->lower, comm);
     entries_install(module, comm->c_coll);
+    module_t *side =
+        OMPI_COMM_IS_INTER(comm) ? (module_t *)compat_coll_find(comm->c_local_comm, "nccl") : NULL;
+    if (side != NULL) {
+        side->within_intercomm = true;
+    }
     return OMPI_SUCCESS;
 }
 

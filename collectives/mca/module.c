@@ -3,6 +3,7 @@
 #include "collectives/call/topology.h"
 #include "collectives/engine/progress.h"
 #include "collectives/mca/request.h"
+#include "runtime/cuda/host_memory.h"
 #include "runtime/kernels/arguments.h"
 
 /*
@@ -28,6 +29,27 @@ static int pass(module_t *module, const call_t *call, ompi_request_t **request)
         channel_skip(&module->channel, call);
     }
     return lower_run(call, request);
+}
+
+static onc_host_range_t range_of_dense(const buffer_t *buffer)
+{
+    const side_t *side = &buffer->side;
+    if (buffer->residence.memory != MEMORY_HOST || side_is_listed(side) ||
+        !ompi_datatype_is_predefined(side->type)) {
+        return (onc_host_range_t){0};
+    }
+    return (onc_host_range_t){(uintptr_t)side->buffer, side_bytes(side)};
+}
+
+/* Open MPI asks where the buffers are again for each message and each copy of the collective. */
+static int pass_located(module_t *module, const call_t *call, const buffers_t *buffers,
+                        ompi_request_t **request)
+{
+    onc_host_buffers_t outer = onc_host_buffers_swap(
+        (onc_host_buffers_t){{range_of_dense(&buffers->input), range_of_dense(&buffers->output)}});
+    int error = pass(module, call, request);
+    onc_host_buffers_swap(outer);
+    return error;
 }
 
 static int make_persistent(module_t *module, call_t *call, const buffers_t *buffers,
@@ -85,6 +107,7 @@ int module_dispatch(mca_coll_base_module_t *base, call_t *call, ompi_request_t *
 {
     module_t *module = (module_t *)base;
     call_describe(call);
+    call->within_intercomm = module->within_intercomm;
     call->neighbors_agree = patterns[call->kind].neighbors && !may_miss_a_rank(call) &&
                             may_share_gpu(module, call->comm);
     int error = address_lower(module, call);
@@ -107,7 +130,7 @@ int module_dispatch(mca_coll_base_module_t *base, call_t *call, ompi_request_t *
     bool stays_on_host =
         !buffers.on_device && (buffers.on_host || channel_never_agrees(call, &unused));
     if (passes && stays_on_host) {
-        return pass(module, call, request);
+        return pass_located(module, call, &buffers, request);
     }
     if (call->form == FORM_PERSISTENT) {
         return make_persistent(module, call, &buffers, request);

@@ -10,6 +10,7 @@ typedef struct {
     mca_coll_base_module_t super;
     lower_t lower;
     channel_t channel;
+    bool within_intercomm;          /* see call_t */
     bool knows_node, may_share_gpu; /* found by the first neighbourhood collective */
 } module_t;
 

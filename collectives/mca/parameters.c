@@ -4,6 +4,10 @@
 #include "messages/staging/staging.h"
 #include "runtime/util/parameters.h"
 
+#include "opal_config.h"
+
+#include "opal/mca/base/mca_base_var.h"
+
 #include <limits.h>
 
 static const char *const routes[] = {
@@ -50,16 +54,18 @@ static onc_parameter_t table[] = {
               "A thread takes nonblocking and persistent collectives within a node to their end "
               "while the program makes no MPI calls."),
     PARAMETER(probe_stride, INT, "64", 6,
-              "While a communicator has had no device buffers lately, ranks look for them in calls "
-              "1, 2, 4, ..., then at least once in this many calls, and in the first reduction of "
-              "each size. Until found, they are staged.",
+              "Between nodes, while a communicator has had no device buffers lately, ranks look "
+              "for them in calls 1, 2, 4, ..., and then at least once in this many calls. Until "
+              "then, calls that only move data go as messages or are staged.",
               .least = 1, .most = INT_MAX),
     PARAMETER(probe_bytes, SIZE, "1M", 6,
-              "Ranks also look for device buffers in every call of at least this size."),
+              "Between nodes, ranks also look for device buffers in every call that moves blocks "
+              "of at least this size."),
     PARAMETER(
         nccl_min_bytes, SIZE, "8K", 5,
         "With a GPU for each rank, smaller messages are staged rather than sent through NCCL. "
-        "`ompi-nccl tune` measures it."),
+        "Unless this is set, reductions between nodes are staged up to 64K. `ompi-nccl tune` "
+        "measures it."),
     PARAMETER(peer_max_bytes, SIZE, "8M", 5,
               "Where NVLink joins all the GPUs of a communicator, messages up to this size take "
               "the peer route, and larger ones NCCL. 0 turns that route off. `ompi-nccl tune` "
@@ -123,7 +129,20 @@ static onc_parameter_t table[] = {
     PARAMETER(nvtx, BOOL, "false", 3, "Mark each collective with an NVTX range, for Nsight."),
 };
 
+static bool is_set(const char *name)
+{
+    mca_base_var_source_t source = MCA_BASE_VAR_SOURCE_DEFAULT;
+    mca_base_var_get_value(mca_base_var_find(NULL, "coll", "nccl", name), NULL, &source, NULL);
+    return source != MCA_BASE_VAR_SOURCE_DEFAULT;
+}
+
+/*
+ * Between nodes, ranks with host buffers send messages for each reduction that NCCL could take.
+ * That would show in smaller ones, from which NCCL gains little after two agreements by messages.
+ */
 void parameters_register(const void *component)
 {
     onc_parameters_register(component, table, sizeof table / sizeof *table);
+    settings.nccl_min_bytes_between_nodes =
+        is_set("nccl_min_bytes") ? settings.nccl_min_bytes : 64 << 10;
 }

@@ -5,6 +5,7 @@
 #include "collectives/ordered/transfers.h"
 #include "collectives/routes/nccl/native.h"
 #include "collectives/routes/nccl/rehearsal.h"
+#include "runtime/cuda/streams.h"
 
 #include <unistd.h>
 
@@ -42,6 +43,7 @@ static bool start(stream_comm_t *self)
     ncclUniqueId id = {0};
     bool loaded = onc_nccl_load(settings.library);
     if (!all_succeed(self, "Loading NCCL", loaded ? NULL : onc_nccl_problem()) ||
+        !all_succeed_in_cuda(self, "cuStreamCreate", onc_streams_create_for_nccl(self->gpu)) ||
         !all_succeed(self, "ncclGetUniqueId",
                      self->rank == 0 ? problem_of(onc_nccl.ncclGetUniqueId(&id)) : NULL) ||
         PMPI_Bcast(&id, sizeof id, MPI_BYTE, 0, self->comm) != MPI_SUCCESS) {

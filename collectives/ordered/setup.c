@@ -6,7 +6,8 @@
 #include "collectives/ordered/inboxes.h"
 #include "collectives/ordered/together.h"
 #include "collectives/ordered/watchdog.h"
-#include "collectives/routes/nccl/cgroups.h"
+#include "collectives/routes/nccl/p2p.h"
+#include "runtime/ipc/peer_access.h"
 #include "runtime/topology/nvml.h"
 
 #include <stdlib.h>
@@ -17,6 +18,8 @@ _Static_assert(sizeof(status_words_t) == sizeof(exchange_status_t), "they are th
 
 typedef struct {
     place_t place;
+    segment_name_t segment;
+    uint64_t settings;
     int multiprocessors;
     bool under_mps, primary;
 } record_t;
@@ -24,7 +27,7 @@ typedef struct {
 /* What follows from all ranks' records. */
 typedef struct {
     bool on_one_node, on_one_card, take_turns;
-    bool suits_nccl;
+    bool settings_differ, suits_nccl;
     int lanes;
     CUuuid cards[EXCHANGE_RANKS];
     cards_t other_cards;
@@ -43,15 +46,15 @@ static CUresult find_gpu(stream_comm_t *self)
     return result;
 }
 
-static CUresult make_status(stream_comm_t *self)
+static size_t page_bytes(void)
 {
-    size_t page = (size_t)sysconf(_SC_PAGESIZE);
-    self->status = aligned_alloc(page, page);
-    if (self->status == NULL) {
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    }
-    memset(self->status, 0, page);
-    CUresult result = onc_cuda.cuMemHostRegister(self->status, page, CU_MEMHOSTREGISTER_DEVICEMAP);
+    return (size_t)sysconf(_SC_PAGESIZE);
+}
+
+static CUresult register_status(stream_comm_t *self)
+{
+    CUresult result =
+        onc_cuda.cuMemHostRegister(self->status, page_bytes(), CU_MEMHOSTREGISTER_DEVICEMAP);
     return result == CUDA_SUCCESS
                ? onc_cuda.cuMemHostGetDevicePointer(&self->status_on_gpu, self->status, 0)
                : result;
@@ -76,10 +79,17 @@ static void survey_cards(const record_t *records, int size, survey_t *survey)
 
 static bool survey_ranks(const stream_comm_t *self, survey_t *survey)
 {
-    const onc_gpu_t *gpu = self->gpu;
+    onc_gpu_t *gpu = self->gpu;
     record_t own;
     memset(&own, 0, sizeof own);
-    own = (record_t){place_of(gpu), gpu->multiprocessors, gpu->under_mps, gpu->primary};
+    own = (record_t){.place = place_of(gpu),
+                     .settings = settings_fingerprint(),
+                     .multiprocessors = gpu->multiprocessors,
+                     .under_mps = gpu->under_mps,
+                     .primary = gpu->primary};
+    if (onc_peer_access_offer(gpu) == CUDA_SUCCESS) {
+        onc_segment_name(&own.segment);
+    }
     record_t *records = gather_records(self, &own, sizeof own);
     if (records == NULL) {
         return false;
@@ -88,7 +98,8 @@ static bool survey_ranks(const stream_comm_t *self, survey_t *survey)
     *survey = (survey_t){.on_one_node = self->size <= EXCHANGE_RANKS};
     for (int rank = 0; rank < self->size; rank++) {
         survey->on_one_node &= places_share_node(&records[rank].place, &records[0].place);
-        cards_note(&survey->other_cards, &own.place, &records[rank].place);
+        survey->settings_differ |= records[rank].settings != own.settings;
+        cards_note(&survey->other_cards, &own.place, &records[rank].place, &records[rank].segment);
         suits_nccl &= rank == self->rank || records[rank].place.gpu != own.place.gpu;
     }
     if (survey->on_one_node) {
@@ -135,7 +146,10 @@ static bool open_kernels(stream_comm_t *self, const survey_t *survey)
 
 static bool open_nccl(stream_comm_t *self, const survey_t *survey)
 {
-    nccl_allow_for_cgroups(self->gpu, &survey->other_cards);
+    /* The test needs our kernels, which are loaded only while the context is idle. */
+    onc_cuda.cuCtxSynchronize();
+    bool sound = all_find(self, !nccl_p2p_is_garbled(self->gpu, &survey->other_cards));
+    nccl_p2p_restrict(self->gpu, &survey->other_cards, !sound);
     bool opened = by_nccl_open(self) && watch(self, WAY_NCCL);
     if (!opened) {
         watchdog_stop(self);
@@ -146,8 +160,12 @@ static bool open_nccl(stream_comm_t *self, const survey_t *survey)
 
 static void choose_way(stream_comm_t *self, const survey_t *survey)
 {
-    if (settings.route == FORCE_STAGED) {
+    if (survey->settings_differ) {
+        self->why_blocking = "ranks differ in release or in coll_nccl_* parameters";
+    } else if (settings.route == FORCE_STAGED) {
         self->why_blocking = "coll_nccl_route is staged";
+    } else if (!all_succeed_in_cuda(self, "cuMemHostRegister", register_status(self))) {
+        self->why_blocking = "host memory could not be registered with CUDA";
     } else if (wants_kernels(self, survey) && open_kernels(self, survey)) {
         self->why_blocking = survey->take_turns ? "ranks share a GPU without MPS" : NULL;
     } else if (!survey->suits_nccl || !open_nccl(self, survey)) {
@@ -181,17 +199,20 @@ int stream_comm_open(MPI_Comm comm, void *cuda_stream, stream_comm_t **opened)
         return MPI_ERR_ARG;
     }
     stream_comm_t *self = malloc(sizeof *self);
-    if (!all_find(&first, self != NULL) || self == NULL) {
+    first.status = aligned_alloc(page_bytes(), page_bytes());
+    bool has_memory = self != NULL && first.status != NULL;
+    if (!all_find(&first, has_memory) || !has_memory) {
+        free(first.status);
         free(self);
         return MPI_ERR_NO_MEM;
     }
+    memset(first.status, 0, page_bytes());
     *self = first;
     (void)snprintf(self->watchdog.name, sizeof self->watchdog.name,
                    "a stream communicator of %d ranks", self->size);
     survey_t survey;
     bool switched = onc_gpu_enter(self->gpu);
-    bool ready = all_succeed_in_cuda(self, "cuMemHostRegister", make_status(self)) &&
-                 survey_ranks(self, &survey);
+    bool ready = survey_ranks(self, &survey);
     if (ready) {
         choose_way(self, &survey);
         *opened = self;

@@ -20,6 +20,7 @@ typedef struct {
 typedef struct {
     bool has_ticket; /* in the channel's queue */
     uint64_t number; /* among the channel's calls, while failures are told to the other ranks */
+    bool small;      /* see admission_t */
     onc_gpu_t *gpu;
     reduction_t reduction;
     default_stream_t default_stream;
@@ -31,6 +32,7 @@ typedef struct {
 
     bool leader_decides; /* set by the engine: `prepare` follows `propose` with no agreement */
     bool by_messages; /* set by the engine: the staged route passes device buffers on as they are */
+    bool in_rank_order; /* set by the engine: the staged route reduces as our kernels do */
     bool in_background; /* set by the engine: no MPI call is under way on this thread */
     unsigned transitions;
     bool needs_lock;      /* set by `propose` */

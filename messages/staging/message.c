@@ -30,7 +30,7 @@ static staged_state_t next_unless_failed(staged_t *message, CUresult result, sta
     return end_with(message, result == CUDA_ERROR_OUT_OF_MEMORY ? MPI_ERR_NO_MEM : MPI_ERR_OTHER);
 }
 
-static staged_state_t post(staged_t *message, ompi_message_t **matched)
+static staged_state_t post(staged_t *message)
 {
     const mca_pml_base_request_t *call = &message->super;
     block_t block = message->block;
@@ -41,52 +41,73 @@ static staged_state_t post(staged_t *message, ompi_message_t **matched)
                           compat_pml_guarded_byte()};
     }
     void *buffer = (void *)block.base;
+    ompi_request_t *lower = NULL;
     int error = OMPI_SUCCESS;
     if (staged_is_send(message)) {
         error = compat_lower_pml.pml_isend(buffer, block.count, block.type, call->req_peer,
-                                           call->req_tag, message->mode, call->req_comm,
-                                           &message->lower);
-    } else if (matched != NULL) {
+                                           call->req_tag, message->mode, call->req_comm, &lower);
+    } else if (message->matched != NULL) {
         error =
-            compat_lower_pml.pml_imrecv(buffer, block.count, block.type, matched, &message->lower);
+            compat_lower_pml.pml_imrecv(buffer, block.count, block.type, &message->matched, &lower);
     } else {
         error = compat_lower_pml.pml_irecv(buffer, block.count, block.type, call->req_peer,
-                                           call->req_tag, call->req_comm, &message->lower);
+                                           call->req_tag, call->req_comm, &lower);
     }
     if (error != OMPI_SUCCESS) {
-        message->lower = NULL;
         return end_with(message, error);
+    }
+    message->lower = lower;
+    if (message->cancelled) {
+        ompi_request_cancel(lower);
     }
     return STAGED_POSTED;
 }
 
-static CUresult take_host_memory(staged_t *message, const onc_pointer_t *pointer)
+/* Open MPI's PMLs cancel no send, and no matched receive. */
+void staged_cancel(staged_t *message)
 {
-    onc_gpu_t *gpu = NULL;
-    CUresult result = onc_gpu_of(pointer, &gpu);
-    if (result != CUDA_SUCCESS) {
-        return result;
+    if (staged_is_send(message) || message->matched != NULL) {
+        return;
     }
-    message->packed = onc_pinned_take(gpu, block_bytes(message->block));
-    return message->packed != NULL ? onc_order_mark(&message->event, gpu)
-                                   : CUDA_ERROR_OUT_OF_MEMORY;
+    message->cancelled = true;
+    ompi_request_t *lower = message->lower;
+    if (lower != NULL) {
+        ompi_request_cancel(lower);
+    }
 }
 
-void staged_begin(staged_t *message, const onc_pointer_t *pointer, ompi_message_t **matched)
+static CUresult mark_and_take_host_memory(staged_t *message, const passage_t *passage)
 {
+    onc_gpu_t *gpu = NULL;
+    CUresult result = onc_gpu_of(&passage->pointer, &gpu);
+    if (result == CUDA_SUCCESS && passage->kind == PASSAGE_THROUGH_HOST &&
+        (message->packed = onc_pinned_take(gpu, block_bytes(message->block))) == NULL) {
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    }
+    return result == CUDA_SUCCESS ? onc_order_mark(&message->event, gpu) : result;
+}
+
+void staged_begin(staged_t *message, const passage_t *passage, ompi_message_t *matched,
+                  bool in_turn)
+{
+    bool stages = passage->kind == PASSAGE_THROUGH_HOST;
     message->status = ompi_status_empty;
     message->observation = (observation_t){0};
+    message->matched = matched;
+    message->cancelled = false;
     message->state = STAGED_HELD;
-    if (pointer != NULL) {
-        if (staged_is_send(message)) {
-            onc_send_begin(&message->observation, &message->super, block_bytes(message->block));
-        }
-        message->state =
-            next_unless_failed(message, take_host_memory(message, pointer), STAGED_BEFORE_DOWNLOAD);
+    if (stages && staged_is_send(message)) {
+        onc_send_begin(&message->observation, &message->super, block_bytes(message->block));
     }
-    if (message->state != STAGED_DONE && !staged_is_send(message)) {
-        message->state = post(message, matched);
-    } else if (message->state == STAGED_BEFORE_DOWNLOAD) {
+    if (passage->kind != PASSAGE_HOST_MEMORY) {
+        message->state = next_unless_failed(
+            message, mark_and_take_host_memory(message, passage),
+            stages && !staged_is_send(message) ? STAGED_HELD : STAGED_BEFORE_DOWNLOAD);
+    }
+    if (message->state == STAGED_BEFORE_DOWNLOAD) {
+        staged_step(message);
+    }
+    if (message->state == STAGED_HELD && in_turn) {
         staged_step(message);
     }
 }
@@ -122,13 +143,20 @@ static staged_state_t take_status(staged_t *message)
 
 static staged_state_t next_state(staged_t *message)
 {
+    if (message->state < STAGED_POSTED && message->cancelled) {
+        message->status._cancelled = 1;
+        return STAGED_DONE;
+    }
     switch (message->state) {
     case STAGED_BEFORE_DOWNLOAD:
+        if (message->packed == NULL) {
+            return next_unless_failed(message, onc_event_poll(&message->event), STAGED_HELD);
+        }
         return copy_when_ready(message, block_bytes(message->block), TO_PACKED, STAGED_DOWNLOADING);
     case STAGED_DOWNLOADING:
         return next_unless_failed(message, onc_event_poll(&message->event), STAGED_HELD);
     case STAGED_HELD:
-        return message->follows ? STAGED_HELD : post(message, NULL);
+        return post(message);
     case STAGED_POSTED:
         return REQUEST_COMPLETE(message->lower) ? take_status(message) : STAGED_POSTED;
     case STAGED_BEFORE_UPLOAD:

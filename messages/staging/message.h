@@ -1,6 +1,6 @@
 /*
- * One message on its way through pinned host memory. A send goes through the states in the order
- * below, and a receive starts out as POSTED.
+ * One message that the PML cannot have yet, or only through pinned host memory. A send goes through
+ * the states in the order below. A staged receive leaves out the first two.
  */
 #ifndef ONC_MESSAGES_STAGING_MESSAGE_H
 #define ONC_MESSAGES_STAGING_MESSAGE_H
@@ -16,7 +16,7 @@
 typedef enum {
     STAGED_BEFORE_DOWNLOAD, /* waits for the application's earlier work */
     STAGED_DOWNLOADING,
-    STAGED_HELD, /* waits for earlier sends that the same receive could match */
+    STAGED_HELD, /* waits for earlier calls that could match the same */
     STAGED_POSTED,
     STAGED_BEFORE_UPLOAD,
     STAGED_UPLOADING,
@@ -31,15 +31,16 @@ typedef struct staged {
     staged_state_t state;
     pinned_t *packed; /* NULL if the PML takes the block itself */
     onc_event_t event;
-    ompi_request_t *lower;
+    ompi_message_t *matched; /* of a matched receive, until it is posted */
+    atomic_bool cancelled;
+    ompi_request_t *_Atomic lower;
     ompi_status_public_t status;
     observation_t observation;
     /* The rest is the queue's. */
     atomic_int owners;
     struct staged *next;
     TAILQ_ENTRY(staged) unposted;
-    struct staged *follower;
-    atomic_bool follows;
+
 } staged_t;
 
 static inline bool staged_is_send(const staged_t *message)
@@ -47,8 +48,21 @@ static inline bool staged_is_send(const staged_t *message)
     return message->super.req_type == MCA_PML_REQUEST_SEND;
 }
 
-/* `pointer` is NULL for a block that the PML takes, and `matched` for all but a matched receive. */
-void staged_begin(staged_t *message, const onc_pointer_t *pointer, ompi_message_t **matched);
+/* How the PML gets a block. */
+typedef struct {
+    enum {
+        PASSAGE_HOST_MEMORY,
+        PASSAGE_AFTER_APPLICATION, /* as it is, once the application's earlier GPU work has ended */
+        PASSAGE_THROUGH_HOST
+    } kind;
+    onc_pointer_t pointer; /* unless it is host memory */
+} passage_t;
+
+/* `matched` is NULL for all but a matched receive. Unless it is `in_turn`, it stops at HELD. */
+void staged_begin(staged_t *message, const passage_t *passage, ompi_message_t *matched,
+                  bool in_turn);
+
+void staged_cancel(staged_t *message);
 
 /* False if the state stays as it is. */
 bool staged_step(staged_t *message);

@@ -6,7 +6,7 @@
 
 /* Never held across a call of the PML, which may call back into the collectives. */
 static onc_mutex_t lock = ONC_MUTEX(ONC_LOCK_STAGED_MESSAGES);
-static TAILQ_HEAD(send_list, staged) unposted = TAILQ_HEAD_INITIALIZER(unposted);
+static TAILQ_HEAD(line, staged) unposted = TAILQ_HEAD_INITIALIZER(unposted);
 static atomic_int unposted_count;
 
 /* Any thread pushes onto `added`. Whoever is progressing moves that to `running`. */
@@ -18,19 +18,33 @@ static _Thread_local bool within_progress;
 static atomic_bool registered;
 static void (*_Atomic when_done)(staged_t *message);
 
-/* MPI_ANY_TAG does not match the negative tags of collectives. */
-static staged_t *last_unposted(const ompi_communicator_t *comm, int peer, int tag)
+/* A wildcard could match two sends, and MPI_ANY_TAG does not match the negative tags of
+ * collectives. */
+static bool must_keep_order(envelope_t one, envelope_t other)
 {
-    staged_t *send = NULL;
-    TAILQ_FOREACH_REVERSE(send, &unposted, send_list, unposted)
-    {
-        const mca_pml_base_request_t *call = &send->super;
-        if (call->req_comm == comm && call->req_peer == peer &&
-            (call->req_tag == tag || (call->req_tag >= 0 && tag >= 0))) {
-            break;
-        }
+    if (one.type != other.type || one.comm != other.comm) {
+        return false;
     }
-    return send;
+    bool users = one.tag >= MPI_ANY_TAG && other.tag >= MPI_ANY_TAG;
+    if (one.type == MCA_PML_REQUEST_SEND) {
+        return one.peer == other.peer && (one.tag == other.tag || users);
+    }
+    return (one.peer == other.peer || one.peer == MPI_ANY_SOURCE || other.peer == MPI_ANY_SOURCE) &&
+           (one.tag == other.tag ||
+            (users && (one.tag == MPI_ANY_TAG || other.tag == MPI_ANY_TAG)));
+}
+
+/* Looks at those before `message`, or at all if that is NULL. */
+static bool follows_unposted(envelope_t envelope, staged_t *message)
+{
+    onc_lock(&lock);
+    staged_t *ahead =
+        message != NULL ? TAILQ_PREV(message, line, unposted) : TAILQ_LAST(&unposted, line);
+    while (ahead != NULL && !must_keep_order(envelope_of(ahead), envelope)) {
+        ahead = TAILQ_PREV(ahead, line, unposted);
+    }
+    onc_unlock(&lock);
+    return ahead != NULL;
 }
 
 static bool is_unposted(const staged_t *message)
@@ -38,33 +52,24 @@ static bool is_unposted(const staged_t *message)
     return message->state < STAGED_POSTED;
 }
 
-static void line_up(staged_t *send)
+/* A matched receive needs no order. */
+static bool is_in_line(const staged_t *message)
+{
+    return is_unposted(message) && message->matched == NULL;
+}
+
+static void line_up(staged_t *message)
 {
     onc_lock(&lock);
-    staged_t *ahead =
-        last_unposted(send->super.req_comm, send->super.req_peer, send->super.req_tag);
-    if (ahead != NULL) {
-        ahead->follower = send;
-    }
-    send->follows = ahead != NULL;
-    send->follower = NULL;
-    TAILQ_INSERT_TAIL(&unposted, send, unposted);
+    TAILQ_INSERT_TAIL(&unposted, message, unposted);
     unposted_count++;
     onc_unlock(&lock);
 }
 
-/* A send that failed may leave before its turn. Its follower then takes its place. */
-static void leave_line(staged_t *send)
+static void leave_line(staged_t *message)
 {
     onc_lock(&lock);
-    for (staged_t *ahead = send; send->follows && ahead != NULL;
-         ahead = TAILQ_PREV(ahead, send_list, unposted)) {
-        ahead->follower = ahead->follower == send ? send->follower : ahead->follower;
-    }
-    if (send->follower != NULL) {
-        send->follower->follows = send->follows;
-    }
-    TAILQ_REMOVE(&unposted, send, unposted);
+    TAILQ_REMOVE(&unposted, message, unposted);
     unposted_count--;
     onc_unlock(&lock);
 }
@@ -75,15 +80,19 @@ static void leave_line(staged_t *send)
  */
 static void advance(staged_t *message, const onc_gpu_t *behind[STAGED_STATE_COUNT])
 {
-    bool was_unposted = is_unposted(message);
+    bool was_in_line = is_in_line(message);
     for (bool going = true; going;) {
-        bool polls = message->event.handle != NULL && message->state != STAGED_POSTED;
-        going = !(polls && behind[message->state] == message->event.gpu) && staged_step(message);
-        if (!going && message->event.handle != NULL) {
+        bool polls = message->event.handle != NULL && message->state != STAGED_HELD &&
+                     message->state != STAGED_POSTED;
+        bool waits = message->state == STAGED_HELD
+                         ? was_in_line && follows_unposted(envelope_of(message), message)
+                         : polls && behind[message->state] == message->event.gpu;
+        going = (!waits || (is_unposted(message) && message->cancelled)) && staged_step(message);
+        if (!going && polls) {
             behind[message->state] = message->event.gpu;
         }
     }
-    if (was_unposted && !is_unposted(message)) {
+    if (was_in_line && !is_unposted(message)) {
         leave_line(message);
     }
 }
@@ -130,21 +139,23 @@ static int progress(void)
     return completed;
 }
 
-static bool has_unposted(const ompi_communicator_t *comm)
+/* On any communicator if `comm` is NULL. */
+static bool has_unposted(mca_pml_base_request_type_t type, const ompi_communicator_t *comm)
 {
     onc_lock(&lock);
-    staged_t *send = TAILQ_FIRST(&unposted);
-    while (send != NULL && comm != NULL && send->super.req_comm != comm) {
-        send = TAILQ_NEXT(send, unposted);
+    staged_t *message = TAILQ_FIRST(&unposted);
+    while (message != NULL &&
+           (message->super.req_type != type || (comm != NULL && message->super.req_comm != comm))) {
+        message = TAILQ_NEXT(message, unposted);
     }
     onc_unlock(&lock);
-    return send != NULL;
+    return message != NULL;
 }
 
-void queue_flush(const ompi_communicator_t *comm)
+void queue_flush(mca_pml_base_request_type_t type, const ompi_communicator_t *comm)
 {
     while (unposted_count > 0 && !within_progress && !onc_driver_forbidden() &&
-           has_unposted(comm)) {
+           has_unposted(type, comm)) {
         progress();
     }
 }
@@ -152,7 +163,7 @@ void queue_flush(const ompi_communicator_t *comm)
 /* The program may have freed the requests of its last sends. */
 static void flush_all(void)
 {
-    queue_flush(NULL);
+    queue_flush(MCA_PML_REQUEST_SEND, NULL);
 }
 
 void queue_add(staged_t *message, void (*done)(staged_t *message))
@@ -162,7 +173,7 @@ void queue_add(staged_t *message, void (*done)(staged_t *message))
         opal_progress_register(progress);
         compat_at_finalize(flush_all);
     }
-    if (is_unposted(message)) {
+    if (is_in_line(message)) {
         line_up(message);
     }
     under_way++;
@@ -171,15 +182,9 @@ void queue_add(staged_t *message, void (*done)(staged_t *message))
     }
 }
 
-bool queue_is_ahead_of(const ompi_communicator_t *comm, int peer, int tag)
+bool queue_is_ahead_of(envelope_t envelope)
 {
-    if (unposted_count == 0) {
-        return false;
-    }
-    onc_lock(&lock);
-    bool found = last_unposted(comm, peer, tag) != NULL;
-    onc_unlock(&lock);
-    return found;
+    return unposted_count > 0 && follows_unposted(envelope, NULL);
 }
 
 /* Requests that the program never completed are left behind, as the PML's own are. */

@@ -1,17 +1,16 @@
 #include "messages/staging/request.h"
 
 #include "compat/coll.h"
-#include "messages/staging/queue.h"
 
 static OBJ_CLASS_INSTANCE(staged_t, mca_pml_base_request_t, NULL, NULL);
 
 /* Not before the next start or the end, because another thread may be cancelling it. */
 static void free_lower(staged_t *message)
 {
-    if (message->lower != NULL) {
-        ompi_request_free(&message->lower);
+    ompi_request_t *lower = atomic_exchange(&message->lower, NULL);
+    if (lower != NULL) {
+        ompi_request_free(&lower);
     }
-    message->lower = NULL;
 }
 
 /* The program owns it until it frees it, and the queue while it is under way. */
@@ -36,13 +35,11 @@ static int free_request(ompi_request_t **handle)
     return MPI_SUCCESS;
 }
 
-/* Open MPI's PMLs cancel no send. */
 static int cancel(ompi_request_t *request, int complete)
 {
     (void)complete;
-    staged_t *message = (staged_t *)request;
-    return staged_is_send(message) || message->lower == NULL ? MPI_SUCCESS
-                                                             : ompi_request_cancel(message->lower);
+    staged_cancel((staged_t *)request);
+    return MPI_SUCCESS;
 }
 
 static void complete(staged_t *message)
@@ -63,13 +60,13 @@ staged_t *staged_request_new(const staged_call_t *call, ompi_request_start_fn_t 
     message->block = call->block;
     message->mode = call->mode;
     message->owners = 1;
-    base->req_type = call->type;
+    base->req_type = call->envelope.type;
     base->req_addr = (void *)call->block.base;
     base->req_count = call->block.count;
     base->req_datatype = call->block.type;
-    base->req_peer = call->peer;
-    base->req_tag = call->tag;
-    base->req_comm = call->comm;
+    base->req_peer = call->envelope.peer;
+    base->req_tag = call->envelope.tag;
+    base->req_comm = call->envelope.comm;
     OBJ_RETAIN(base->req_comm);
     OMPI_DATATYPE_RETAIN(base->req_datatype);
 
@@ -79,11 +76,11 @@ staged_t *staged_request_new(const staged_call_t *call, ompi_request_start_fn_t 
     request->req_start = start;
     request->req_free = free_request;
     request->req_cancel = cancel;
-    request->req_mpi_object.comm = call->comm;
+    request->req_mpi_object.comm = base->req_comm;
     return message;
 }
 
-void staged_request_start(staged_t *message, const onc_pointer_t *pointer, ompi_message_t **matched)
+void staged_request_start(staged_t *message, const passage_t *passage, ompi_message_t *matched)
 {
     ompi_request_t *request = &message->super.req_ompi;
     message->owners++;
@@ -91,11 +88,12 @@ void staged_request_start(staged_t *message, const onc_pointer_t *pointer, ompi_
     request->req_status = ompi_status_empty;
     request->req_complete = REQUEST_PENDING;
     request->req_state = OMPI_REQUEST_ACTIVE;
-    staged_begin(message, pointer, matched);
+    staged_begin(message, passage, matched,
+                 matched != NULL || !queue_is_ahead_of(envelope_of(message)));
     queue_add(message, complete);
     /* The program may detach its buffer as soon as the call returns. */
     if (staged_is_send(message) && message->mode == MCA_PML_BASE_SEND_BUFFERED) {
-        queue_flush(message->super.req_comm);
+        queue_flush(MCA_PML_REQUEST_SEND, message->super.req_comm);
     }
 }
 

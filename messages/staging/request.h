@@ -2,22 +2,19 @@
 #ifndef ONC_MESSAGES_STAGING_REQUEST_H
 #define ONC_MESSAGES_STAGING_REQUEST_H
 
-#include "messages/staging/message.h"
+#include "messages/staging/queue.h"
 
 typedef struct {
-    mca_pml_base_request_type_t type;
+    envelope_t envelope;
     block_t block;
-    int peer, tag;
-    ompi_communicator_t *comm;
     mca_pml_base_send_mode_t mode; /* of a send */
 } staged_call_t;
 
 /* `start` is NULL unless it is persistent. NULL if out of memory. */
 staged_t *staged_request_new(const staged_call_t *call, ompi_request_start_fn_t start);
 
-/* The arguments are those of staged_begin. */
-void staged_request_start(staged_t *message, const onc_pointer_t *pointer,
-                          ompi_message_t **matched);
+/* `matched` is NULL for all but a matched receive. */
+void staged_request_start(staged_t *message, const passage_t *passage, ompi_message_t *matched);
 
 /* Waits, frees the request and gives its error, as a blocking call does. */
 int staged_request_finish(ompi_request_t *request, ompi_status_public_t *status);

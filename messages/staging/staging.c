@@ -6,9 +6,10 @@
 #include "messages/staging/packing.h"
 #include "messages/staging/queue.h"
 #include "messages/staging/request.h"
+#include "runtime/cuda/order.h"
 #include "runtime/runtime.h"
 
-static compat_pml_ability_t ability = COMPAT_PML_TAKES_ALL;
+static compat_pml_ability_t ability = COMPAT_PML_KEEPS_ORDER;
 
 #define SEND_PARAMETERS                                                                            \
     const void *buffer, size_t count, ompi_datatype_t *type, int peer, int tag,                    \
@@ -21,37 +22,46 @@ static compat_pml_ability_t ability = COMPAT_PML_TAKES_ALL;
     }
 #define SEND_CALL                                                                                  \
     {                                                                                              \
-        MCA_PML_REQUEST_SEND, BLOCK, peer, tag, comm, mode                                         \
+        {MCA_PML_REQUEST_SEND, peer, tag, comm}, BLOCK, mode                                       \
     }
 #define RECEIVE_CALL(peer, tag, comm)                                                              \
     {                                                                                              \
-        MCA_PML_REQUEST_RECV, BLOCK, peer, tag, comm, MCA_PML_BASE_SEND_STANDARD                   \
+        {MCA_PML_REQUEST_RECV, peer, tag, comm}, BLOCK, MCA_PML_BASE_SEND_STANDARD                 \
     }
 /* As the PML's arguments. */
 #define SPREAD(block) (void *)(block).base, (block).count, (block).type
 
-/* If not, the block may have been rewritten as the bytes that it consists of. */
-static bool must_stage(block_t *block, mca_pml_base_send_mode_t mode, onc_pointer_t *pointer)
+/* A block that goes as it is may have been rewritten as the bytes that it consists of. */
+static void find_passage(block_t *block, mca_pml_base_send_mode_t mode, passage_t *passage)
 {
-    if (!onc_block_on_device(*block, pointer)) {
-        return false;
+    if (!onc_block_on_device(*block, &passage->pointer)) {
+        passage->kind = PASSAGE_HOST_MEMORY;
+    } else if (ability == COMPAT_PML_TAKES_ALL) {
+        passage->kind = PASSAGE_AFTER_APPLICATION;
+    } else if (ability == COMPAT_PML_TAKES_NONE || mode == MCA_PML_BASE_SEND_BUFFERED ||
+               !block_is_dense(*block)) {
+        passage->kind = PASSAGE_THROUGH_HOST;
+    } else {
+        passage->kind = PASSAGE_AFTER_APPLICATION;
+        *block = (block_t){block_start(*block), block_bytes(*block), MPI_BYTE};
     }
-    if (ability == COMPAT_PML_TAKES_NONE || mode == MCA_PML_BASE_SEND_BUFFERED ||
-        !block_is_dense(*block)) {
-        return true;
-    }
-    *block = (block_t){block_start(*block), block_bytes(*block), MPI_BYTE};
-    return false;
+}
+
+static bool is_ready_for_pml(const passage_t *passage)
+{
+    onc_gpu_t *gpu = NULL;
+    return passage->kind == PASSAGE_HOST_MEMORY ||
+           (passage->kind == PASSAGE_AFTER_APPLICATION &&
+            onc_gpu_of(&passage->pointer, &gpu) == CUDA_SUCCESS && onc_order_is_clear(gpu));
 }
 
 /* Sets `*request` to NULL if the PML can have the call at once. */
 static int start_if_ours(staged_call_t *call, ompi_message_t **matched, ompi_request_t **request)
 {
-    onc_pointer_t pointer;
-    bool stages = must_stage(&call->block, call->mode, &pointer);
+    passage_t passage;
+    find_passage(&call->block, call->mode, &passage);
     *request = NULL;
-    if (!stages && (call->type != MCA_PML_REQUEST_SEND ||
-                    !queue_is_ahead_of(call->comm, call->peer, call->tag))) {
+    if (is_ready_for_pml(&passage) && (matched != NULL || !queue_is_ahead_of(call->envelope))) {
         return OMPI_SUCCESS;
     }
     staged_t *message = staged_request_new(call, NULL);
@@ -59,7 +69,10 @@ static int start_if_ours(staged_call_t *call, ompi_message_t **matched, ompi_req
         return OMPI_ERR_OUT_OF_RESOURCE;
     }
     *request = &message->super.req_ompi;
-    staged_request_start(message, stages ? &pointer : NULL, matched);
+    staged_request_start(message, &passage, matched != NULL ? *matched : NULL);
+    if (matched != NULL) {
+        *matched = MPI_MESSAGE_NULL;
+    }
     return OMPI_SUCCESS;
 }
 
@@ -135,23 +148,34 @@ static int start_staged(size_t count, ompi_request_t **requests)
 {
     for (size_t i = 0; i < count; i++) {
         staged_t *message = (staged_t *)requests[i];
-        onc_pointer_t pointer;
-        bool stages = must_stage(&message->block, message->mode, &pointer);
-        staged_request_start(message, stages ? &pointer : NULL, NULL);
+        passage_t passage;
+        find_passage(&message->block, message->mode, &passage);
+        staged_request_start(message, &passage, NULL);
     }
     return OMPI_SUCCESS;
 }
 
-/* For the PML's own persistent sends, which cannot be held back. It may replace a request. */
-static int start_after_staged(size_t count, ompi_request_t **requests)
+/* For the PML's own persistent requests, which cannot be held back. It may replace a request. */
+static int start_after_ours(mca_pml_base_request_type_t type, ompi_request_start_fn_t itself,
+                            size_t count, ompi_request_t **requests)
 {
     int error = OMPI_SUCCESS;
     for (size_t i = 0; error == OMPI_SUCCESS && i < count; i++) {
-        queue_flush(requests[i]->req_mpi_object.comm);
+        queue_flush(type, requests[i]->req_mpi_object.comm);
         error = compat_lower_pml.pml_start(1, &requests[i]);
-        requests[i]->req_start = start_after_staged;
+        requests[i]->req_start = itself;
     }
     return error;
+}
+
+static int start_lower_sends(size_t count, ompi_request_t **requests)
+{
+    return start_after_ours(MCA_PML_REQUEST_SEND, start_lower_sends, count, requests);
+}
+
+static int start_lower_receives(size_t count, ompi_request_t **requests)
+{
+    return start_after_ours(MCA_PML_REQUEST_RECV, start_lower_receives, count, requests);
 }
 
 static int start_any(size_t count, ompi_request_t **requests)
@@ -165,6 +189,12 @@ static int start_any(size_t count, ompi_request_t **requests)
     return error;
 }
 
+static bool is_on_device(block_t block)
+{
+    onc_pointer_t unused;
+    return onc_block_on_device(block, &unused);
+}
+
 static int make_persistent(const staged_call_t *call, ompi_request_t **request)
 {
     staged_t *message = staged_request_new(call, start_staged);
@@ -175,13 +205,12 @@ static int make_persistent(const staged_call_t *call, ompi_request_t **request)
 static int isend_init(SEND_PARAMETERS, ompi_request_t **request)
 {
     staged_call_t call = SEND_CALL;
-    onc_pointer_t unused;
-    if (must_stage(&call.block, mode, &unused)) {
+    if (is_on_device(call.block)) {
         return make_persistent(&call, request);
     }
     int error = compat_lower_pml.pml_isend_init(SPREAD(call.block), peer, tag, mode, comm, request);
     if (error == OMPI_SUCCESS) {
-        (*request)->req_start = start_after_staged;
+        (*request)->req_start = start_lower_sends;
     }
     return error;
 }
@@ -189,16 +218,65 @@ static int isend_init(SEND_PARAMETERS, ompi_request_t **request)
 static int irecv_init(RECEIVE_PARAMETERS, ompi_request_t **request)
 {
     staged_call_t call = RECEIVE_CALL(peer, tag, comm);
-    onc_pointer_t unused;
-    if (must_stage(&call.block, call.mode, &unused)) {
+    if (is_on_device(call.block)) {
         return make_persistent(&call, request);
     }
     int error = compat_lower_pml.pml_irecv_init(SPREAD(call.block), peer, tag, comm, request);
-    /* pml/ucx may hand out a request that was once a send. */
     if (error == OMPI_SUCCESS) {
-        (*request)->req_start = compat_lower_pml.pml_start;
+        (*request)->req_start = start_lower_receives;
     }
     return error;
+}
+
+/* A receive that is held back has the first claim on its message. Makes progress if one is. */
+static bool may_probe(int peer, int tag, ompi_communicator_t *comm)
+{
+    bool held = queue_is_ahead_of((envelope_t){MCA_PML_REQUEST_RECV, peer, tag, comm});
+    if (held) {
+        opal_progress();
+    }
+    return !held;
+}
+
+static int iprobe(int peer, int tag, ompi_communicator_t *comm, int *found,
+                  ompi_status_public_t *status)
+{
+    *found = 0;
+    return may_probe(peer, tag, comm) ? compat_lower_pml.pml_iprobe(peer, tag, comm, found, status)
+                                      : OMPI_SUCCESS;
+}
+
+static int improbe(int peer, int tag, ompi_communicator_t *comm, int *found,
+                   ompi_message_t **matched, ompi_status_public_t *status)
+{
+    *found = 0;
+    *matched = MPI_MESSAGE_NULL;
+    return may_probe(peer, tag, comm)
+               ? compat_lower_pml.pml_improbe(peer, tag, comm, found, matched, status)
+               : OMPI_SUCCESS;
+}
+
+static int probe(int peer, int tag, ompi_communicator_t *comm, ompi_status_public_t *status)
+{
+    while (!may_probe(peer, tag, comm)) {
+    }
+    return compat_lower_pml.pml_probe(peer, tag, comm, status);
+}
+
+static int mprobe(int peer, int tag, ompi_communicator_t *comm, ompi_message_t **matched,
+                  ompi_status_public_t *status)
+{
+    while (!may_probe(peer, tag, comm)) {
+    }
+    return compat_lower_pml.pml_mprobe(peer, tag, comm, matched, status);
+}
+
+static compat_pml_ability_t ability_for(staging_choice_t choice)
+{
+    if (choice == STAGING_AUTO) {
+        return compat_pml_ability();
+    }
+    return choice == STAGING_ALWAYS ? COMPAT_PML_TAKES_NONE : COMPAT_PML_TAKES_ALL;
 }
 
 /*
@@ -210,11 +288,13 @@ void staging_start(staging_choice_t choice)
     if (onc_start_packing != NULL && !compat_pml_is("ob1")) {
         onc_start_packing();
     }
-    if (choice == STAGING_NEVER || !onc_driver_load() || compat_ulfm_is_on()) {
+    if (!onc_driver_load() || compat_ulfm_is_on()) {
         return;
     }
-    ability = choice == STAGING_ALWAYS ? COMPAT_PML_TAKES_NONE : compat_pml_ability();
-    if (ability == COMPAT_PML_TAKES_ALL) {
+    ability = ability_for(choice);
+    onc_pml_takes_device_memory =
+        ability == COMPAT_PML_TAKES_CONTIGUOUS || ability == COMPAT_PML_KEEPS_ORDER;
+    if (ability == COMPAT_PML_KEEPS_ORDER) {
         return;
     }
     compat_pml_wrap(&(mca_pml_base_module_t){.pml_send = blocking_send,
@@ -225,16 +305,21 @@ void staging_start(staging_choice_t choice)
                                              .pml_irecv_init = irecv_init,
                                              .pml_mrecv = blocking_mrecv,
                                              .pml_imrecv = imrecv,
+                                             .pml_probe = probe,
+                                             .pml_iprobe = iprobe,
+                                             .pml_mprobe = mprobe,
+                                             .pml_improbe = improbe,
                                              .pml_start = start_any});
-    onc_messages_are_staged = true;
-    if (!COMPAT_HAS_ACCELERATOR) {
+    onc_messages_are_staged = ability != COMPAT_PML_TAKES_ALL;
+    if (!COMPAT_HAS_ACCELERATOR && onc_messages_are_staged) {
         compat_whole_packing_attach(staged_packing);
     }
 }
 
 void staging_stop(void)
 {
-    if (ability == COMPAT_PML_TAKES_ALL) {
+    onc_pml_takes_device_memory = false;
+    if (ability == COMPAT_PML_KEEPS_ORDER) {
         return;
     }
     if (!COMPAT_HAS_ACCELERATOR) {
@@ -244,5 +329,5 @@ void staging_stop(void)
     queue_stop();
     onc_sends_stop();
     onc_messages_are_staged = false;
-    ability = COMPAT_PML_TAKES_ALL;
+    ability = COMPAT_PML_KEEPS_ORDER;
 }

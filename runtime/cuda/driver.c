@@ -13,11 +13,13 @@ static const char *problem;
 static void load(void)
 {
     static const char *const names[] = {ONC_DRIVER_CALLS(ONC_SYMBOL_NAME)};
-    static const char *const newer = "cuCtxRecordEvent";
+    /* Oldest first, since loading stops at the first that is missing. */
+    static const char *const newer[] = {"cuStreamGetGreenCtx", "cuCtxRecordEvent"};
     onc_driver_t table = {0};
     problem = onc_symbols_load("libcuda.so.1", names, sizeof names / sizeof *names, &table);
     if (problem == NULL) {
-        free((void *)onc_symbols_load("libcuda.so.1", &newer, 1, (void *)&table.cuCtxRecordEvent));
+        free((void *)onc_symbols_load("libcuda.so.1", newer, sizeof newer / sizeof *newer,
+                                      (void *)&table.cuStreamGetGreenCtx));
         onc_cuda = table;
     }
 }
@@ -54,6 +56,9 @@ const char *onc_driver_problem(void)
 
 const char *onc_cuda_error_name(CUresult result)
 {
+    if (result == ONC_ERROR_GARBLED) {
+        return "other bytes arrived than were sent";
+    }
     const char *name = NULL;
     onc_cuda.cuGetErrorName(result, &name);
     return name != NULL ? name : "an unknown CUDA error";

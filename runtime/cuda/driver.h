@@ -26,6 +26,8 @@
     X(cuCtxPushCurrent)                                                                            \
     X(cuCtxPopCurrent)                                                                             \
     X(cuCtxGetDevice)                                                                              \
+    X(cuCtxGetId)                                                                                  \
+    X(cuFlushGPUDirectRDMAWrites)                                                                  \
     X(cuCtxSynchronize)                                                                            \
     X(cuThreadExchangeStreamCaptureMode)                                                           \
     X(cuPointerGetAttributes)                                                                      \
@@ -88,6 +90,7 @@ typedef struct {
 #define ONC_DECLARE(name) __typeof__(name) *(name);
     ONC_DRIVER_CALLS(ONC_DECLARE)
 #undef ONC_DECLARE
+    CUresult (*cuStreamGetGreenCtx)(CUstream stream, void **green); /* NULL before CUDA 12.4 */
     CUresult (*cuCtxRecordEvent)(CUcontext context, CUevent event); /* NULL before CUDA 12.5 */
 } onc_driver_t;
 
@@ -104,6 +107,9 @@ ONC_EXPORT bool onc_driver_forbidden(void);
 
 /* Why onc_driver_load failed, in the dynamic loader's words. */
 ONC_EXPORT const char *onc_driver_problem(void);
+
+/* An error of our own, in a code that only CUDA's graphics calls give. */
+#define ONC_ERROR_GARBLED CUDA_ERROR_INVALID_GRAPHICS_CONTEXT
 
 ONC_EXPORT const char *onc_cuda_error_name(CUresult result);
 

@@ -38,8 +38,29 @@ CUresult onc_event_record(onc_event_t *event, onc_gpu_t *gpu, CUstream stream)
     event->gpu = gpu;
     bool switched = onc_gpu_enter(gpu);
     CUresult result = take_event(gpu, &event->handle);
-    result = result == CUDA_SUCCESS ? onc_cuda.cuEventRecord(event->handle, stream) : result;
+    if (result == CUDA_SUCCESS) {
+        result = onc_cuda.cuEventRecord(event->handle, stream);
+    } else if (result == CUDA_ERROR_OUT_OF_MEMORY) {
+        /* Only its events follow the legacy stream: waiting for an empty stream waits for nothing.
+         */
+        bool marks = stream == gpu->streams[ONC_STREAM_MARKS];
+        result = onc_cuda.cuStreamSynchronize(marks ? CU_STREAM_LEGACY : stream);
+    }
     onc_gpu_leave(switched);
+    return result;
+}
+
+CUresult event_record_green(onc_event_t *event, onc_gpu_t *gpu, CUcontext green)
+{
+    onc_event_clear(event);
+    event->gpu = gpu;
+    bool has_event = take_event(gpu, &event->handle) == CUDA_SUCCESS;
+    CUresult result = onc_cuda.cuCtxPushCurrent(green);
+    if (result == CUDA_SUCCESS) {
+        result = has_event ? onc_cuda.cuEventRecord(event->handle, CU_STREAM_LEGACY)
+                           : onc_cuda.cuStreamSynchronize(CU_STREAM_LEGACY);
+        onc_cuda.cuCtxPopCurrent(&green);
+    }
     return result;
 }
 
@@ -48,7 +69,8 @@ CUresult event_record_context(onc_event_t *event, onc_gpu_t *gpu)
     onc_event_clear(event);
     event->gpu = gpu;
     CUresult result = take_event(gpu, &event->handle);
-    return result == CUDA_SUCCESS ? onc_cuda.cuCtxRecordEvent(gpu->context, event->handle) : result;
+    return result == CUDA_SUCCESS ? onc_cuda.cuCtxRecordEvent(gpu->context, event->handle)
+                                  : onc_cuda.cuCtxSynchronize();
 }
 
 CUresult onc_stream_state(onc_gpu_t *gpu, onc_stream_t stream)

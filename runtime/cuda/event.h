@@ -14,8 +14,11 @@ typedef struct {
     unsigned polls;
 } onc_event_t;
 
-/* Marks the end of what is now in the stream. */
+/* Marks the end of what is now in the stream. With no memory for an event, it waits for that. */
 ONC_EXPORT CUresult onc_event_record(onc_event_t *event, onc_gpu_t *gpu, CUstream stream);
+
+/* The same for the default stream of one of the GPU's green contexts. The GPU's own is current. */
+CUresult event_record_green(onc_event_t *event, onc_gpu_t *gpu, CUcontext green);
 
 /* The same for all of the context, which is current. The driver must have cuCtxRecordEvent. */
 CUresult event_record_context(onc_event_t *event, onc_gpu_t *gpu);

@@ -1,6 +1,7 @@
 #include "runtime/cuda/gpu.h"
 
 #include "runtime/cuda/settings.h"
+#include "runtime/cuda/streams.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -14,31 +15,83 @@ static uint32_t last_serial;
 static _Thread_local struct {
     int depth;
     bool outermost_pushed;
+    CUcontext green; /* the application's, if that is what the outermost one has covered */
+    const onc_gpu_t *green_of;
     CUstreamCaptureMode capture_mode;
 } entered;
 
-bool onc_gpu_alive(onc_gpu_t *gpu)
+/* The handle of a created context points to freed memory once that is destroyed, so it is asked
+ * only if no checkmem could be registered. CUDA_ERROR_NOT_PERMITTED within a host function. */
+static CUresult ask_if_alive(const onc_gpu_t *gpu, bool *alive)
 {
-    if (atomic_load_explicit(&gpu->gone, memory_order_relaxed)) {
-        return false;
+    if (gpu->checkmem == NULL) {
+        unsigned long long id = 0;
+        CUresult result = onc_cuda.cuCtxGetId(gpu->context, &id);
+        *alive = result == CUDA_SUCCESS && id == gpu->context_id;
+        return result;
     }
     unsigned type = 0;
     CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
     void *value = &type;
-    if (onc_cuda.cuPointerGetAttributes(1, &attribute, &value, (CUdeviceptr)gpu->checkmem) ==
-        CUDA_ERROR_NOT_PERMITTED) {
+    CUresult result =
+        onc_cuda.cuPointerGetAttributes(1, &attribute, &value, (CUdeviceptr)gpu->checkmem);
+    *alive = type == CU_MEMORYTYPE_HOST;
+    return result;
+}
+
+bool onc_gpu_alive(onc_gpu_t *gpu)
+{
+    bool alive = false;
+    if (atomic_load_explicit(&gpu->gone, memory_order_relaxed)) {
+        return false;
+    }
+    if (ask_if_alive(gpu, &alive) == CUDA_ERROR_NOT_PERMITTED) {
         return true; /* A host function cannot tell. */
     }
-    if (type != CU_MEMORYTYPE_HOST) {
+    if (!alive) {
         atomic_store(&gpu->gone, true);
     }
-    return type == CU_MEMORYTYPE_HOST;
+    return alive;
+}
+
+/* Gives the device of the current context if that is a green one, and -1 if not. */
+static CUresult find_green_device(int *device)
+{
+    void *green = NULL;
+    *device = -1;
+    CUresult result = onc_cuda.cuStreamGetGreenCtx != NULL
+                          ? onc_cuda.cuStreamGetGreenCtx(CU_STREAM_LEGACY, &green)
+                          : CUDA_SUCCESS;
+    return result == CUDA_SUCCESS && green != NULL ? onc_cuda.cuCtxGetDevice(device) : result;
+}
+
+static CUcontext if_green_on(const onc_gpu_t *gpu, CUcontext current)
+{
+    int device = -1;
+    if (current != gpu->context && current != NULL && gpu->primary) {
+        find_green_device(&device);
+    }
+    return device == gpu->device ? current : NULL;
+}
+
+CUcontext onc_gpu_green_context(const onc_gpu_t *gpu)
+{
+    if (entered.depth > 0) {
+        return entered.green_of == gpu ? entered.green : NULL;
+    }
+    CUcontext current = NULL;
+    onc_cuda.cuCtxGetCurrent(&current);
+    return if_green_on(gpu, current);
 }
 
 bool onc_gpu_enter(const onc_gpu_t *gpu)
 {
     CUcontext current = NULL;
     onc_cuda.cuCtxGetCurrent(&current);
+    if (entered.depth == 0) {
+        entered.green = if_green_on(gpu, current);
+        entered.green_of = gpu;
+    }
     bool pushed =
         current != gpu->context && onc_cuda.cuCtxPushCurrent(gpu->context) == CUDA_SUCCESS;
     if (entered.depth == 0) {
@@ -99,10 +152,10 @@ static void destroy_gpu(onc_gpu_t *gpu)
     }
     bool alive = onc_gpu_alive(gpu);
     bool switched = alive && onc_gpu_enter(gpu);
-    for (int i = 0; alive && i < ONC_STREAM_COUNT && gpu->streams[i] != NULL; i++) {
-        onc_cuda.cuStreamDestroy(gpu->streams[i]);
-    }
     if (alive) {
+        streams_destroy(gpu);
+    }
+    if (alive && gpu->checkmem != NULL) {
         onc_cuda.cuMemHostUnregister(gpu->checkmem);
     }
     onc_gpu_leave(switched);
@@ -122,63 +175,64 @@ static CUcontext active_primary_context(int device)
     return context;
 }
 
-static bool runs_under_mps(int device)
+/* 0 if the driver does not know it. */
+static int attribute_of(int device, CUdevice_attribute attribute)
 {
-    const CUdevice_attribute mps_enabled = 133; /* in cuda.h from CUDA 12.3 */
-    int enabled = 0;
-    return onc_cuda.cuDeviceGetAttribute(&enabled, mps_enabled, device) == CUDA_SUCCESS &&
-           enabled != 0;
+    int value = 0;
+    return onc_cuda.cuDeviceGetAttribute(&value, attribute, device) == CUDA_SUCCESS ? value : 0;
 }
 
-/*
- * At the usual priority, a kernel starts only once every block of an earlier one has. NCCL's keep
- * that priority, since they hold multiprocessors while they wait for other GPUs.
- */
-static CUresult create_stream(onc_gpu_t *gpu, onc_stream_t stream)
+static void describe_device(onc_gpu_t *gpu)
 {
-    const int highest_priority = -100; /* CUDA takes the nearest that the device has */
-    bool ordered = onc_stream_is_ordered(stream) && onc_cuda_settings.wait_for != ONC_WAIT_FOR_NONE;
-    bool for_nccl = stream == ONC_STREAM_NCCL || stream == ONC_STREAM_NCCL_ORDERED;
-    return onc_cuda.cuStreamCreateWithPriority(&gpu->streams[stream],
-                                               ordered ? CU_STREAM_DEFAULT : CU_STREAM_NON_BLOCKING,
-                                               for_nccl ? 0 : highest_priority);
+    const CUdevice_attribute mps_enabled = 133; /* in cuda.h from CUDA 12.3 */
+    int flushes =
+        attribute_of(gpu->device, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_FLUSH_WRITES_OPTIONS);
+    int ordering = attribute_of(gpu->device, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING);
+    gpu->primary = active_primary_context(gpu->device) == gpu->context;
+    gpu->under_mps = attribute_of(gpu->device, mps_enabled) != 0;
+    gpu->orders_rdma_for_itself = (flushes & CU_FLUSH_GPU_DIRECT_RDMA_WRITES_OPTION_HOST) != 0 &&
+                                  ordering < CU_GPU_DIRECT_RDMA_WRITES_ORDERING_ALL_DEVICES;
+}
+
+/* A page of its own, so that no registration of the application's overlaps it. */
+static void *make_checkmem(void)
+{
+    size_t page = (size_t)sysconf(_SC_PAGESIZE);
+    void *checkmem = aligned_alloc(page, page);
+    if (checkmem != NULL &&
+        onc_cuda.cuMemHostRegister(checkmem, sizeof(int), CU_MEMHOSTREGISTER_PORTABLE) !=
+            CUDA_SUCCESS) {
+        free(checkmem);
+        return NULL;
+    }
+    return checkmem;
 }
 
 static CUresult start_gpu(onc_gpu_t *gpu)
 {
-    CUresult result = onc_cuda.cuCtxGetDevice(&gpu->device);
+    CUresult result = onc_cuda.cuCtxGetId(gpu->context, &gpu->context_id);
     if (result == CUDA_SUCCESS) {
-        gpu->primary = active_primary_context(gpu->device) == gpu->context;
-        gpu->under_mps = runs_under_mps(gpu->device);
+        result = onc_cuda.cuCtxGetDevice(&gpu->device);
+    }
+    if (result == CUDA_SUCCESS) {
+        describe_device(gpu);
+        gpu->checkmem = gpu->primary ? NULL : make_checkmem();
         result = onc_cuda.cuDeviceGetUuid_v2(&gpu->uuid, gpu->device);
     }
     if (result == CUDA_SUCCESS) {
         result = onc_cuda.cuDeviceGetAttribute(
             &gpu->multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, gpu->device);
     }
-    if (result == CUDA_SUCCESS) {
-        result =
-            onc_cuda.cuMemHostRegister(gpu->checkmem, sizeof(int), CU_MEMHOSTREGISTER_PORTABLE);
-    }
-    for (int i = 0; result == CUDA_SUCCESS && i < ONC_STREAM_COUNT; i++) {
-        result = create_stream(gpu, i);
-    }
-    return result;
+    return result == CUDA_SUCCESS ? streams_create(gpu) : result;
 }
 
 static CUresult add_gpu(CUcontext context, onc_gpu_t **added)
 {
-    /* A page of its own, so that no registration of the application's overlaps it. */
-    size_t page = (size_t)sysconf(_SC_PAGESIZE);
-    void *checkmem = aligned_alloc(page, page);
     onc_gpu_t *gpu = calloc(1, sizeof *gpu);
-    if (gpu == NULL || checkmem == NULL) {
-        free(checkmem);
-        free(gpu);
+    if (gpu == NULL) {
         return CUDA_ERROR_OUT_OF_MEMORY;
     }
     gpu->context = context;
-    gpu->checkmem = checkmem;
     gpu->lock = (onc_mutex_t)ONC_MUTEX(ONC_LOCK_GPU);
     bool switched = onc_gpu_enter(gpu);
     CUresult result = start_gpu(gpu);
@@ -192,6 +246,7 @@ static CUresult add_gpu(CUcontext context, onc_gpu_t **added)
         if (!onc_gpu_alive(earlier)) {
             destroy_part(earlier, ONC_PART_SCRATCH);
             destroy_part(earlier, ONC_PART_OUTBOX);
+            destroy_part(earlier, ONC_PART_PROBE);
         }
     }
     gpu->serial = ++last_serial;
@@ -233,7 +288,16 @@ CUresult onc_gpu_current(onc_gpu_t **gpu)
     if (onc_cuda.cuCtxGetCurrent != NULL) {
         onc_cuda.cuCtxGetCurrent(&context);
     }
-    return gpu_in_context(context, gpu);
+    *gpu = find_gpu(context);
+    if (*gpu != NULL) {
+        return CUDA_SUCCESS;
+    }
+    int device = -1;
+    CUresult result = context != NULL ? find_green_device(&device) : CUDA_ERROR_INVALID_CONTEXT;
+    if (result != CUDA_SUCCESS) {
+        return result == CUDA_ERROR_CONTEXT_IS_DESTROYED ? CUDA_ERROR_INVALID_CONTEXT : result;
+    }
+    return gpu_in_context(device >= 0 ? active_primary_context(device) : context, gpu);
 }
 
 onc_gpu_t *gpus_first(void)
@@ -250,7 +314,7 @@ onc_gpu_t *onc_gpu_latest(void)
     return gpu;
 }
 
-CUresult onc_gpu_of(const onc_pointer_t *pointer, onc_gpu_t **gpu)
+static CUresult find_holder(const onc_pointer_t *pointer, onc_gpu_t **gpu)
 {
     /*
      * Every context reaches managed memory, so it goes with the calling thread. Only a created
@@ -274,6 +338,23 @@ CUresult onc_gpu_of(const onc_pointer_t *pointer, onc_gpu_t **gpu)
         }
     }
     return gpu_in_context(primary, gpu);
+}
+
+/*
+ * A blocking copy between device buffers, or a fill, returns at once, and on the per-thread stream
+ * we would not wait for it. Setting the attribute waits for such calls on this allocation alone.
+ */
+CUresult onc_gpu_of(const onc_pointer_t *pointer, onc_gpu_t **gpu)
+{
+    CUresult result = find_holder(pointer, gpu);
+    if (result == CUDA_SUCCESS && pointer->needs_sync_memops &&
+        onc_cuda_settings.wait_for != ONC_WAIT_FOR_NONE) {
+        const unsigned yes = 1;
+        bool switched = onc_gpu_enter(*gpu);
+        onc_cuda.cuPointerSetAttribute(&yes, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, pointer->base);
+        onc_gpu_leave(switched);
+    }
+    return result;
 }
 
 static CUresult create_part(onc_gpu_t *gpu, onc_part_t which, const onc_part_class_t *class)

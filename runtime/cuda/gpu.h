@@ -8,8 +8,8 @@
 #include <stdatomic.h>
 
 typedef enum {
-    ONC_STREAM_MEMCPY,       /* follows the legacy default stream */
     ONC_STREAM_KERNELS,      /* the shared route, packing and staging */
+    ONC_STREAM_MEMCPY,       /* follows the legacy default stream */
     ONC_STREAM_DRAIN,        /* copies staged results back while the next fragment goes out */
     ONC_STREAM_NCCL,         /* may wait for other GPUs, so nothing else queues behind it */
     ONC_STREAM_NCCL_ORDERED, /* the same, and follows the legacy default stream */
@@ -34,6 +34,7 @@ typedef enum {
     ONC_PART_EXCHANGE,
     ONC_PART_SCRATCH,
     ONC_PART_OUTBOX,
+    ONC_PART_PROBE,
     ONC_PART_FLAGS,
     ONC_PART_EVENTS,
     ONC_PART_COUNT
@@ -57,10 +58,14 @@ struct onc_gpu {
     uint32_t serial; /* never reused within a process, and never 0 */
     CUuuid uuid;
     int multiprocessors;
-    void *checkmem; /* registered with the context, which forgets it when it is destroyed */
+    bool orders_rdma_for_itself;   /* but not for other GPUs, until it is told to flush */
+    unsigned long long context_id; /* a reset changes it */
+    void
+        *checkmem; /* or NULL; registered with the context, which forgets it when it is destroyed */
     atomic_bool gone;
     atomic_bool has_captured; /* a capture has been seen on a blocking stream */
     CUstream streams[ONC_STREAM_COUNT];
+    atomic_uint own_streams; /* a bit for each; see streams.h */
     onc_mutex_t lock;
     void *_Atomic parts[ONC_PART_COUNT];
     const onc_part_class_t *part_classes[ONC_PART_COUNT];
@@ -70,7 +75,11 @@ struct onc_gpu {
 ONC_EXPORT void onc_gpus_retain(void);
 ONC_EXPORT void onc_gpus_release(void);
 
-/* Neither creates a context: they return CUDA_ERROR_INVALID_CONTEXT if there is none. */
+/*
+ * Neither creates a context: they return CUDA_ERROR_INVALID_CONTEXT if there is none. A green
+ * context counts as its device's primary one, which owns its memory and outlives it. The first also
+ * makes the application's blocking copies on that allocation finish before they return.
+ */
 ONC_EXPORT CUresult onc_gpu_of(const onc_pointer_t *pointer, onc_gpu_t **gpu);
 ONC_EXPORT CUresult onc_gpu_current(onc_gpu_t **gpu);
 
@@ -91,7 +100,11 @@ ONC_EXPORT bool onc_gpu_alive(onc_gpu_t *gpu);
 ONC_EXPORT bool onc_gpu_enter(const onc_gpu_t *gpu);
 ONC_EXPORT void onc_gpu_leave(bool switched);
 
-/* The same, but cheaper, where nothing but launches follows. Those spoil no capture. */
+/* The green context on this GPU that the application has current on this thread, or NULL. */
+ONC_EXPORT CUcontext onc_gpu_green_context(const onc_gpu_t *gpu);
+
+/* The same as onc_gpu_enter, but cheaper, where nothing but launches follows. Those spoil no
+ * capture. */
 ONC_EXPORT bool onc_gpu_enter_to_launch(const onc_gpu_t *gpu);
 
 ONC_EXPORT CUresult onc_gpu_part(onc_gpu_t *gpu, onc_part_t which, const onc_part_class_t *class,

@@ -30,14 +30,52 @@ static CUresult mark_context(onc_event_t *event, onc_gpu_t *gpu)
                                              : onc_cuda.cuCtxSynchronize();
 }
 
-static CUresult mark(onc_event_t *event, onc_gpu_t *gpu)
+/* A green context has a default stream of its own, which no other stream follows by itself. */
+static CUcontext awaited_green_context(const onc_gpu_t *gpu)
 {
-    if (onc_cuda_settings.wait_for == ONC_WAIT_FOR_NONE) {
+    return onc_cuda_settings.wait_for == ONC_WAIT_FOR_LEGACY ? onc_gpu_green_context(gpu) : NULL;
+}
+
+static CUresult follow(const onc_event_t *event, CUstream stream)
+{
+    return event->handle != NULL ? onc_cuda.cuStreamWaitEvent(stream, event->handle, 0)
+                                 : CUDA_SUCCESS;
+}
+
+static CUresult follow_green_context(onc_event_t *event, onc_gpu_t *gpu, onc_stream_t stream)
+{
+    CUcontext green = awaited_green_context(gpu);
+    if (green == NULL) {
         return CUDA_SUCCESS;
     }
-    return onc_cuda_settings.wait_for == ONC_WAIT_FOR_CONTEXT
-               ? mark_context(event, gpu)
-               : onc_event_record(event, gpu, gpu->streams[ONC_STREAM_MARKS]);
+    bool switched = onc_gpu_enter(gpu);
+    CUresult result = event_record_green(event, gpu, green);
+    result = result == CUDA_SUCCESS ? follow(event, gpu->streams[stream]) : result;
+    onc_gpu_leave(switched);
+    return result;
+}
+
+static CUresult mark(onc_event_t *event, onc_gpu_t *gpu)
+{
+    if (onc_cuda_settings.wait_for != ONC_WAIT_FOR_LEGACY) {
+        return onc_cuda_settings.wait_for == ONC_WAIT_FOR_CONTEXT ? mark_context(event, gpu)
+                                                                  : CUDA_SUCCESS;
+    }
+    CUresult result = follow_green_context(event, gpu, ONC_STREAM_MARKS);
+    return result == CUDA_SUCCESS ? onc_event_record(event, gpu, gpu->streams[ONC_STREAM_MARKS])
+                                  : result;
+}
+
+/* CUDA_ERROR_NOT_READY if there may be something to wait for. */
+static CUresult query(onc_gpu_t *gpu)
+{
+    CUresult result = order_query_blocking_streams(gpu);
+    CUcontext green = result == CUDA_SUCCESS ? awaited_green_context(gpu) : NULL;
+    if (green != NULL && (result = onc_cuda.cuCtxPushCurrent(green)) == CUDA_SUCCESS) {
+        result = onc_cuda.cuStreamQuery(CU_STREAM_LEGACY);
+        onc_cuda.cuCtxPopCurrent(&green);
+    }
+    return result;
 }
 
 /* A query is cheaper than an event. But a capture could begin just before it, and so a program that
@@ -46,7 +84,7 @@ CUresult onc_order_mark(onc_event_t *event, onc_gpu_t *gpu)
 {
     bool switched = onc_gpu_enter(gpu);
     bool may_query = onc_cuda_settings.wait_for == ONC_WAIT_FOR_LEGACY && !gpu->has_captured;
-    CUresult result = may_query ? order_query_blocking_streams(gpu) : CUDA_ERROR_NOT_READY;
+    CUresult result = may_query ? query(gpu) : CUDA_ERROR_NOT_READY;
     if (result == CUDA_ERROR_NOT_READY) {
         result = mark(event, gpu);
     }
@@ -54,16 +92,22 @@ CUresult onc_order_mark(onc_event_t *event, onc_gpu_t *gpu)
     return result;
 }
 
+bool onc_order_is_clear(onc_gpu_t *gpu)
+{
+    onc_event_t work = {0};
+    bool clear = onc_order_mark(&work, gpu) == CUDA_SUCCESS && work.handle == NULL;
+    onc_event_clear(&work);
+    return clear;
+}
+
 CUresult onc_order_stream(onc_event_t *event, onc_gpu_t *gpu, onc_stream_t stream)
 {
     if (onc_stream_is_ordered(stream) && onc_cuda_settings.wait_for != ONC_WAIT_FOR_CONTEXT) {
-        return CUDA_SUCCESS;
+        return follow_green_context(event, gpu, stream);
     }
     bool switched = onc_gpu_enter(gpu);
     CUresult result = mark(event, gpu);
-    if (result == CUDA_SUCCESS && event->handle != NULL) {
-        result = onc_cuda.cuStreamWaitEvent(gpu->streams[stream], event->handle, 0);
-    }
+    result = result == CUDA_SUCCESS ? follow(event, gpu->streams[stream]) : result;
     onc_gpu_leave(switched);
     return result;
 }

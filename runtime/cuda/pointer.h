@@ -11,9 +11,10 @@ typedef struct {
     int device;
     CUcontext context; /* NULL for pool and virtual memory, which belong to none */
     bool managed;
-    bool exportable;    /* other processes can map it; see also ipc/eligibility.h */
-    uint64_t buffer_id; /* never reused within a process */
-    uintptr_t base;     /* of the allocation; for virtual memory, of the reservation */
+    bool exportable;        /* other processes can map it; see also ipc/eligibility.h */
+    bool needs_sync_memops; /* a blocking cudaMemcpy on it may return before it has finished */
+    uint64_t buffer_id;     /* never reused within a process */
+    uintptr_t base;         /* of the allocation; for virtual memory, of the reservation */
     size_t size;
 } onc_pointer_t;
 

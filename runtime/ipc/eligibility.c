@@ -24,6 +24,13 @@ bool onc_export_recurs(const onc_pointer_t *pointer)
     return count == unused + ENOUGH_USES;
 }
 
+bool onc_export_has_handle(const onc_pointer_t *pointer, bounds_t bounds)
+{
+    onc_pointer_t covered = *pointer;
+    return pointer->context == NULL && !pointer->managed &&
+           handle_covers(&covered, bounds.low, bounds.high);
+}
+
 bool onc_export_by_handle(onc_gpu_t *gpu, onc_pointer_t *pointer, bounds_t bounds, bool lasting)
 {
     const peer_t *own = onc_segment_own();

@@ -8,6 +8,9 @@
 /* Counts a use of the allocation. Mapping it costs as much as several calls, and so needs a few. */
 ONC_EXPORT bool onc_export_recurs(const onc_pointer_t *pointer);
 
+/* Whether it is virtual or pool memory that was made to be shared, and one handle covers it all. */
+ONC_EXPORT bool onc_export_has_handle(const onc_pointer_t *pointer, bounds_t bounds);
+
 /*
  * For virtual and pool memory, which CUDA IPC cannot export. If it was made to be shared, and
  * recurs or is known to be `lasting`, this exports it, and changes `pointer` into what

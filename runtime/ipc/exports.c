@@ -1,6 +1,8 @@
 #include "runtime/ipc/exports.h"
 
 #include "runtime/ipc/handles.h"
+#include "runtime/ipc/peer_access.h"
+#include "runtime/ipc/rdma_flush.h"
 #include "runtime/util/clock.h"
 
 #include <search.h>
@@ -181,7 +183,7 @@ static entry_t *find_vacant_entry(void)
     }
     reclaim_withdrawn();
     if (TAILQ_EMPTY(&vacant) && ever_used < EXPORTS &&
-        segment_reserve(&segment->exports[ever_used], sizeof(export_t))) {
+        onc_segment_reserve(&segment->exports[ever_used], sizeof(export_t))) {
         entry_t *fresh = &entries[ever_used++];
         TAILQ_INSERT_HEAD(&vacant, fresh, link);
     }
@@ -213,6 +215,8 @@ static CUresult add_export(onc_gpu_t *gpu, const onc_pointer_t *pointer, entry_t
         handle_drop(export);
         return CUDA_ERROR_OUT_OF_MEMORY;
     }
+    /* Without a probe, peers on this GPU can still map it. */
+    onc_peer_access_offer(gpu);
     export->buffer_id = pointer->buffer_id;
     TAILQ_REMOVE(&vacant, entry, link);
     live_count++;
@@ -226,11 +230,12 @@ CUresult onc_export_acquire(onc_gpu_t *gpu, const onc_pointer_t *pointer, int *i
     if (segment == NULL) {
         segment = onc_segment_own()->segment;
     }
-    CUresult result = CUDA_SUCCESS;
     entry_t *entry = find_live(pointer);
-    if (entry != NULL) {
+    /* Only a peer's first mapping tells whether it is on another GPU. */
+    CUresult result = entry == NULL || segment->spans_gpus ? onc_rdma_flush(gpu) : CUDA_SUCCESS;
+    if (result == CUDA_SUCCESS && entry != NULL) {
         TAILQ_REMOVE(&live, entry, link);
-    } else {
+    } else if (result == CUDA_SUCCESS) {
         result = add_export(gpu, pointer, &entry);
     }
     if (result == CUDA_SUCCESS) {

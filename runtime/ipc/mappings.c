@@ -3,6 +3,7 @@
 #include "runtime/cuda/idle.h"
 #include "runtime/ipc/flush.h"
 #include "runtime/ipc/mapping_table.h"
+#include "runtime/ipc/peer_access.h"
 #include "runtime/observe/usage.h"
 #include "runtime/util/limits.h"
 
@@ -157,7 +158,7 @@ void onc_mappings_release(mapping_t **mappings, int count)
     }
 }
 
-static CUresult map_anew(onc_gpu_t *gpu, peer_t *peer, int export, mapping_t **mapping)
+static CUresult map_or_flush(onc_gpu_t *gpu, peer_t *peer, int export, mapping_t **mapping)
 {
     /* The new allocation may have the address of a freed one, which must be unmapped first. */
     if (!unmap_where_idle(pick_stale, onc_gpu_idle)) {
@@ -171,6 +172,31 @@ static CUresult map_anew(onc_gpu_t *gpu, peer_t *peer, int export, mapping_t **m
     }
     onc_ipc_flush();
     return acquire(gpu, peer, export, mapping);
+}
+
+/* A refusal costs two attempts and all other mappings, so it is not risked again. */
+static CUresult map_anew(onc_gpu_t *gpu, peer_t *peer, int index, mapping_t **mapping)
+{
+    const export_t *export = &peer->segment->exports[index];
+    uint64_t buffer_id = export->buffer_id;
+    refused_mapping_t *refusal = &peer->refusals[buffer_id % REFUSALS];
+    onc_lock(&lock);
+    CUresult result =
+        refusal->buffer_id == buffer_id && refusal->gpu == gpu ? refusal->error : CUDA_SUCCESS;
+    onc_unlock(&lock);
+    if (result == CUDA_SUCCESS && memcmp(&export->gpu, &gpu->uuid, sizeof gpu->uuid) != 0) {
+        result = onc_peer_access_check(gpu, peer, &export->gpu);
+    }
+    if (result != CUDA_SUCCESS) {
+        return result;
+    }
+    result = map_or_flush(gpu, peer, index, mapping);
+    if (result != CUDA_SUCCESS && result != ONC_ERROR_BUSY) {
+        onc_lock(&lock);
+        *refusal = (refused_mapping_t){buffer_id, gpu, result};
+        onc_unlock(&lock);
+    }
+    return result;
 }
 
 CUresult onc_mappings_acquire(onc_gpu_t *gpu, const onc_import_t *imports, int count,

@@ -15,7 +15,10 @@ typedef struct {
     uint64_t *address;
 } onc_import_t;
 
-/* Turns each address into ours. After an error, the first `*acquired` must still be released. */
+/*
+ * Turns each address into ours. After an error, the first `*acquired` must still be released.
+ * Another GPU's memory is mapped only if ipc/peer_access.h finds that sound.
+ */
 ONC_EXPORT CUresult onc_mappings_acquire(onc_gpu_t *gpu, const onc_import_t *imports, int count,
                                          mapping_t **mappings, int *acquired);
 

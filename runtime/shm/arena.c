@@ -50,7 +50,8 @@ int onc_arena_take(size_t bytes)
     const peer_t *own = onc_segment_own();
     onc_lock(&lock);
     int first = own != NULL ? find_room(wanted) : -1;
-    if (first >= 0 && segment_reserve(own->segment->arena[first], (size_t)wanted * ARENA_UNIT)) {
+    if (first >= 0 &&
+        onc_segment_reserve(own->segment->arena[first], (size_t)wanted * ARENA_UNIT)) {
         stretches[first].units = wanted;
         used = true;
     } else {
@@ -89,7 +90,7 @@ static CUresult create_flag_area(onc_gpu_t *gpu, void *part)
     flag_area_t *area = part;
     uintptr_t areas = roundup((uintptr_t)onc_segment_own()->segment->flag_areas, FLAG_AREA_BYTES);
     char *start = (char *)areas + (size_t)index * FLAG_AREA_BYTES;
-    if (!segment_reserve(start, FLAG_AREA_BYTES)) {
+    if (!onc_segment_reserve(start, FLAG_AREA_BYTES)) {
         return CUDA_ERROR_OUT_OF_MEMORY;
     }
     CUresult result =

@@ -2,6 +2,7 @@
 #include "runtime/shm/segment.h"
 
 #include "compat/version.h"
+#include "runtime/util/hash.h"
 
 #include "ompi/proc/proc.h"
 #include COMPAT_PMIX_HEADER
@@ -25,7 +26,7 @@
 
 static const uint64_t magic = UINT64_C(0x6c63636e69706d6f);
 /* Raise the number with any change to what segments hold. */
-static const uint64_t version = (UINT64_C(4) << 32) + sizeof(segment_t);
+static const uint64_t version = (UINT64_C(5) << 32) + sizeof(segment_t);
 
 static onc_mutex_t lock = ONC_MUTEX(ONC_LOCK_SEGMENTS);
 static peer_t *_Atomic own;
@@ -47,6 +48,16 @@ uint64_t onc_segment_process(void)
     return known;
 }
 
+uint64_t onc_segment_domain(void)
+{
+    struct stat folder;
+    if (stat("/dev/shm", &folder) != 0) {
+        return 0;
+    }
+    const uint64_t facts[] = {folder.st_dev, folder.st_ino, geteuid(), version};
+    return hash_more(HASH_START, facts, sizeof facts) | 1;
+}
+
 static bool reserve_in_file(size_t offset, size_t bytes)
 {
     int error = EINTR;
@@ -56,7 +67,7 @@ static bool reserve_in_file(size_t offset, size_t bytes)
     return error == 0;
 }
 
-bool segment_reserve(const void *start, size_t bytes)
+bool onc_segment_reserve(const void *start, size_t bytes)
 {
     return reserve_in_file((size_t)((const char *)start - (char *)own->segment), bytes);
 }

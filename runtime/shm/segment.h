@@ -21,10 +21,17 @@ enum {
     WITHDRAWAL_LOG = 1024,
     ARENA_UNIT = 512,
     ARENA_UNITS = 8192,
+    TALLIES = 1 << 16,
     FLAG_AREAS = 16,
+    REFUSALS = 256,
     FLAG_AREA_BYTES = ARENA_UNITS * sizeof(flag_t),
     SEGMENT_PATH_BYTES = 40
 };
+
+/* How far the owner has got in something that peers follow. `serial` says in what, or is 0. */
+typedef struct {
+    _Atomic uint64_t serial, count;
+} tally_t;
 
 typedef enum {
     EXPORT_PLAIN,   /* a cuMemAlloc allocation */
@@ -69,13 +76,16 @@ typedef struct {
             _Atomic uint64_t reaper_busy_since; /* or 0; it unmaps nothing until its GPU is idle */
             _Atomic reaper_window_t reaper_window;
             _Atomic uint64_t withdrawals; /* how many have been logged */
+            _Atomic uint64_t probe_visits;
         };
         char first_unit[ARENA_UNIT];
     };
     /* A ring of the exports last withdrawn, so that peers need not check all their mappings. */
     atomic_int withdrawal_log[WITHDRAWAL_LOG];
-    char arena[ARENA_UNITS][ARENA_UNIT];
+    export_t probes[FLAG_AREAS]; /* for each context; see ipc/peer_access.h */
+    _Alignas(ARENA_UNIT) char arena[ARENA_UNITS][ARENA_UNIT];
     export_t exports[EXPORTS];
+    tally_t tallies[TALLIES];
     /* For each context, a flag for each unit of the arena; one more area leaves room to align. */
     char flag_areas[(FLAG_AREAS + 1) * FLAG_AREA_BYTES];
 } segment_t;
@@ -86,6 +96,13 @@ typedef struct {
     char path[SEGMENT_PATH_BYTES];
 } segment_name_t;
 
+/* An allocation that CUDA would not map into one of our contexts. */
+typedef struct {
+    uint64_t buffer_id;
+    const onc_gpu_t *gpu;
+    CUresult error;
+} refused_mapping_t;
+
 typedef struct peer {
     struct peer *next;
     uint64_t process;
@@ -93,10 +110,14 @@ typedef struct peer {
     /* Kept by ipc/mapping_table.c. Few pages of the array are ever touched. */
     uint64_t withdrawals_seen;
     struct mapping *mappings[EXPORTS];
+    refused_mapping_t refusals[REFUSALS]; /* kept by ipc/mappings.c */
 } peer_t;
 
 /* A random number that stands for this process. */
 ONC_EXPORT uint64_t onc_segment_process(void);
+
+/* The same in processes that can attach to each other's segments, and 0 if none can be made. */
+ONC_EXPORT uint64_t onc_segment_domain(void);
 
 /* This process's own segment, created on the first call. NULL if that fails. */
 ONC_EXPORT peer_t *onc_segment_own(void);
@@ -106,7 +127,7 @@ ONC_EXPORT void onc_segment_name(segment_name_t *name);
  * The segment is a sparse file, and touching a page that /dev/shm has no room for raises SIGBUS.
  * So the owner takes the pages of each part before anyone uses it. False if there is no room.
  */
-bool segment_reserve(const void *start, size_t bytes);
+ONC_EXPORT bool onc_segment_reserve(const void *start, size_t bytes);
 
 /* Whether this process's kernels need fences that other GPUs observe. */
 bool segment_spans_gpus(void);

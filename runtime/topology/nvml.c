@@ -1,14 +1,17 @@
 #include "runtime/topology/nvml.h"
 
+#include "runtime/util/hash.h"
 #include "runtime/util/symbols.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <string.h>
 
 enum {
     NVML_P2P_CAPS_INDEX_NVLINK = 2,
-    NVML_P2P_STATUS_OK = 0
+    NVML_P2P_STATUS_OK = 0,
+    REMEMBERED_ANSWERS = 61
 };
 
 /* The driver ships the library, but not every toolkit has nvml.h. All calls return 0 on success. */
@@ -108,7 +111,7 @@ static bool has_nvlink(const nvml_t *nvml, const CUuuid *own, const CUuuid *othe
            status == NVML_P2P_STATUS_OK;
 }
 
-bool onc_nvlink_joins(const CUuuid *own, const CUuuid *others, int count)
+static bool ask_for_nvlinks(const CUuuid *own, const CUuuid *others, int count)
 {
     nvml_t nvml;
     if (start_nvml(&nvml) != NULL) {
@@ -120,6 +123,21 @@ bool onc_nvlink_joins(const CUuuid *own, const CUuuid *others, int count)
     }
     nvml.stop();
     return joined;
+}
+
+/* Starting NVML takes milliseconds, and every new communicator asks. */
+bool onc_nvlink_joins(const CUuuid *own, const CUuuid *others, int count)
+{
+    /* Each word has the hash of a question, with the answer in its lowest bit. */
+    static _Atomic uint64_t answers[REMEMBERED_ANSWERS];
+    uint64_t question =
+        hash_more(hash_more(HASH_START, own, sizeof *own), others, (size_t)count * sizeof *others);
+    _Atomic uint64_t *word = &answers[question % REMEMBERED_ANSWERS];
+    uint64_t answer = *word;
+    if (answer >> 1 != question >> 1) {
+        *word = answer = question >> 1 << 1 | ask_for_nvlinks(own, others, count);
+    }
+    return (answer & 1) != 0;
 }
 
 bool onc_nvml_hides_any(const CUuuid *own, const CUuuid *others, int count)

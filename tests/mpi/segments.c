@@ -57,7 +57,9 @@ static void other_build(void)
     if (world_rank == 1)
         each_segment(raise_version);
     MPI_Barrier(world->reference);
-    sum_once(MPI_COMM_WORLD, MEMORY_DEVICE, AGREED_BYTES, "staged");
+    MPI_Comm fresh = world_copy();
+    sum_once(fresh, MEMORY_DEVICE, AGREED_BYTES, "staged");
+    MPI_Comm_free(&fresh);
     team_free(halves);
 }
 

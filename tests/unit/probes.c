@@ -2,12 +2,15 @@
 #include "collectives/agree/probes.h"
 #include "tests/unit/unit.h"
 
-static const settings_t defaults = {.probe_stride = 64, .probe_bytes = 1000};
+static const settings_t defaults = {.probe_stride = 64,
+                                    .probe_bytes = 1000,
+                                    .nccl_min_bytes_between_nodes = 256,
+                                    .staged_chunk = 4096};
 
 static probes_t probes;
 static uint64_t calls;
 
-static bool pick(uint64_t bytes, bool reduces, const settings_t *with)
+static pick_t pick(uint64_t bytes, bool reduces, const settings_t *with)
 {
     return probes_pick(&probes, ++calls, bytes, reduces, with);
 }
@@ -16,7 +19,7 @@ START_TEST(probes_ever_more_rarely_but_once_in_a_stride)
 {
     uint64_t last = 0, picked = 0;
     while (calls < 64000) {
-        bool probe = pick(999, false, &defaults);
+        bool probe = pick(999, false, &defaults) == PICK_YES;
         ck_assert(calls > 64 || probe == ((calls & (calls - 1)) == 0));
         last = probe ? calls : last;
         picked += probe;
@@ -35,7 +38,7 @@ START_TEST(no_place_in_any_loop_escapes)
         bool seen[130] = {false};
         int unseen = period;
         for (int call = 0; call < 1000 * period && unseen > 0; call++) {
-            if (pick(8, false, &with) && !seen[call % period]) {
+            if (pick(8, false, &with) == PICK_YES && !seen[call % period]) {
                 seen[call % period] = true;
                 unseen--;
             }
@@ -45,16 +48,16 @@ START_TEST(no_place_in_any_loop_escapes)
 }
 END_TEST
 
-START_TEST(probes_large_calls_new_sizes_of_reductions_and_all_in_strict_mode)
+START_TEST(probes_large_calls_and_every_reduction_that_a_gpu_could_take)
 {
-    settings_t strict = defaults;
-    strict.strict = true;
     while (calls < 16) {
         pick(8, true, &defaults);
     }
-    ck_assert(!pick(8, true, &defaults) && !pick(256, false, &defaults));
-    ck_assert(pick(256, true, &defaults) && !pick(511, true, &defaults));
-    ck_assert(pick(1000, false, &defaults) && pick(8, true, &strict));
+    ck_assert_int_eq(pick(255, true, &defaults), PICK_NO);
+    ck_assert_int_eq(pick(256, false, &defaults), PICK_NO);
+    ck_assert_int_eq(pick(256, true, &defaults), PICK_YES);
+    ck_assert_int_eq(pick(256, true, &defaults), PICK_YES);
+    ck_assert_int_eq(pick(1000, false, &defaults), PICK_UNLESS_SIZES_DIFFER);
 }
 END_TEST
 
@@ -80,6 +83,6 @@ void add_tests(TCase *tests)
 {
     tcase_add_test(tests, probes_ever_more_rarely_but_once_in_a_stride);
     ADD_FOR_EACH(tests, no_place_in_any_loop_escapes, strides);
-    tcase_add_test(tests, probes_large_calls_new_sizes_of_reductions_and_all_in_strict_mode);
+    tcase_add_test(tests, probes_large_calls_and_every_reduction_that_a_gpu_could_take);
     tcase_add_test(tests, gives_up_later_after_each_return_and_never_in_shared_memory);
 }

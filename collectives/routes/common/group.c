@@ -100,11 +100,12 @@ status_t group_map(group_t *group)
                    ? STATUS_DONE
                    : collective_decline(group->coll, REASON_UNEQUAL_ENDS, NULL, NULL);
     }
-    if (status == STATUS_DONE && !work_sizes_match(work)) {
+    sizes_t sizes = status == STATUS_DONE ? work_compare_sizes(work) : SIZES_MATCH;
+    if (sizes == SIZES_CLASH) {
         group->coll->start.own.flags |= PROPOSAL_SIZES_DIFFER;
-        return STATUS_DECLINED;
     }
-    return status;
+    return sizes == SIZES_MATCH ? status
+                                : collective_decline(group->coll, REASON_UNEQUAL_ENDS, NULL, NULL);
 }
 
 status_t group_claim(group_t *group)

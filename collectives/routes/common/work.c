@@ -55,27 +55,32 @@ static bool shares_adjoin(const work_t *work)
     return true;
 }
 
-bool work_sizes_match(const work_t *work)
+sizes_t work_compare_sizes(const work_t *work)
 {
     const pattern_t *pattern = &patterns[work->kind];
     const team_t *team = work->team;
     if (pattern->reduces) {
-        return !pattern->scatters_result || shares_adjoin(work);
+        return !pattern->scatters_result || shares_adjoin(work) ? SIZES_MATCH : SIZES_CLASH;
     }
+    sizes_t sizes = SIZES_MATCH;
     for (int from = 0; from < team->member_count; from++) {
         for (int to = 0; to < team->member_count; to++) {
             const view_t *output = &work->members[to].output;
             int sent = pattern->sends_each ? team->members[to] : 0;
             int received = pattern->receives_each ? team->members[from] : 0;
             /* A root that keeps its data in place has no output. */
-            if (pattern_connects(pattern, work->root, team->members[from], team->members[to]) &&
-                output->blocks > 0 &&
-                view_bytes(&work->members[from].input, sent) != view_bytes(output, received)) {
-                return false;
+            if (!pattern_connects(pattern, work->root, team->members[from], team->members[to]) ||
+                output->blocks == 0) {
+                continue;
             }
+            uint64_t bytes = view_bytes(&work->members[from].input, sent);
+            if (bytes > view_bytes(output, received)) {
+                return SIZES_CLASH;
+            }
+            sizes = bytes < view_bytes(output, received) ? SIZES_LEAVE_ROOM : sizes;
         }
     }
-    return true;
+    return sizes;
 }
 
 void work_add_local_moves(const work_t *work, launcher_t *launcher)

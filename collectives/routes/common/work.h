@@ -51,8 +51,14 @@ piece_t view_piece(const view_t *view, int block, span_t fragment, span_t range)
 piece_t work_source(const work_t *work, int from, int to_rank);
 piece_t work_target(const work_t *work, int from_rank, int to);
 
-/* Whether, within the group, every block is as long for its receiver as for its sender. */
-bool work_sizes_match(const work_t *work);
+typedef enum {
+    SIZES_MATCH,
+    SIZES_LEAVE_ROOM, /* some receiver gives more than is sent */
+    SIZES_CLASH
+} sizes_t;
+
+/* Of the blocks that pass within the group. */
+sizes_t work_compare_sizes(const work_t *work);
 
 /* Adds the copies between members of the group. */
 void work_add_local_moves(const work_t *work, launcher_t *launcher);

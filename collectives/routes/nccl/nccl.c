@@ -2,6 +2,7 @@
 
 #include "collectives/routes/common/fragments.h"
 #include "collectives/routes/nccl/setup.h"
+#include "runtime/cuda/streams.h"
 
 #include <limits.h>
 #include <sched.h>
@@ -168,6 +169,10 @@ static status_t propose(collective_t *coll)
     group_by_gpu(group, coll);
     group->fixed_leader = true;
     group->reaches_managed = true;
+    if (joins_nccl(group) && proposal_allows_gpu(&coll->start.own)) {
+        group_try(group, onc_streams_create_for_nccl(coll->start.gpu), REASON_NO_SCRATCH,
+                  "cuStreamCreate");
+    }
     group_post(group);
     coll->start.needs_lock |= joins_nccl(group);
     return run_from(coll, NCCL_MAP);

@@ -2,7 +2,7 @@
 
 #include "collectives/call/messages.h"
 #include "collectives/routes/common/fragments.h"
-#include "collectives/routes/nccl/cgroups.h"
+#include "collectives/routes/nccl/p2p.h"
 #include "collectives/routes/nccl/rehearsal.h"
 #include "collectives/routes/nccl/setbacks.h"
 #include "runtime/cuda/idle.h"
@@ -121,6 +121,10 @@ next_t nccl_await_idle(nccl_t *self)
                 ? onc_scratch_get(coll->start.gpu, SCRATCH_PARTIALS, &self->program.partials)
                 : ONC_ERROR_BUSY;
         group_try(&self->group, result, REASON_NO_SCRATCH, "cuMemAlloc");
+        if (result == CUDA_SUCCESS &&
+            nccl_p2p_is_garbled(coll->start.gpu, &coll->channel->team.other_cards)) {
+            coll->start.own.flags |= PROPOSAL_GARBLED_P2P;
+        }
     }
     return then(status, NCCL_AGREE_ON_IDLE);
 }
@@ -133,8 +137,9 @@ next_t nccl_agree_on_idle(nccl_t *self)
                 all_have_comm(&coll->start.all) ? NCCL_CONNECT : NCCL_SHARE_ID);
 }
 
-static void merge_ids(void *into, const void *other)
+static void merge_ids(const exchange_t *exchange, void *into, const void *other)
 {
+    (void)exchange;
     for (size_t i = 0; i < sizeof(ncclUniqueId); i++) {
         ((unsigned char *)into)[i] |= ((const unsigned char *)other)[i];
     }
@@ -163,7 +168,8 @@ static void start_comm(nccl_t *self)
     collective_t *coll = self->group.coll;
     const ncclUniqueId *id = exchange_merged(&coll->channel->agreement.exchange);
     if (memcmp(id, &none, sizeof none) != 0) {
-        nccl_allow_for_cgroups(coll->start.gpu, &coll->channel->team.other_cards);
+        nccl_p2p_restrict(coll->start.gpu, &coll->channel->team.other_cards,
+                          (coll->start.all.flags & PROPOSAL_GARBLED_P2P) != 0);
         self->comm = nccl_comm_start(&coll->channel->team, coll->start.gpu, id);
         if (self->comm == NULL) {
             collective_decline(coll, REASON_NCCL_FAILED, "pthread_create", "out of resources");

@@ -22,17 +22,16 @@ int stage_open(stage_t *stage, const call_t *call, onc_gpu_t *send_gpu, onc_gpu_
     return error;
 }
 
-/* Beyond those that the side knows of, a block without a neighbour must come back unchanged. */
-static bool reads_receive_buffer(const call_t *call)
+static bool reads_receive_buffer(const stage_t *stage)
 {
-    return call->in_place || call->kind == KIND_REDUCE_LOCAL ||
-           (patterns[call->kind].neighbors && call->receive.blocks > MOST_ABSENT);
+    return stage->host_call.in_place || stage->host_call.kind == KIND_REDUCE_LOCAL ||
+           stage->may_have_room;
 }
 
 CUresult stage_download(stage_t *stage)
 {
     mirror_t *mirrors[] = {&stage->send, &stage->receive};
-    int count = reads_receive_buffer(&stage->host_call) ? 2 : 1;
+    int count = reads_receive_buffer(stage) ? 2 : 1;
     CUresult result = CUDA_SUCCESS;
     for (int i = 0; result == CUDA_SUCCESS && i < count; i++) {
         if (mirrors[i]->packed != NULL) {
@@ -46,7 +45,7 @@ CUresult stage_download(stage_t *stage)
 void stage_spread(stage_t *stage)
 {
     mirror_spread(&stage->send);
-    if (reads_receive_buffer(&stage->host_call)) {
+    if (reads_receive_buffer(stage)) {
         mirror_spread(&stage->receive);
     }
 }

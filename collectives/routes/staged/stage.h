@@ -8,7 +8,9 @@
 
 typedef struct {
     bool open;
-    bool may_use_kernel; /* the caller sets this after opening; see kernel_copy.h */
+    /* The caller sets these two after opening. */
+    bool may_use_kernel; /* see kernel_copy.h */
+    bool may_have_room; /* a block may be shorter than its receive, whose rest must stay as it is */
     call_t host_call;
     mirror_t send, receive;
     side_t output;

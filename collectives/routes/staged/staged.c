@@ -1,6 +1,7 @@
 #include "collectives/routes/staged/staged.h"
 
 #include "collectives/routes/machine.h"
+#include "collectives/routes/staged/rank_order.h"
 #include "collectives/routes/staged/short_axes.h"
 #include "collectives/routes/staged/stage.h"
 
@@ -12,6 +13,7 @@ typedef enum {
     STAGED_DOWNLOAD,
     STAGED_START_LOWER,
     STAGED_AWAIT_LOWER,
+    STAGED_REDUCE_IN_ORDER,
     STAGED_AWAIT_UPLOADS
 } staged_state_t;
 
@@ -34,6 +36,7 @@ typedef struct {
     mirrors_t *mirrors;
     size_t chunk_elements, chunks, chunks_done;
     ompi_request_t *request;
+    rank_order_t rank_order;
 } staged_t;
 
 DEFINE_ROUTE_STATE(staged_t)
@@ -69,7 +72,8 @@ static void divide_into_chunks(staged_t *self)
     const pattern_t *pattern = &patterns[call->kind];
     self->chunks = 1;
     if ((all->flags & (PROPOSAL_DEVICE | PROPOSAL_HOST | PROPOSAL_OVERLAP)) == PROPOSAL_DEVICE &&
-        call->form == FORM_BLOCKING && pattern->reduces && !pattern->scatters_result) {
+        !self->coll->start.in_rank_order && call->form == FORM_BLOCKING && pattern->reduces &&
+        !pattern->scatters_result) {
         self->chunk_elements = MAX(1, settings.staged_chunk / call->send.type->super.size);
         self->chunks = howmany(call->send.count, self->chunk_elements);
     }
@@ -88,6 +92,16 @@ static bool may_copy_by_kernel(const collective_t *coll)
     return coll->start.reason == REASON_SMALL && coll->channel->team.member_count == 1 &&
            !(input->memory == MEMORY_DEVICE && input->pointer.managed) &&
            !(output->memory == MEMORY_DEVICE && output->pointer.managed);
+}
+
+/* The balance is known only if all ranks have listened, and leaves out neighbourhood collectives.
+ */
+static bool may_have_room(const collective_t *coll)
+{
+    const pattern_t *pattern = &patterns[coll->call.kind];
+    const proposal_t *all = &coll->start.all;
+    return !pattern->reduces &&
+           (pattern->neighbors || !proposal_is_all_on_device(all) || all->balance != 0);
 }
 
 static status_t fail_to_mirror(const staged_t *self, int error)
@@ -112,6 +126,7 @@ static status_t start_download(staged_t *self, size_t chunk)
         }
     }
     stage->may_use_kernel = may_copy_by_kernel(self->coll);
+    stage->may_have_room = may_have_room(self->coll);
     return check_copy(self, stage_download(stage));
 }
 
@@ -192,6 +207,24 @@ static next_t await_lower(staged_t *self)
                 self->chunks_done < self->chunks ? STAGED_START_LOWER : STAGED_AWAIT_UPLOADS);
 }
 
+/* It keeps the channel, whose tag it uses. */
+static next_t reduce_in_order(staged_t *self)
+{
+    stage_t *stage = stage_of(self, 0);
+    if (self->machine.entering) {
+        stage_spread(stage);
+        rank_order_begin(&self->rank_order, &stage->host_call,
+                         self->coll->channel->agreement.exchange.tag);
+    }
+    status_t status = rank_order_test(&self->rank_order);
+    if (status == STATUS_FAILED) {
+        return collective_fail(self->coll, "Reducing on the host",
+                               "out of host memory, or a message could not be delivered");
+    }
+    return then(status == STATUS_DONE ? check_copy(self, stage_upload(stage)) : status,
+                STAGED_AWAIT_UPLOADS);
+}
+
 static next_t await_uploads(staged_t *self)
 {
     status_t status = STATUS_DONE;
@@ -209,6 +242,7 @@ static STATE_TABLE(staged_t) states[] = {
     [STAGED_START_LOWER] = {"start lower", start_lower, TO(STAGED_AWAIT_LOWER)},
     [STAGED_AWAIT_LOWER] = {"await lower", await_lower,
                             TO(STAGED_START_LOWER) | TO(STAGED_AWAIT_UPLOADS)},
+    [STAGED_REDUCE_IN_ORDER] = {"reduce in order", reduce_in_order, TO(STAGED_AWAIT_UPLOADS)},
     [STAGED_AWAIT_UPLOADS] = {"await uploads", await_uploads, 0},
 };
 
@@ -262,7 +296,8 @@ static status_t prepare(collective_t *coll)
 static status_t enqueue(collective_t *coll, onc_stream_t stream)
 {
     (void)stream;
-    return machine_run(machine_enter(state_of(coll), STAGED_START_LOWER));
+    return machine_run(machine_enter(
+        state_of(coll), coll->start.in_rank_order ? STAGED_REDUCE_IN_ORDER : STAGED_START_LOWER));
 }
 
 static status_t progress(collective_t *coll)

@@ -1,0 +1,27 @@
+/*
+ * A reduction of host buffers that combines the ranks' data in the order of the ranks, as our
+ * kernels do, and so gives their bits. Each rank gets one slice of every input, reduces it, and
+ * sends the result to those that want it.
+ */
+#ifndef ONC_ROUTES_STAGED_RANK_ORDER_H
+#define ONC_ROUTES_STAGED_RANK_ORDER_H
+
+#include "collectives/call/call.h"
+#include "collectives/call/status.h"
+
+typedef struct {
+    const call_t *call;
+    int tag;
+    bool has_reduced, failed;
+    char *parts; /* this rank's slice of each input, and then of each prefix of them */
+    ompi_request_t **requests;
+    int request_count;
+} rank_order_t;
+
+/* The call, with a predefined op and type, must stay as it is until the end. */
+void rank_order_begin(rank_order_t *self, const call_t *call, int tag);
+
+/* Any status but STATUS_AGAIN is the end, and has freed everything. */
+status_t rank_order_test(rank_order_t *self);
+
+#endif

@@ -1,0 +1,33 @@
+/*
+ * Addresses that are known to be host memory without asking CUDA. Open MPI asks about every buffer
+ * of every message, and the driver takes a tenth of a microsecond to answer.
+ */
+#ifndef ONC_RUNTIME_CUDA_HOST_MEMORY_H
+#define ONC_RUNTIME_CUDA_HOST_MEMORY_H
+
+#include "runtime/util/export.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+typedef struct {
+    uintptr_t start;
+    size_t bytes;
+} onc_host_range_t;
+
+/* The send and receive buffers of a call, which cannot be freed before it returns. */
+typedef struct {
+    onc_host_range_t ranges[2];
+} onc_host_buffers_t;
+
+/* Makes them known to this thread, and returns those known before, to be put back after the call.
+ */
+ONC_EXPORT onc_host_buffers_t onc_host_buffers_swap(onc_host_buffers_t buffers);
+
+bool host_memory_is_known(uintptr_t address);
+
+/* CUDA has never heard of this address. It may show memory that can be known from now on. */
+void host_memory_learn(uintptr_t address);
+
+#endif

@@ -1,0 +1,214 @@
+#include "runtime/ipc/peer_access.h"
+
+#include "runtime/cuda/idle.h"
+#include "runtime/ipc/imports.h"
+#include "runtime/kernels/launcher.h"
+#include "runtime/memory/pinned.h"
+#include "runtime/util/hash.h"
+
+#include <stdlib.h>
+
+enum {
+    PATTERN_WORDS = 32,
+    VISITORS = 63 /* that can test one probe at the same time */
+};
+
+typedef struct {
+    uint64_t words[PATTERN_WORDS];
+} test_pattern_t;
+
+typedef struct {
+    test_pattern_t offered, written[VISITORS];
+} probe_t;
+
+/* The visitor's side of a test, in pinned memory. */
+typedef struct {
+    test_pattern_t sent, offered, written;
+} visit_t;
+
+typedef struct {
+    CUdeviceptr address;
+    export_t *export;
+} offer_t;
+
+typedef struct verdict {
+    struct verdict *next;
+    CUuuid own, theirs;
+    CUresult result;
+} verdict_t;
+
+/* The list only grows, and holds for as long as the process runs. */
+static verdict_t *_Atomic verdicts;
+
+static test_pattern_t pattern_of(uint64_t process, uint64_t turn)
+{
+    test_pattern_t pattern;
+    for (uint64_t i = 0; i < PATTERN_WORDS; i++) {
+        pattern.words[i] = hash_more(HASH_START, (uint64_t[]){process, turn, i}, 3 * sizeof i);
+    }
+    return pattern;
+}
+
+/* A probe counts no importers, so that word says whether the entry is taken. */
+static export_t *take_vacant_probe(segment_t *own)
+{
+    for (export_t *export = own->probes; export < own->probes + FLAG_AREAS; export ++) {
+        if (atomic_exchange(&export->importers, 1) == 0) {
+            return export;
+        }
+    }
+    return NULL;
+}
+
+static CUresult create_offer(onc_gpu_t *gpu, void *part)
+{
+    offer_t *offer = part;
+    const peer_t *own = onc_segment_own();
+    const test_pattern_t offered = pattern_of(own->process, 0);
+    CUstream stream = gpu->streams[ONC_STREAM_SETUP];
+    export_t *export = offer->export = take_vacant_probe(own->segment);
+    CUresult result = export != NULL ? onc_cuda.cuMemAlloc(&offer->address, sizeof(probe_t))
+                                     : CUDA_ERROR_OUT_OF_MEMORY;
+    if (result == CUDA_SUCCESS) {
+        result =
+            onc_cuda.cuMemcpyAsync(offer->address, (CUdeviceptr)&offered, sizeof offered, stream);
+    }
+    if (result == CUDA_SUCCESS) {
+        result = onc_cuda.cuStreamSynchronize(stream);
+    }
+    if (result == CUDA_SUCCESS) {
+        result = onc_cuda.cuIpcGetMemHandle(&export->handle, offer->address);
+    }
+    if (result == CUDA_SUCCESS) {
+        export->gpu = gpu->uuid;
+        export->size = sizeof(probe_t);
+        export->buffer_id = gpu->serial;
+    }
+    return result;
+}
+
+static void destroy_offer(void *part, bool context_alive)
+{
+    offer_t *offer = part;
+    if (offer->export != NULL) {
+        offer->export->buffer_id = 0;
+        offer->export->importers = 0;
+    }
+    (void)(context_alive && offer->address != 0 && onc_cuda.cuMemFree(offer->address));
+}
+
+CUresult onc_peer_access_offer(onc_gpu_t *gpu)
+{
+    static const onc_part_class_t class = {sizeof(offer_t), create_offer, destroy_offer};
+    void *unused = NULL;
+    return onc_segment_own() != NULL ? onc_gpu_part(gpu, ONC_PART_PROBE, &class, &unused)
+                                     : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+static bool is_same(const CUuuid *one, const CUuuid *other)
+{
+    return memcmp(one, other, sizeof *one) == 0;
+}
+
+static const export_t *find_probe(const peer_t *peer, const CUuuid *gpu)
+{
+    const export_t *probes = peer->segment->probes;
+    for (const export_t *export = probes; export < probes + FLAG_AREAS; export ++) {
+        if (export->buffer_id != 0 && is_same(&export->gpu, gpu)) {
+            return export;
+        }
+    }
+    return NULL;
+}
+
+static CUresult copy_by_kernel(onc_gpu_t *gpu, uint64_t from, uint64_t to)
+{
+    launcher_t launcher;
+    onc_launcher_open(&launcher, gpu, ONC_STREAM_SETUP, NULL);
+    onc_launcher_add_copy(&launcher, sizeof(test_pattern_t), from, to);
+    return onc_launcher_close(&launcher, 0);
+}
+
+/* The owner's pattern shows that reading works. Reading can then show that writing does. */
+static CUresult exchange_patterns(peer_t *peer, uint64_t probe, const pinned_t *pinned)
+{
+    onc_gpu_t *gpu = pinned->gpu;
+    visit_t *visit = (visit_t *)pinned->memory;
+    uint64_t own = pinned->device_address;
+    uint64_t turn = ++peer->segment->probe_visits;
+    uint64_t written =
+        probe + offsetof(probe_t, written) + turn % VISITORS * sizeof(test_pattern_t);
+    const visit_t wanted = {pattern_of(peer->process, turn), pattern_of(peer->process, 0),
+                            pattern_of(peer->process, turn)};
+    *visit = (visit_t){.sent = wanted.sent};
+
+    CUresult result = copy_by_kernel(gpu, own + offsetof(visit_t, sent), written);
+    if (result == CUDA_SUCCESS) {
+        result = copy_by_kernel(gpu, probe + offsetof(probe_t, offered),
+                                own + offsetof(visit_t, offered));
+    }
+    if (result == CUDA_SUCCESS) {
+        result = copy_by_kernel(gpu, written, own + offsetof(visit_t, written));
+    }
+    CUresult ended = onc_cuda.cuStreamSynchronize(gpu->streams[ONC_STREAM_SETUP]);
+    result = result == CUDA_SUCCESS ? ended : result;
+    return result == CUDA_SUCCESS && memcmp(visit, &wanted, sizeof wanted) != 0 ? ONC_ERROR_GARBLED
+                                                                                : result;
+}
+
+static void unmap_probe(void *address, bool context_alive)
+{
+    (void)(context_alive && onc_cuda.cuIpcCloseMemHandle((CUdeviceptr)address));
+}
+
+static CUresult run_test(onc_gpu_t *gpu, peer_t *peer, const export_t *probe)
+{
+    pinned_t *pinned = onc_pinned_take(gpu, sizeof(visit_t));
+    if (pinned == NULL) {
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    }
+    imported_t imported;
+    bool switched = onc_gpu_enter(gpu);
+    CUresult result = onc_pinned_pin(pinned) == CUDA_SUCCESS
+                          ? import_open(gpu, peer, probe, &imported)
+                          : CUDA_ERROR_OUT_OF_MEMORY;
+    if (result == CUDA_SUCCESS) {
+        result = exchange_patterns(peer, imported.address, pinned);
+        /* While anything is mapped, CUDA uses peer access for the application's copies too. */
+        onc_release_when_idle(gpu, unmap_probe, (void *)imported.address,
+                              result == CUDA_SUCCESS ? sizeof(probe_t) : ONC_RELEASE_SOON);
+    }
+    onc_gpu_leave(switched);
+    onc_pinned_give_back(pinned);
+    return result;
+}
+
+static void remember(const onc_gpu_t *gpu, const CUuuid *theirs, CUresult result)
+{
+    verdict_t *verdict = malloc(sizeof *verdict);
+    if (verdict != NULL) {
+        *verdict = (verdict_t){verdicts, gpu->uuid, *theirs, result};
+        while (!atomic_compare_exchange_weak(&verdicts, &verdict->next, verdict)) {
+        }
+    }
+}
+
+CUresult onc_peer_access_check(onc_gpu_t *gpu, peer_t *peer, const CUuuid *theirs)
+{
+    for (const verdict_t *verdict = verdicts; verdict != NULL; verdict = verdict->next) {
+        if (is_same(&verdict->own, &gpu->uuid) && is_same(&verdict->theirs, theirs)) {
+            return verdict->result;
+        }
+    }
+    CUfunction unused = NULL;
+    CUresult result = onc_module_batch_kernel(gpu, NULL, &unused);
+    if (result != CUDA_SUCCESS) {
+        return result;
+    }
+    const export_t *probe = find_probe(peer, theirs);
+    result = probe != NULL ? run_test(gpu, peer, probe) : CUDA_ERROR_OUT_OF_MEMORY;
+    if (result != CUDA_ERROR_OUT_OF_MEMORY) {
+        remember(gpu, theirs, result);
+    }
+    return result;
+}

@@ -1,0 +1,25 @@
+#include "runtime/ipc/rdma_flush.h"
+
+#include "compat/pml.h"
+
+#include "ompi/proc/proc.h"
+
+/* UCX and libfabric may use a network card within a node too. */
+static bool may_use_network(void)
+{
+    return ompi_proc_world_size() > (int)opal_process_info.num_local_peers + 1 ||
+           !compat_pml_is("ob1");
+}
+
+CUresult onc_rdma_flush(const onc_gpu_t *gpu)
+{
+    if (!gpu->orders_rdma_for_itself || !may_use_network()) {
+        return CUDA_SUCCESS;
+    }
+    bool switched = onc_gpu_enter(gpu);
+    CUresult result =
+        onc_cuda.cuFlushGPUDirectRDMAWrites(CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TARGET_CURRENT_CTX,
+                                            CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TO_ALL_DEVICES);
+    onc_gpu_leave(switched);
+    return result;
+}
