@@ -11,6 +11,7 @@ libsupport_a_SOURCES = \
 	support/hold.c support/hold.h \
 	support/memory.c support/memory.h \
 	support/ordered.c support/ordered.h \
+	support/outside.c support/outside.h \
 	support/random.c \
 	support/session.c support/session.h \
 	support/start.c support/start.h \
@@ -41,7 +42,7 @@ RUNNER = runner/__init__.py runner/command.py runner/execute.py runner/hosts.sh 
 	runner/jobs_messages.py runner/jobs_windows.py \
 	runner/jobs_accelerator.py runner/jobs_collectives.py runner/jobs_reliability.py \
 	runner/jobs_runtime.py runner/jobs_safety.py runner/jobs_streams.py runner/main.py \
-	runner/jobs_enqueue.py runner/jobs_mpi4.py runner/jobs_peer.py \
+	runner/jobs_defaults.py runner/jobs_enqueue.py runner/jobs_mpi4.py runner/jobs_peer.py \
 	runner/jobs_nccl.py runner/own-shm.sh runner/races.supp
 EXTRA_DIST = run $(RUNNER)
 

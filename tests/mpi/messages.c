@@ -4,6 +4,7 @@
 #include "tests/mpi/support/errors.h"
 #include "tests/mpi/support/hold.h"
 #include "tests/mpi/support/memory.h"
+#include "tests/mpi/support/outside.h"
 #include "tests/sim/sim.h"
 
 #include <pthread.h>
@@ -55,26 +56,6 @@ static void stay_on_gpu(void)
         check_direct(before, 4);
         buffer_free(&sent);
         buffer_free(&received);
-    }
-}
-
-/* For ranks that wait for each other outside MPI. */
-static _Atomic int *shared_counter(MPI_Win *window)
-{
-    _Atomic int *counter;
-    MPI_Aint size;
-    int unit;
-    MPI_Win_allocate_shared(sizeof(int), 1, MPI_INFO_NULL, WORLD, &counter, window);
-    *counter = 0;
-    MPI_Win_shared_query(*window, 0, &size, &unit, &counter);
-    MPI_Barrier(WORLD);
-    return counter;
-}
-
-static void await(const _Atomic int *counter, int value)
-{
-    while (*counter < value) {
-        usleep(100);
     }
 }
 

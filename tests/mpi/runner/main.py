@@ -21,6 +21,7 @@ from ompi_nccl.mps import MPS_CONTROL, private_mps
 from . import (
     jobs_accelerator,
     jobs_collectives,
+    jobs_defaults,
     jobs_enqueue,
     jobs_messages,
     jobs_mpi4,
@@ -44,6 +45,7 @@ JOBS = [
     *jobs_enqueue.JOBS,
     *jobs_runtime.JOBS,
     *jobs_safety.JOBS,
+    *jobs_defaults.JOBS,
     *jobs_streams.JOBS,
     *(replace(job, ob1=True) for job in jobs_accelerator.JOBS),
     *jobs_messages.JOBS,

@@ -1,5 +1,7 @@
 #include "tests/mpi/support/hold.h"
 
+#include "tests/sim/sim.h"
+
 #include <errno.h>
 #include <pthread.h>
 #include <semaphore.h>
@@ -90,6 +92,15 @@ void hold_start(hold_t *hold, CUstream stream)
 void hold_briefly(hold_t *hold, CUstream stream)
 {
     start(hold, stream, true);
+}
+
+void hold_fault(hold_t *hold, CUstream stream)
+{
+    void *nowhere = NULL;
+    /* The simulated driver would report the address, which fails any job. */
+    if (sim_control() != NULL)
+        sim_control()->fail("kernel", 1, 1, SIM_USUAL_ERROR);
+    CU(cuLaunchKernel(hold->kernel, 1, 1, 1, 1, 1, 1, 0, stream, (void *[]){&nowhere}, NULL));
 }
 
 void hold_release(hold_t *hold)

@@ -19,6 +19,9 @@ void hold_start(hold_t *hold, CUstream stream);
 /* The same, but it ends by itself after a tenth of a second, for calls that should wait for it. */
 void hold_briefly(hold_t *hold, CUstream stream);
 
+/* Launches it with a bad address, which ends the context's use. It does not wait. */
+void hold_fault(hold_t *hold, CUstream stream);
+
 /* Waits for the kernel's stream. */
 void hold_release(hold_t *hold);
 

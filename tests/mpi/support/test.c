@@ -238,6 +238,36 @@ CUcontext gpu_create_context(void)
     return context;
 }
 
+void *gpu_create_green_context(void)
+{
+#if CUDA_VERSION >= 12040
+    CUdevResource all, part, rest;
+    CUdevResourceDesc description;
+    CUgreenCtx green;
+    CUcontext context;
+    unsigned parts = 1;
+    CU(cuDeviceGetDevResource(gpu_device(), &all, CU_DEV_RESOURCE_TYPE_SM));
+    CU(cuDevSmResourceSplitByCount(&part, &parts, &all, &rest, 0, 16));
+    CU(cuDevResourceGenerateDesc(&description, &part, 1));
+    CU(cuGreenCtxCreate(&green, description, gpu_device(), CU_GREEN_CTX_DEFAULT_STREAM));
+    CU(cuCtxFromGreenCtx(&context, green));
+    CU(cuCtxSetCurrent(context));
+    return green;
+#else
+    test_skip("green contexts need CUDA 12.4");
+#endif
+}
+
+void gpu_destroy_green_context(void *green)
+{
+    CU(cuCtxSetCurrent(NULL));
+#if CUDA_VERSION >= 12040
+    CU(cuGreenCtxDestroy(green));
+#else
+    (void)green;
+#endif
+}
+
 void gpu_reset(void)
 {
     CU(cuDevicePrimaryCtxReset(gpu_device()));

@@ -73,6 +73,10 @@ void gpu_use(CUdevice device);
 /* A context of the program's own on that device, which becomes current. */
 CUcontext gpu_create_context(void);
 
+/* A green context on that device, which becomes current; skips the test before CUDA 12.4. */
+void *gpu_create_green_context(void);
+void gpu_destroy_green_context(void *green);
+
 /* As cudaDeviceReset: everything in the primary context is lost, and none is current. */
 void gpu_reset(void);
 
