@@ -85,7 +85,7 @@ static onc_parameter_t table[] = {
     PARAMETER(stage_messages, CHOICE, "auto", 4,
               "Stage point-to-point messages through the host: auto (those that the PML cannot "
               "take: all under UCX or Open MPI 4.1 without CUDA, and derived types under UCX with "
-              "CUDA), always or never.",
+              "CUDA), always or never. With never, they still wait for the default stream.",
               .choices = staging_choices),
     PARAMETER(scratch_size, SIZE, "96M", 5,
               "Most device memory that a rank takes for scratch, in thirds and when first needed. "

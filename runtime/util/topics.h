@@ -8,6 +8,6 @@
 ONC_EXPORT const char *onc_runtime_topics(void);
 
 /* True on one rank of the job, which prints the messages that all ranks would repeat. */
-bool onc_speaks_for_job(void);
+ONC_EXPORT bool onc_speaks_for_job(void);
 
 #endif

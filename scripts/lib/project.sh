@@ -3,6 +3,7 @@
 
 source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
 source "$source_dir/scripts/lib/packages.sh"
+source "$source_dir/scripts/lib/conda.sh"
 source "$source_dir/scripts/lib/cuda.sh"
 source "$source_dir/scripts/lib/openmpi.sh"
 
@@ -40,7 +41,7 @@ configure_project() {
     # Bundles for benchmarks are made from the check build, so it has no assertions.
     quick | address | thread) options+=(--enable-debug) ;;&
     address | thread) options+=(--enable-sanitizer="$1" CFLAGS="-g -O1" CXXFLAGS="-g -O1") ;;
-    bundle) options+=(--disable-tests) ;;
+    bundle | bundle-ucx) options+=(--disable-tests) ;;
     esac
     if [ "$(cat "$dir/options" 2>/dev/null)" != "$source_dir ${options[*]}" ]; then
         rm -rf "$dir"

@@ -5,8 +5,12 @@
 # relocatable_copy DIR OPENMPI_PREFIX OUR_PREFIX
 relocatable_copy() {
     mkdir -p "$1/openmpi"
-    tar -C "$2" -c --exclude='*.la' --exclude=.complete --exclude=./share/doc --exclude=./share/man \
-        --exclude='./include/p*' --exclude='./include/openmpi/o*' . | tar -C "$1/openmpi" -x
+    if [ -d "$2/conda-meta" ]; then
+        copy_conda_openmpi "$2" "$1/openmpi"
+    else
+        tar -C "$2" -c --exclude='*.la' --exclude=.complete --exclude=./share/doc --exclude=./share/man \
+            --exclude='./include/p*' --exclude='./include/openmpi/o*' . | tar -C "$1/openmpi" -x
+    fi
     tar -C "$3" -c --exclude='*.la' --exclude=__pycache__ . | tar -C "$1" -x
     cp "$source_dir/scripts/lib/bundle-env.sh" "$1/env.sh"
     cp "$source_dir/LICENSE" "$1"

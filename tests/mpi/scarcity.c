@@ -3,6 +3,7 @@
  * after MPI_Init. --free=MIB: the application leaves only that much of the card.
  * --refuse=CALL: the simulated driver then fails it, with --nth, --times and --from-rank.
  */
+#include "tests/mpi/support/counters.h"
 #include "tests/mpi/support/ordered.h"
 #include "tests/sim/sim.h"
 
@@ -34,6 +35,18 @@ static void messages(void)
         buffer_check_ramp(&half, (uint32_t)PREVIOUS, 2);
         MPI_Type_free(&alternate);
     }
+}
+
+/* For a job in which CUDA has refused something for a while, and now grants it. */
+static void recovered(void)
+{
+    if (option_number("times", SIM_ALWAYS) != 1)
+        return;
+    size_t before = plugin_level("direct_calls");
+    const sum_t *sum = &sums[LENGTH(sums) - 2];
+    MPI_Sendrecv(sum->send.data, WORDS(sum->send), NEXT, 0, sum->receive.data, WORDS(sum->receive),
+                 PREVIOUS, 0, WORLD, MPI_STATUS_IGNORE);
+    CHECK(plugin_level("direct_calls") == before + 1, "messages still go through the host");
 }
 
 static void collectives(void)
@@ -98,6 +111,7 @@ static void fill_card(size_t leave)
 int main(int argc, char **argv)
 {
     static const test_case_t cases[] = {{"messages", messages},
+                                        {"recovered", recovered},
                                         {"collectives", collectives},
                                         {"windows", windows},
                                         {"enqueued", enqueued}};

@@ -61,7 +61,7 @@ START_TEST(costs_the_same_with_any_number_of_buffers)
         use(buffers[i % MANY]);
         most = i >= MANY && queries() - before > most ? queries() - before : most;
     }
-    ck_assert_uint_eq(sim_control()->calls("cuIpcGetMemHandle"), MANY);
+    ck_assert_uint_eq(sim_control()->calls("cuIpcGetMemHandle"), MANY + 1); /* and the probe */
     ck_assert_uint_le(most, 24);
     ck_assert_uint_le(queries(), (uint64_t)2 * MANY * 48);
 }

@@ -132,15 +132,26 @@ START_TEST(keeps_a_part_until_the_last_release)
 }
 END_TEST
 
-static const char *const set_up_calls[] = {"cuMemHostRegister", "cuStreamCreateWithPriority"};
+static const char *const set_up_calls[] = {"cuCtxGetId", "cuStreamCreateWithPriority"};
 
 START_TEST(recovers_from_a_failed_set_up)
 {
     onc_gpu_t *gpu;
     gpu_start();
-    sim_control()->fail(set_up_calls[_i], _i + 1, 1, CUDA_ERROR_OUT_OF_MEMORY);
-    ck_assert_int_eq(onc_gpu_current(&gpu), CUDA_ERROR_OUT_OF_MEMORY);
+    sim_control()->fail(set_up_calls[_i], _i + 1, 1, CUDA_ERROR_UNKNOWN);
+    ck_assert_int_eq(onc_gpu_current(&gpu), CUDA_ERROR_UNKNOWN);
     ck_assert(onc_gpu_alive(current_gpu()));
+    check_released();
+}
+END_TEST
+
+START_TEST(makes_do_with_fewer_streams)
+{
+    gpu_start();
+    sim_control()->fail("cuStreamCreateWithPriority", _i + 1, SIM_ALWAYS, CUDA_ERROR_OUT_OF_MEMORY);
+    const onc_gpu_t *gpu = current_gpu();
+    ck_assert_int_eq(__builtin_popcount(gpu->own_streams), _i);
+    CU(cuStreamSynchronize(gpu->streams[ONC_STREAM_MARKS]));
     check_released();
 }
 END_TEST
@@ -154,4 +165,5 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, replaces_a_gpu_after_a_reset);
     tcase_add_test(tests, keeps_a_part_until_the_last_release);
     ADD_FOR_EACH(tests, recovers_from_a_failed_set_up, set_up_calls);
+    tcase_add_loop_test(tests, makes_do_with_fewer_streams, 0, 3);
 }

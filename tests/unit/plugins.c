@@ -14,6 +14,7 @@ static const struct {
 } plugins[] = {
 #if OPAL_MAJOR_VERSION >= 5
     {"component", "accelerator", "cuda"},
+    {"onesided", "osc", "cuda"},
 #endif
     {"collectives", "coll", "nccl"},
 };

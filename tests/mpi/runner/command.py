@@ -31,6 +31,17 @@ BELOW = {
         "OMPI_MCA_pml_ucx_devices": "any",
         "UCX_TLS": "self,posix",
     },
+    # With UCX's own CUDA transports and osc/ucx, as on InfiniBand. It needs a real GPU.
+    "ucx-cuda": {
+        "OMPI_MCA_opal_cuda_support": "1",
+        "OMPI_MCA_pml": "ucx",
+        "OMPI_MCA_pml_ucx_tls": "any",
+        "OMPI_MCA_pml_ucx_devices": "any",
+        "OMPI_MCA_opal_common_ucx_tls": "any",
+        "OMPI_MCA_opal_common_ucx_devices": "any",
+        "OMPI_MCA_osc": "^rdma,sm",
+        "UCX_NET_DEVICES": "lo",
+    },
     "ucc": {
         "OMPI_MCA_coll_ucc_enable": "1",
         "OMPI_MCA_coll_ucc_priority": "70",
@@ -103,13 +114,15 @@ def program_words(job: Job, setup: Setup) -> list[str]:
 
 def rank_words(job: Job, setup: Setup) -> list[str]:
     program = program_words(job, setup)
+    # conda-forge's mpirun, once it has been moved, replaces this variable unless told to pass it.
+    count = ["-x", "LD_LIBRARY_PATH", "-np"] if setup.below else ["-np"]
     settings = [
         assignments({**job.layout.environment(rank), **job.rank_env.get(rank, {})})
         for rank in range(job.layout.ranks)
     ]
     if not any(settings):
-        return ["-np", str(job.layout.ranks), *program]
-    return [word for own in settings for word in (":", "-np", "1", "env", *own, *program)][1:]
+        return [*count, str(job.layout.ranks), *program]
+    return [word for own in settings for word in (":", *count, "1", "env", *own, *program)][1:]
 
 
 def command_line(job: Job, setup: Setup, library_path: str) -> list[str]:

@@ -90,6 +90,16 @@ SCARCITY = [
     *scarce("5-mib", "--free=5", env=SMALL_CARD, alone=True, sanitizers=ASAN),
     *scarce("0-mib", "--free=0", env=SMALL_CARD, alone=True),
     *scarce("5-mib", "--free=5", host_ids(0, 1), env=SMALL_CARD, alone=True),
+    *(
+        job
+        for nth in range(1, 4)
+        for job in scarce(
+            f"recovers-{nth}",
+            f"messages recovered --refuse=cuMemHostRegister --nth={nth} --times=1",
+            driver="sim",
+            ob1=True,
+        )
+    ),
     *(job for call in WANTED for job in refused(call)),
     *(job for call in WANTED for job in refused(call, "--from-rank=1 --nth=2 --times=2")),
     *(job for call in WANTED for job in refused(call, "--from-rank=1", TWO_GPUS)),
@@ -99,6 +109,8 @@ ASTRAY: dict[str, Any] = {"env": {"ONC_SIM_FAIL": "peerAccess"}, "noisy": True, 
 PEER_MEMORY = [
     *jobs([TWO_GPUS], "access-astray", "peer_memory verdict", sanitizers=ASAN, **ASTRAY),
     *jobs([TWO_GPUS], "access-astray-all", "scarcity", **ASTRAY),
+    *on([TWO_GPUS], "defaults-access-astray-nccl", "smoke", route="nccl", **ASTRAY),
+    *on([TWO_GPUS], "defaults-access-astray-enqueued", "enqueue dense --nccl", **ASTRAY),
     *jobs([devices(0, 1, 1)], "access-astray-messages", "messages_property --rounds=6", **ASTRAY),
     *jobs([devices(0, 1, 1)], "access-astray-windows", "windows_property --rounds=6", **ASTRAY),
     *jobs([TWO_GPUS], "access-refused", "peer_memory verdict", env={"ONC_SIM_APART": 1}, since=5),

@@ -117,3 +117,53 @@ FATAL_TEST(a_mistyped_fault_is_refused, SIGABRT, "ONC_SIM_FAIL has \"rnak=1\"")
     setenv("ONC_SIM_FAIL", "cuInit:rnak=1", 1);
     cuInit(0);
 }
+
+#if CUDA_VERSION >= 12040
+static CUgreenCtx enter_green_context(void)
+{
+    CUdevResource whole;
+    CUdevResourceDesc description;
+    CUgreenCtx green;
+    CUcontext context;
+    OK(cuDeviceGetDevResource(0, &whole, CU_DEV_RESOURCE_TYPE_SM));
+    OK(cuDevResourceGenerateDesc(&description, &whole, 1));
+    OK(cuGreenCtxCreate(&green, description, 0, CU_GREEN_CTX_DEFAULT_STREAM));
+    OK(cuCtxFromGreenCtx(&context, green));
+    OK(cuCtxSetCurrent(context));
+    return green;
+}
+
+TEST(a_green_context_has_its_own_default_stream_and_no_memory)
+{
+    CUcontext primary = start_cuda(0), owner;
+    enter_green_context();
+    OK(cuPointerGetAttribute(&owner, CU_POINTER_ATTRIBUTE_CONTEXT, new_buffer(1)));
+    ck_assert_ptr_eq(owner, primary);
+    hold_stream(CU_STREAM_LEGACY);
+    GIVES(cuStreamQuery(CU_STREAM_LEGACY), CUDA_ERROR_NOT_READY);
+    OK(cuCtxSetCurrent(primary));
+    OK(cuStreamQuery(CU_STREAM_LEGACY));
+    release_stream();
+}
+
+FATAL_TEST(a_stream_does_not_survive_its_green_context, SIGABRT, "green context was destroyed")
+{
+    CUcontext primary = start_cuda(0);
+    CUgreenCtx green = enter_green_context();
+    CUstream stream = new_stream(0);
+    OK(cuCtxSetCurrent(primary));
+    OK(cuGreenCtxDestroy(green));
+    cuStreamDestroy(stream);
+}
+#endif
+
+TEST(a_full_card_refuses_streams)
+{
+    CUstream stream;
+    setenv("ONC_SIM_MEMORY_MIB", "16", 1);
+    start_cuda(0);
+    const CUdeviceptr most = new_buffer(12 * MIB);
+    GIVES(cuStreamCreate(&stream, 0), CUDA_ERROR_OUT_OF_MEMORY);
+    OK(cuMemFree(most));
+    OK(cuStreamCreate(&stream, 0));
+}

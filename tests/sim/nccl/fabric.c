@@ -86,7 +86,9 @@ static void introduce(const fabric_t *fabric, CUuuid uuid)
         onc_sim_abort("two processes joined an NCCL communicator as rank %d", fabric->rank);
     }
     self->uuid = uuid;
-    self->confined = getenv("ONC_SIM_CGROUP") && !has_p2p_off();
+    const char *faults = getenv("ONC_SIM_FAIL");
+    const bool goes_astray = faults && strstr(faults, "peerAccess");
+    self->has_bad_p2p = (getenv("ONC_SIM_CGROUP") || goes_astray) && !has_p2p_off();
     const char *host = getenv("NCCL_HOSTID");
     if (host) {
         snprintf(self->host, sizeof self->host, "=%s", host);

@@ -32,7 +32,7 @@ typedef struct {
     atomic_uint doorbell;
     atomic_bool left, has_split;
     atomic_bool wants_tree, wants_ring[2]; /* the ring for the parent, and for its child */
-    bool confined; /* by a device cgroup, and yet it would use peer access */
+    bool has_bad_p2p; /* it would use peer access that a cgroup forbids, or that goes astray */
     CUuuid uuid;
     char host[256];
 } member_t;

@@ -53,14 +53,17 @@ static bool is_new(const operation_t *operation)
     return !*wish_of(operation, fabric->rank);
 }
 
-/* NCCL 2.28's p2pCanConnect chooses peer access also for a GPU that the process cannot open. */
-static bool maps_a_hidden_gpu(const fabric_t *fabric)
+/*
+ * NCCL 2.28's p2pCanConnect chooses peer access also for a GPU that the process cannot open. Nor
+ * does it test that access: where data would go astray, the link fails here.
+ */
+static bool uses_bad_p2p(const fabric_t *fabric)
 {
     bool has_neighbor = false;
     for (int rank = 0; rank < fabric->ranks; rank++) {
         has_neighbor |= rank != fabric->rank && fabric_same_host(fabric, rank, fabric->rank);
     }
-    return has_neighbor && fabric->roster->members[fabric->rank].confined;
+    return has_neighbor && fabric->roster->members[fabric->rank].has_bad_p2p;
 }
 
 static ncclResult_t begin_link(const operation_t *operation)
@@ -69,7 +72,7 @@ static ncclResult_t begin_link(const operation_t *operation)
     if (is_collective(operation) && has_only_tree() && !goes_by_tree(&operation->label)) {
         return ncclInvalidUsage;
     }
-    if (maps_a_hidden_gpu(fabric)) {
+    if (uses_bad_p2p(fabric)) {
         return ncclUnhandledCudaError;
     }
     if (is_new(operation)) {

@@ -155,7 +155,11 @@ def host_only_set_up(setup: Setup) -> list[Heat]:
     job = replace(setup, cuda="never")
     return [
         Heat(job, versus_stock(memory="host", method=method), collective=name)
-        for name, method in (("MPI_Init", "init"), ("MPI_Comm_dup", "comm-dup"))
+        for name, method in (
+            ("MPI_Init", "init"),
+            ("MPI_Comm_dup", "comm-dup"),
+            ("MPI_Win_create", "new-window"),
+        )
     ]
 
 
@@ -211,6 +215,11 @@ def host_messages(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
     entries = [entry(name, memory="host", round_trips=HOST_ROUND_TRIPS) for name in names]
     yield Heat(replace(setup, cuda="never"), entries, CUDA_UNUSED)
     yield Heat(replace(setup, cuda="after"), entries, "CUDA in use", peers_start_cuda_first=True)
+    beside_windows = [
+        entry(name, memory="host", round_trips=HOST_ROUND_TRIPS, method="idle-windows")
+        for name in names
+    ]
+    yield Heat(replace(setup, cuda="never"), beside_windows, "300 idle windows")
 
 
 def memory(setup: Setup, collective: str, size: int) -> Iterator[Heat]:

@@ -69,6 +69,12 @@ def by_size(*steps: tuple[int, float | None]) -> Figure:
     return lambda row, table: next((x for size, x in reversed(steps) if row.size >= size), None)
 
 
+def set_up_limit(row: Row, table: Table) -> float | None:
+    if row.size > 0:
+        return None
+    return 1.1 if row.collective == "MPI_Win_create" else 1.05
+
+
 def plugin_value(row: Row, table: Table) -> float | None:
     return row.value("plugin")
 
@@ -203,7 +209,12 @@ COMPARISONS = {
         against("queued", "blocking", queued_limit),
     ],
     "host": [
-        against("plugin", "no-accelerator", by_size((0, 2), (MIB, 1.05))),
+        Comparison(
+            "plugin-no-accelerator",
+            only(lambda row, _: row.size < MIB, difference("plugin", "no-accelerator")),
+            always(0.3),
+        ),
+        against("plugin", "no-accelerator", by_size((MIB, 1.05))),
         against("plugin", "stock", always(1)),
     ],
     "host-only": [
@@ -212,7 +223,7 @@ COMPARISONS = {
             only(lambda row, _: row.size > 0, difference("plugin", "stock")),
             always(0.2),
         ),
-        against("plugin", "stock", only(lambda row, _: row.size == 0, always(1.05))),
+        against("plugin", "stock", set_up_limit),
     ],
     "host-messages": [
         Comparison(

@@ -189,6 +189,8 @@ static const method_t *const methods[] = {
     &put_method,
     &get_method,
     &fence_method,
+    &new_window_method,
+    &idle_windows_method,
     &queued_method,
     &graph_method,
     &replay_method,

@@ -1,4 +1,5 @@
-/* The data of a ping-pong or a halo, moved by one-sided calls. */
+/* The data of a ping-pong or a halo, moved by one-sided calls, and what windows cost by existing.
+ */
 #include "tools/bench/worker/exchange.h"
 #include "tools/bench/worker/job.h"
 #include "tools/bench/worker/methods.h"
@@ -86,6 +87,36 @@ static void run_fence(entry_t *entry)
     MPI_Win_fence(MPI_MODE_NOSUCCEED, entry->window);
 }
 
+static void make_and_free(entry_t *entry)
+{
+    static char memory[4096];
+    MPI_Win_create(memory, sizeof memory, 1, MPI_INFO_NULL, job.host_comm, &entry->window);
+    MPI_Win_free(&entry->window);
+}
+
+static MPI_Win idle_windows[300];
+
+static bool make_idle_windows(entry_t *entry)
+{
+    (void)entry;
+    for (size_t i = 0; i < COUNT_OF(idle_windows); i++)
+        MPI_Win_create_dynamic(MPI_INFO_NULL, job.host_comm, &idle_windows[i]);
+    return true;
+}
+
+static void free_idle_windows(entry_t *entry)
+{
+    (void)entry;
+    for (size_t i = 0; i < COUNT_OF(idle_windows); i++)
+        MPI_Win_free(&idle_windows[i]);
+}
+
+const method_t new_window_method = {.name = "new-window", .run = make_and_free};
+const method_t idle_windows_method = {.name = "idle-windows",
+                                      .run = run_mpi,
+                                      .set_up = make_idle_windows,
+                                      .tear_down = free_idle_windows,
+                                      MPI_METHOD};
 const method_t put_method = {
     .name = "put", .run = run_put, .set_up = lock_output, .tear_down = unlock_and_free, MPI_METHOD};
 const method_t get_method = {
