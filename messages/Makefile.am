@@ -10,7 +10,8 @@ libstaging_la_SOURCES = \
 	staging/packing.c staging/packing.h \
 	staging/queue.c staging/queue.h \
 	staging/request.c staging/request.h \
-	staging/staging.c staging/staging.h
+	staging/staging.c staging/staging.h \
+	staging/ucx.c staging/ucx.h
 libstaging_la_LIBADD = $(top_builddir)/compat/libpml.la
 
 # Linked into the accelerator, which Open MPI 4.1 does not have.

@@ -153,19 +153,23 @@ static int make_window(ompi_win_t *win, void **base, size_t bytes, compat_unit_t
     int late_error = on_device ? await_application(*base) : MPI_SUCCESS;
 
     int error = MPI_SUCCESS;
+    void *none = NULL;
+    onc_is_making_window = true;
     window_t *window = window_open(win, comm, &own, &error);
+    if (window != NULL) {
+        error = lower->osc_select(win, own.on_device ? &none : base, own.on_device ? 0 : bytes,
+                                  unit, comm, info, flavor, model);
+    }
+    onc_is_making_window = false;
     if (window == NULL) {
+        return error;
+    }
+    if (error != OMPI_SUCCESS) {
+        window_close(win);
         return error;
     }
     if (on_device && !own.on_device && !window_leave_below(window, *base, bytes)) {
         late_error = MPI_ERR_NO_MEM;
-    }
-    void *none = NULL;
-    error = lower->osc_select(win, own.on_device ? &none : base, own.on_device ? 0 : bytes, unit,
-                              comm, info, flavor, model);
-    if (error != OMPI_SUCCESS) {
-        window_close(win);
-        return error;
     }
     window->error = late_error;
     window->has_error = late_error != MPI_SUCCESS;

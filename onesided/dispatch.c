@@ -220,8 +220,8 @@ int dispatch(ompi_win_t *win, const call_t *call, ompi_request_t **request)
     }
     own_side_t side = find_own_side(call);
     bool lends = side.on_device && (!window->lower_takes_origins || call_is_atomic(call));
-    if (window->comm == NULL && !lends) {
-        return pass_on(window, win, call, request, side);
+    if (window->comm == NULL && !side.on_device) {
+        return lower_call(window, win, call, request);
     }
     block_t target;
     region_t region;

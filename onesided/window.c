@@ -83,10 +83,10 @@ static bool prepare(window_t *window, ompi_communicator_t *comm, exposure_t *own
 }
 
 static int share_exposures(window_t *window, ompi_communicator_t *comm, const exposure_t *own,
-                           bool on_any_device)
+                           bool on_any_device, bool any_uses_cuda)
 {
     int error = MPI_SUCCESS;
-    if (on_any_device || !ompi_group_have_remote_peers(comm->c_local_group)) {
+    if (on_any_device || (any_uses_cuda && !ompi_group_have_remote_peers(comm->c_local_group))) {
         error =
             comm->c_coll->coll_allgather(own, sizeof *own, MPI_BYTE, window->exposures, sizeof *own,
                                          MPI_BYTE, comm, comm->c_coll->coll_allgather_module);
@@ -141,15 +141,15 @@ window_t *window_open(ompi_win_t *win, ompi_communicator_t *comm, exposure_t *ow
     own->regions_unit = -1;
     own->first_tag = entry != NULL ? entry->number * TAG_COUNT : 0;
     struct {
-        int failed, on_device;
+        int failed, on_device, uses_cuda;
     } any = {window == NULL || !prepare(window, comm, own),
-             own->on_device || win->w_flavor == MPI_WIN_FLAVOR_DYNAMIC};
-    *error = comm->c_coll->coll_allreduce(MPI_IN_PLACE, &any, 2, MPI_INT, MPI_LOR, comm,
+             own->on_device || win->w_flavor == MPI_WIN_FLAVOR_DYNAMIC, onc_driver_started()};
+    *error = comm->c_coll->coll_allreduce(MPI_IN_PLACE, &any, 3, MPI_INT, MPI_LOR, comm,
                                           comm->c_coll->coll_allreduce_module);
     if (*error == MPI_SUCCESS) {
         *error = any.failed != 0 || window == NULL
                      ? MPI_ERR_NO_MEM
-                     : share_exposures(window, comm, own, any.on_device != 0);
+                     : share_exposures(window, comm, own, any.on_device != 0, any.uses_cuda != 0);
     }
     if (*error != MPI_SUCCESS && entry != NULL) {
         release(entry);

@@ -33,7 +33,8 @@ typedef struct {
     const ompi_osc_base_component_t *component;
     bool dynamic, lower_takes_origins;
     int rank, size;
-    /* Both NULL for host memory on several nodes, whose sizes Open MPI checks. */
+    /* Both NULL for host memory on several nodes or without CUDA, whose sizes are left to Open MPI.
+     */
     exposure_t *exposures;
     reach_t *reaches;
     back_channel_t *back_channel;

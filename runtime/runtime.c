@@ -10,6 +10,7 @@
 #include "runtime/util/invariant.h"
 
 bool onc_pml_keeps_data_on_gpu, onc_pml_takes_device_memory, onc_messages_are_staged;
+_Thread_local bool onc_is_making_window;
 void (*onc_start_packing)(void);
 
 static int users;

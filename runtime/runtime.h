@@ -13,6 +13,9 @@ ONC_EXPORT extern bool onc_pml_keeps_data_on_gpu;
 /* Set while coll/nccl stands before a PML that moves contiguous device memory itself. */
 ONC_EXPORT extern bool onc_pml_takes_device_memory;
 
+/* Set while this thread makes a window. Its blocking collectives are then Open MPI's or ours. */
+ONC_EXPORT extern _Thread_local bool onc_is_making_window;
+
 /* Set while coll/nccl stages messages before the PML sees them. */
 ONC_EXPORT extern bool onc_messages_are_staged;
 

@@ -39,7 +39,7 @@ void channel_close(channel_t *channel)
 bool channel_never_agrees(const call_t *call, reason_t *why)
 {
     if ((patterns[call->kind].neighbors && !call->neighbors_agree) ||
-        OMPI_COMM_IS_INTER(call->comm)) {
+        OMPI_COMM_IS_INTER(call->comm) || call->within_window) {
         *why = REASON_COMMUNICATOR;
         return true;
     }

@@ -31,6 +31,7 @@ struct call {
     bool keeps_order; /* must reach the modules below after all earlier calls, and before later */
     bool lower_sends_messages; /* through the PML, and so takes whatever memory that takes */
     bool within_intercomm;     /* on the communicator that Open MPI keeps for one side of that */
+    bool within_window;        /* all ranks make it as a part of making a window */
     bool neighbors_agree;      /* all ranks make this call, and could be on one GPU */
 
     /* What call_describe adds, besides the sides' numbers of blocks. */

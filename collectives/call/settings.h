@@ -25,7 +25,6 @@ typedef struct {
     int probe_stride;
     size_t probe_bytes;
     size_t nccl_min_bytes;
-    size_t nccl_min_bytes_between_nodes; /* for reductions; no parameter of its own */
     size_t peer_max_bytes;
     size_t peer_slice_bytes;
     size_t scratch_min_bytes;
@@ -44,6 +43,9 @@ typedef struct {
     char *report_dir;
     char *trace_dir;
     bool nvtx;
+
+    /* Derived from the parameters. */
+    size_t nccl_min_bytes_between_nodes; /* for reductions */
 } settings_t;
 
 extern settings_t settings;

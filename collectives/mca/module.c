@@ -5,6 +5,7 @@
 #include "collectives/mca/request.h"
 #include "runtime/cuda/host_memory.h"
 #include "runtime/kernels/arguments.h"
+#include "runtime/runtime.h"
 
 /*
  * libnbc crashes if its communicator is freed early, which our request prevents. Any process that
@@ -108,6 +109,7 @@ int module_dispatch(mca_coll_base_module_t *base, call_t *call, ompi_request_t *
     module_t *module = (module_t *)base;
     call_describe(call);
     call->within_intercomm = module->within_intercomm;
+    call->within_window = call->form == FORM_BLOCKING && onc_is_making_window;
     call->neighbors_agree = patterns[call->kind].neighbors && !may_miss_a_rank(call) &&
                             may_share_gpu(module, call->comm);
     int error = address_lower(module, call);

@@ -43,6 +43,9 @@ static staged_state_t post(staged_t *message)
     void *buffer = (void *)block.base;
     ompi_request_t *lower = NULL;
     int error = OMPI_SUCCESS;
+    /* UCX uses the current context, and this need not be the thread that made the call. */
+    bool switched =
+        message->gpu != NULL && message->packed == NULL && onc_gpu_enter_to_launch(message->gpu);
     if (staged_is_send(message)) {
         error = compat_lower_pml.pml_isend(buffer, block.count, block.type, call->req_peer,
                                            call->req_tag, message->mode, call->req_comm, &lower);
@@ -53,6 +56,7 @@ static staged_state_t post(staged_t *message)
         error = compat_lower_pml.pml_irecv(buffer, block.count, block.type, call->req_peer,
                                            call->req_tag, call->req_comm, &lower);
     }
+    onc_gpu_leave(switched);
     if (error != OMPI_SUCCESS) {
         return end_with(message, error);
     }
@@ -78,8 +82,8 @@ void staged_cancel(staged_t *message)
 
 static CUresult mark_and_take_host_memory(staged_t *message, const passage_t *passage)
 {
-    onc_gpu_t *gpu = NULL;
-    CUresult result = onc_gpu_of(&passage->pointer, &gpu);
+    CUresult result = onc_gpu_of(&passage->pointer, &message->gpu);
+    onc_gpu_t *gpu = message->gpu;
     if (result == CUDA_SUCCESS && passage->kind == PASSAGE_THROUGH_HOST &&
         (message->packed = onc_pinned_take(gpu, block_bytes(message->block))) == NULL) {
         return CUDA_ERROR_OUT_OF_MEMORY;
@@ -93,6 +97,7 @@ void staged_begin(staged_t *message, const passage_t *passage, ompi_message_t *m
     bool stages = passage->kind == PASSAGE_THROUGH_HOST;
     message->status = ompi_status_empty;
     message->observation = (observation_t){0};
+    message->gpu = NULL;
     message->matched = matched;
     message->cancelled = false;
     message->state = STAGED_HELD;

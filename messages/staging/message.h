@@ -30,6 +30,7 @@ typedef struct staged {
     mca_pml_base_send_mode_t mode;
     staged_state_t state;
     pinned_t *packed; /* NULL if the PML takes the block itself */
+    onc_gpu_t *gpu;   /* NULL for host memory */
     onc_event_t event;
     ompi_message_t *matched; /* of a matched receive, until it is posted */
     atomic_bool cancelled;

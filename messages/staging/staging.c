@@ -6,6 +6,7 @@
 #include "messages/staging/packing.h"
 #include "messages/staging/queue.h"
 #include "messages/staging/request.h"
+#include "messages/staging/ucx.h"
 #include "runtime/cuda/order.h"
 #include "runtime/runtime.h"
 
@@ -39,7 +40,7 @@ static void find_passage(block_t *block, mca_pml_base_send_mode_t mode, passage_
     } else if (ability == COMPAT_PML_TAKES_ALL) {
         passage->kind = PASSAGE_AFTER_APPLICATION;
     } else if (ability == COMPAT_PML_TAKES_NONE || mode == MCA_PML_BASE_SEND_BUFFERED ||
-               !block_is_dense(*block)) {
+               !block_is_dense(*block) || !ucx_survives(&passage->pointer)) {
         passage->kind = PASSAGE_THROUGH_HOST;
     } else {
         passage->kind = PASSAGE_AFTER_APPLICATION;

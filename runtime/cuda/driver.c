@@ -14,12 +14,12 @@ static void load(void)
 {
     static const char *const names[] = {ONC_DRIVER_CALLS(ONC_SYMBOL_NAME)};
     /* Oldest first, since loading stops at the first that is missing. */
-    static const char *const newer[] = {"cuStreamGetGreenCtx", "cuCtxRecordEvent"};
+    static const char *const newer[] = {"cuCtxSetFlags", "cuStreamGetGreenCtx", "cuCtxRecordEvent"};
     onc_driver_t table = {0};
     problem = onc_symbols_load("libcuda.so.1", names, sizeof names / sizeof *names, &table);
     if (problem == NULL) {
         free((void *)onc_symbols_load("libcuda.so.1", newer, sizeof newer / sizeof *newer,
-                                      (void *)&table.cuStreamGetGreenCtx));
+                                      (void *)&table.cuCtxSetFlags));
         onc_cuda = table;
     }
 }

@@ -27,6 +27,8 @@
     X(cuCtxPopCurrent)                                                                             \
     X(cuCtxGetDevice)                                                                              \
     X(cuCtxGetId)                                                                                  \
+    X(cuCtxGetFlags)                                                                               \
+    X(cuMemGetInfo)                                                                                \
     X(cuFlushGPUDirectRDMAWrites)                                                                  \
     X(cuCtxSynchronize)                                                                            \
     X(cuThreadExchangeStreamCaptureMode)                                                           \
@@ -90,6 +92,7 @@ typedef struct {
 #define ONC_DECLARE(name) __typeof__(name) *(name);
     ONC_DRIVER_CALLS(ONC_DECLARE)
 #undef ONC_DECLARE
+    CUresult (*cuCtxSetFlags)(unsigned flags);                      /* NULL before CUDA 12.1 */
     CUresult (*cuStreamGetGreenCtx)(CUstream stream, void **green); /* NULL before CUDA 12.4 */
     CUresult (*cuCtxRecordEvent)(CUcontext context, CUevent event); /* NULL before CUDA 12.5 */
 } onc_driver_t;

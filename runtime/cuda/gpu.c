@@ -1,5 +1,6 @@
 #include "runtime/cuda/gpu.h"
 
+#include "runtime/cuda/idle.h"
 #include "runtime/cuda/settings.h"
 #include "runtime/cuda/streams.h"
 
@@ -340,19 +341,48 @@ static CUresult find_holder(const onc_pointer_t *pointer, onc_gpu_t **gpu)
     return gpu_in_context(primary, gpu);
 }
 
+/* Setting the flag waits for all of the context's work. UCX sets it too. */
+static bool sync_memops_of_context(onc_gpu_t *gpu)
+{
+    const unsigned sync_memops = 0x80; /* CU_CTX_SYNC_MEMOPS, in cuda.h from CUDA 12.1 */
+    unsigned flags = 0;
+    if (onc_cuda.cuCtxSetFlags == NULL || onc_cuda.cuCtxGetFlags(&flags) != CUDA_SUCCESS ||
+        (flags & sync_memops) != 0) {
+        return true;
+    }
+    if (!onc_gpu_idle(gpu)) {
+        return false;
+    }
+    onc_cuda.cuCtxSetFlags(flags | sync_memops);
+    return true;
+}
+
 /*
  * A blocking copy between device buffers, or a fill, returns at once, and on the per-thread stream
  * we would not wait for it. Setting the attribute waits for such calls on this allocation alone.
+ * For pool and virtual memory, only a flag of the whole context does that.
  */
+static void sync_memops(onc_gpu_t *gpu, const onc_pointer_t *pointer)
+{
+    const unsigned yes = 1;
+    if (pointer->context == NULL && gpu->syncs_memops) {
+        return;
+    }
+    bool switched = onc_gpu_enter(gpu);
+    if (pointer->context != NULL) {
+        onc_cuda.cuPointerSetAttribute(&yes, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, pointer->base);
+    } else if (sync_memops_of_context(gpu)) {
+        gpu->syncs_memops = true;
+    }
+    onc_gpu_leave(switched);
+}
+
 CUresult onc_gpu_of(const onc_pointer_t *pointer, onc_gpu_t **gpu)
 {
     CUresult result = find_holder(pointer, gpu);
     if (result == CUDA_SUCCESS && pointer->needs_sync_memops &&
         onc_cuda_settings.wait_for != ONC_WAIT_FOR_NONE) {
-        const unsigned yes = 1;
-        bool switched = onc_gpu_enter(*gpu);
-        onc_cuda.cuPointerSetAttribute(&yes, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, pointer->base);
-        onc_gpu_leave(switched);
+        sync_memops(*gpu, pointer);
     }
     return result;
 }

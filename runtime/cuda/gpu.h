@@ -60,10 +60,11 @@ struct onc_gpu {
     int multiprocessors;
     bool orders_rdma_for_itself;   /* but not for other GPUs, until it is told to flush */
     unsigned long long context_id; /* a reset changes it */
-    void
-        *checkmem; /* or NULL; registered with the context, which forgets it when it is destroyed */
+    void *checkmem; /* or NULL; registered with the context, which forgets it at its end */
     atomic_bool gone;
-    atomic_bool has_captured; /* a capture has been seen on a blocking stream */
+    atomic_bool syncs_memops;     /* we have asked for that on all of its memory */
+    atomic_bool had_room_for_ucx; /* see messages/staging/ucx.c */
+    atomic_bool has_captured;     /* a capture has been seen on a blocking stream */
     CUstream streams[ONC_STREAM_COUNT];
     atomic_uint own_streams; /* a bit for each; see streams.h */
     onc_mutex_t lock;

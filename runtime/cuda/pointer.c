@@ -47,7 +47,7 @@ static bool ask_driver(const void *address, onc_pointer_t *pointer)
     bool is_virtual = pointer->context == NULL && pool == NULL;
     pointer->managed = managed != 0;
     pointer->exportable = exportable != 0 && managed == 0 && pointer->context != NULL;
-    pointer->needs_sync_memops = synchronous == 0 && managed == 0 && !is_virtual;
+    pointer->needs_sync_memops = synchronous == 0 && managed == 0;
     pointer->buffer_id = buffer_id;
     pointer->base = base;
     return type == CU_MEMORYTYPE_DEVICE || managed != 0 ||

@@ -6,6 +6,7 @@
 #include "runtime/util/clock.h"
 
 #include <search.h>
+#include <sys/param.h>
 #include <sys/queue.h>
 
 enum {
@@ -297,6 +298,27 @@ void onc_exports_sweep_all(void)
         sweep_entry(&entries[i]);
     }
     onc_unlock(&lock);
+}
+
+bool onc_exports_obstruct(const onc_pointer_t *pointer)
+{
+    const uint64_t granule = 2 << 20; /* CUDA maps small allocations with all others in theirs */
+    export_t near = {.base = pointer->base / granule * granule};
+    near.size = roundup(pointer->base + pointer->size, granule) - near.base;
+    onc_lock(&lock);
+    for (entry_t *entry = TAILQ_FIRST(&live), *next = NULL; entry != NULL; entry = next) {
+        next = TAILQ_NEXT(entry, link);
+        if (compare_ranges(export_of(entry), &near) == 0) {
+            withdraw_if_held_and_freed(entry);
+        }
+    }
+    entry_t *entry = TAILQ_FIRST(&withdrawn);
+    while (entry != NULL &&
+           (export_of(entry)->importers == 0 || compare_ranges(export_of(entry), &near) != 0)) {
+        entry = TAILQ_NEXT(entry, link);
+    }
+    onc_unlock(&lock);
+    return entry != NULL;
 }
 
 bool onc_exports_returning(void)

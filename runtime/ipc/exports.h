@@ -21,6 +21,12 @@ ONC_EXPORT void onc_exports_sweep(void);
 /* The same for every export. It holds up no other thread meanwhile. */
 ONC_EXPORT void onc_exports_sweep_all(void);
 
+/*
+ * Whether a peer still maps freed memory at or near this allocation's address, so that CUDA would
+ * not let it map this one. Once this is false it stays so. It takes time for each export.
+ */
+ONC_EXPORT bool onc_exports_obstruct(const onc_pointer_t *pointer);
+
 /* Whether a peer still maps freed memory. False after a second, or if that peer's GPU is busy. */
 ONC_EXPORT bool onc_exports_returning(void);
 

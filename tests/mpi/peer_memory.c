@@ -46,6 +46,31 @@ static void verdict_is_remembered(void)
     sum_free(&pair);
 }
 
+/* A busy rank keeps its peer's freed buffer mapped, and the next one has the same address. */
+static void address_is_reused(void)
+{
+    hold_t *hold = hold_new();
+    CUstream stream;
+    CU(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
+    for (uint32_t round = 0; round < 4; round++) {
+        bool stays_busy = (uint32_t)world_rank == round % 2;
+        sum_t pair = sum_new(MEMORY_DEVICE, 4 * MIB);
+        sum_run(&pair, WORLD, round);
+        if (stays_busy)
+            hold_briefly(hold, stream);
+        MPI_Barrier(WORLD);
+        if (!stays_busy) {
+            sum_free(&pair);
+            pair = sum_new(MEMORY_DEVICE, 4 * MIB);
+        }
+        swap_once(&pair, round);
+        CU(cuStreamSynchronize(stream));
+        sum_free(&pair);
+    }
+    CU(cuStreamDestroy(stream));
+    hold_free(hold);
+}
+
 static uint64_t flushes(void)
 {
     return sim_control()->calls("cuFlushGPUDirectRDMAWrites");
@@ -156,10 +181,9 @@ static void host_memory_for_gpus_alone(void)
 
 int main(int argc, char **argv)
 {
-    static const test_case_t cases[] = {{"verdict", verdict_is_remembered},
-                                        {"flush", network_writes_are_flushed},
-                                        {"fault", fence_reports_a_fault},
-                                        {"atomics", atomics_take_device_buffers},
-                                        {"host-numa", host_memory_for_gpus_alone}};
+    static const test_case_t cases[] = {
+        {"verdict", verdict_is_remembered},       {"reuse", address_is_reused},
+        {"flush", network_writes_are_flushed},    {"fault", fence_reports_a_fault},
+        {"atomics", atomics_take_device_buffers}, {"host-numa", host_memory_for_gpus_alone}};
     return test_main_mpi_first(argc, argv, cases, LENGTH(cases));
 }

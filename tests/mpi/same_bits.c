@@ -181,8 +181,8 @@ static void ranks_differ_in_memory(void)
     for (int round = 0; round < 40; round++) {
         MPI_Comm comm = world_copy();
         for (uint32_t call = 0; call < 6; call++) {
-            int on_device =
-                random_below(&state, 1 << world_size) | random_below(&state, 1 << world_size);
+            int on_device = random_below(&state, 1 << world_size);
+            on_device |= random_below(&state, 1 << world_size);
             int root = random_below(&state, world_size);
             sum_t *sum = &sums[on_device >> world_rank & 1];
             if (call % 3 == 1) {

@@ -20,7 +20,9 @@ static void messages(void)
 {
     for (sum_t *sum = sums; sum < sums + LENGTH(sums); sum++) {
         MPI_Datatype alternate;
-        MPI_Type_vector(sum->count / 2, 1, 2, MPI_UINT32_T, &alternate);
+        /* Without kernels each element is a copy, and the simulated driver is slow at those. */
+        int picked = sum->count / 2 < 10000 ? sum->count / 2 : 10000;
+        MPI_Type_vector(picked, 1, 2, MPI_UINT32_T, &alternate);
         MPI_Type_commit(&alternate);
         test_note("%zu bytes of %s memory", sum->send.bytes, memory_name(sum->send.kind));
         buffer_set_ramp(&sum->send, (uint32_t)world_rank, 1);
@@ -28,11 +30,11 @@ static void messages(void)
                      WORDS(sum->receive), PREVIOUS, 0, WORLD, MPI_STATUS_IGNORE);
         buffer_check_ramp(&sum->receive, (uint32_t)PREVIOUS, 1);
 
-        buffer_t half = sum->receive;
-        half.bytes /= 2;
-        MPI_Sendrecv(sum->send.data, 1, alternate, NEXT, 0, half.data, WORDS(half), PREVIOUS, 0,
+        buffer_t part = sum->receive;
+        part.bytes = 4 * (size_t)picked;
+        MPI_Sendrecv(sum->send.data, 1, alternate, NEXT, 0, part.data, WORDS(part), PREVIOUS, 0,
                      WORLD, MPI_STATUS_IGNORE);
-        buffer_check_ramp(&half, (uint32_t)PREVIOUS, 2);
+        buffer_check_ramp(&part, (uint32_t)PREVIOUS, 2);
         MPI_Type_free(&alternate);
     }
 }

@@ -194,9 +194,13 @@ static void packing(void)
 /* Such a copy returns early, unless MPI has asked CUDA to wait for copies to this buffer. */
 static void blocking_copy_on_another_stream(void)
 {
-    for (uint32_t step = 0; step < 8; step++) {
-        memory_t kind = step % 2 == 0 ? MEMORY_DEVICE : MEMORY_POOL;
-        buffer_t source = buffer_new(kind, sizes[1 + step / 4]);
+    static const memory_t kinds[] = {MEMORY_DEVICE, MEMORY_POOL, MEMORY_VIRTUAL};
+    for (uint32_t step = 0; step < 12; step++) {
+        memory_t kind = kinds[step / 4];
+        buffer_t source = buffer_new(kind, sizes[1 + step % 2]);
+        /* CUDA can wait for copies to the other kinds only once MPI has met one on an idle GPU. */
+        if (step == 4)
+            MPI_Bcast(source.data, WORDS(source), 0, WORLD);
         buffer_t buffer = buffer_new(kind, source.bytes);
         for (uint32_t value = 1; value <= 2; value++) {
             test_note("%zu bytes of %s memory, copy %u", buffer.bytes, memory_name(kind), value);

@@ -24,7 +24,8 @@ class Parameters(ToolTest):
 
     def test_every_collective_setting_is_a_parameter(self):
         struct = self.source("collectives/call/settings.h").read_text().partition("typedef struct")
-        fields = re.findall(r"^    [\w ]+[ *](\w+);", struct[2], re.MULTILINE)
+        given = struct[2].partition("/* Derived from the parameters. */")[0]
+        fields = re.findall(r"^    [\w ]+[ *](\w+);", given, re.MULTILINE)
         self.assertIn("priority", fields)
         self.assertEqual(self.explained("coll", "nccl", "param"), set(fields))
 

@@ -155,6 +155,20 @@ START_TEST(evicts_the_oldest_that_is_not_in_use_from_a_full_table)
 }
 END_TEST
 
+START_TEST(a_freed_buffer_obstructs_its_address_until_it_is_unmapped)
+{
+    onc_pointer_t old = allocate(SMALL), far = allocate(8 * MIB);
+    int index = use(old);
+    ck_assert(!onc_exports_obstruct(&old));
+    CU(cuMemFree(old.base));
+    onc_pointer_t beside = {.base = old.base + SMALL, .size = SMALL};
+    far.base += 4 * MIB, far.size = SMALL;
+    ck_assert(onc_exports_obstruct(&beside) && !onc_exports_obstruct(&far));
+    table[index].importers = 0;
+    ck_assert(!onc_exports_obstruct(&beside));
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, start, ipc_stop);
@@ -163,5 +177,6 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, finds_all_buffers_that_were_freed_together);
     tcase_add_test(tests, finds_any_freed_buffer_in_a_full_sweep);
     tcase_add_test(tests, withdraws_a_freed_buffer_when_its_address_returns);
+    tcase_add_test(tests, a_freed_buffer_obstructs_its_address_until_it_is_unmapped);
     tcase_add_test(tests, evicts_the_oldest_that_is_not_in_use_from_a_full_table);
 }

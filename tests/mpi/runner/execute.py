@@ -20,6 +20,13 @@ SKIPPED = 77
 STALE_SESSION = "A system call failed during shared memory initialization"
 SHARED_MEMORY = Path("/dev/shm")
 NEVER_SAID = r"^FAILED on rank|^simulator:|(ERROR|WARNING): \w+Sanitizer|runtime error:"
+# UCX keeps freed buffers mapped, which makes us stage; its streams outlive a green context; and
+# osc/ucx speaks of each access outside a dynamic window.
+BESIDE_UCX_WITH_CUDA = (
+    r"^ompi-nccl: .*CUDA IPC refused.\n.*ALREADY_MAPPED.\n.*\n.*\n"
+    r"|^.*ucp_disconnect_nb.* Input/output error\n"
+    r"|^.*Dynamic window index not found.*\n"
+)
 
 
 @dataclass(frozen=True)
@@ -110,6 +117,8 @@ def attempt(job: Job, setup: Setup) -> Outcome:
     if status == SKIPPED:
         reason = re.search("^skipped: (.*)", stdout, re.MULTILINE)
         return Outcome(job, "skipped", reason.group(1) if reason else "", seconds, transcript)
+    if setup.below == "ucx-cuda":
+        stderr = re.sub(BESIDE_UCX_WITH_CUDA, "", stderr, flags=re.MULTILINE)
     problem = complaint(job, status, stdout, stderr)
     if not problem and job.leaves_no_files and (left := abandoned_files(files)):
         problem = "left " + ", ".join(map(str, left))

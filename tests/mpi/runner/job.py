@@ -73,6 +73,7 @@ class Job:
     since: int = 4  # the first release of Open MPI that has what it tests
     broken_in: int | None = None  # a release in which a fault of its own stops the job
     ob1: bool = False  # it needs pml/ob1 of Open MPI 5 or later, and no UCX or UCC beside it
+    beyond_ucx: bool = False  # UCX with CUDA fails it by itself; see docs/testing.md
     no_driver: bool = False  # leave the simulated driver off the library path
     no_plugins: bool = False  # run on Open MPI as it is, which shows that the test is fair
     recorder: bool = False  # load coll/recorder below the plug-in
@@ -95,6 +96,8 @@ class Job:
     def runs_on(self, release: int, below: str | None) -> bool:
         has_ob1 = release >= 5 and below in (None, "han")
         needs_ob1 = self.ob1 or self.route == "messages" or "--with-ft" in self.mpirun_options
+        if self.beyond_ucx and below == "ucx-cuda":
+            return False
         return self.since <= release != self.broken_in and (not needs_ob1 or has_ob1)
 
     @property

@@ -116,6 +116,7 @@ PEER_MEMORY = [
     *jobs([TWO_GPUS], "access-refused", "peer_memory verdict", env={"ONC_SIM_APART": 1}, since=5),
     *jobs([TWO], "fence-fault", "peer_memory fault", noisy=True, alone=True, since=5),
     *jobs([TWO], "atomics", "peer_memory atomics", since=5, sanitizers=ASAN),
+    *jobs([TWO], "address-reused", "peer_memory reuse", since=5),
     *jobs([TWO], "host-numa", "peer_memory host-numa", since=5),
     *jobs(
         [namespaces(2, 2)],

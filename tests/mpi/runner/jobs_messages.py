@@ -46,9 +46,16 @@ def ring_failure(name: str, case: str, fault: str, message: str) -> Job:
 
 
 JOBS: list[Job] = [
-    ring("cuda-first", "", sanitizers=ASAN),
-    ring("mpi-first", "--early-ranks=0"),
-    ring("mixed-start", "thread reset --early-ranks=2", one_gpu(3), sanitizers=["thread"]),
+    ring("cuda-first", "", sanitizers=ASAN, beyond_ucx=True),
+    ring("mpi-first", "--early-ranks=0", beyond_ucx=True),
+    ring("no-reset", "thread kinds self derived default-stream switch file many --early-ranks=0"),
+    ring(
+        "mixed-start",
+        "thread reset --early-ranks=2",
+        one_gpu(3),
+        sanitizers=["thread"],
+        beyond_ucx=True,
+    ),
     ring("devices", "switch reset self", devices(0, 1)),
     ring("smcuda-chosen", "thread --needs-smcuda --ipc=1", mca={"btl": "self,smcuda"}, ob1=True),
     ring_failure("copy-fails", "thread", "cuMemcpyAsync", "cuMemcpyAsync failed"),
@@ -62,7 +69,7 @@ JOBS: list[Job] = [
     ),
     cases("busy", "busy order", sanitizers=ASAN),
     cases("edges", "truncation cancel absent roomy", sanitizers=ASAN, ob1=True),
-    Job("accelerator-messages-switch", "messages switch", PAIR, since=5),
+    Job("accelerator-messages-switch", "messages switch", PAIR, since=5, ob1=True),
     cases("many", "many", sanitizers=ASAN),
     cases("threads", "threads", sanitizers=("address", "thread")),
     cases("packing", "packing replace buffered scattered", sanitizers=ASAN),

@@ -23,6 +23,7 @@ def messages(name: str, cases: str, mca: dict[str, object]) -> list[Job]:
             f"streams --messages --unprimed {cases}",
             one_gpu(2),
             mca={"accelerator_cuda_ipc": ipc, **mca},
+            beyond_ucx=name != "context",
         )
         for way, ipc in (("ipc", 1), ("host", 0))
     ]

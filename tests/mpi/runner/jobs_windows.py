@@ -30,7 +30,9 @@ def failing(name: str, seed: int, fault: str) -> Job:
 
 
 JOBS: list[Job] = [
-    cases("direct", "together unmaps absent order host", quick=True, sanitizers=ASAN),
+    cases("direct", "together unmaps order host", quick=True, sanitizers=ASAN),
+    # Without a network card, osc/ucx needs the target's help to lock it.
+    cases("absent", "absent", ob1=True, sanitizers=ASAN),
     cases("beside", "beside"),
     cases("counter", "counter --draws=500", one_gpu(4), real_arguments="--draws=10000"),
     cases("edges", "range epoch attach", sanitizers=ASAN),

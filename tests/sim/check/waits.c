@@ -85,6 +85,9 @@ WAIT_TEST(freeing_holds_up_launches, cuMemFree(buffer), true)
 WAIT_TEST(unregistering_holds_up_launches, cuMemHostUnregister(registered), true)
 WAIT_TEST(loading_holds_up_launches, cuModuleLoadData(&module, ""), true)
 WAIT_TEST(making_a_graph_holds_up_launches, cuGraphInstantiate(&(CUgraphExec){0}, graph, 0), true)
+#if CUDA_VERSION >= 12010
+WAIT_TEST(setting_flags_holds_up_launches, cuCtxSetFlags(CU_CTX_SYNC_MEMOPS), true)
+#endif
 WAIT_TEST(unloading_waits_alone, cuModuleUnload(module), false)
 
 static bool stream_gets_on(CUstream stream)

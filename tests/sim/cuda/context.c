@@ -38,6 +38,7 @@ static void activate(CUcontext context, CUdevice device)
 {
     context->device = device;
     context->serial = ++last_serial;
+    context->flags = 0;
     context->sticky = CUDA_SUCCESS;
     context->active = true;
     onc_sim_count(SIM_CONTEXTS_CREATED, 1);
@@ -206,6 +207,23 @@ CUresult cuCtxGetId(CUcontext context, unsigned long long *id)
     *id = context->serial;
     return CUDA_SUCCESS;
 }
+
+CUresult cuCtxGetFlags(unsigned *flags)
+{
+    ENTER(NEEDS_CONTEXT);
+    *flags = sim_current()->flags;
+    return CUDA_SUCCESS;
+}
+
+#if CUDA_VERSION >= 12010
+CUresult cuCtxSetFlags(unsigned flags)
+{
+    ENTER(NEEDS_CONTEXT);
+    TRY(sim_wait_exclusively(sim_current()));
+    sim_current()->flags = flags;
+    return CUDA_SUCCESS;
+}
+#endif
 
 /* No network card writes here, so there is only the call to count. */
 CUresult cuFlushGPUDirectRDMAWrites(CUflushGPUDirectRDMAWritesTarget target,

@@ -44,7 +44,9 @@ static CUresult classify(side_t *side, size_t width, size_t height)
     side->kind = region->kind < REGION_MANAGED    ? SIDE_DEVICE
                  : region->kind == REGION_MANAGED ? SIDE_MANAGED
                                                   : SIDE_PINNED;
-    side->sync_memops = region->sync_memops;
+    const unsigned for_all_memory = 0x80; /* CU_CTX_SYNC_MEMOPS */
+    side->sync_memops =
+        region->sync_memops || (sim_current() && (sim_current()->flags & for_all_memory));
     REQUIRE_VALUE(side->declared != CU_MEMORYTYPE_HOST || side->kind != SIDE_DEVICE);
     return CUDA_SUCCESS;
 }

@@ -12,6 +12,7 @@ struct CUctx_st {
     uint32_t serial; /* changes when the handle comes back to life */
     bool primary, active;
     CUcontext shares; /* the primary context, if this is a green one */
+    unsigned flags;
     int retains;
     CUresult sticky;
     int exclusive_waiters; /* while there are any, no other thread gets to launch or allocate */

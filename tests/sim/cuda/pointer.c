@@ -106,7 +106,8 @@ CUresult cuPointerSetAttribute(const void *value, CUpointer_attribute attribute,
     REQUIRE(region->kind != REGION_RESERVED, CUDA_ERROR_NOT_SUPPORTED);
     const bool was_set = region->sync_memops;
     region->sync_memops = *(const unsigned *)value != 0;
-    if (!was_set && region->last_blocking_call != 0 && sim_current()) {
+    if (!was_set && region->kind != REGION_POOL && region->last_blocking_call != 0 &&
+        sim_current()) {
         sim_wait((work_t){.stream.context = sim_current(), .after = region->last_blocking_call});
     }
     return CUDA_SUCCESS;
