@@ -32,25 +32,44 @@ static int pass(module_t *module, const call_t *call, ompi_request_t **request)
     return lower_run(call, request);
 }
 
-static onc_host_range_t range_of_dense(const buffer_t *buffer)
+/* Empty unless the side is a plain array. */
+static onc_host_range_t array_of(const side_t *side)
 {
-    const side_t *side = &buffer->side;
-    if (buffer->residence.memory != MEMORY_HOST || side_is_listed(side) ||
+    if (side->blocks == 0 || side_is_listed(side) || side->absent != 0 ||
         !ompi_datatype_is_predefined(side->type)) {
         return (onc_host_range_t){0};
     }
-    return (onc_host_range_t){(uintptr_t)side->buffer, side_bytes(side)};
+    return (onc_host_range_t){(uintptr_t)side->buffer,
+                              (size_t)side->blocks * side->count * side->type->super.size};
+}
+
+static bool is_unused_or_pageable(const side_t *side)
+{
+    return side->blocks == 0 || (array_of(side).bytes > 0 && onc_pointer_is_pageable(side->buffer));
+}
+
+/* A short cut for the usual call on a communicator that has had only host buffers. */
+static bool is_plainly_on_host(const module_t *module, const call_t *call)
+{
+    return !atomic_load_explicit(&module->channel.probes.active, memory_order_relaxed) &&
+           call->send.blocks + call->receive.blocks > 0 && !patterns[call->kind].scatters_result &&
+           is_unused_or_pageable(&call->send) && is_unused_or_pageable(&call->receive);
 }
 
 /* Open MPI asks where the buffers are again for each message and each copy of the collective. */
-static int pass_located(module_t *module, const call_t *call, const buffers_t *buffers,
+static int pass_located(module_t *module, const call_t *call, onc_host_buffers_t located,
                         ompi_request_t **request)
 {
-    onc_host_buffers_t outer = onc_host_buffers_swap(
-        (onc_host_buffers_t){{range_of_dense(&buffers->input), range_of_dense(&buffers->output)}});
+    onc_host_buffers_t outer = onc_host_buffers_swap(located);
     int error = pass(module, call, request);
     onc_host_buffers_swap(outer);
     return error;
+}
+
+static onc_host_range_t range_on_host(const buffer_t *buffer)
+{
+    return buffer->residence.memory == MEMORY_HOST ? array_of(&buffer->side)
+                                                   : (onc_host_range_t){0};
 }
 
 static int make_persistent(module_t *module, call_t *call, const buffers_t *buffers,
@@ -125,6 +144,10 @@ int module_dispatch(mca_coll_base_module_t *base, call_t *call, ompi_request_t *
     if (passes && !onc_driver_started()) {
         return pass(module, call, request);
     }
+    if (passes && is_plainly_on_host(module, call)) {
+        onc_host_buffers_t located = {{array_of(&call->send), array_of(&call->receive)}};
+        return pass_located(module, call, located, request);
+    }
     buffers_t buffers;
     reason_t unused = REASON_NONE;
     buffers_locate(&buffers, call);
@@ -132,7 +155,9 @@ int module_dispatch(mca_coll_base_module_t *base, call_t *call, ompi_request_t *
     bool stays_on_host =
         !buffers.on_device && (buffers.on_host || channel_never_agrees(call, &unused));
     if (passes && stays_on_host) {
-        return pass_located(module, call, &buffers, request);
+        onc_host_buffers_t located = {
+            {range_on_host(&buffers.input), range_on_host(&buffers.output)}};
+        return pass_located(module, call, located, request);
     }
     if (call->form == FORM_PERSISTENT) {
         return make_persistent(module, call, &buffers, request);

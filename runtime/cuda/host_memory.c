@@ -97,10 +97,10 @@ static _Atomic uintptr_t *examined_at(uintptr_t heap)
 bool host_memory_is_known(uintptr_t address)
 {
     uintptr_t heap = address - address % ARENA_HEAP_BYTES;
-    return (address >= heap_start && address < (uintptr_t)sbrk(0)) || is_in(static_data, address) ||
+    return is_in(thread.buffers.ranges[0], address) || is_in(thread.buffers.ranges[1], address) ||
+           (address >= heap_start && address < (uintptr_t)sbrk(0)) || is_in(static_data, address) ||
            atomic_load_explicit(examined_at(heap), memory_order_relaxed) == heap + IS_ARENA ||
-           is_on_stack(address) || is_in(thread.buffers.ranges[0], address) ||
-           is_in(thread.buffers.ranges[1], address);
+           is_on_stack(address);
 }
 
 /*

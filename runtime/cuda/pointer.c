@@ -54,6 +54,23 @@ static bool ask_driver(const void *address, onc_pointer_t *pointer)
            (is_virtual && is_hidden_from_cpu(address));
 }
 
+bool onc_pointer_is_pageable(const void *address)
+{
+    unsigned type = 0;
+    CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
+    void *value = &type;
+    if (host_memory_is_known((uintptr_t)address)) {
+        return true;
+    }
+    if (onc_cuda.cuPointerGetAttributes(1, &attribute, &value, (CUdeviceptr)address) !=
+            CUDA_SUCCESS ||
+        type != 0) {
+        return false;
+    }
+    host_memory_learn((uintptr_t)address);
+    return true;
+}
+
 bool onc_pointer_on_device(const void *address, onc_pointer_t *pointer)
 {
     return onc_driver_started() && !host_memory_is_known((uintptr_t)address) &&

@@ -33,7 +33,7 @@ JOBS: list[Job] = [
     cases("direct", "together unmaps order host", quick=True, sanitizers=ASAN),
     # Without a network card, osc/ucx needs the target's help to lock it.
     cases("absent", "absent", ob1=True, sanitizers=ASAN),
-    cases("beside", "beside"),
+    cases("beside", "beside", beyond_ucx=True),
     cases("counter", "counter --draws=500", one_gpu(4), real_arguments="--draws=10000"),
     cases("edges", "range epoch attach", sanitizers=ASAN),
     cases("threads", "contended threads", sanitizers=("address", "thread")),
