@@ -41,8 +41,10 @@ CUresult cuGreenCtxCreate(CUgreenCtx *green, CUdevResourceDesc description, CUde
     TRY(cuDevicePrimaryCtxRetain(&primary, device));
     ENTER_ALLOCATING(NEEDS_INIT);
     REQUIRE_VALUE(description && flags == CU_GREEN_CTX_DEFAULT_STREAM);
-    CUcontext context = onc_sim_calloc(sizeof *context); /* never freed, to catch later use */
-    *context = (struct CUctx_st){.device = device, .active = true, .shares = primary};
+    static CUcontext all; /* never freed, to catch later use */
+    CUcontext context = onc_sim_calloc(sizeof *context);
+    *context = (struct CUctx_st){.next = all, .device = device, .active = true, .shares = primary};
+    all = context;
     *green = (CUgreenCtx)context;
     return CUDA_SUCCESS;
 }
