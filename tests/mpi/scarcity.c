@@ -45,7 +45,7 @@ static void recovered(void)
     if (option_number("times", SIM_ALWAYS) != 1)
         return;
     size_t before = plugin_level("direct_calls");
-    const sum_t *sum = &sums[LENGTH(sums) - 2];
+    const sum_t *sum = &sums[LENGTH(sums) - 1]; /* pool memory, which needs scratch */
     MPI_Sendrecv(sum->send.data, WORDS(sum->send), NEXT, 0, sum->receive.data, WORDS(sum->receive),
                  PREVIOUS, 0, WORLD, MPI_STATUS_IGNORE);
     CHECK(plugin_level("direct_calls") == before + 1, "messages still go through the host");
