@@ -39,21 +39,23 @@ static onc_host_range_t array_of(const side_t *side)
         !ompi_datatype_is_predefined(side->type)) {
         return (onc_host_range_t){0};
     }
-    return (onc_host_range_t){(uintptr_t)side->buffer,
-                              (size_t)side->blocks * side->count * side->type->super.size};
+    return (onc_host_range_t){(uintptr_t)side->buffer, side_bytes(side)};
 }
 
-static bool is_unused_or_pageable(const side_t *side)
+static bool is_unused_or_pageable(const side_t *side, onc_host_range_t *array)
 {
-    return side->blocks == 0 || (array_of(side).bytes > 0 && onc_pointer_is_pageable(side->buffer));
+    *array = array_of(side);
+    return side->blocks == 0 || (array->bytes > 0 && onc_pointer_is_pageable(side->buffer));
 }
 
 /* A short cut for the usual call on a communicator that has had only host buffers. */
-static bool is_plainly_on_host(const module_t *module, const call_t *call)
+static bool is_plainly_on_host(const module_t *module, const call_t *call,
+                               onc_host_buffers_t *located)
 {
     return !atomic_load_explicit(&module->channel.probes.active, memory_order_relaxed) &&
            call->send.blocks + call->receive.blocks > 0 && !patterns[call->kind].scatters_result &&
-           is_unused_or_pageable(&call->send) && is_unused_or_pageable(&call->receive);
+           is_unused_or_pageable(&call->send, &located->ranges[0]) &&
+           is_unused_or_pageable(&call->receive, &located->ranges[1]);
 }
 
 /* Open MPI asks where the buffers are again for each message and each copy of the collective. */
@@ -144,8 +146,8 @@ int module_dispatch(mca_coll_base_module_t *base, call_t *call, ompi_request_t *
     if (passes && !onc_driver_started()) {
         return pass(module, call, request);
     }
-    if (passes && is_plainly_on_host(module, call)) {
-        onc_host_buffers_t located = {{array_of(&call->send), array_of(&call->receive)}};
+    onc_host_buffers_t located;
+    if (passes && is_plainly_on_host(module, call, &located)) {
         return pass_located(module, call, located, request);
     }
     buffers_t buffers;
@@ -155,8 +157,8 @@ int module_dispatch(mca_coll_base_module_t *base, call_t *call, ompi_request_t *
     bool stays_on_host =
         !buffers.on_device && (buffers.on_host || channel_never_agrees(call, &unused));
     if (passes && stays_on_host) {
-        onc_host_buffers_t located = {
-            {range_on_host(&buffers.input), range_on_host(&buffers.output)}};
+        located =
+            (onc_host_buffers_t){{range_on_host(&buffers.input), range_on_host(&buffers.output)}};
         return pass_located(module, call, located, request);
     }
     if (call->form == FORM_PERSISTENT) {

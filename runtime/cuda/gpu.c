@@ -32,10 +32,8 @@ static CUresult ask_if_alive(const onc_gpu_t *gpu, bool *alive)
         return result;
     }
     unsigned type = 0;
-    CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
-    void *value = &type;
     CUresult result =
-        onc_cuda.cuPointerGetAttributes(1, &attribute, &value, (CUdeviceptr)gpu->checkmem);
+        pointer_attribute((CUdeviceptr)gpu->checkmem, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, &type);
     *alive = type == CU_MEMORYTYPE_HOST;
     return result;
 }

@@ -6,9 +6,7 @@
 static bool is_hidden_from_cpu(const void *address)
 {
     void *for_cpu = NULL;
-    CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_HOST_POINTER;
-    void *value = (void *)&for_cpu;
-    onc_cuda.cuPointerGetAttributes(1, &attribute, &value, (CUdeviceptr)address);
+    pointer_attribute((CUdeviceptr)address, CU_POINTER_ATTRIBUTE_HOST_POINTER, (void *)&for_cpu);
     return for_cpu == NULL;
 }
 
@@ -56,15 +54,13 @@ static bool ask_driver(const void *address, onc_pointer_t *pointer)
 
 bool onc_pointer_is_pageable(const void *address)
 {
-    unsigned type = 0;
-    CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
-    void *value = &type;
     if (host_memory_is_known((uintptr_t)address)) {
         return true;
     }
-    if (onc_cuda.cuPointerGetAttributes(1, &attribute, &value, (CUdeviceptr)address) !=
-            CUDA_SUCCESS ||
-        type != 0) {
+    unsigned type = 0;
+    CUresult result =
+        pointer_attribute((CUdeviceptr)address, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, &type);
+    if (result != CUDA_SUCCESS || type != 0) {
         return false;
     }
     host_memory_learn((uintptr_t)address);

@@ -18,6 +18,13 @@ typedef struct {
     size_t size;
 } onc_pointer_t;
 
+/* Unlike cuPointerGetAttribute, this succeeds for an address that CUDA does not know. */
+static inline CUresult pointer_attribute(CUdeviceptr address, CUpointer_attribute attribute,
+                                         void *value)
+{
+    return onc_cuda.cuPointerGetAttributes(1, &attribute, &value, address);
+}
+
 /* False for host memory, pinned or not, and while CUDA is absent or not started. */
 ONC_EXPORT bool onc_pointer_on_device(const void *address, onc_pointer_t *pointer);
 

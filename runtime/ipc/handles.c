@@ -18,9 +18,7 @@ static struct {
 static CUmemoryPool pool_of(uintptr_t address)
 {
     CUmemoryPool pool = NULL;
-    CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE;
-    void *value = (void *)&pool;
-    onc_cuda.cuPointerGetAttributes(1, &attribute, &value, address);
+    pointer_attribute(address, CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE, (void *)&pool);
     return pool;
 }
 
@@ -49,9 +47,7 @@ bool handle_covers(onc_pointer_t *pointer, uintptr_t low, uintptr_t high)
 bool export_was_freed(uint64_t base, uint64_t buffer_id)
 {
     unsigned long long now_there = 0;
-    CUpointer_attribute attribute = CU_POINTER_ATTRIBUTE_BUFFER_ID;
-    void *value = &now_there;
-    CUresult result = onc_cuda.cuPointerGetAttributes(1, &attribute, &value, base);
+    CUresult result = pointer_attribute(base, CU_POINTER_ATTRIBUTE_BUFFER_ID, &now_there);
     return result != CUDA_ERROR_NOT_PERMITTED && now_there != buffer_id;
 }
 

@@ -1,5 +1,6 @@
 /* What must hold before one rank touches another's device memory. CUDA starts after MPI_Init. */
 #include "tests/mpi/support/hold.h"
+#include "tests/mpi/support/ordered.h"
 #include "tests/mpi/support/sums.h"
 #include "tests/sim/sim.h"
 
@@ -50,8 +51,7 @@ static void verdict_is_remembered(void)
 static void address_is_reused(void)
 {
     hold_t *hold = hold_new();
-    CUstream stream;
-    CU(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
+    CUstream stream = stream_new();
     for (uint32_t round = 0; round < 4; round++) {
         bool stays_busy = (uint32_t)world_rank == round % 2;
         sum_t pair = sum_new(MEMORY_DEVICE, 4 * MIB);

@@ -16,6 +16,16 @@ static const size_t sizes[] = {16, 40 * KIB, 2 * MIB};
 static sum_t sums[2 * LENGTH(sizes)];
 static CUstream stream;
 
+/* For a job in which CUDA has refused something for a while, and now grants it. */
+static void check_recovery(void)
+{
+    size_t before = plugin_level("direct_calls");
+    const sum_t *sum = &sums[LENGTH(sums) - 1]; /* pool memory, which needs scratch */
+    MPI_Sendrecv(sum->send.data, WORDS(sum->send), NEXT, 0, sum->receive.data, WORDS(sum->receive),
+                 PREVIOUS, 0, WORLD, MPI_STATUS_IGNORE);
+    CHECK(plugin_level("direct_calls") == before + 1, "messages still go through the host");
+}
+
 static void messages(void)
 {
     for (sum_t *sum = sums; sum < sums + LENGTH(sums); sum++) {
@@ -37,18 +47,8 @@ static void messages(void)
         buffer_check_ramp(&part, (uint32_t)PREVIOUS, 2);
         MPI_Type_free(&alternate);
     }
-}
-
-/* For a job in which CUDA has refused something for a while, and now grants it. */
-static void recovered(void)
-{
-    if (option_number("times", SIM_ALWAYS) != 1)
-        return;
-    size_t before = plugin_level("direct_calls");
-    const sum_t *sum = &sums[LENGTH(sums) - 1]; /* pool memory, which needs scratch */
-    MPI_Sendrecv(sum->send.data, WORDS(sum->send), NEXT, 0, sum->receive.data, WORDS(sum->receive),
-                 PREVIOUS, 0, WORLD, MPI_STATUS_IGNORE);
-    CHECK(plugin_level("direct_calls") == before + 1, "messages still go through the host");
+    if (option_number("times", SIM_ALWAYS) == 1)
+        check_recovery();
 }
 
 static void collectives(void)
@@ -113,7 +113,6 @@ static void fill_card(size_t leave)
 int main(int argc, char **argv)
 {
     static const test_case_t cases[] = {{"messages", messages},
-                                        {"recovered", recovered},
                                         {"collectives", collectives},
                                         {"windows", windows},
                                         {"enqueued", enqueued}};

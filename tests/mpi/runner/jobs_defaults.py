@@ -95,7 +95,7 @@ SCARCITY = [
         for nth in range(1, 4)
         for job in scarce(
             f"recovers-{nth}",
-            f"messages recovered --refuse=cuMemHostRegister --nth={nth} --times=1",
+            f"messages --refuse=cuMemHostRegister --nth={nth} --times=1",
             driver="sim",
             ob1=True,
         )
