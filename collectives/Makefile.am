@@ -40,7 +40,6 @@ libcollectives_la_SOURCES = \
 	call/status.h \
 	call/topology.c call/topology.h \
 	call/vocabulary.c call/vocabulary.h \
-	engine/background.c engine/background.h \
 	engine/by_messages.c engine/by_messages.h \
 	engine/failure.c engine/failure.h \
 	engine/fallback.c engine/fallback.h \
@@ -67,7 +66,6 @@ libcollectives_la_SOURCES = \
 	routes/local/local.c routes/local/local.h \
 	routes/nccl/communicators.c routes/nccl/communicators.h \
 	routes/nccl/connections.c routes/nccl/connections.h \
-	routes/nccl/job.c routes/nccl/job.h \
 	routes/nccl/move.c \
 	routes/nccl/native.c routes/nccl/native.h \
 	routes/nccl/nccl.c routes/nccl/nccl.h \

@@ -78,7 +78,7 @@ static int release_on_stream(int device, void *address, stream_t *stream)
 
 static int count_devices(int *count)
 {
-    return onc_cuda.cuInit(0) == CUDA_SUCCESS && onc_cuda.cuDeviceGetCount(count) == CUDA_SUCCESS
+    return ONC_CUDA(cuInit, 0) == CUDA_SUCCESS && ONC_CUDA(cuDeviceGetCount, count) == CUDA_SUCCESS
                ? OPAL_SUCCESS
                : OPAL_ERROR;
 }
@@ -88,11 +88,11 @@ static int find_bandwidth(int device, float *bandwidth)
 {
     int kilohertz = 0;
     int bits = 0;
-    if (onc_cuda.cuInit(0) != CUDA_SUCCESS ||
-        onc_cuda.cuDeviceGetAttribute(&kilohertz, CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE, device) !=
+    if (ONC_CUDA(cuInit, 0) != CUDA_SUCCESS ||
+        ONC_CUDA(cuDeviceGetAttribute, &kilohertz, CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE, device) !=
             CUDA_SUCCESS ||
-        onc_cuda.cuDeviceGetAttribute(&bits, CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH, device) !=
-            CUDA_SUCCESS) {
+        ONC_CUDA(cuDeviceGetAttribute, &bits, CU_DEVICE_ATTRIBUTE_GLOBAL_MEMORY_BUS_WIDTH,
+                 device) != CUDA_SUCCESS) {
         return OPAL_ERROR;
     }
     *bandwidth = (float)(2e-6 * kilohertz * bits / 8);

@@ -35,7 +35,7 @@ int onc_get_device(int *device)
     if (device == NULL) {
         return OPAL_ERR_BAD_PARAM;
     }
-    if (onc_cuda.cuCtxGetDevice(device) == CUDA_SUCCESS) {
+    if (ONC_CUDA(cuCtxGetDevice, device) == CUDA_SUCCESS) {
         onc_remember_device(*device);
     } else {
         *device = atomic_load_explicit(&last_device, memory_order_relaxed);
@@ -63,7 +63,7 @@ static int quiet_status_of(const char *call, CUresult result)
     if (result == CUDA_SUCCESS) {
         return OPAL_SUCCESS;
     }
-    ONC_NOTE("%s failed with %s", call, onc_cuda_error_name(result));
+    ONC_NOTE("%s failed with %s", call, onc_cuda_failure(result));
     return OPAL_ERROR;
 }
 
@@ -76,7 +76,7 @@ int onc_get_device_pci_attr(int device, opal_accelerator_pci_attr_t *pci)
         onc_get_device(&device);
     }
     char bus_id[32] = "";
-    CUresult result = onc_cuda.cuDeviceGetPCIBusId(bus_id, sizeof bus_id - 1, device);
+    CUresult result = ONC_CUDA(cuDeviceGetPCIBusId, bus_id, sizeof bus_id - 1, device);
     unsigned long fields[4] = {0}; /* domain:bus:device.function */
     char *rest = bus_id;
     for (int i = 0; i < 4 && *rest != '\0'; i++) {
@@ -94,5 +94,5 @@ int onc_device_can_access_peer(int *access, int device, int peer)
         return OPAL_ERR_BAD_PARAM;
     }
     return quiet_status_of("cuDeviceCanAccessPeer",
-                           onc_cuda.cuDeviceCanAccessPeer(access, device, peer));
+                           ONC_CUDA(cuDeviceCanAccessPeer, access, device, peer));
 }

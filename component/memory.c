@@ -22,7 +22,7 @@ int onc_mem_alloc(int device, void **address, size_t bytes)
     CUresult result = onc_gpu_numbered(device, &gpu);
     if (result == CUDA_SUCCESS) {
         bool switched = onc_gpu_enter(gpu);
-        result = onc_cuda.cuMemAlloc(&allocation, bytes);
+        result = ONC_CUDA(cuMemAlloc, &allocation, bytes);
         onc_gpu_leave(switched);
     }
     *address = (void *)allocation;
@@ -39,7 +39,7 @@ int onc_mem_release(ONC_UNUSED int device, void *address)
     CUresult result = onc_gpu_holding(address, &pointer, &gpu);
     if (result == CUDA_SUCCESS) {
         bool switched = onc_gpu_enter(gpu);
-        result = onc_cuda.cuMemFree((CUdeviceptr)address);
+        result = ONC_CUDA(cuMemFree, (CUdeviceptr)address);
         onc_gpu_leave(switched);
     }
     return onc_status_of("cuMemFree", result);
@@ -57,7 +57,7 @@ int onc_get_address_range(ONC_UNUSED int device, const void *address, void **bas
     CUresult result = onc_gpu_holding(address, &pointer, &gpu);
     if (result == CUDA_SUCCESS) {
         bool switched = onc_gpu_enter(gpu);
-        result = onc_cuda.cuMemGetAddressRange(&start, bytes, (CUdeviceptr)address);
+        result = ONC_CUDA(cuMemGetAddressRange, &start, bytes, (CUdeviceptr)address);
         onc_gpu_leave(switched);
     }
     *base = (void *)start;
@@ -86,12 +86,12 @@ int onc_host_register(int device, void *address, size_t bytes)
     CUresult result = added ? onc_gpu_numbered(device, &added->gpu) : CUDA_ERROR_OUT_OF_MEMORY;
     if (result == CUDA_SUCCESS) {
         bool switched = onc_gpu_enter(added->gpu);
-        result = onc_cuda.cuMemHostRegister(address, bytes, CU_MEMHOSTREGISTER_PORTABLE);
+        result = ONC_CUDA(cuMemHostRegister, address, bytes, CU_MEMHOSTREGISTER_PORTABLE);
         onc_gpu_leave(switched);
     }
     if (result != CUDA_SUCCESS) {
         ONC_NOTE("cuMemHostRegister of %zu bytes failed with %s; they stay pageable", bytes,
-                 onc_cuda_error_name(result));
+                 onc_cuda_failure(result));
         free(added);
         return OPAL_ERROR;
     }
@@ -108,7 +108,7 @@ static CUresult remove_registration(registration_t **link)
     CUresult result = CUDA_SUCCESS;
     if (onc_gpu_alive(removed->gpu)) {
         bool switched = onc_gpu_enter(removed->gpu);
-        result = onc_cuda.cuMemHostUnregister(removed->address);
+        result = ONC_CUDA(cuMemHostUnregister, removed->address);
         onc_gpu_leave(switched);
     }
     *link = removed->next;

@@ -14,7 +14,7 @@ static const char visible_devices[] = "CUDA_VISIBLE_DEVICES";
 static const char *reason_to_leave_alone(const onc_rendezvous_t *rendezvous, onc_devices_t *devices)
 {
     int count = 0;
-    if (onc_cuda.cuDeviceGetCount(&count) != CUDA_ERROR_NOT_INITIALIZED) {
+    if (ONC_CUDA(cuDeviceGetCount, &count) != CUDA_ERROR_NOT_INITIALIZED) {
         return "CUDA has already started";
     }
     const char *problem = onc_list_devices(devices);

@@ -14,7 +14,7 @@ static const char *own_objection(void)
         return "the plug-in carries device messages itself";
     }
     int device = MCA_ACCELERATOR_NO_DEVICE_ID;
-    if (onc_cuda.cuCtxGetDevice(&device) == CUDA_SUCCESS) {
+    if (ONC_CUDA(cuCtxGetDevice, &device) == CUDA_SUCCESS) {
         onc_remember_device(device);
         return NULL;
     }

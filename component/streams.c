@@ -59,7 +59,7 @@ static void clear_event(onc_lazy_event_t *event)
 {
     if (if_alive(event->gpu) != NULL) {
         bool switched = onc_gpu_enter(event->gpu);
-        onc_cuda.cuEventDestroy(event->handle);
+        ONC_CUDA(cuEventDestroy, event->handle);
         onc_gpu_leave(switched);
     }
     hold_gpu(&event->gpu, NULL);
@@ -140,7 +140,7 @@ int onc_record_event(ONC_UNUSED int device, opal_accelerator_event_t *base,
     bool switched = onc_gpu_enter(gpu);
     int status = OPAL_SUCCESS;
     if (event->gpu != NULL ||
-        onc_cuda.cuEventCreate(&event->handle, CU_EVENT_DISABLE_TIMING) == CUDA_SUCCESS) {
+        ONC_CUDA(cuEventCreate, &event->handle, CU_EVENT_DISABLE_TIMING) == CUDA_SUCCESS) {
         hold_gpu(&event->gpu, gpu);
         status = ONC_CHECKED(cuEventRecord, event->handle, gpu->streams[ONC_STREAM_MEMCPY]);
     } else {
@@ -165,7 +165,7 @@ int onc_query_event(ONC_UNUSED int device, opal_accelerator_event_t *base)
         return OPAL_SUCCESS;
     }
     bool switched = onc_gpu_enter(event->gpu);
-    CUresult result = onc_cuda.cuEventQuery(event->handle);
+    CUresult result = ONC_CUDA(cuEventQuery, event->handle);
     onc_gpu_leave(switched);
     /* A host function that makes an MPI call leaves the question to another thread. */
     if (result == CUDA_ERROR_NOT_READY || result == CUDA_ERROR_NOT_PERMITTED) {

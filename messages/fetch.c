@@ -183,7 +183,7 @@ static send_reason_t add_message(launches_t *launches, arrival_t *arrival)
         return REASON_NONE;
     }
     CUstream stream = gpu->streams[launches->copies.stream];
-    return reason_for(onc_cuda.cuMemcpyAsync(start, source.base, arrival->bytes, stream),
+    return reason_for(ONC_CUDA(cuMemcpyAsync, start, source.base, arrival->bytes, stream),
                       REASON_CUDA_FAILED);
 }
 
@@ -238,7 +238,7 @@ void fetch_to_device(fetch_batch_t *batch)
     }
     if (close_launches(&launches, &batch->event) != CUDA_SUCCESS) {
         onc_event_clear(&batch->event);
-        onc_cuda.cuStreamSynchronize(gpu->streams[ONC_STREAM_RECEIVES]);
+        ONC_CUDA(cuStreamSynchronize, gpu->streams[ONC_STREAM_RECEIVES]);
         decline_all(batch);
     }
     onc_gpu_leave(switched);

@@ -59,8 +59,8 @@ CUresult copy_to_host(onc_gpu_t *gpu, void *to, uint64_t from, size_t bytes)
 {
     bool switched = onc_gpu_enter(gpu);
     CUstream stream = gpu->streams[ONC_STREAM_SETUP];
-    CUresult result = onc_cuda.cuMemcpyAsync((CUdeviceptr)to, from, bytes, stream);
-    result = result == CUDA_SUCCESS ? onc_cuda.cuStreamSynchronize(stream) : result;
+    CUresult result = ONC_CUDA(cuMemcpyAsync, (CUdeviceptr)to, from, bytes, stream);
+    result = result == CUDA_SUCCESS ? ONC_CUDA(cuStreamSynchronize, stream) : result;
     onc_gpu_leave(switched);
     return result;
 }

@@ -83,7 +83,7 @@ static void stop(void)
 {
     if (announced) {
         onc_pml_keeps_data_on_gpu = false;
-        progress_stop();
+        messages_flush();
         compat_ob1_detach();
         sends_stop();
         receives_stop();

@@ -40,7 +40,7 @@ static CUresult create_outbox(onc_gpu_t *gpu, void *part)
 static bool allocate_chunk(chunk_t *chunk, size_t bytes)
 {
     CUdeviceptr address = 0;
-    if (bytes == 0 || onc_cuda.cuMemAlloc(&address, bytes) != CUDA_SUCCESS) {
+    if (bytes == 0 || ONC_CUDA(cuMemAlloc, &address, bytes) != CUDA_SUCCESS) {
         return false;
     }
     onc_pointer_on_device((void *)address, &chunk->pointer);
@@ -52,7 +52,7 @@ static void free_chunks(const chunk_t *chunks, int count, bool context_alive)
 {
     for (const chunk_t *chunk = chunks; chunk < chunks + count; chunk++) {
         if (context_alive && chunk->pointer.size > 0) {
-            onc_cuda.cuMemFree(chunk->pointer.base);
+            ONC_CUDA(cuMemFree, chunk->pointer.base);
         }
         onc_usage.device_bytes -= chunk->pointer.size;
     }

@@ -26,7 +26,7 @@ static CUresult run_kernel(const location_t *data, size_t first, size_t bytes, u
                                      packed, direction);
     }
     return result == CUDA_SUCCESS
-               ? onc_cuda.cuStreamSynchronize(data->gpu->streams[ONC_STREAM_MEMCPY])
+               ? ONC_CUDA(cuStreamSynchronize, data->gpu->streams[ONC_STREAM_MEMCPY])
                : result;
 }
 

@@ -21,7 +21,7 @@ void progress_needed(void)
     }
 }
 
-void progress_stop(void)
+void messages_flush(void)
 {
     uint64_t deadline = clock_now() + 5 * SECOND;
     while ((compat_notices_flush() || sends_are_open()) && clock_now() < deadline) {
@@ -34,7 +34,7 @@ void progress_stop(void)
 
 void give_up(const char *call, CUresult result)
 {
-    onc_help(message_topics, "message lost", call, onc_cuda_error_name(result), onc_hostname());
+    onc_help(message_topics, "message lost", call, onc_cuda_failure(result), onc_hostname());
     abort();
 }
 

@@ -8,7 +8,7 @@
 void progress_needed(void);
 
 /* Gives the messages that peers still wait for a moment to leave. */
-void progress_stop(void);
+void messages_flush(void);
 
 /* Ends the job, since Open MPI's transports cannot pass an error on to both ends of a message. */
 _Noreturn void give_up(const char *call, CUresult result);

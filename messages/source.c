@@ -66,7 +66,7 @@ static CUresult queue_copy(const location_t *data, size_t first, size_t bytes, u
                                    TO_PACKED);
     }
     if (data->pointer.managed || !onc_module_is_loaded(gpu)) {
-        return onc_cuda.cuMemcpyAsync(scratch, start, bytes, gpu->streams[ONC_STREAM_MEMCPY]);
+        return ONC_CUDA(cuMemcpyAsync, scratch, start, bytes, gpu->streams[ONC_STREAM_MEMCPY]);
     }
     launcher_t launcher;
     onc_launcher_open(&launcher, gpu, ONC_STREAM_MEMCPY, NULL);
@@ -96,8 +96,8 @@ static send_reason_t queue_work(source_t *source, outbox_t *outbox, size_t first
     if (result == CUDA_SUCCESS) {
         place->ready_offset = outbox->ready.offset;
         place->ready_value = ++outbox->queued;
-        result = onc_cuda.cuStreamWriteValue64(gpu->streams[ONC_STREAM_MEMCPY],
-                                               outbox->ready.device_address, outbox->queued, 0);
+        result = ONC_CUDA(cuStreamWriteValue64, gpu->streams[ONC_STREAM_MEMCPY],
+                          outbox->ready.device_address, outbox->queued, 0);
     }
     return reason_for(result, REASON_CUDA_FAILED);
 }

@@ -114,8 +114,7 @@ int error_for(CUresult result)
         return MPI_SUCCESS;
     }
     if (!atomic_exchange(&told, true)) {
-        onc_help(onc_runtime_topics(), "window failed", onc_hostname(),
-                 onc_cuda_error_name(result));
+        onc_help(onc_runtime_topics(), "window failed", onc_hostname(), onc_cuda_failure(result));
     }
     return result == CUDA_ERROR_OUT_OF_MEMORY ? MPI_ERR_NO_MEM : MPI_ERR_OTHER;
 }

@@ -223,7 +223,7 @@ static CUresult launch(window_t *window, onc_gpu_t *gpu, onc_stream_t stream)
     }
     if (launches.result != CUDA_SUCCESS) {
         onc_event_clear(&window->event);
-        onc_cuda.cuStreamSynchronize(gpu->streams[stream]);
+        ONC_CUDA(cuStreamSynchronize, gpu->streams[stream]);
     }
     onc_gpu_leave(switched);
     return launches.result;

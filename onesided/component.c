@@ -78,7 +78,7 @@ static int stop(void)
 {
     if (started) {
         compat_osc_restore();
-        progress_stop();
+        epochs_stop();
         windows_stop();
         observe_stop();
         OBJ_DESTRUCT(&known);

@@ -28,7 +28,7 @@ void progress_needed(void)
     }
 }
 
-void progress_stop(void)
+void epochs_stop(void)
 {
     if (atomic_exchange(&registered, false)) {
         opal_progress_unregister(progress);

@@ -14,6 +14,6 @@ int await_application(const void *device_memory);
 
 /* From now on, requests and servers advance within any MPI call. */
 void progress_needed(void);
-void progress_stop(void);
+void epochs_stop(void);
 
 #endif

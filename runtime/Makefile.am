@@ -14,7 +14,6 @@ libompi_nccl_runtime_la_SOURCES = \
 	cuda/settings.c cuda/settings.h \
 	cuda/region.c cuda/region.h \
 	cuda/streams.c cuda/streams.h \
-	cuda/thread.c cuda/thread.h \
 	datatype/block.c datatype/block.h \
 	datatype/copier.c datatype/copier.h \
 	datatype/host_copy.c datatype/host_copy.h \
@@ -52,6 +51,11 @@ libompi_nccl_runtime_la_SOURCES = \
 	observe/send_reasons.h \
 	observe/sends.c observe/sends.h \
 	observe/usage.c observe/usage.h \
+	progress/background.c progress/background.h \
+	progress/job.c progress/job.h \
+	progress/progress.c progress/progress.h \
+	progress/thread.c progress/thread.h \
+	progress/worklist.h \
 	shm/arena.c shm/arena.h \
 	shm/segment.c shm/segment.h \
 	topology/numa.c topology/numa.h \

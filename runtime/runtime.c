@@ -6,6 +6,8 @@
 #include "runtime/ipc/mappings.h"
 #include "runtime/ipc/reaper.h"
 #include "runtime/memory/pinned.h"
+#include "runtime/progress/background.h"
+#include "runtime/progress/progress.h"
 #include "runtime/shm/arena.h"
 #include "runtime/util/invariant.h"
 
@@ -37,7 +39,9 @@ void onc_runtime_stop(void)
     if (--users > 0) {
         return;
     }
+    progress_stop();
     reaper_stop();
+    background_stop();
     mappings_stop();
     exports_stop();
     arena_stop();

@@ -2,6 +2,7 @@
 
 #include "compat/coll.h"
 #include "compat/ulfm.h"
+#include "runtime/progress/progress.h"
 #include "runtime/util/clock.h"
 #include "runtime/util/lock.h"
 
@@ -24,7 +25,8 @@ static const uint64_t patience_at_finalize = 2 * SECOND;
 
 static onc_mutex_t lock = ONC_MUTEX(ONC_LOCK_STRAYS);
 static STAILQ_HEAD(, stray) strays = STAILQ_HEAD_INITIALIZER(strays);
-static atomic_int count;
+static int reap(void);
+static onc_poller_t poller = {.poll = reap};
 static atomic_bool registered;
 
 static stray_t *take_first(void)
@@ -65,13 +67,13 @@ static void drop(stray_t *stray)
     if (complete) {
         free(stray);
     }
-    count--;
+    onc_poller_release(&poller);
 }
 
 /* It stops at the first that is still under way, so that many of those cost no more than one. */
 static int reap(void)
 {
-    for (stray_t *stray = NULL; count > 0 && (stray = take_first()) != NULL;) {
+    for (stray_t *stray = NULL; poller.pending > 0 && (stray = take_first()) != NULL;) {
         if (!REQUEST_COMPLETE(stray->request) && compat_ulfm_error(stray->comm) == MPI_SUCCESS) {
             put_last(stray);
             break;
@@ -83,10 +85,10 @@ static int reap(void)
 
 static void finish(void)
 {
-    for (uint64_t end = clock_now() + patience_at_finalize; count > 0 && clock_now() < end;) {
+    for (uint64_t end = clock_now() + patience_at_finalize;
+         poller.pending > 0 && clock_now() < end;) {
         opal_progress();
     }
-    opal_progress_unregister(reap);
     for (stray_t *stray = NULL; (stray = take_first()) != NULL;) {
         drop(stray);
     }
@@ -101,11 +103,10 @@ static void keep(stray_t *stray, ompi_communicator_t *comm, int result)
         return;
     }
     if (!registered && !atomic_exchange(&registered, true)) {
-        opal_progress_register(reap);
         compat_at_finalize(finish);
     }
     stray->comm = comm;
-    count++;
+    onc_poller_hold(&poller);
     put_last(stray);
     /* A rank that only ever sends may never run the progress engine. */
     reap();

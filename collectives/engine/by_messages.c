@@ -70,7 +70,7 @@ static bool takes_turns_on_gpu(const collective_t *coll)
     if (coll->start.has_ticket && coll->channel->gpu != NULL) {
         return coll->channel->team.member_count > 1;
     }
-    onc_cuda.cuDeviceGetCount(&devices);
+    ONC_CUDA(cuDeviceGetCount, &devices);
     return (int)opal_process_info.num_local_peers >= devices;
 }
 

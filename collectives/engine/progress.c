@@ -1,24 +1,30 @@
 #include "collectives/engine/progress.h"
 
-#include "collectives/engine/background.h"
+#include "collectives/agree/call_queue.h"
 #include "collectives/engine/selection.h"
+#include "runtime/progress/background.h"
+#include "runtime/progress/progress.h"
+#include "runtime/util/clock.h"
 
 #include "opal/runtime/opal_progress.h"
+
+#include <sys/param.h>
 
 enum {
     POLLS_PER_PROGRESS = 512
 };
 
-/*
- * A request is pushed onto `started` once it is first in its channel's queue, so that those behind
- * it cost nothing. Whoever is progressing moves it to `running`.
- */
-static operation_t *_Atomic started;
-static operation_t *running;
-static atomic_int under_way;
-static atomic_flag progressing;
-static atomic_bool registered;
-static atomic_bool progressed; /* within an MPI call, since the background thread last looked */
+static const uint64_t shortest_sleep = 20 * MICROSECOND;
+static const uint64_t longest_sleep = MILLISECOND;
+static const uint64_t time_to_park = 100 * MILLISECOND;
+
+static int progress(void);
+
+/* A request is listed once it is first in its channel's queue, so those behind it cost nothing. */
+static worklist_t requests;
+static onc_poller_t poller = {.poll = progress};
+static atomic_bool has_started; /* a request, since the background thread last looked */
+static atomic_bool progressed;  /* within an MPI call, since the background thread last looked */
 
 /* All wait for the leader, which may be on this core's other hardware thread. */
 static void relax(bool leads)
@@ -47,10 +53,10 @@ static bool has_one_caller(void)
 static company_t find_company(void)
 {
     if (opal_using_threads()) {
-        return has_one_caller() && under_way == 0 && !settings.strict ? COMPANY_UNLIKELY
-                                                                      : COMPANY_LIKELY;
+        return has_one_caller() && poller.pending == 0 && !settings.strict ? COMPANY_UNLIKELY
+                                                                           : COMPANY_LIKELY;
     }
-    return under_way == 0 ? COMPANY_NONE : COMPANY_LIKELY;
+    return poller.pending == 0 ? COMPANY_NONE : COMPANY_LIKELY;
 }
 
 static void serve_blocking(ticket_t *ticket)
@@ -76,126 +82,101 @@ int engine_run(operation_t *op)
     return op->coll.start.error;
 }
 
-/* Oldest first. `end` is the last link of `running`. */
-static void append_started(operation_t **end)
-{
-    operation_t *next = NULL;
-    for (operation_t *op = atomic_exchange(&started, NULL); op != NULL; op = next) {
-        next = op->next;
-        op->next = *end;
-        *end = op;
-    }
-}
-
 /* An MPI call within a host function leaves the GPU's collectives to other threads. */
 static bool may_advance(const operation_t *op)
 {
     return (!op->coll.buffers.on_device && op->coll.start.gpu == NULL) || !onc_driver_forbidden();
 }
 
-/* One pass over the requests; `step` returns true for one that has ended. */
-static inline void for_each_running(bool (*step)(operation_t *op, int *count), int *count)
+static void complete(operation_t *op)
 {
-    /* Steps send messages, which may call this again. */
-    if (atomic_flag_test_and_set(&progressing)) {
-        return;
-    }
-    for (operation_t **link = &running;;) {
-        /* One pass thus takes a channel's queue as far as it can go. */
-        if (*link == NULL && started != NULL) {
-            append_started(link);
-        }
-        operation_t *op = *link;
-        if (op == NULL) {
-            break;
-        }
-        if (step(op, count)) {
-            *link = op->next;
-            under_way--;
-            op->complete(op);
-        } else {
-            link = &op->next;
-        }
-    }
-    atomic_flag_clear_explicit(&progressing, memory_order_release);
+    onc_poller_release(&poller);
+    op->complete(op);
 }
 
-static bool step_in_call(operation_t *op, int *completed)
+static bool step_in_call(work_link_t *link, void *completed)
 {
-    bool done = may_advance(op) && operation_advance(op) == STATUS_DONE;
-    *completed += done;
-    return done;
+    operation_t *op = WORK_OF(link, operation_t, link);
+    if (!may_advance(op) || operation_advance(op) != STATUS_DONE) {
+        return false;
+    }
+    complete(op);
+    ++*(int *)completed;
+    return true;
 }
 
 static int progress(void)
 {
     int completed = 0;
-    if (under_way != 0) {
-        atomic_store_explicit(&progressed, true, memory_order_relaxed);
-        for_each_running(step_in_call, &completed);
-    }
+    atomic_store_explicit(&progressed, true, memory_order_relaxed);
+    worklist_pass(&requests, step_in_call, &completed);
     return completed;
 }
 
-static bool step_in_background(operation_t *op, int *moved)
+static bool step_in_background(work_link_t *link, void *moved)
 {
-    *moved += operation_advance_in_background(op);
+    *(bool *)moved |= operation_advance_in_background(WORK_OF(link, operation_t, link));
     return false;
 }
 
-static background_news_t progress_in_background(void)
+/*
+ * The thread shares the rank's cores, so it sleeps between looks and never spins. Waking it would
+ * slow a small request down, so it keeps looking for as long as requests keep coming.
+ */
+static uint64_t progress_in_background(void)
 {
-    int moved = 0;
-    if (under_way == 0) {
-        return BACKGROUND_NO_REQUESTS;
+    static uint64_t pause, quiet;
+    bool moved = false;
+    if (poller.pending > 0 && !atomic_exchange(&progressed, false)) {
+        worklist_pass(&requests, step_in_background, &moved);
     }
-    if (!atomic_exchange(&progressed, false)) {
-        for_each_running(step_in_background, &moved);
+    quiet = atomic_exchange(&has_started, false) || poller.pending > 0 ? 0 : quiet + pause;
+    if (quiet >= time_to_park) {
+        pause = 0;
+        return ONC_UNTIL_WOKEN;
     }
-    return moved > 0 ? BACKGROUND_MOVED : BACKGROUND_WAITING;
+    pause = moved || pause == 0 ? shortest_sleep : MIN(2 * pause, longest_sleep);
+    return pause;
 }
 
-static void schedule(operation_t *op)
+static onc_chore_t chore = {.run = progress_in_background};
+
+/* With nothing mapped between calls, each must wait for the GPU in order to unmap. */
+static void wake_background(void)
 {
-    op->next = started;
-    while (!atomic_compare_exchange_weak(&started, &op->next, op)) {
+    if (settings.progress_thread && settings.mapped_limit > 0) {
+        call_queues_expect_thread();
+        atomic_store_explicit(&has_started, true, memory_order_relaxed);
+        onc_chore_wake(&chore);
     }
 }
 
 static void serve_request(ticket_t *ticket)
 {
-    schedule(operation_serve(ticket));
+    worklist_add(&requests, &operation_serve(ticket)->link);
 }
 
 void engine_start(operation_t *op)
 {
     company_t company = find_company();
-    if (!registered && !atomic_exchange(&registered, true)) {
-        opal_progress_register(progress);
-    }
-    under_way++;
+    onc_poller_hold(&poller);
     if (op->coll.buffers.on_device) {
-        background_wake(progress_in_background);
+        wake_background();
     }
     if (!operation_begin(op, company, serve_request)) {
         return;
     }
     if (operation_advance_in_start(op) == STATUS_DONE) {
-        under_way--;
-        op->complete(op);
+        complete(op);
     } else {
-        schedule(op);
+        worklist_add(&requests, &op->link);
     }
 }
 
 void engine_stop(void)
 {
-    background_stop();
-    if (atomic_exchange(&registered, false)) {
-        opal_progress_unregister(progress);
-    }
+    onc_chore_cancel(&chore);
     routes_stop();
-    started = NULL;
-    running = NULL;
-    under_way = 0;
+    worklist_clear(&requests);
+    poller.pending = 0;
 }

@@ -6,6 +6,7 @@
 #include "collectives/call/observing.h"
 #include "collectives/routes/machine.h"
 #include "collectives/routes/route.h"
+#include "runtime/progress/worklist.h"
 
 typedef enum {
     OP_QUEUED,
@@ -59,7 +60,7 @@ typedef struct operation {
     ticket_t ticket;
     atomic_bool served; /* it is first in the queue, or needs no place there */
     /* For requests. */
-    struct operation *next;
+    work_link_t link;
     void (*complete)(struct operation *op);
 } operation_t;
 

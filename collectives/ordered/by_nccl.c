@@ -90,14 +90,14 @@ static bool rehearse(stream_comm_t *self, CUdeviceptr scratch)
 bool by_nccl_open(stream_comm_t *self)
 {
     CUdeviceptr scratch = 0;
-    CUresult result = onc_cuda.cuMemAlloc(&scratch, REHEARSED_BYTES + (size_t)self->size);
+    CUresult result = ONC_CUDA(cuMemAlloc, &scratch, REHEARSED_BYTES + (size_t)self->size);
     bool opened =
         all_succeed_in_cuda(self, "cuMemAlloc", result) && start(self) && rehearse(self, scratch);
     if (!opened) {
         by_nccl_close(self, true);
     }
     if (result == CUDA_SUCCESS) {
-        onc_cuda.cuMemFree(scratch);
+        ONC_CUDA(cuMemFree, scratch);
     }
     return opened;
 }
@@ -186,7 +186,7 @@ static CUresult mark_wait(const stream_comm_t *self, bool waiting)
 {
     return settings.fail_after == 0
                ? CUDA_SUCCESS
-               : onc_cuda.cuStreamWriteValue64(self->stream, self->status_on_gpu, waiting, 0);
+               : ONC_CUDA(cuStreamWriteValue64, self->stream, self->status_on_gpu, waiting, 0);
 }
 
 const char *by_nccl_enqueue(stream_comm_t *self, const ordered_call_t *call)
@@ -199,7 +199,7 @@ const char *by_nccl_enqueue(stream_comm_t *self, const ordered_call_t *call)
         result = mark_wait(self, false);
     }
     onc_unlock(&self->nccl_lock);
-    return result != CUDA_SUCCESS ? onc_cuda_error_name(result) : problem;
+    return result != CUDA_SUCCESS ? onc_cuda_failure(result) : problem;
 }
 
 const char *by_nccl_problem(stream_comm_t *self)

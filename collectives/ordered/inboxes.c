@@ -40,14 +40,14 @@ static CUresult make_inbox(stream_comm_t *self)
     inboxes_t *inboxes = &self->inboxes;
     CUstream stream = self->gpu->streams[ONC_STREAM_SETUP];
     onc_pointer_t pointer;
-    CUresult result = onc_cuda.cuMemAlloc(&inboxes->own, inbox_bytes(inboxes));
+    CUresult result = ONC_CUDA(cuMemAlloc, &inboxes->own, inbox_bytes(inboxes));
     if (result != CUDA_SUCCESS) {
         inboxes->own = 0;
         return result;
     }
     onc_usage.device_bytes += inbox_bytes(inboxes);
-    result = onc_cuda.cuMemsetD8Async(inboxes->own, 0, sizeof(inbox_t), stream);
-    result = result == CUDA_SUCCESS ? onc_cuda.cuStreamSynchronize(stream) : result;
+    result = ONC_CUDA(cuMemsetD8Async, inboxes->own, 0, sizeof(inbox_t), stream);
+    result = result == CUDA_SUCCESS ? ONC_CUDA(cuStreamSynchronize, stream) : result;
     if (result == CUDA_SUCCESS && self->size > 1 &&
         onc_pointer_on_device((void *)inboxes->own, &pointer)) {
         result = onc_export_acquire(self->gpu, &pointer, &inboxes->export);
@@ -85,7 +85,7 @@ static const char *map_inboxes(stream_comm_t *self, const record_t *records)
     }
     CUresult result =
         onc_mappings_acquire(self->gpu, imports, count, inboxes->mappings, &inboxes->mapping_count);
-    if (result == ONC_ERROR_BUSY && onc_cuda.cuCtxSynchronize() == CUDA_SUCCESS) {
+    if (result == ONC_ERROR_BUSY && ONC_CUDA(cuCtxSynchronize) == CUDA_SUCCESS) {
         onc_mappings_release(inboxes->mappings, inboxes->mapping_count);
         for (int rank = 0; rank < self->size; rank++) {
             inboxes->blank.peers[rank].inbox = records[rank].inbox;
@@ -93,7 +93,7 @@ static const char *map_inboxes(stream_comm_t *self, const record_t *records)
         result = onc_mappings_acquire(self->gpu, imports, count, inboxes->mappings,
                                       &inboxes->mapping_count);
     }
-    return result != CUDA_SUCCESS ? onc_cuda_error_name(result) : NULL;
+    return result != CUDA_SUCCESS ? onc_cuda_failure(result) : NULL;
 }
 
 bool inboxes_open(stream_comm_t *self, int lanes, bool across_gpus)
@@ -140,14 +140,14 @@ static CUresult exchange_words(stream_comm_t *self, test_words_t *words, bool as
         launch.peers[peer].target = on_gpu + offsetof(test_words_t, received[peer]);
         launch.peers[peer].sent_bytes = launch.peers[peer].received_bytes = sizeof(uint64_t);
     }
-    CUresult result = onc_cuda.cuMemcpyAsync(on_gpu, (CUdeviceptr)words, sizeof *words, stream);
+    CUresult result = ONC_CUDA(cuMemcpyAsync, on_gpu, (CUdeviceptr)words, sizeof *words, stream);
     result = result == CUDA_SUCCESS
                  ? onc_exchange_launch(&inboxes->kernels, stream, &launch, as_packets)
                  : result;
     if (result == CUDA_SUCCESS) {
-        result = onc_cuda.cuMemcpyAsync((CUdeviceptr)words, on_gpu, sizeof *words, stream);
+        result = ONC_CUDA(cuMemcpyAsync, (CUdeviceptr)words, on_gpu, sizeof *words, stream);
     }
-    return result == CUDA_SUCCESS ? onc_cuda.cuStreamSynchronize(stream) : result;
+    return result == CUDA_SUCCESS ? ONC_CUDA(cuStreamSynchronize, stream) : result;
 }
 
 static bool test_kernel(stream_comm_t *self, bool as_packets)
@@ -158,7 +158,7 @@ static bool test_kernel(stream_comm_t *self, bool as_packets)
     }
     self->watchdog.test_deadline = clock_now() + longest_test;
     CUresult result = exchange_words(self, &words, as_packets);
-    const char *problem = result != CUDA_SUCCESS ? onc_cuda_error_name(result) : NULL;
+    const char *problem = result != CUDA_SUCCESS ? onc_cuda_failure(result) : NULL;
     for (int peer = 0; problem == NULL && peer < self->size; peer++) {
         if (words.received[peer] != test_word(peer, self->rank, as_packets) ||
             self->status->give_up != 0) {
@@ -171,7 +171,7 @@ static bool test_kernel(stream_comm_t *self, bool as_packets)
 bool inboxes_test(stream_comm_t *self)
 {
     /* The time limit begins when no rank has other work in the way. */
-    return all_succeed_in_cuda(self, "Earlier work", onc_cuda.cuCtxSynchronize()) &&
+    return all_succeed_in_cuda(self, "Earlier work", ONC_CUDA(cuCtxSynchronize)) &&
            test_kernel(self, false) && test_kernel(self, true);
 }
 
@@ -190,7 +190,7 @@ void inboxes_close(stream_comm_t *self, bool all_have_ended)
         if (inboxes->export >= 0) {
             onc_export_release(inboxes->export);
         }
-        (void)(onc_gpu_alive(self->gpu) && onc_cuda.cuMemFree(inboxes->own));
+        (void)(onc_gpu_alive(self->gpu) && ONC_CUDA(cuMemFree, inboxes->own));
         onc_usage.device_bytes -= inbox_bytes(inboxes);
         onc_exports_sweep_all();
     }

@@ -29,7 +29,7 @@ static int open_if_enabled(MPI_Comm comm, void *cuda_stream, stream_comm_t **ope
 
 static const char *problem_of(CUresult result)
 {
-    return result != CUDA_SUCCESS ? onc_cuda_error_name(result) : NULL;
+    return result != CUDA_SUCCESS ? onc_cuda_failure(result) : NULL;
 }
 
 static int fail_unless_null(stream_comm_t *self, const char *problem)
@@ -44,7 +44,7 @@ static int prepare_to_block(stream_comm_t *self)
 {
     bool switched = onc_gpu_enter(self->gpu);
     CUresult result = CUDA_SUCCESS;
-    while ((result = onc_cuda.cuStreamQuery(self->stream)) == CUDA_ERROR_NOT_READY) {
+    while ((result = ONC_CUDA(cuStreamQuery, self->stream)) == CUDA_ERROR_NOT_READY) {
         opal_progress();
     }
     onc_gpu_leave(switched);
@@ -58,7 +58,7 @@ static int prepare_to_block(stream_comm_t *self)
 static bool is_capturing(const stream_comm_t *self)
 {
     CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-    onc_cuda.cuStreamIsCapturing(self->stream, &status);
+    ONC_CUDA(cuStreamIsCapturing, self->stream, &status);
     return status != CU_STREAM_CAPTURE_STATUS_NONE;
 }
 

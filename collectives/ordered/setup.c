@@ -36,12 +36,12 @@ typedef struct {
 static CUresult find_gpu(stream_comm_t *self)
 {
     CUcontext context = NULL;
-    CUresult result = onc_driver_started() ? onc_cuda.cuStreamGetCtx(self->stream, &context)
+    CUresult result = onc_driver_started() ? ONC_CUDA(cuStreamGetCtx, self->stream, &context)
                                            : CUDA_ERROR_NOT_INITIALIZED;
-    result = result == CUDA_SUCCESS ? onc_cuda.cuCtxPushCurrent(context) : result;
+    result = result == CUDA_SUCCESS ? ONC_CUDA(cuCtxPushCurrent, context) : result;
     if (result == CUDA_SUCCESS) {
         result = onc_gpu_current(&self->gpu);
-        onc_cuda.cuCtxPopCurrent(&context);
+        ONC_CUDA(cuCtxPopCurrent, &context);
     }
     return result;
 }
@@ -54,9 +54,9 @@ static size_t page_bytes(void)
 static CUresult register_status(stream_comm_t *self)
 {
     CUresult result =
-        onc_cuda.cuMemHostRegister(self->status, page_bytes(), CU_MEMHOSTREGISTER_DEVICEMAP);
+        ONC_CUDA(cuMemHostRegister, self->status, page_bytes(), CU_MEMHOSTREGISTER_DEVICEMAP);
     return result == CUDA_SUCCESS
-               ? onc_cuda.cuMemHostGetDevicePointer(&self->status_on_gpu, self->status, 0)
+               ? ONC_CUDA(cuMemHostGetDevicePointer, &self->status_on_gpu, self->status, 0)
                : result;
 }
 
@@ -147,7 +147,7 @@ static bool open_kernels(stream_comm_t *self, const survey_t *survey)
 static bool open_nccl(stream_comm_t *self, const survey_t *survey)
 {
     /* The test needs our kernels, which are loaded only while the context is idle. */
-    onc_cuda.cuCtxSynchronize();
+    ONC_CUDA(cuCtxSynchronize);
     bool sound = all_find(self, !nccl_p2p_is_garbled(self->gpu, &survey->other_cards));
     nccl_p2p_restrict(self->gpu, &survey->other_cards, !sound);
     bool opened = by_nccl_open(self) && watch(self, WAY_NCCL);
@@ -182,7 +182,7 @@ static void choose_way(stream_comm_t *self, const survey_t *survey)
 static void free_state(stream_comm_t *self)
 {
     if (self->status_on_gpu != 0 && onc_gpu_alive(self->gpu)) {
-        onc_cuda.cuMemHostUnregister(self->status);
+        ONC_CUDA(cuMemHostUnregister, self->status);
     }
     free(self->status);
     free(self);
@@ -235,7 +235,7 @@ void stream_comm_close(stream_comm_t *self)
     }
     bool switched = onc_gpu_alive(self->gpu) && onc_gpu_enter(self->gpu);
     if (self->way != WAY_NONE && onc_gpu_alive(self->gpu)) {
-        onc_cuda.cuCtxSynchronize();
+        ONC_CUDA(cuCtxSynchronize);
     }
     together = together && (self->way == WAY_NONE || all_arrive(self));
     watchdog_stop(self);

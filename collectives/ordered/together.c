@@ -32,7 +32,7 @@ bool all_succeed(const stream_comm_t *self, const char *doing, const char *probl
 
 bool all_succeed_in_cuda(const stream_comm_t *self, const char *doing, CUresult result)
 {
-    return all_succeed(self, doing, result != CUDA_SUCCESS ? onc_cuda_error_name(result) : NULL);
+    return all_succeed(self, doing, result != CUDA_SUCCESS ? onc_cuda_failure(result) : NULL);
 }
 
 void *gather_records(const stream_comm_t *self, const void *own, size_t bytes)

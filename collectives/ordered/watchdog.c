@@ -3,7 +3,7 @@
 #include "collectives/call/messages.h"
 #include "collectives/call/settings.h"
 #include "collectives/ordered/by_nccl.h"
-#include "runtime/cuda/thread.h"
+#include "runtime/progress/thread.h"
 #include "runtime/util/clock.h"
 
 #include <errno.h>

@@ -28,7 +28,7 @@ status_t collective_check(collective_t *coll, const char *doing, CUresult result
     case CUDA_ERROR_NOT_READY:
         return STATUS_AGAIN;
     default:
-        return collective_fail(coll, doing, onc_cuda_error_name(result));
+        return collective_fail(coll, doing, onc_cuda_failure(result));
     }
 }
 

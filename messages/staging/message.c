@@ -24,8 +24,7 @@ static staged_state_t next_unless_failed(staged_t *message, CUresult result, sta
         return result == CUDA_SUCCESS ? next : message->state;
     }
     if (!atomic_exchange(&told, true)) {
-        onc_help(onc_runtime_topics(), "staging failed", onc_hostname(),
-                 onc_cuda_error_name(result));
+        onc_help(onc_runtime_topics(), "staging failed", onc_hostname(), onc_cuda_failure(result));
     }
     return end_with(message, result == CUDA_ERROR_OUT_OF_MEMORY ? MPI_ERR_NO_MEM : MPI_ERR_OTHER);
 }

@@ -32,8 +32,7 @@ bool staged_packing(block_t block, void *packed, direction_t direction)
     }
     /* MPI_Sendrecv_replace would not look at an error, and would send what is there. */
     if (result != CUDA_SUCCESS) {
-        onc_help(onc_runtime_topics(), "staging failed", onc_hostname(),
-                 onc_cuda_error_name(result));
+        onc_help(onc_runtime_topics(), "staging failed", onc_hostname(), onc_cuda_failure(result));
         ompi_mpi_abort(MPI_COMM_WORLD, MPI_ERR_OTHER);
     }
     return true;

@@ -14,7 +14,7 @@ static bool has_room(onc_gpu_t *gpu)
         size_t left = 0;
         size_t total = 0;
         bool switched = onc_gpu_enter(gpu);
-        if (onc_cuda.cuMemGetInfo(&left, &total) == CUDA_SUCCESS && left >= ROOM_FOR_STREAMS) {
+        if (ONC_CUDA(cuMemGetInfo, &left, &total) == CUDA_SUCCESS && left >= ROOM_FOR_STREAMS) {
             gpu->had_room_for_ucx = true;
         }
         onc_gpu_leave(switched);
@@ -41,7 +41,7 @@ bool ucx_survives(const onc_pointer_t *pointer)
 {
     CUcontext current = NULL;
     onc_gpu_t *gpu = NULL;
-    onc_cuda.cuCtxGetCurrent(&current);
+    ONC_CUDA(cuCtxGetCurrent, &current);
     return current != NULL && onc_gpu_of(pointer, &gpu) == CUDA_SUCCESS && has_room(gpu) &&
            can_be_mapped(pointer);
 }

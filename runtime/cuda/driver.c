@@ -1,14 +1,19 @@
 #include "runtime/cuda/driver.h"
 
+#include "runtime/util/lock.h"
 #include "runtime/util/symbols.h"
 
 #include <pthread.h>
+#include <search.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 onc_driver_t onc_cuda;
 
 static const char *problem;
+static const char *_Atomic failed_at[CUDA_ERROR_UNKNOWN + 1];
 
 static void load(void)
 {
@@ -62,4 +67,37 @@ const char *onc_cuda_error_name(CUresult result)
     const char *name = NULL;
     onc_cuda.cuGetErrorName(result, &name);
     return name != NULL ? name : "an unknown CUDA error";
+}
+
+void onc_cuda_note_failure(CUresult result, const char *site)
+{
+    if (result <= CUDA_ERROR_UNKNOWN) {
+        atomic_store_explicit(&failed_at[result], site, memory_order_relaxed);
+    }
+}
+
+static int compare_texts(const void *left, const void *right)
+{
+    return strcmp(left, right);
+}
+
+/* Each text is kept once and for good, since a call may report it much later. */
+const char *onc_cuda_failure(CUresult result)
+{
+    static onc_mutex_t lock = ONC_MUTEX(ONC_LOCK_FAILURES);
+    static void *texts;
+    const char *name = onc_cuda_error_name(result);
+    const char *site = result <= CUDA_ERROR_UNKNOWN ? failed_at[result] : NULL;
+    char *text = NULL;
+    if (site == NULL || asprintf(&text, "%s at %s", name, basename(site)) < 0) {
+        return name;
+    }
+    onc_lock(&lock);
+    char **found = tsearch(text, &texts, compare_texts);
+    const char *kept = found != NULL ? *found : name;
+    onc_unlock(&lock);
+    if (kept != text) {
+        free(text);
+    }
+    return kept;
 }

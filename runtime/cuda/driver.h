@@ -3,6 +3,7 @@
 #define ONC_RUNTIME_CUDA_DRIVER_H
 
 #include "runtime/util/export.h"
+#include "runtime/util/symbols.h"
 
 #include <cuda.h>
 #include <stdbool.h>
@@ -99,6 +100,22 @@ typedef struct {
 
 ONC_EXPORT extern onc_driver_t onc_cuda;
 
+ONC_EXPORT void onc_cuda_note_failure(CUresult result, const char *site);
+
+static inline CUresult onc_cuda_noted(CUresult result, const char *site)
+{
+    if (result != CUDA_SUCCESS && result != CUDA_ERROR_NOT_READY) {
+        onc_cuda_note_failure(result, site);
+    }
+    return result;
+}
+
+#define ONC_LINE(line) ONC_QUOTE(line)
+
+/* Makes a driver call. If that fails, onc_cuda_failure can say which call it was, and where. */
+#define ONC_CUDA(call, ...)                                                                        \
+    onc_cuda_noted(onc_cuda.call(__VA_ARGS__), __FILE__ ":" ONC_LINE(__LINE__) " (" #call ")")
+
 /* Fills onc_cuda on the first call; false without a usable driver. Never starts CUDA. */
 ONC_EXPORT bool onc_driver_load(void);
 
@@ -115,5 +132,11 @@ ONC_EXPORT const char *onc_driver_problem(void);
 #define ONC_ERROR_GARBLED CUDA_ERROR_INVALID_GRAPHICS_CONTEXT
 
 ONC_EXPORT const char *onc_cuda_error_name(CUresult result);
+
+/*
+ * That name, and the call that last failed with it: "CUDA_ERROR_OUT_OF_MEMORY at scratch.c:45
+ * (cuMemAlloc)".
+ */
+ONC_EXPORT const char *onc_cuda_failure(CUresult result);
 
 #endif

@@ -14,7 +14,7 @@ static void destroy_spare(void *part, bool context_alive)
 {
     spare_t *spare = part;
     while (context_alive && spare->count > 0) {
-        onc_cuda.cuEventDestroy(spare->events[--spare->count]);
+        ONC_CUDA(cuEventDestroy, spare->events[--spare->count]);
     }
 }
 
@@ -29,7 +29,7 @@ static CUresult take_event(onc_gpu_t *gpu, CUevent *event)
     onc_lock(&gpu->lock);
     *event = spare->count > 0 ? spare->events[--spare->count] : NULL;
     onc_unlock(&gpu->lock);
-    return *event != NULL ? CUDA_SUCCESS : onc_cuda.cuEventCreate(event, CU_EVENT_DISABLE_TIMING);
+    return *event != NULL ? CUDA_SUCCESS : ONC_CUDA(cuEventCreate, event, CU_EVENT_DISABLE_TIMING);
 }
 
 CUresult onc_event_record(onc_event_t *event, onc_gpu_t *gpu, CUstream stream)
@@ -39,12 +39,12 @@ CUresult onc_event_record(onc_event_t *event, onc_gpu_t *gpu, CUstream stream)
     bool switched = onc_gpu_enter(gpu);
     CUresult result = take_event(gpu, &event->handle);
     if (result == CUDA_SUCCESS) {
-        result = onc_cuda.cuEventRecord(event->handle, stream);
+        result = ONC_CUDA(cuEventRecord, event->handle, stream);
     } else if (result == CUDA_ERROR_OUT_OF_MEMORY) {
         /* Only its events follow the legacy stream: waiting for an empty stream waits for nothing.
          */
         bool marks = stream == gpu->streams[ONC_STREAM_MARKS];
-        result = onc_cuda.cuStreamSynchronize(marks ? CU_STREAM_LEGACY : stream);
+        result = ONC_CUDA(cuStreamSynchronize, marks ? CU_STREAM_LEGACY : stream);
     }
     onc_gpu_leave(switched);
     return result;
@@ -55,11 +55,11 @@ CUresult event_record_green(onc_event_t *event, onc_gpu_t *gpu, CUcontext green)
     onc_event_clear(event);
     event->gpu = gpu;
     bool has_event = take_event(gpu, &event->handle) == CUDA_SUCCESS;
-    CUresult result = onc_cuda.cuCtxPushCurrent(green);
+    CUresult result = ONC_CUDA(cuCtxPushCurrent, green);
     if (result == CUDA_SUCCESS) {
-        result = has_event ? onc_cuda.cuEventRecord(event->handle, CU_STREAM_LEGACY)
-                           : onc_cuda.cuStreamSynchronize(CU_STREAM_LEGACY);
-        onc_cuda.cuCtxPopCurrent(&green);
+        result = has_event ? ONC_CUDA(cuEventRecord, event->handle, CU_STREAM_LEGACY)
+                           : ONC_CUDA(cuStreamSynchronize, CU_STREAM_LEGACY);
+        ONC_CUDA(cuCtxPopCurrent, &green);
     }
     return result;
 }
@@ -69,8 +69,8 @@ CUresult event_record_context(onc_event_t *event, onc_gpu_t *gpu)
     onc_event_clear(event);
     event->gpu = gpu;
     CUresult result = take_event(gpu, &event->handle);
-    return result == CUDA_SUCCESS ? onc_cuda.cuCtxRecordEvent(gpu->context, event->handle)
-                                  : onc_cuda.cuCtxSynchronize();
+    return result == CUDA_SUCCESS ? ONC_CUDA(cuCtxRecordEvent, gpu->context, event->handle)
+                                  : ONC_CUDA(cuCtxSynchronize);
 }
 
 CUresult onc_stream_state(onc_gpu_t *gpu, onc_stream_t stream)
@@ -79,7 +79,7 @@ CUresult onc_stream_state(onc_gpu_t *gpu, onc_stream_t stream)
         return CUDA_ERROR_CONTEXT_IS_DESTROYED;
     }
     bool switched = onc_gpu_enter(gpu);
-    CUresult result = onc_cuda.cuStreamQuery(gpu->streams[stream]);
+    CUresult result = ONC_CUDA(cuStreamQuery, gpu->streams[stream]);
     onc_gpu_leave(switched);
     return result;
 }
@@ -124,7 +124,7 @@ CUresult onc_event_poll(onc_event_t *event)
     CUresult result = CUDA_ERROR_CONTEXT_IS_DESTROYED;
     if (onc_gpu_alive(event->gpu)) {
         bool switched = onc_gpu_enter(event->gpu);
-        result = onc_cuda.cuEventQuery(event->handle);
+        result = ONC_CUDA(cuEventQuery, event->handle);
         onc_gpu_leave(switched);
     }
     if (result != CUDA_ERROR_NOT_READY) {
@@ -149,7 +149,7 @@ void onc_event_clear(onc_event_t *event)
     onc_unlock(&gpu->lock);
     if (!kept && onc_gpu_alive(gpu)) {
         bool switched = onc_gpu_enter(gpu);
-        onc_cuda.cuEventDestroy(event->handle);
+        ONC_CUDA(cuEventDestroy, event->handle);
         onc_gpu_leave(switched);
     }
     event->handle = NULL;

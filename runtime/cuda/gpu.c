@@ -27,7 +27,7 @@ static CUresult ask_if_alive(const onc_gpu_t *gpu, bool *alive)
 {
     if (gpu->checkmem == NULL) {
         unsigned long long id = 0;
-        CUresult result = onc_cuda.cuCtxGetId(gpu->context, &id);
+        CUresult result = ONC_CUDA(cuCtxGetId, gpu->context, &id);
         *alive = result == CUDA_SUCCESS && id == gpu->context_id;
         return result;
     }
@@ -59,9 +59,9 @@ static CUresult find_green_device(int *device)
     void *green = NULL;
     *device = -1;
     CUresult result = onc_cuda.cuStreamGetGreenCtx != NULL
-                          ? onc_cuda.cuStreamGetGreenCtx(CU_STREAM_LEGACY, &green)
+                          ? ONC_CUDA(cuStreamGetGreenCtx, CU_STREAM_LEGACY, &green)
                           : CUDA_SUCCESS;
-    return result == CUDA_SUCCESS && green != NULL ? onc_cuda.cuCtxGetDevice(device) : result;
+    return result == CUDA_SUCCESS && green != NULL ? ONC_CUDA(cuCtxGetDevice, device) : result;
 }
 
 static CUcontext if_green_on(const onc_gpu_t *gpu, CUcontext current)
@@ -79,24 +79,24 @@ CUcontext onc_gpu_green_context(const onc_gpu_t *gpu)
         return entered.green_of == gpu ? entered.green : NULL;
     }
     CUcontext current = NULL;
-    onc_cuda.cuCtxGetCurrent(&current);
+    ONC_CUDA(cuCtxGetCurrent, &current);
     return if_green_on(gpu, current);
 }
 
 bool onc_gpu_enter(const onc_gpu_t *gpu)
 {
     CUcontext current = NULL;
-    onc_cuda.cuCtxGetCurrent(&current);
+    ONC_CUDA(cuCtxGetCurrent, &current);
     if (entered.depth == 0) {
         entered.green = if_green_on(gpu, current);
         entered.green_of = gpu;
     }
     bool pushed =
-        current != gpu->context && onc_cuda.cuCtxPushCurrent(gpu->context) == CUDA_SUCCESS;
+        current != gpu->context && ONC_CUDA(cuCtxPushCurrent, gpu->context) == CUDA_SUCCESS;
     if (entered.depth == 0) {
         entered.outermost_pushed = pushed;
         entered.capture_mode = CU_STREAM_CAPTURE_MODE_RELAXED;
-        onc_cuda.cuThreadExchangeStreamCaptureMode(&entered.capture_mode);
+        ONC_CUDA(cuThreadExchangeStreamCaptureMode, &entered.capture_mode);
     } else if (!pushed) {
         return false;
     }
@@ -107,7 +107,7 @@ bool onc_gpu_enter(const onc_gpu_t *gpu)
 bool onc_gpu_enter_to_launch(const onc_gpu_t *gpu)
 {
     CUcontext current = NULL;
-    onc_cuda.cuCtxGetCurrent(&current);
+    ONC_CUDA(cuCtxGetCurrent, &current);
     return current != gpu->context && onc_gpu_enter(gpu);
 }
 
@@ -118,10 +118,10 @@ void onc_gpu_leave(bool switched)
         return;
     }
     if (--entered.depth > 0 || entered.outermost_pushed) {
-        onc_cuda.cuCtxPopCurrent(&popped);
+        ONC_CUDA(cuCtxPopCurrent, &popped);
     }
     if (entered.depth == 0) {
-        onc_cuda.cuThreadExchangeStreamCaptureMode(&entered.capture_mode);
+        ONC_CUDA(cuThreadExchangeStreamCaptureMode, &entered.capture_mode);
     }
 }
 
@@ -155,7 +155,7 @@ static void destroy_gpu(onc_gpu_t *gpu)
         streams_destroy(gpu);
     }
     if (alive && gpu->checkmem != NULL) {
-        onc_cuda.cuMemHostUnregister(gpu->checkmem);
+        ONC_CUDA(cuMemHostUnregister, gpu->checkmem);
     }
     onc_gpu_leave(switched);
     free(gpu->checkmem);
@@ -167,9 +167,9 @@ static CUcontext active_primary_context(int device)
     unsigned flags = 0;
     int active = 0;
     CUcontext context = NULL;
-    onc_cuda.cuDevicePrimaryCtxGetState(device, &flags, &active);
-    if (active != 0 && onc_cuda.cuDevicePrimaryCtxRetain(&context, device) == CUDA_SUCCESS) {
-        onc_cuda.cuDevicePrimaryCtxRelease(device);
+    ONC_CUDA(cuDevicePrimaryCtxGetState, device, &flags, &active);
+    if (active != 0 && ONC_CUDA(cuDevicePrimaryCtxRetain, &context, device) == CUDA_SUCCESS) {
+        ONC_CUDA(cuDevicePrimaryCtxRelease, device);
     }
     return context;
 }
@@ -178,7 +178,7 @@ static CUcontext active_primary_context(int device)
 static int attribute_of(int device, CUdevice_attribute attribute)
 {
     int value = 0;
-    return onc_cuda.cuDeviceGetAttribute(&value, attribute, device) == CUDA_SUCCESS ? value : 0;
+    return ONC_CUDA(cuDeviceGetAttribute, &value, attribute, device) == CUDA_SUCCESS ? value : 0;
 }
 
 static void describe_device(onc_gpu_t *gpu)
@@ -198,9 +198,8 @@ static void *make_checkmem(void)
 {
     size_t page = (size_t)sysconf(_SC_PAGESIZE);
     void *checkmem = aligned_alloc(page, page);
-    if (checkmem != NULL &&
-        onc_cuda.cuMemHostRegister(checkmem, sizeof(int), CU_MEMHOSTREGISTER_PORTABLE) !=
-            CUDA_SUCCESS) {
+    if (checkmem != NULL && ONC_CUDA(cuMemHostRegister, checkmem, sizeof(int),
+                                     CU_MEMHOSTREGISTER_PORTABLE) != CUDA_SUCCESS) {
         free(checkmem);
         return NULL;
     }
@@ -209,18 +208,18 @@ static void *make_checkmem(void)
 
 static CUresult start_gpu(onc_gpu_t *gpu)
 {
-    CUresult result = onc_cuda.cuCtxGetId(gpu->context, &gpu->context_id);
+    CUresult result = ONC_CUDA(cuCtxGetId, gpu->context, &gpu->context_id);
     if (result == CUDA_SUCCESS) {
-        result = onc_cuda.cuCtxGetDevice(&gpu->device);
+        result = ONC_CUDA(cuCtxGetDevice, &gpu->device);
     }
     if (result == CUDA_SUCCESS) {
         describe_device(gpu);
         gpu->checkmem = gpu->primary ? NULL : make_checkmem();
-        result = onc_cuda.cuDeviceGetUuid_v2(&gpu->uuid, gpu->device);
+        result = ONC_CUDA(cuDeviceGetUuid_v2, &gpu->uuid, gpu->device);
     }
     if (result == CUDA_SUCCESS) {
-        result = onc_cuda.cuDeviceGetAttribute(
-            &gpu->multiprocessors, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, gpu->device);
+        result = ONC_CUDA(cuDeviceGetAttribute, &gpu->multiprocessors,
+                          CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, gpu->device);
     }
     return result == CUDA_SUCCESS ? streams_create(gpu) : result;
 }
@@ -285,7 +284,7 @@ CUresult onc_gpu_current(onc_gpu_t **gpu)
 {
     CUcontext context = NULL;
     if (onc_cuda.cuCtxGetCurrent != NULL) {
-        onc_cuda.cuCtxGetCurrent(&context);
+        ONC_CUDA(cuCtxGetCurrent, &context);
     }
     *gpu = find_gpu(context);
     if (*gpu != NULL) {
@@ -344,14 +343,14 @@ static bool sync_memops_of_context(onc_gpu_t *gpu)
 {
     const unsigned sync_memops = 0x80; /* CU_CTX_SYNC_MEMOPS, in cuda.h from CUDA 12.1 */
     unsigned flags = 0;
-    if (onc_cuda.cuCtxSetFlags == NULL || onc_cuda.cuCtxGetFlags(&flags) != CUDA_SUCCESS ||
+    if (onc_cuda.cuCtxSetFlags == NULL || ONC_CUDA(cuCtxGetFlags, &flags) != CUDA_SUCCESS ||
         (flags & sync_memops) != 0) {
         return true;
     }
     if (!onc_gpu_idle(gpu)) {
         return false;
     }
-    onc_cuda.cuCtxSetFlags(flags | sync_memops);
+    ONC_CUDA(cuCtxSetFlags, flags | sync_memops);
     return true;
 }
 
@@ -368,7 +367,7 @@ static void sync_memops(onc_gpu_t *gpu, const onc_pointer_t *pointer)
     }
     bool switched = onc_gpu_enter(gpu);
     if (pointer->context != NULL) {
-        onc_cuda.cuPointerSetAttribute(&yes, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, pointer->base);
+        ONC_CUDA(cuPointerSetAttribute, &yes, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, pointer->base);
     } else if (sync_memops_of_context(gpu)) {
         gpu->syncs_memops = true;
     }

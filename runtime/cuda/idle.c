@@ -60,7 +60,7 @@ static CUresult create_idle(onc_gpu_t *gpu, void *part)
     (void)gpu;
     idle_t *idle = part;
     idle->lock = (onc_mutex_t)ONC_MUTEX(ONC_LOCK_IDLE);
-    return onc_cuda.cuEventCreate(&idle->work, CU_EVENT_DISABLE_TIMING);
+    return ONC_CUDA(cuEventCreate, &idle->work, CU_EVENT_DISABLE_TIMING);
 }
 
 static void destroy_idle(void *part, bool context_alive)
@@ -68,10 +68,10 @@ static void destroy_idle(void *part, bool context_alive)
     idle_t *idle = part;
     run_releases(idle, context_alive);
     while (context_alive && idle->sentinel_count > 0) {
-        onc_cuda.cuModuleUnload(idle->sentinels[--idle->sentinel_count]);
+        ONC_CUDA(cuModuleUnload, idle->sentinels[--idle->sentinel_count]);
     }
     if (context_alive && idle->work != NULL) {
-        onc_cuda.cuEventDestroy(idle->work);
+        ONC_CUDA(cuEventDestroy, idle->work);
     }
 }
 
@@ -89,7 +89,7 @@ static idle_t *idle_of(onc_gpu_t *gpu)
 /* A driver older than CUDA 12.5 cannot tell of non-blocking streams. */
 static CUresult query_work(onc_gpu_t *gpu, const idle_t *idle)
 {
-    return onc_cuda.cuCtxRecordEvent != NULL ? onc_cuda.cuEventQuery(idle->work)
+    return onc_cuda.cuCtxRecordEvent != NULL ? ONC_CUDA(cuEventQuery, idle->work)
                                              : order_query_blocking_streams(gpu);
 }
 
@@ -115,7 +115,7 @@ static bool test_context(onc_gpu_t *gpu, idle_t *idle)
         return false;
     }
     if (onc_cuda.cuCtxRecordEvent != NULL) {
-        onc_cuda.cuCtxRecordEvent(gpu->context, idle->work);
+        ONC_CUDA(cuCtxRecordEvent, gpu->context, idle->work);
     }
     idle->was_busy = !finishes_in_grace(gpu, idle);
     return !idle->was_busy;
@@ -134,7 +134,7 @@ static bool survives(onc_gpu_t *gpu)
 {
     unsigned flags = 0;
     int active = 0;
-    onc_cuda.cuDevicePrimaryCtxGetState(gpu->device, &flags, &active);
+    ONC_CUDA(cuDevicePrimaryCtxGetState, gpu->device, &flags, &active);
     return (active != 0 || !gpu->primary) && onc_gpu_alive(gpu);
 }
 
@@ -149,7 +149,7 @@ static bool test_with_sentinel(onc_gpu_t *gpu, idle_t *idle)
         return false;
     }
     uint64_t start = clock_now();
-    return survives(gpu) && onc_cuda.cuModuleUnload(sentinel) == CUDA_SUCCESS &&
+    return survives(gpu) && ONC_CUDA(cuModuleUnload, sentinel) == CUDA_SUCCESS &&
            clock_now() - start < moment;
 }
 
@@ -157,7 +157,7 @@ static void load_sentinels(idle_t *idle)
 {
     onc_lock(&idle->lock);
     while (idle->sentinel_count < SENTINELS &&
-           onc_cuda.cuModuleLoadData(&idle->sentinels[idle->sentinel_count], sentinel_image) ==
+           ONC_CUDA(cuModuleLoadData, &idle->sentinels[idle->sentinel_count], sentinel_image) ==
                CUDA_SUCCESS) {
         idle->sentinel_count++;
     }

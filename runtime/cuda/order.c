@@ -10,7 +10,7 @@
 bool order_sees_capture(onc_gpu_t *gpu)
 {
     CUstreamCaptureStatus unused = CU_STREAM_CAPTURE_STATUS_NONE;
-    bool open = onc_cuda.cuStreamIsCapturing(CU_STREAM_LEGACY, &unused) ==
+    bool open = ONC_CUDA(cuStreamIsCapturing, CU_STREAM_LEGACY, &unused) ==
                 CUDA_ERROR_STREAM_CAPTURE_IMPLICIT;
     if (open) {
         gpu->has_captured = true;
@@ -21,13 +21,13 @@ bool order_sees_capture(onc_gpu_t *gpu)
 CUresult order_query_blocking_streams(onc_gpu_t *gpu)
 {
     return order_sees_capture(gpu) ? CUDA_ERROR_NOT_READY
-                                   : onc_cuda.cuStreamQuery(CU_STREAM_LEGACY);
+                                   : ONC_CUDA(cuStreamQuery, CU_STREAM_LEGACY);
 }
 
 static CUresult mark_context(onc_event_t *event, onc_gpu_t *gpu)
 {
     return onc_cuda.cuCtxRecordEvent != NULL ? event_record_context(event, gpu)
-                                             : onc_cuda.cuCtxSynchronize();
+                                             : ONC_CUDA(cuCtxSynchronize);
 }
 
 /* A green context has a default stream of its own, which no other stream follows by itself. */
@@ -38,7 +38,7 @@ static CUcontext awaited_green_context(const onc_gpu_t *gpu)
 
 static CUresult follow(const onc_event_t *event, CUstream stream)
 {
-    return event->handle != NULL ? onc_cuda.cuStreamWaitEvent(stream, event->handle, 0)
+    return event->handle != NULL ? ONC_CUDA(cuStreamWaitEvent, stream, event->handle, 0)
                                  : CUDA_SUCCESS;
 }
 
@@ -71,9 +71,9 @@ static CUresult query(onc_gpu_t *gpu)
 {
     CUresult result = order_query_blocking_streams(gpu);
     CUcontext green = result == CUDA_SUCCESS ? awaited_green_context(gpu) : NULL;
-    if (green != NULL && (result = onc_cuda.cuCtxPushCurrent(green)) == CUDA_SUCCESS) {
-        result = onc_cuda.cuStreamQuery(CU_STREAM_LEGACY);
-        onc_cuda.cuCtxPopCurrent(&green);
+    if (green != NULL && (result = ONC_CUDA(cuCtxPushCurrent, green)) == CUDA_SUCCESS) {
+        result = ONC_CUDA(cuStreamQuery, CU_STREAM_LEGACY);
+        ONC_CUDA(cuCtxPopCurrent, &green);
     }
     return result;
 }
@@ -118,7 +118,7 @@ CUresult onc_order_thread(onc_gpu_t *gpu)
     bool switched = onc_gpu_enter(gpu);
     CUresult result = onc_order_mark(&event, gpu);
     if (result == CUDA_SUCCESS && event.handle != NULL) {
-        result = onc_cuda.cuEventSynchronize(event.handle);
+        result = ONC_CUDA(cuEventSynchronize, event.handle);
     }
     onc_event_clear(&event);
     onc_gpu_leave(switched);

@@ -34,8 +34,8 @@ static bool ask_driver(const void *address, onc_pointer_t *pointer)
     void *values[] = {
         &type, &pointer->context, &pointer->device, &managed,     &exportable, &buffer_id,
         &base, &pointer->size,    &synchronous,     (void *)&pool};
-    if (onc_cuda.cuPointerGetAttributes(sizeof attributes / sizeof *attributes, attributes, values,
-                                        (CUdeviceptr)address) != CUDA_SUCCESS) {
+    if (ONC_CUDA(cuPointerGetAttributes, sizeof attributes / sizeof *attributes, attributes, values,
+                 (CUdeviceptr)address) != CUDA_SUCCESS) {
         return false;
     }
     if (type == 0) {

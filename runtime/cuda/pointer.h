@@ -22,7 +22,7 @@ typedef struct {
 static inline CUresult pointer_attribute(CUdeviceptr address, CUpointer_attribute attribute,
                                          void *value)
 {
-    return onc_cuda.cuPointerGetAttributes(1, &attribute, &value, address);
+    return ONC_CUDA(cuPointerGetAttributes, 1, &attribute, &value, address);
 }
 
 /* False for host memory, pinned or not, and while CUDA is absent or not started. */

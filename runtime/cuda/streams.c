@@ -16,9 +16,9 @@ static CUresult create_stream(onc_gpu_t *gpu, onc_stream_t stream)
     const int highest_priority = -100; /* CUDA takes the nearest that the device has */
     bool ordered = onc_stream_is_ordered(stream) && onc_cuda_settings.wait_for != ONC_WAIT_FOR_NONE;
     CUstream made = NULL;
-    CUresult result = onc_cuda.cuStreamCreateWithPriority(
-        &made, ordered ? CU_STREAM_DEFAULT : CU_STREAM_NON_BLOCKING,
-        is_for_nccl(stream) ? 0 : highest_priority);
+    CUresult result = ONC_CUDA(cuStreamCreateWithPriority, &made,
+                               ordered ? CU_STREAM_DEFAULT : CU_STREAM_NON_BLOCKING,
+                               is_for_nccl(stream) ? 0 : highest_priority);
     if (result == CUDA_SUCCESS) {
         gpu->streams[stream] = made;
         gpu->own_streams |= 1U << stream;
@@ -50,7 +50,7 @@ void streams_destroy(onc_gpu_t *gpu)
 {
     for (onc_stream_t stream = 0; stream < ONC_STREAM_COUNT; stream++) {
         if (onc_stream_exists(gpu, stream)) {
-            onc_cuda.cuStreamDestroy(gpu->streams[stream]);
+            ONC_CUDA(cuStreamDestroy, gpu->streams[stream]);
         }
     }
 }

@@ -26,10 +26,10 @@ static CUresult upload_in_rows(onc_stretch_t stretch, CUstream stream)
                           .dstPitch = pitch,
                           .WidthInBytes = (stretch.bytes - pitch + 1) / 2,
                           .Height = 2};
-    CUresult result = onc_cuda.cuMemcpy2DAsync(&copy, stream);
+    CUresult result = ONC_CUDA(cuMemcpy2DAsync, &copy, stream);
     copy.srcDevice += stretch.bytes - pitch - copy.WidthInBytes;
     copy.dstDevice += stretch.bytes - pitch - copy.WidthInBytes;
-    return result == CUDA_SUCCESS ? onc_cuda.cuMemcpy2DAsync(&copy, stream) : result;
+    return result == CUDA_SUCCESS ? ONC_CUDA(cuMemcpy2DAsync, &copy, stream) : result;
 }
 
 static CUresult copy_stretch(onc_stretch_t stretch, direction_t direction, CUstream stream)
@@ -38,13 +38,13 @@ static CUresult copy_stretch(onc_stretch_t stretch, direction_t direction, CUstr
         return CUDA_SUCCESS;
     }
     if (direction == TO_PACKED) {
-        return onc_cuda.cuMemcpyAsync(stretch.host, stretch.device, stretch.bytes, stream);
+        return ONC_CUDA(cuMemcpyAsync, stretch.host, stretch.device, stretch.bytes, stream);
     }
     if (stretch.bytes >= SMALLEST_IN_ROWS && stretch.bytes < SMALLEST_BY_COPY_ENGINE &&
         upload_in_rows(stretch, stream) == CUDA_SUCCESS) {
         return CUDA_SUCCESS;
     }
-    return onc_cuda.cuMemcpyAsync(stretch.device, stretch.host, stretch.bytes, stream);
+    return ONC_CUDA(cuMemcpyAsync, stretch.device, stretch.host, stretch.bytes, stream);
 }
 
 static bool flush(onc_copier_t *copier)

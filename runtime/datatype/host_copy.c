@@ -58,7 +58,7 @@ CUresult onc_host_copy_start(block_t block, size_t bytes, pinned_t **packed, dir
     result = result == CUDA_SUCCESS ? onc_event_record(event, gpu, gpu->streams[stream]) : result;
     if (result != CUDA_SUCCESS) {
         /* What was queued must not outlive the request. */
-        onc_cuda.cuStreamSynchronize(gpu->streams[stream]);
+        ONC_CUDA(cuStreamSynchronize, gpu->streams[stream]);
     }
     onc_gpu_leave(switched);
     return result;

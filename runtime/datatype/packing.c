@@ -40,8 +40,8 @@ static void free_table(void *unused_table, bool context_alive)
     table_t *table = unused_table;
     onc_usage.device_bytes -= table->device_bytes;
     if (context_alive && table->address != 0) {
-        (void)(table->on_host != NULL ? onc_cuda.cuMemHostUnregister(table->on_host)
-                                      : onc_cuda.cuMemFree(table->address));
+        (void)(table->on_host != NULL ? ONC_CUDA(cuMemHostUnregister, table->on_host)
+                                      : ONC_CUDA(cuMemFree, table->address));
     }
     free(table->on_host);
     free(table);
@@ -120,9 +120,9 @@ static CUresult fill_table_on_host(table_t *table, const run_t *runs, size_t byt
     }
     memcpy(table->on_host, runs, bytes);
     CUresult result =
-        onc_cuda.cuMemHostRegister(table->on_host, bytes, CU_MEMHOSTREGISTER_DEVICEMAP);
+        ONC_CUDA(cuMemHostRegister, table->on_host, bytes, CU_MEMHOSTREGISTER_DEVICEMAP);
     return result == CUDA_SUCCESS
-               ? onc_cuda.cuMemHostGetDevicePointer(&table->address, table->on_host, 0)
+               ? ONC_CUDA(cuMemHostGetDevicePointer, &table->address, table->on_host, 0)
                : result;
 }
 
@@ -131,15 +131,15 @@ static CUresult fill_table(cached_t *cached, table_t *table)
     size_t bytes = table_bytes(cached);
     const run_t *runs = cached->layout.runs;
     CUdeviceptr address = 0;
-    if (onc_cuda.cuMemAlloc(&address, bytes) != CUDA_SUCCESS) {
+    if (ONC_CUDA(cuMemAlloc, &address, bytes) != CUDA_SUCCESS) {
         return fill_table_on_host(table, runs, bytes);
     }
     table->address = address;
     table->device_bytes = bytes;
     onc_usage.device_bytes += bytes;
     CUstream stream = table->gpu->streams[ONC_STREAM_SETUP];
-    CUresult result = onc_cuda.cuMemcpyAsync(address, (CUdeviceptr)runs, bytes, stream);
-    return result == CUDA_SUCCESS ? onc_cuda.cuStreamSynchronize(stream) : result;
+    CUresult result = ONC_CUDA(cuMemcpyAsync, address, (CUdeviceptr)runs, bytes, stream);
+    return result == CUDA_SUCCESS ? ONC_CUDA(cuStreamSynchronize, stream) : result;
 }
 
 static CUresult find_table(cached_t *cached, onc_gpu_t *gpu, uint64_t *address)

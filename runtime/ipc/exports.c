@@ -3,6 +3,7 @@
 #include "runtime/ipc/handles.h"
 #include "runtime/ipc/peer_access.h"
 #include "runtime/ipc/rdma_flush.h"
+#include "runtime/progress/background.h"
 #include "runtime/util/clock.h"
 
 #include <search.h>
@@ -23,6 +24,10 @@ typedef struct export_entry {
 } entry_t;
 
 static const uint64_t busy_patience = 20 * MILLISECOND;
+
+/* Together these keep the promise that freed memory returns within a second. */
+static const uint64_t sweep_period = 200 * MILLISECOND;
+static const uint64_t full_sweep_period = 500 * MILLISECOND;
 
 static onc_mutex_t lock = ONC_MUTEX(ONC_LOCK_EXPORTS);
 static segment_t *segment;
@@ -170,6 +175,24 @@ static void sweep(void)
     }
 }
 
+/* CUDA does not announce a free, so the background thread looks for as long as there are exports.
+ */
+static uint64_t sweep_in_background(void)
+{
+    static uint64_t next_full_sweep;
+    if (clock_now() >= next_full_sweep) {
+        onc_exports_sweep_all();
+        next_full_sweep = clock_now() + full_sweep_period;
+    }
+    onc_lock(&lock);
+    sweep();
+    bool any = live_count > 0;
+    onc_unlock(&lock);
+    return any ? sweep_period : ONC_UNTIL_WOKEN;
+}
+
+static onc_chore_t sweeper = {.run = sweep_in_background};
+
 /* Leaves the entry in the list of vacant ones. NULL if the table or /dev/shm is full. */
 static entry_t *find_vacant_entry(void)
 {
@@ -221,6 +244,7 @@ static CUresult add_export(onc_gpu_t *gpu, const onc_pointer_t *pointer, entry_t
     export->buffer_id = pointer->buffer_id;
     TAILQ_REMOVE(&vacant, entry, link);
     live_count++;
+    onc_chore_wake(&sweeper);
     *added = entry;
     return CUDA_SUCCESS;
 }

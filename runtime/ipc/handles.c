@@ -32,7 +32,7 @@ bool handle_covers(onc_pointer_t *pointer, uintptr_t low, uintptr_t high)
         CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES, CU_POINTER_ATTRIBUTE_BUFFER_ID,
         CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR, CU_POINTER_ATTRIBUTE_MAPPING_SIZE};
     void *values[] = {&types, &buffer_id, &base, &size};
-    onc_cuda.cuPointerGetAttributes(sizeof values / sizeof *values, attributes, values, low);
+    ONC_CUDA(cuPointerGetAttributes, sizeof values / sizeof *values, attributes, values, low);
     if ((types & by_file) == 0 || buffer_id != pointer->buffer_id) {
         return false;
     }
@@ -54,10 +54,10 @@ bool export_was_freed(uint64_t base, uint64_t buffer_id)
 static CUresult export_virtual(export_t *export, uintptr_t base)
 {
     CUmemGenericAllocationHandle memory = 0;
-    CUresult result = onc_cuda.cuMemRetainAllocationHandle(&memory, (void *)base);
+    CUresult result = ONC_CUDA(cuMemRetainAllocationHandle, &memory, (void *)base);
     if (result == CUDA_SUCCESS) {
-        result = onc_cuda.cuMemExportToShareableHandle(&export->file, memory, by_file, 0);
-        onc_cuda.cuMemRelease(memory);
+        result = ONC_CUDA(cuMemExportToShareableHandle, &export->file, memory, by_file, 0);
+        ONC_CUDA(cuMemRelease, memory);
     }
     return result;
 }
@@ -81,14 +81,14 @@ static CUresult export_pooled(export_t *export, const onc_pointer_t *pointer, CU
     export->pool_id = sibling != NULL ? sibling->pool_id : pointer->buffer_id;
     CUresult result = CUDA_SUCCESS;
     if (sibling == NULL) {
-        result = onc_cuda.cuMemPoolExportToShareableHandle(&export->file, pool, by_file, 0);
+        result = ONC_CUDA(cuMemPoolExportToShareableHandle, &export->file, pool, by_file, 0);
     } else if ((export->file = fcntl(sibling->file, F_DUPFD_CLOEXEC, 0)) < 0) {
         result = CUDA_ERROR_OPERATING_SYSTEM;
     }
     if (result != CUDA_SUCCESS) {
         return result;
     }
-    result = onc_cuda.cuMemPoolExportPointer(&export->in_pool, pointer->base);
+    result = ONC_CUDA(cuMemPoolExportPointer, &export->in_pool, pointer->base);
     if (result != CUDA_SUCCESS) {
         close(export->file);
     }
@@ -108,7 +108,7 @@ CUresult handle_make(export_t *export, const onc_pointer_t *pointer)
 {
     if (pointer->context != NULL) {
         export->kind = EXPORT_PLAIN;
-        return onc_cuda.cuIpcGetMemHandle(&export->handle, pointer->base);
+        return ONC_CUDA(cuIpcGetMemHandle, &export->handle, pointer->base);
     }
     int place = place_of(NULL);
     if (place == MOST_FILES) {

@@ -28,14 +28,14 @@ static CUmemAccessDesc access_from(const onc_gpu_t *gpu)
 static CUresult map_virtual(const onc_gpu_t *gpu, CUmemGenericAllocationHandle memory,
                             const imported_t *imported)
 {
-    CUresult result = onc_cuda.cuMemMap(imported->address, imported->size, 0, memory, 0);
+    CUresult result = ONC_CUDA(cuMemMap, imported->address, imported->size, 0, memory, 0);
     if (result != CUDA_SUCCESS) {
         return result;
     }
     CUmemAccessDesc access = access_from(gpu);
-    result = onc_cuda.cuMemSetAccess(imported->address, imported->size, &access, 1);
+    result = ONC_CUDA(cuMemSetAccess, imported->address, imported->size, &access, 1);
     if (result != CUDA_SUCCESS) {
-        onc_cuda.cuMemUnmap(imported->address, imported->size);
+        ONC_CUDA(cuMemUnmap, imported->address, imported->size);
     }
     return result;
 }
@@ -44,15 +44,15 @@ static CUresult open_virtual(const onc_gpu_t *gpu, int file, imported_t *importe
 {
     CUmemGenericAllocationHandle memory = 0;
     CUresult result =
-        onc_cuda.cuMemImportFromShareableHandle(&memory, (void *)(intptr_t)file, by_file);
+        ONC_CUDA(cuMemImportFromShareableHandle, &memory, (void *)(intptr_t)file, by_file);
     if (result != CUDA_SUCCESS) {
         return result;
     }
-    result = onc_cuda.cuMemAddressReserve(&imported->address, imported->size, 0, 0, 0);
+    result = ONC_CUDA(cuMemAddressReserve, &imported->address, imported->size, 0, 0, 0);
     if (result == CUDA_SUCCESS && (result = map_virtual(gpu, memory, imported)) != CUDA_SUCCESS) {
-        onc_cuda.cuMemAddressFree(imported->address, imported->size);
+        ONC_CUDA(cuMemAddressFree, imported->address, imported->size);
     }
-    onc_cuda.cuMemRelease(memory);
+    ONC_CUDA(cuMemRelease, memory);
     return result;
 }
 
@@ -61,7 +61,7 @@ static void release_pool(pool_t *pool)
 {
     if (--pool->users == 0) {
         if (pool->handle != NULL) {
-            onc_cuda.cuMemPoolDestroy(pool->handle);
+            ONC_CUDA(cuMemPoolDestroy, pool->handle);
         }
         LIST_REMOVE(pool, link);
         free(pool);
@@ -93,13 +93,13 @@ static CUresult open_pooled(const onc_gpu_t *gpu, int file, CUmemPoolPtrExportDa
     if (result == CUDA_SUCCESS && pool->handle == NULL) {
         CUmemAccessDesc access = access_from(gpu);
         CUmemoryPool handle = NULL;
-        result = onc_cuda.cuMemPoolImportFromShareableHandle(&handle, (void *)(intptr_t)file,
-                                                             by_file, 0);
+        result = ONC_CUDA(cuMemPoolImportFromShareableHandle, &handle, (void *)(intptr_t)file,
+                          by_file, 0);
         pool->handle = result == CUDA_SUCCESS ? handle : NULL;
-        result = result == CUDA_SUCCESS ? onc_cuda.cuMemPoolSetAccess(handle, &access, 1) : result;
+        result = result == CUDA_SUCCESS ? ONC_CUDA(cuMemPoolSetAccess, handle, &access, 1) : result;
     }
     if (result == CUDA_SUCCESS) {
-        result = onc_cuda.cuMemPoolImportPointer(&imported->address, pool->handle, &in_pool);
+        result = ONC_CUDA(cuMemPoolImportPointer, &imported->address, pool->handle, &in_pool);
     }
     if (result != CUDA_SUCCESS) {
         release_pool(pool);
@@ -142,8 +142,8 @@ CUresult import_open(onc_gpu_t *gpu, const peer_t *peer, const export_t *export,
      * pair allows it (CUDA Driver API, cuIpcOpenMemHandle and cuCtxEnablePeerAccess).
      */
     CUresult result = export->kind == EXPORT_PLAIN
-                          ? onc_cuda.cuIpcOpenMemHandle(&imported->address, export->handle,
-                                                        CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS)
+                          ? ONC_CUDA(cuIpcOpenMemHandle, &imported->address, export->handle,
+                                     CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS)
                           : open_by_file(gpu, peer, export, imported);
     onc_gpu_leave(switched);
     /* The owner's scratch is the next best way. */
@@ -158,15 +158,15 @@ void import_close(onc_gpu_t *gpu, const imported_t *imported)
     bool alive = onc_gpu_alive(gpu);
     bool switched = alive && onc_gpu_enter(gpu);
     if (imported->kind == EXPORT_VIRTUAL) {
-        onc_cuda.cuMemUnmap(imported->address, imported->size);
-        onc_cuda.cuMemAddressFree(imported->address, imported->size);
+        ONC_CUDA(cuMemUnmap, imported->address, imported->size);
+        ONC_CUDA(cuMemAddressFree, imported->address, imported->size);
     } else if (imported->kind == EXPORT_POOLED) {
-        onc_cuda.cuMemFree(imported->address);
+        ONC_CUDA(cuMemFree, imported->address);
         onc_lock(&lock);
         release_pool(imported->pool);
         onc_unlock(&lock);
     } else if (alive) {
-        onc_cuda.cuIpcCloseMemHandle(imported->address);
+        ONC_CUDA(cuIpcCloseMemHandle, imported->address);
     }
     onc_gpu_leave(switched);
 }

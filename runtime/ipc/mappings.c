@@ -260,6 +260,14 @@ bool onc_mappings_reap(bool (*idle)(onc_gpu_t *))
     return unmap_where_idle(pick_stale, idle);
 }
 
+bool mappings_are_stale(void)
+{
+    onc_lock(&lock);
+    bool found = mapping_table_stale() != NULL;
+    onc_unlock(&lock);
+    return found;
+}
+
 void mappings_stop(void)
 {
     for (onc_gpu_t *gpu = gpus_first(); gpu != NULL; gpu = gpu->next) {

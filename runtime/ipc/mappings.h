@@ -38,6 +38,9 @@ ONC_EXPORT void onc_mappings_flush(void);
 /* Unmaps what its owner has withdrawn. False if `idle` says no to some of it. */
 ONC_EXPORT bool onc_mappings_reap(bool (*idle)(onc_gpu_t *));
 
+/* Whether there is any such. It does not wait for a thread that is unmapping. */
+bool mappings_are_stale(void);
+
 void mappings_stop(void);
 
 #endif

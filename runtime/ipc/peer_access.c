@@ -67,17 +67,17 @@ static CUresult create_offer(onc_gpu_t *gpu, void *part)
     const test_pattern_t offered = pattern_of(own->process, 0);
     CUstream stream = gpu->streams[ONC_STREAM_SETUP];
     export_t *export = offer->export = take_vacant_probe(own->segment);
-    CUresult result = export != NULL ? onc_cuda.cuMemAlloc(&offer->address, sizeof(probe_t))
+    CUresult result = export != NULL ? ONC_CUDA(cuMemAlloc, &offer->address, sizeof(probe_t))
                                      : CUDA_ERROR_OUT_OF_MEMORY;
     if (result == CUDA_SUCCESS) {
         result =
-            onc_cuda.cuMemcpyAsync(offer->address, (CUdeviceptr)&offered, sizeof offered, stream);
+            ONC_CUDA(cuMemcpyAsync, offer->address, (CUdeviceptr)&offered, sizeof offered, stream);
     }
     if (result == CUDA_SUCCESS) {
-        result = onc_cuda.cuStreamSynchronize(stream);
+        result = ONC_CUDA(cuStreamSynchronize, stream);
     }
     if (result == CUDA_SUCCESS) {
-        result = onc_cuda.cuIpcGetMemHandle(&export->handle, offer->address);
+        result = ONC_CUDA(cuIpcGetMemHandle, &export->handle, offer->address);
     }
     if (result == CUDA_SUCCESS) {
         export->gpu = gpu->uuid;
@@ -94,7 +94,7 @@ static void destroy_offer(void *part, bool context_alive)
         offer->export->buffer_id = 0;
         offer->export->importers = 0;
     }
-    (void)(context_alive && offer->address != 0 && onc_cuda.cuMemFree(offer->address));
+    (void)(context_alive && offer->address != 0 && ONC_CUDA(cuMemFree, offer->address));
 }
 
 CUresult onc_peer_access_offer(onc_gpu_t *gpu)
@@ -150,7 +150,7 @@ static CUresult exchange_patterns(peer_t *peer, uint64_t probe, const pinned_t *
     if (result == CUDA_SUCCESS) {
         result = copy_by_kernel(gpu, written, own + offsetof(visit_t, written));
     }
-    CUresult ended = onc_cuda.cuStreamSynchronize(gpu->streams[ONC_STREAM_SETUP]);
+    CUresult ended = ONC_CUDA(cuStreamSynchronize, gpu->streams[ONC_STREAM_SETUP]);
     result = result == CUDA_SUCCESS ? ended : result;
     return result == CUDA_SUCCESS && memcmp(visit, &wanted, sizeof wanted) != 0 ? ONC_ERROR_GARBLED
                                                                                 : result;
@@ -158,7 +158,7 @@ static CUresult exchange_patterns(peer_t *peer, uint64_t probe, const pinned_t *
 
 static void unmap_probe(void *address, bool context_alive)
 {
-    (void)(context_alive && onc_cuda.cuIpcCloseMemHandle((CUdeviceptr)address));
+    (void)(context_alive && ONC_CUDA(cuIpcCloseMemHandle, (CUdeviceptr)address));
 }
 
 static CUresult run_test(onc_gpu_t *gpu, peer_t *peer, const export_t *probe)

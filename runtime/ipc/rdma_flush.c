@@ -18,8 +18,8 @@ CUresult onc_rdma_flush(const onc_gpu_t *gpu)
     }
     bool switched = onc_gpu_enter(gpu);
     CUresult result =
-        onc_cuda.cuFlushGPUDirectRDMAWrites(CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TARGET_CURRENT_CTX,
-                                            CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TO_ALL_DEVICES);
+        ONC_CUDA(cuFlushGPUDirectRDMAWrites, CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TARGET_CURRENT_CTX,
+                 CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TO_ALL_DEVICES);
     onc_gpu_leave(switched);
     return result;
 }

@@ -7,25 +7,23 @@
 #include "runtime/ipc/reaper.h"
 
 #include "runtime/cuda/idle.h"
-#include "runtime/cuda/thread.h"
-#include "runtime/ipc/exports.h"
 #include "runtime/ipc/mappings.h"
+#include "runtime/progress/background.h"
+#include "runtime/progress/job.h"
 #include "runtime/util/clock.h"
 
 #include <sched.h>
 #include <unistd.h>
 
-static const uint64_t period = 200 * MILLISECOND;
-/* With `period` on top, this keeps the promise that freed memory returns within a second. */
-static const uint64_t full_sweep_period = 500 * MILLISECOND;
+static const uint64_t retry_period = 200 * MILLISECOND;
 
 /* How long the reaper waits for a call, and a call for a context that is busy. */
 static const uint64_t window_patience = 10 * MILLISECOND;
 static const uint64_t longest_window = SECOND;
 
-static onc_mutex_t lock = ONC_MUTEX(ONC_LOCK_REAPER);
-static pthread_t thread;
 static atomic_bool running;
+static onc_job_t *job; /* the background thread's */
+static bool met_busy_context;
 
 static bool move_window(segment_t *own, reaper_window_t from, reaper_window_t to)
 {
@@ -87,42 +85,54 @@ static bool await_idle(onc_gpu_t *gpu)
     return idle;
 }
 
-static void *reap(void *segment)
+static void unmap_stale(void *segment)
 {
     segment_t *own = segment;
-    uint64_t next_full_sweep = 0;
-    while (running) {
-        uint64_t then = clock_now() + period;
-        struct timespec deadline = {(time_t)(then / SECOND), (long)(then % SECOND)};
-        sem_clockwait(&own->wake_reaper, CLOCK_MONOTONIC, &deadline);
-        onc_exports_sweep();
-        if (clock_now() >= next_full_sweep) {
-            onc_exports_sweep_all();
-            next_full_sweep = clock_now() + full_sweep_period;
-        }
-        if (onc_mappings_reap(await_idle)) {
-            own->reaper_busy_since = 0;
-        }
+    do {
+        met_busy_context = !onc_mappings_reap(await_idle);
         own->reaper_window = WINDOW_CLOSED;
-    }
-    return NULL;
+    } while (!met_busy_context && mappings_are_stale());
 }
+
+/* Waiting for an idle context blocks, so a job does it. */
+static uint64_t reap(void)
+{
+    segment_t *own = onc_segment_own()->segment;
+    if (job != NULL) {
+        if (!onc_job_is_finished(job)) {
+            return MILLISECOND;
+        }
+        onc_job_finish(job);
+        job = NULL;
+        if (met_busy_context) {
+            return retry_period;
+        }
+    }
+    if (!mappings_are_stale()) {
+        own->reaper_busy_since = 0;
+        return ONC_UNTIL_WOKEN;
+    }
+    job = onc_job_start(unmap_stale, own, NULL);
+    return MILLISECOND;
+}
+
+static onc_chore_t reaper = {.run = reap};
 
 bool onc_reaper_start(void)
 {
-    onc_lock(&lock);
     if (!running) {
-        running = true;
-        running = onc_thread_start(&thread, reap, onc_segment_own()->segment);
+        background_listen_to(&onc_segment_own()->segment->wake_reaper);
+        running = onc_chore_wake(&reaper);
     }
-    onc_unlock(&lock);
     return running;
 }
 
 void reaper_stop(void)
 {
-    if (atomic_exchange(&running, false)) {
-        sem_post(&onc_segment_own()->segment->wake_reaper);
-        pthread_join(thread, NULL);
+    running = false;
+    onc_chore_cancel(&reaper);
+    if (job != NULL) {
+        onc_job_finish(job);
+        job = NULL;
     }
 }

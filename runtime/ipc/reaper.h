@@ -1,4 +1,4 @@
-/* A thread that unmaps freed memory, even while the application makes no MPI calls. */
+/* Unmaps what peers have freed, even while the application makes no MPI calls. */
 #ifndef ONC_RUNTIME_IPC_REAPER_H
 #define ONC_RUNTIME_IPC_REAPER_H
 
@@ -6,11 +6,11 @@
 
 #include <stdbool.h>
 
-/* Call it once this process has a segment. It does nothing if the thread is running. */
+/* Call it once this process has a segment. False if the background thread cannot start. */
 ONC_EXPORT bool onc_reaper_start(void);
 
 /*
- * Call it within MPI calls on device buffers, with no lock held. If the thread has something to
+ * Call it within MPI calls on device buffers, with no lock held. If the reaper has something to
  * unmap, this waits for it, so that the caller's next kernel cannot get in its way.
  */
 ONC_EXPORT void onc_reaper_give_way(void);

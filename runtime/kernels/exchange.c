@@ -22,22 +22,21 @@ static CUresult create_module(onc_gpu_t *gpu, void *part)
 {
     (void)gpu;
     module_t *module = part;
-    CUresult result = onc_cuda.cuModuleLoadData(&module->module, exchange_image);
+    CUresult result = ONC_CUDA(cuModuleLoadData, &module->module, exchange_image);
     if (result == CUDA_SUCCESS) {
-        result = onc_cuda.cuModuleGetFunction(&module->kernels.chunks, module->module,
-                                              "onc_exchange_chunks");
+        result = ONC_CUDA(cuModuleGetFunction, &module->kernels.chunks, module->module,
+                          "onc_exchange_chunks");
     }
-    return result == CUDA_SUCCESS
-               ? onc_cuda.cuModuleGetFunction(&module->kernels.packets, module->module,
-                                              "onc_exchange_packets")
-               : result;
+    return result == CUDA_SUCCESS ? ONC_CUDA(cuModuleGetFunction, &module->kernels.packets,
+                                             module->module, "onc_exchange_packets")
+                                  : result;
 }
 
 static void destroy_module(void *part, bool context_alive)
 {
     const module_t *module = part;
     if (context_alive && module->module != NULL) {
-        onc_cuda.cuModuleUnload(module->module);
+        ONC_CUDA(cuModuleUnload, module->module);
     }
 }
 
@@ -66,6 +65,6 @@ CUresult onc_exchange_launch(const exchange_kernels_t *kernels, CUstream stream,
     uint64_t items = howmany(longest, VECTOR_BYTES) * arguments->ranks;
     uint64_t threads = MIN(roundup(items, WARP), KERNEL_THREADS);
     CUfunction kernel = even && items <= PACKET_VECTORS ? kernels->packets : kernels->chunks;
-    return onc_cuda.cuLaunchKernel(kernel, (unsigned)blocks, 1, 1, (unsigned)threads, 1, 1, 0,
-                                   stream, (void *[]){arguments}, NULL);
+    return ONC_CUDA(cuLaunchKernel, kernel, (unsigned)blocks, 1, 1, (unsigned)threads, 1, 1, 0,
+                    stream, (void *[]){arguments}, NULL);
 }

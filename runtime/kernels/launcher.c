@@ -36,8 +36,8 @@ static CUresult launch(onc_gpu_t *gpu, onc_stream_t stream, CUfunction kernel,
                        const void *arguments, grid_t grid)
 {
     void *parameters[] = {(void *)arguments};
-    return onc_cuda.cuLaunchKernel(kernel, grid.columns, grid.rows, 1, grid.threads, 1, 1, 0,
-                                   gpu->streams[stream], parameters, NULL);
+    return ONC_CUDA(cuLaunchKernel, kernel, grid.columns, grid.rows, 1, grid.threads, 1, 1, 0,
+                    gpu->streams[stream], parameters, NULL);
 }
 
 /*
@@ -175,7 +175,7 @@ CUresult onc_launcher_close(launcher_t *launcher, uint64_t flag)
         flush(launcher, flag);
     } else if (flag != 0 && launcher->result == CUDA_SUCCESS) {
         launcher->result =
-            onc_cuda.cuStreamWriteValue64(launcher->gpu->streams[launcher->stream], flag, 1, 0);
+            ONC_CUDA(cuStreamWriteValue64, launcher->gpu->streams[launcher->stream], flag, 1, 0);
     }
     /* On a device without stream writes, an empty task carries the flag. */
     if (launcher->result == CUDA_ERROR_NOT_SUPPORTED && flag != 0 && !had_tasks) {

@@ -38,18 +38,18 @@ bool onc_reduction_has_kernel(reduction_t reduction)
 /* CUDA loads a kernel when it is first asked for, and makes all later work wait for all earlier. */
 static CUresult load_kernels(module_t *module)
 {
-    CUresult result = onc_cuda.cuModuleGetFunction(&module->copy, module->module, "onc_copy");
+    CUresult result = ONC_CUDA(cuModuleGetFunction, &module->copy, module->module, "onc_copy");
     if (result == CUDA_SUCCESS) {
-        result = onc_cuda.cuModuleGetFunction(&module->pack, module->module, "onc_pack");
+        result = ONC_CUDA(cuModuleGetFunction, &module->pack, module->module, "onc_pack");
     }
     if (result == CUDA_SUCCESS) {
-        result = onc_cuda.cuModuleGetFunction(&module->transfer, module->module, "onc_transfer");
+        result = ONC_CUDA(cuModuleGetFunction, &module->transfer, module->module, "onc_transfer");
     }
     for (int op = 0; op < OPERATOR_COUNT; op++) {
         for (int element = 0; result == CUDA_SUCCESS && element < ELEMENT_COUNT; element++) {
             if (reduction_names[op][element] != NULL) {
-                result = onc_cuda.cuModuleGetFunction(&module->reductions[op][element],
-                                                      module->module, reduction_names[op][element]);
+                result = ONC_CUDA(cuModuleGetFunction, &module->reductions[op][element],
+                                  module->module, reduction_names[op][element]);
             }
         }
     }
@@ -61,27 +61,27 @@ static CUresult create_module(onc_gpu_t *gpu, void *part)
     module_t *module = part;
     size_t bytes = ONC_STREAM_COUNT * sizeof(uint32_t);
     CUstream stream = gpu->streams[ONC_STREAM_SETUP];
-    CUresult result = onc_cuda.cuModuleLoadData(&module->module, fat_binary);
+    CUresult result = ONC_CUDA(cuModuleLoadData, &module->module, fat_binary);
     if (result == CUDA_SUCCESS) {
         result = load_kernels(module);
     }
     if (result == CUDA_SUCCESS) {
-        result = onc_cuda.cuMemAlloc(&module->block_counters, bytes);
+        result = ONC_CUDA(cuMemAlloc, &module->block_counters, bytes);
     }
     if (result == CUDA_SUCCESS) {
-        result = onc_cuda.cuMemsetD8Async(module->block_counters, 0, bytes, stream);
+        result = ONC_CUDA(cuMemsetD8Async, module->block_counters, 0, bytes, stream);
     }
-    return result == CUDA_SUCCESS ? onc_cuda.cuStreamSynchronize(stream) : result;
+    return result == CUDA_SUCCESS ? ONC_CUDA(cuStreamSynchronize, stream) : result;
 }
 
 static void destroy_module(void *part, bool context_alive)
 {
     module_t *module = part;
     if (context_alive && module->block_counters != 0) {
-        onc_cuda.cuMemFree(module->block_counters);
+        ONC_CUDA(cuMemFree, module->block_counters);
     }
     if (context_alive && module->module != NULL) {
-        onc_cuda.cuModuleUnload(module->module);
+        ONC_CUDA(cuModuleUnload, module->module);
     }
 }
 

@@ -36,10 +36,10 @@ static void destroy_replays(void *part, bool context_alive)
 {
     replays_t *replays = part;
     for (int i = 0; context_alive && i < MOST_REPLAYS && replays->graphs[i] != NULL; i++) {
-        onc_cuda.cuGraphExecDestroy(replays->graphs[i]);
+        ONC_CUDA(cuGraphExecDestroy, replays->graphs[i]);
     }
     if (context_alive && replays->original != NULL) {
-        onc_cuda.cuGraphDestroy(replays->original);
+        ONC_CUDA(cuGraphDestroy, replays->original);
     }
 }
 
@@ -69,19 +69,19 @@ static void make_graphs(onc_gpu_t *gpu, replays_t *replays, CUfunction kernel)
     void *arguments[] = {&nothing};
     CUDA_KERNEL_NODE_PARAMS node = node_of(kernel, (grid_t){1, 1, 1}, arguments);
     CUstream stream = gpu->streams[ONC_STREAM_SETUP];
-    if (onc_cuda.cuGraphCreate(&replays->original, 0) != CUDA_SUCCESS ||
-        onc_cuda.cuGraphAddKernelNode(&replays->node, replays->original, NULL, 0, &node) !=
+    if (ONC_CUDA(cuGraphCreate, &replays->original, 0) != CUDA_SUCCESS ||
+        ONC_CUDA(cuGraphAddKernelNode, &replays->node, replays->original, NULL, 0, &node) !=
             CUDA_SUCCESS) {
         return;
     }
     CUgraphExec graph = NULL;
     for (int i = 0; i < MOST_REPLAYS &&
-                    onc_cuda.cuGraphInstantiate(&graph, replays->original, 0) == CUDA_SUCCESS;
+                    ONC_CUDA(cuGraphInstantiate, &graph, replays->original, 0) == CUDA_SUCCESS;
          i++) {
         replays->graphs[i] = graph;
-        onc_cuda.cuGraphUpload(graph, stream);
+        ONC_CUDA(cuGraphUpload, graph, stream);
     }
-    onc_cuda.cuStreamSynchronize(stream);
+    ONC_CUDA(cuStreamSynchronize, stream);
 }
 
 void onc_replays_reserve(onc_gpu_t *gpu)
@@ -141,7 +141,7 @@ static void record(replays_t *replays, int place, const launch_t *launch)
     CUDA_KERNEL_NODE_PARAMS node = node_of(launch->kernel, launch->grid, arguments);
     CUgraphExec graph = replays->graphs[place];
     if (graph == NULL ||
-        onc_cuda.cuGraphExecKernelNodeSetParams(graph, replays->node, &node) != CUDA_SUCCESS) {
+        ONC_CUDA(cuGraphExecKernelNodeSetParams, graph, replays->node, &node) != CUDA_SUCCESS) {
         recording->kernel = NULL;
     }
 }
@@ -190,7 +190,7 @@ bool replay(onc_gpu_t *gpu, onc_stream_t stream, const launch_t *launch, unsigne
     }
     bool known = is_recording_of(&replays->recordings[place], launch);
     if (known) {
-        *result = onc_cuda.cuGraphLaunch(replays->graphs[place], gpu->streams[stream]);
+        *result = ONC_CUDA(cuGraphLaunch, replays->graphs[place], gpu->streams[stream]);
     }
     onc_unlock(&gpu->lock);
     return known;

@@ -73,15 +73,15 @@ CUresult onc_pinned_pin(pinned_t *pinned)
     onc_place_near_gpu(pinned->gpu->device, pinned->memory, pinned->capacity);
     madvise(pinned->memory, pinned->capacity, MADV_HUGEPAGE);
     CUresult result =
-        onc_cuda.cuMemHostRegister(pinned->memory, pinned->capacity, CU_MEMHOSTREGISTER_DEVICEMAP);
+        ONC_CUDA(cuMemHostRegister, pinned->memory, pinned->capacity, CU_MEMHOSTREGISTER_DEVICEMAP);
     if (result != CUDA_SUCCESS) {
         return result;
     }
-    result = onc_cuda.cuMemHostGetDevicePointer(&pinned->device_address, pinned->memory, 0);
+    result = ONC_CUDA(cuMemHostGetDevicePointer, &pinned->device_address, pinned->memory, 0);
     if (result == CUDA_SUCCESS) {
         onc_usage.pinned_bytes += pinned->capacity;
     } else {
-        onc_cuda.cuMemHostUnregister(pinned->memory);
+        ONC_CUDA(cuMemHostUnregister, pinned->memory);
     }
     return result;
 }
@@ -91,7 +91,7 @@ static void free_block(void *block, bool context_alive)
     pinned_t *pinned = block;
     if (pinned->device_address != 0) {
         onc_usage.pinned_bytes -= pinned->capacity;
-        (void)(context_alive && onc_cuda.cuMemHostUnregister(pinned->memory));
+        (void)(context_alive && ONC_CUDA(cuMemHostUnregister, pinned->memory));
     }
     munmap(pinned->memory, pinned->capacity);
     free(pinned);

@@ -24,7 +24,7 @@ static void destroy_scratches(void *part, bool context_alive)
     for (int i = 0; i < SCRATCH_COUNT; i++) {
         if (scratches->addresses[i] != 0) {
             onc_usage.device_bytes -= onc_limits.scratch_bytes / SCRATCH_COUNT;
-            (void)(context_alive && onc_cuda.cuMemFree(scratches->addresses[i]));
+            (void)(context_alive && ONC_CUDA(cuMemFree, scratches->addresses[i]));
         }
     }
 }
@@ -41,7 +41,7 @@ CUresult onc_scratch_get(onc_gpu_t *gpu, scratch_t which, uint64_t *address)
     if (scratches->addresses[which] == 0) {
         CUdeviceptr allocated = 0;
         bool switched = onc_gpu_enter(gpu);
-        result = onc_cuda.cuMemAlloc(&allocated, onc_limits.scratch_bytes / SCRATCH_COUNT);
+        result = ONC_CUDA(cuMemAlloc, &allocated, onc_limits.scratch_bytes / SCRATCH_COUNT);
         onc_gpu_leave(switched);
         if (result == CUDA_SUCCESS) {
             scratches->addresses[which] = allocated;

@@ -94,19 +94,19 @@ static CUresult create_flag_area(onc_gpu_t *gpu, void *part)
         return CUDA_ERROR_OUT_OF_MEMORY;
     }
     CUresult result =
-        onc_cuda.cuMemHostRegister(start, FLAG_AREA_BYTES, CU_MEMHOSTREGISTER_DEVICEMAP);
+        ONC_CUDA(cuMemHostRegister, start, FLAG_AREA_BYTES, CU_MEMHOSTREGISTER_DEVICEMAP);
     if (result != CUDA_SUCCESS) {
         return result;
     }
     area->start = start;
-    return onc_cuda.cuMemHostGetDevicePointer(&area->device_address, start, 0);
+    return ONC_CUDA(cuMemHostGetDevicePointer, &area->device_address, start, 0);
 }
 
 static void destroy_flag_area(void *part, bool context_alive)
 {
     flag_area_t *area = part;
     if (context_alive && area->start != NULL) {
-        onc_cuda.cuMemHostUnregister(area->start);
+        ONC_CUDA(cuMemHostUnregister, area->start);
     }
 }
 

@@ -46,7 +46,7 @@ hwloc_obj_t onc_pci_locality(hwloc_topology_t topology, const char *bus_id)
 void onc_place_near_gpu(int device, void *pages, size_t bytes)
 {
     char bus_id[32];
-    if (onc_cuda.cuDeviceGetPCIBusId(bus_id, sizeof bus_id, device) != CUDA_SUCCESS) {
+    if (ONC_CUDA(cuDeviceGetPCIBusId, bus_id, sizeof bus_id, device) != CUDA_SUCCESS) {
         return;
     }
     hwloc_topology_t topology = onc_topology();

@@ -37,7 +37,6 @@ typedef enum {
     ONC_LOCK_MESSAGE_OBSERVER, /* starting it */
     ONC_LOCK_LAYOUTS,          /* building layouts; held across Open MPI's attribute calls */
     ONC_LOCK_LAYOUT_LIST,      /* the list of all layouts; taken inside an attribute callback */
-    ONC_LOCK_REAPER,           /* starting the reaper */
     ONC_LOCK_EXPORTS,          /* the table of exports */
     ONC_LOCK_UNMAPPING,    /* held while mappings are closed, so that others can wait for that */
     ONC_LOCK_MAPPINGS,     /* the mapping cache */
@@ -50,6 +49,8 @@ typedef enum {
     ONC_LOCK_SEGMENTS,     /* the list of attached segments */
     ONC_LOCK_CALL_SITES,   /* the cache of loaded code, for finding call sites */
     ONC_LOCK_RECORDER,     /* the report and trace files */
+    ONC_LOCK_BACKGROUND,   /* starting the background thread, and listing its chores */
+    ONC_LOCK_FAILURES,     /* the texts that describe failed CUDA calls */
     ONC_LOCK_COUNT
 } onc_lock_rank_t;
 

@@ -313,7 +313,7 @@ status_t direct_enqueue(collective_t *coll, onc_stream_t stream)
     onc_gpu_leave(switched);
     return result == CUDA_SUCCESS
                ? run_from(coll, sliced ? DIRECT_AWAIT_SLICES : DIRECT_AWAIT_KERNEL)
-               : collective_fail(coll, "cuLaunchKernel", onc_cuda_error_name(result));
+               : collective_fail(coll, "cuLaunchKernel", onc_cuda_failure(result));
 }
 
 status_t direct_progress(collective_t *coll)

@@ -76,7 +76,7 @@ static inline bool group_try(group_t *group, CUresult result, reason_t reason, c
     if (result == ONC_ERROR_BUSY) {
         collective_decline(group->coll, REASON_GPU_BUSY, NULL, NULL);
     } else if (result != CUDA_SUCCESS) {
-        collective_decline(group->coll, reason, call, onc_cuda_error_name(result));
+        collective_decline(group->coll, reason, call, onc_cuda_failure(result));
     }
     return result == CUDA_SUCCESS;
 }

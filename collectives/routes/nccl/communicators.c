@@ -45,8 +45,8 @@ nccl_comm_t *nccl_comm_find(const team_t *team)
 
 bool nccl_comm_has_job(nccl_comm_t *comm)
 {
-    if (comm->job != NULL && job_is_finished(comm->job)) {
-        job_finish(comm->job);
+    if (comm->job != NULL && onc_job_is_finished(comm->job)) {
+        onc_job_finish(comm->job);
         comm->job = NULL;
     }
     return comm->job != NULL;
@@ -73,7 +73,7 @@ static void run_abort(void *data)
 {
     nccl_comm_t *comm = data;
     if (comm->job != NULL) {
-        job_finish(comm->job);
+        onc_job_finish(comm->job);
     }
     onc_nccl.ncclCommAbort(comm->parent);
     onc_nccl.ncclCommAbort(comm->child);
@@ -87,9 +87,10 @@ static void run_abort(void *data)
 void nccl_comm_abort(nccl_comm_t *comm)
 {
     comm->cancelled = true;
-    job_t *job = onc_gpu_alive(comm->gpu) ? job_start(run_abort, comm, comm->gpu->context) : NULL;
+    onc_job_t *job =
+        onc_gpu_alive(comm->gpu) ? onc_job_start(run_abort, comm, comm->gpu->context) : NULL;
     if (job != NULL) {
-        job_allow(job, longest_abort);
+        onc_job_allow(job, longest_abort);
     } else if (!nccl_comm_has_job(comm)) {
         free_comm(comm);
     }
@@ -177,7 +178,7 @@ static nccl_comm_t *new_comm(int size, int rank, onc_gpu_t *gpu, const ncclUniqu
 nccl_comm_t *nccl_comm_start_private(int size, int rank, onc_gpu_t *gpu, const ncclUniqueId *id)
 {
     nccl_comm_t *comm = new_comm(size, rank, gpu, id);
-    if (comm != NULL && (comm->job = job_start(run_start, comm, gpu->context)) == NULL) {
+    if (comm != NULL && (comm->job = onc_job_start(run_start, comm, gpu->context)) == NULL) {
         free_comm(comm);
         return NULL;
     }
@@ -192,7 +193,7 @@ nccl_comm_t *nccl_comm_start(const team_t *team, onc_gpu_t *gpu, const ncclUniqu
     }
     comm->leaders = team->leaders;
     comm->replaced = make_room(team);
-    comm->job = job_start(run_start, comm, gpu->context);
+    comm->job = onc_job_start(run_start, comm, gpu->context);
     if (comm->job != NULL) {
         list_first(comm);
         return comm;

@@ -12,8 +12,8 @@
 
 #include "collectives/agree/team.h"
 #include "collectives/routes/nccl/connections.h"
-#include "collectives/routes/nccl/job.h"
 #include "runtime/cuda/gpu.h"
+#include "runtime/progress/job.h"
 
 typedef struct nccl_comm {
     struct nccl_comm *next;
@@ -23,7 +23,7 @@ typedef struct nccl_comm {
     ncclComm_t parent, child;
     connections_t connections;
 
-    job_t *job;            /* at most one at a time; it alone uses the handles then */
+    onc_job_t *job;        /* at most one at a time; it alone uses the handles then */
     atomic_bool cancelled; /* makes the job leave NCCL and end */
     /* For the job. */
     ncclUniqueId unique_id;

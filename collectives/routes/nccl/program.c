@@ -91,7 +91,7 @@ void nccl_enqueue(program_t *program)
     program->handle = comm->child;
     if (in_one_call && connections_take_oversize(&comm->connections)) {
         program->handle = comm->parent;
-        comm->job = job_start(run, program, program->work.gpu->context);
+        comm->job = onc_job_start(run, program, program->work.gpu->context);
     }
     if (comm->job == NULL) {
         bool switched = onc_gpu_enter(program->work.gpu);

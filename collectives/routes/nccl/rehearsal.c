@@ -66,7 +66,7 @@ static void settle(nccl_comm_t *comm, ncclResult_t result)
 
 static void await_kernels(nccl_comm_t *comm)
 {
-    while (goes_on(comm) && onc_cuda.cuStreamQuery(comm->stream) == CUDA_ERROR_NOT_READY) {
+    while (goes_on(comm) && ONC_CUDA(cuStreamQuery, comm->stream) == CUDA_ERROR_NOT_READY) {
         settle(comm, ncclInProgress);
     }
 }
@@ -95,7 +95,7 @@ void nccl_rehearsal_start(nccl_comm_t *comm, ncclComm_t handle, uint64_t scratch
 {
     comm->rehearsing = handle;
     comm->scratch = scratch;
-    comm->job = job_start(run, comm, comm->gpu->context);
+    comm->job = onc_job_start(run, comm, comm->gpu->context);
     if (comm->job == NULL) {
         comm->result = ncclSystemError;
     }

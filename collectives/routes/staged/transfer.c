@@ -37,7 +37,7 @@ CUresult transfer_start(const side_t *side, pinned_t *packed, direction_t direct
     }
     if (result != CUDA_SUCCESS) {
         /* What was queued must not outlive the call. */
-        onc_cuda.cuStreamSynchronize(stream);
+        ONC_CUDA(cuStreamSynchronize, stream);
     }
     onc_gpu_leave(switched);
     return result;

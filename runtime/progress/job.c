@@ -1,6 +1,6 @@
-#include "collectives/routes/nccl/job.h"
+#include "runtime/progress/job.h"
 
-#include "runtime/cuda/thread.h"
+#include "runtime/progress/thread.h"
 #include "runtime/util/clock.h"
 
 #include <stdatomic.h>
@@ -13,7 +13,7 @@ enum {
     ABANDONED
 };
 
-struct job {
+struct onc_job {
     void (*run)(void *data);
     void *data;
     CUcontext context;
@@ -23,8 +23,8 @@ struct job {
 
 static void *run_job(void *argument)
 {
-    job_t *job = argument;
-    onc_cuda.cuCtxSetCurrent(job->context);
+    onc_job_t *job = argument;
+    ONC_CUDA(cuCtxSetCurrent, job->context);
     job->run(job->data);
     if (atomic_exchange(&job->state, FINISHED) == ABANDONED) {
         free(job);
@@ -32,13 +32,13 @@ static void *run_job(void *argument)
     return NULL;
 }
 
-job_t *job_start(void (*run)(void *data), void *data, CUcontext context)
+onc_job_t *onc_job_start(void (*run)(void *data), void *data, CUcontext context)
 {
-    job_t *job = malloc(sizeof *job);
+    onc_job_t *job = malloc(sizeof *job);
     if (job == NULL) {
         return NULL;
     }
-    *job = (job_t){.run = run, .data = data, .context = context};
+    *job = (onc_job_t){.run = run, .data = data, .context = context};
     if (!onc_thread_start(&job->thread, run_job, job)) {
         free(job);
         return NULL;
@@ -46,25 +46,25 @@ job_t *job_start(void (*run)(void *data), void *data, CUcontext context)
     return job;
 }
 
-bool job_is_finished(const job_t *job)
+bool onc_job_is_finished(const onc_job_t *job)
 {
     return job->state == FINISHED;
 }
 
-void job_finish(job_t *job)
+void onc_job_finish(onc_job_t *job)
 {
     pthread_join(job->thread, NULL);
     free(job);
 }
 
-void job_allow(job_t *job, uint64_t time)
+void onc_job_allow(onc_job_t *job, uint64_t time)
 {
-    for (uint64_t end = clock_now() + time; !job_is_finished(job) && clock_now() < end;) {
+    for (uint64_t end = clock_now() + time; !onc_job_is_finished(job) && clock_now() < end;) {
         usleep(MILLISECOND / MICROSECOND);
     }
     pthread_t thread = job->thread;
     if (atomic_exchange(&job->state, ABANDONED) == FINISHED) {
-        job_finish(job);
+        onc_job_finish(job);
     } else {
         pthread_detach(thread);
     }

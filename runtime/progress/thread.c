@@ -1,4 +1,4 @@
-#include "runtime/cuda/thread.h"
+#include "runtime/progress/thread.h"
 
 #include "runtime/cuda/driver.h"
 
@@ -15,7 +15,7 @@ static void *run(void *allocated)
     entry_t entry = *(entry_t *)allocated;
     free(allocated);
     CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
-    onc_cuda.cuThreadExchangeStreamCaptureMode(&mode);
+    ONC_CUDA(cuThreadExchangeStreamCaptureMode, &mode);
     return entry.function(entry.argument);
 }
 

@@ -1,5 +1,5 @@
-#ifndef ONC_RUNTIME_CUDA_THREAD_H
-#define ONC_RUNTIME_CUDA_THREAD_H
+#ifndef ONC_RUNTIME_PROGRESS_THREAD_H
+#define ONC_RUNTIME_PROGRESS_THREAD_H
 
 #include "runtime/util/export.h"
 
