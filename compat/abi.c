@@ -1,6 +1,6 @@
 #include "compat/abi.h"
 
-#include "runtime/util/topics.h"
+#include "runtime/util/help.h"
 
 #include "ompi_config.h"
 

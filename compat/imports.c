@@ -1,6 +1,6 @@
 #include "compat/imports.h"
 
-#include "runtime/util/topics.h"
+#include "runtime/util/help.h"
 
 #include <dlfcn.h>
 #include <errno.h>

@@ -69,7 +69,7 @@ libompi_nccl_runtime_la_SOURCES = \
 	util/lock.c util/lock.h \
 	util/parameters.c util/parameters.h \
 	util/symbols.c util/symbols.h \
-	util/topics.c util/topics.h
+	util/topics.h
 libompi_nccl_runtime_la_LDFLAGS = -avoid-version -Wl,-z,nodelete -Wl,-Bsymbolic-functions
 libompi_nccl_runtime_la_LIBADD = $(top_builddir)/compat/libabi.la $(OMPI_LIBS) $(HWLOC_LIBS) -ldl
 
@@ -95,11 +95,11 @@ sentinel.fatbin: cuda/sentinel.cu
 	$(AM_V_GEN)$(NVCC) $(NVCC_ARCH_FLAGS) --threads 0 -fatbin -o $@ $(srcdir)/cuda/sentinel.cu
 
 # These embed a file each, by assembler code that link-time optimisation would misplace.
-cuda/idle.lo kernels/exchange.lo kernels/module.lo util/topics.lo: LTO_FLAGS =
+cuda/idle.lo kernels/exchange.lo kernels/module.lo util/help.lo: LTO_FLAGS =
 cuda/idle.lo: sentinel.fatbin
 kernels/exchange.lo: exchange.fatbin
 kernels/module.lo: kernels.fatbin
-util/topics.lo: util/help-runtime.txt
+util/help.lo: util/help-runtime.txt
 
 EXTRA_DIST = $(kernel_headers) $(exchange_headers) kernels/exchange.cu kernels/kernels.cu \
 	cuda/sentinel.cu util/help-runtime.txt

@@ -1,8 +1,8 @@
 #include "runtime/observe/sends.h"
 
 #include "runtime/observe/observer.h"
+#include "runtime/util/help.h"
 #include "runtime/util/lock.h"
-#include "runtime/util/topics.h"
 
 #include "ompi/communicator/communicator.h"
 

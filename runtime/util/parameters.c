@@ -1,6 +1,6 @@
 #include "runtime/util/parameters.h"
 
-#include "runtime/util/topics.h"
+#include "runtime/util/help.h"
 
 #include "opal_config.h"
 

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from harness import ToolTest
+from harness import ToolTest, mpirun, workload
 
 SOURCE = Path(__file__).resolve().parents[2]
 
@@ -34,6 +34,13 @@ class Parameters(ToolTest):
         self.assertLessEqual(
             {"verbose", "select_device"}, self.explained("accelerator", "cuda", "param")
         )
+
+    def test_every_rank_may_report_a_bad_value(self):
+        self.need_open_mpi_5()
+        self.use_gpu()
+        wrong = ["env", "OMPI_MCA_coll_nccl_warn_after=soon", *workload("overlap")]
+        done = self.tool("run", *mpirun(1), *workload("overlap"), ":", "-np", "2", *wrong)
+        self.assertEqual(done.stderr.count('"soon" is not a valid value'), 1, done.stderr)
 
     def test_counters(self):
         wanted = {"mapped_bytes", "device_bytes", "pinned_bytes", "comms"} | {
