@@ -1,10 +1,17 @@
+/*
+ * OPAL finds each parameter's text, and shows the typed value to ompi_info and MPI_T. We convert
+ * the text, because OPAL silently reads "12x" as 12, "1.5M" as 1 and "big" as 0, knows no ranges,
+ * and refuses "True".
+ */
 #include "runtime/util/parameters.h"
 
 #include "runtime/util/help.h"
 
 #include "opal_config.h"
 
+#include "opal/constants.h"
 #include "opal/mca/base/mca_base_var.h"
+#include "opal/util/argv.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -67,7 +74,7 @@ static bool parse(const onc_parameter_t *parameter, const char *text)
         *(int *)parameter->value = find_choice(parameter->choices, text);
         return *(int *)parameter->value >= 0;
     case ONC_PARAMETER_TEXT:
-        /* OPAL frees its copy when the component closes, which is before our last use. */
+        /* OPAL frees `text` when the component closes, which is before our last use. */
         free(*(char **)parameter->value);
         *(char **)parameter->value = strdup(text);
         return true;
@@ -94,28 +101,115 @@ static void describe_valid_values(const onc_parameter_t *parameter, char *valid,
     }
 }
 
-/*
- * All are registered as strings, because OPAL's typed variables accept other values than ours do.
- * Its booleans refuse "Yes" and "on", and ignore any enumerator that we supply. Its integers read
- * "010" as 8, "12x" as 12 and "" as 0 without a word. An enumerator could parse them for us, but
- * MPI_T would then show each number as an enumeration without items.
- */
-static void register_parameter(const mca_base_component_t *component, onc_parameter_t *parameter)
+/* Open MPI's reader of parameter files leaves carriage returns and no-break spaces in a value. */
+static char *copy_trimmed(const char *text)
 {
-    parameter->text = (char *)parameter->initial;
-    mca_base_component_var_register(
-        component, parameter->name, parameter->help, MCA_BASE_VAR_TYPE_STRING, NULL, 0, 0,
-        OPAL_INFO_LVL_1 + parameter->level - 1, MCA_BASE_VAR_SCOPE_READONLY, &parameter->text);
-    if (parse(parameter, parameter->text != NULL ? parameter->text : parameter->initial)) {
+    static const char no_break_space[] = "\xc2\xa0";
+    while (isspace((unsigned char)*text) || strncmp(text, no_break_space, 2) == 0) {
+        text += *text == *no_break_space ? 2 : 1;
+    }
+    const char *end = text + strlen(text);
+    while (end > text && (isspace((unsigned char)end[-1]) ||
+                          (end - text > 1 && strncmp(end - 2, no_break_space, 2) == 0))) {
+        end -= end[-1] == no_break_space[1] ? 2 : 1;
+    }
+    return strndup(text, (size_t)(end - text));
+}
+
+/* What the user wrote for the parameter that is being registered. */
+static const char *written;
+
+static int note_written(mca_base_var_enum_t *enumerator, const char *text, int *value)
+{
+    (void)enumerator;
+    written = text;
+    *value = 0;
+    return OPAL_SUCCESS;
+}
+
+/* OPAL's enumerator of booleans, which it gives every such variable but does not always export. */
+static mca_base_var_enum_t *boolean_enumerator(void)
+{
+    const mca_base_var_t *any = NULL;
+    int index = mca_base_var_find("opal", "mca", "base", "component_disable_dlopen");
+    return mca_base_var_get(index, &any) == OPAL_SUCCESS ? any->mbv_enumerator : NULL;
+}
+
+static mca_base_var_enum_t *create_enumerator(const onc_parameter_t *parameter)
+{
+    int count = opal_argv_count((char **)parameter->choices);
+    mca_base_var_enum_value_t values[count + 1];
+    for (int i = 0; i <= count; i++) {
+        values[i] = (mca_base_var_enum_value_t){i, parameter->choices[i]};
+    }
+    mca_base_var_enum_t *enumerator = NULL;
+    mca_base_var_enum_create(parameter->name, values, &enumerator);
+    return enumerator;
+}
+
+static int register_variable(const mca_base_component_t *component,
+                             const onc_parameter_t *parameter, mca_base_var_type_t type,
+                             mca_base_var_enum_t *enumerator, void *storage)
+{
+    return mca_base_component_var_register(component, parameter->name, parameter->help, type,
+                                           enumerator, 0, 0, OPAL_INFO_LVL_1 + parameter->level - 1,
+                                           MCA_BASE_VAR_SCOPE_READONLY, storage);
+}
+
+/*
+ * OPAL shows the text of a typed variable only to its enumerator, so note_written stands in for
+ * that during the registration. Numbers borrow the enumerator of booleans for that long.
+ */
+static void register_typed(const mca_base_component_t *component, onc_parameter_t *parameter)
+{
+    static const mca_base_var_type_t types[] = {[ONC_PARAMETER_INT] = MCA_BASE_VAR_TYPE_INT,
+                                                [ONC_PARAMETER_BOOL] = MCA_BASE_VAR_TYPE_BOOL,
+                                                [ONC_PARAMETER_SIZE] = MCA_BASE_VAR_TYPE_SIZE_T,
+                                                [ONC_PARAMETER_CHOICE] = MCA_BASE_VAR_TYPE_INT};
+    bool is_choice = parameter->type == ONC_PARAMETER_CHOICE;
+    mca_base_var_enum_t *enumerator =
+        is_choice ? create_enumerator(parameter) : boolean_enumerator();
+    if (enumerator == NULL) {
         return;
     }
-    parse(parameter, parameter->initial);
-    if (onc_speaks_for_job()) {
+    mca_base_var_enum_vfs_fn_t convert = enumerator->value_from_string;
+    enumerator->value_from_string = note_written;
+    int index = register_variable(component, parameter, types[parameter->type], enumerator,
+                                  parameter->value);
+    enumerator->value_from_string = convert;
+
+    mca_base_var_t *variable = NULL;
+    if (is_choice) {
+        OBJ_RELEASE(enumerator);
+    } else if (parameter->type != ONC_PARAMETER_BOOL &&
+               mca_base_var_get(index, (const mca_base_var_t **)&variable) == OPAL_SUCCESS) {
+        variable->mbv_enumerator = NULL;
+    }
+}
+
+static void register_parameter(const mca_base_component_t *component, onc_parameter_t *parameter)
+{
+    written = NULL;
+    if (parameter->type == ONC_PARAMETER_TEXT) {
+        parameter->text = (char *)parameter->initial;
+        register_variable(component, parameter, MCA_BASE_VAR_TYPE_STRING, NULL, &parameter->text);
+        written = parameter->text;
+    } else {
+        register_typed(component, parameter);
+    }
+    char *text = written != NULL ? copy_trimmed(written) : NULL;
+    if (text == NULL || *text == '\0') {
+        parse(parameter, parameter->initial);
+    } else if (!parse(parameter, text)) {
+        parse(parameter, parameter->initial);
         char valid[160];
         describe_valid_values(parameter, valid, sizeof valid);
-        onc_help(onc_runtime_topics(), "bad parameter", parameter->text, component->mca_type_name,
-                 component->mca_component_name, parameter->name, valid, parameter->initial);
+        if (onc_speaks_for_job()) {
+            onc_help(onc_runtime_topics(), "bad parameter", text, component->mca_type_name,
+                     component->mca_component_name, parameter->name, valid, parameter->initial);
+        }
     }
+    free(text);
 }
 
 void onc_parameters_register(const void *component, onc_parameter_t *table, size_t count)

@@ -23,7 +23,7 @@ typedef struct {
     const char *help;
     long least, most;
     const char *const *choices; /* ends with NULL */
-    char *text;                 /* what the user wrote; OPAL owns it */
+    char *text;                 /* OPAL's storage of a text parameter */
 } onc_parameter_t;
 
 /* `component` is an mca_base_component_t. A bad value is reported and the default is used. */

@@ -35,6 +35,26 @@ class Parameters(ToolTest):
             {"verbose", "select_device"}, self.explained("accelerator", "cuda", "param")
         )
 
+    def test_types(self):
+        query = ["--parsable", "--level", "9", "--param", "coll", "nccl"]
+        self.write(
+            f"{self.home}/.openmpi/mca-params.conf",
+            "coll_nccl_route = Staged\r\n"
+            "coll_nccl_strict =\u00a0True\n"
+            "coll_nccl_mapped_limit = 2G\n",
+        )
+        done = self.tool("run", "ompi_info", *query)
+        self.assertEqual(done.stderr, "")
+        for name, kind, value in (
+            ("priority", "int", "95"),
+            ("route", "int", "staged"),
+            ("strict", "bool", "true"),
+            ("mapped_limit", "size_t", 2 << 30),
+        ):
+            self.assertIn(f":coll_nccl_{name}:type:{kind}\n", done.stdout)
+            self.assertIn(f":coll_nccl_{name}:value:{value}\n", done.stdout)
+        self.assertIn(":coll_nccl_route:enumerator:value:0:auto\n", done.stdout)
+
     def test_every_rank_may_report_a_bad_value(self):
         self.need_open_mpi_5()
         self.use_gpu()
