@@ -82,6 +82,34 @@ class Environment(ToolTest):
         for name, (_, value) in typed.items():
             self.assertIn(f"export OMPI_MCA_coll_nccl_{name}={value}\n", done.stdout)
 
+    def test_parameter_files_as_saved(self):
+        clean = "coll_nccl_route = staged # slow\n\ncoll_nccl_library = /d\u00e9j\u00e0 vu/n.so\n"
+        results = set()
+        for text in (
+            clean,
+            "\ufeff" + clean,
+            clean.replace("\n", "\r\n"),
+            clean.replace("\n", "\r"),
+            clean.replace(" = ", "\u00a0=\u00a0").replace(" #", "\u00a0#"),
+            clean.replace("\n", "\u202f\n\u00a0").replace(" = ", "\t=\u3000"),
+            clean.rstrip(),
+        ):
+            (self.folder / "saved.conf").write_bytes(text.encode())
+            results.add(self.tool("env", "--params", "saved.conf").stdout)
+        (result,) = results
+        self.assertIn("export OMPI_MCA_coll_nccl_route=staged\n", result)
+        self.assertIn("export OMPI_MCA_coll_nccl_library='/d\u00e9j\u00e0 vu/n.so'\n", result)
+
+    def test_invisible_faults_are_named(self):
+        for content, words in (
+            ("coll_nccl_strict = 1\n".encode("utf-16"), "perhaps UTF-16"),
+            ("coll_nccl_strict = \u200b1\n".encode(), r":1: '\u200b1' has an invisible"),
+            ("coll_nccl_strict =\u00a01\n".encode("latin-1"), "has an invisible"),
+            ("# joined\n\ufeffcoll_nccl_strict = 1\n".encode(), r"not '\ufeffcoll_nccl_strict"),
+        ):
+            (self.folder / "odd.conf").write_bytes(content)
+            self.assertIn(words, self.tool("env", "--params", "odd.conf", status=2).stderr)
+
     def test_misspelt_parameter(self):
         self.write("typo.conf", "coll_nccl_stricct = 1\nsomeone_elses = 1\n")
         said = self.tool("env", "--params", "typo.conf").stderr

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-import codecs
 import difflib
 import os
 import re
+import unicodedata
 from pathlib import Path
 
 from .errors import UserError, warn
 from .installation import list_parameters
+from .text import printable
 
 PREFIXES = ("coll_nccl_", "accelerator_cuda_", "osc_cuda_")
+LATIN_1_NO_BREAK_SPACE = b"\xa0".decode(errors="surrogateescape")
 
 
 def value_in(text: str) -> str:
@@ -24,17 +26,27 @@ def value_in(text: str) -> str:
 
 def read_parameter_file(path: str) -> dict[str, str]:
     try:
-        content = Path(path).read_bytes()
+        # A path in a value may be in any encoding, and reaches the job with the same bytes.
+        text = Path(path).read_text(encoding="utf-8-sig", errors="surrogateescape")
     except OSError as error:
         raise UserError(f"cannot read the parameter file {path}: {error.strerror}") from error
-    if content.startswith(codecs.BOM_UTF8):
-        content = content[len(codecs.BOM_UTF8) :]
+    if "\0" in text:
+        raise UserError(f"{path} is not text in UTF-8, but perhaps UTF-16; save it as UTF-8")
     parameters = {}
-    for number, line in enumerate(os.fsdecode(content).splitlines(), 1):
-        if setting := re.fullmatch(r"\s*(\w+)\s*=\s*([^\0]*?)\s*", line, re.ASCII):
-            parameters[setting[1]] = value_in(setting[2])
-        elif line.strip() and not line.lstrip().startswith(("#", "//")):
-            raise UserError(f"{path}:{number}: expected 'name = value' or a # comment, in UTF-8")
+    for number, line in enumerate(text.split("\n"), 1):
+        if not line.strip() or line.lstrip().startswith(("#", "//")):
+            continue
+        setting = re.fullmatch(r"\s*([A-Za-z0-9_]+)\s*=\s*(.*?)\s*", line)
+        if not setting:
+            expected = "expected 'name = value' or a # comment, in UTF-8"
+            raise UserError(f"{path}:{number}: {expected}, not '{printable(line)}'")
+        value = value_in(setting[2])
+        for end in value[:1] + value[-1:]:
+            if unicodedata.category(end) == "Cf" or end == LATIN_1_NO_BREAK_SPACE:
+                raise UserError(
+                    f"{path}:{number}: '{printable(value)}' has an invisible character; delete it"
+                )
+        parameters[setting[1]] = os.fsdecode(value.encode(errors="surrogateescape"))
     return parameters
 
 
