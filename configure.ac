@@ -1,6 +1,6 @@
 AC_PREREQ([2.69])
 AC_INIT([ompi-nccl], [0.2.0])
-AC_CONFIG_SRCDIR([compat/abi.h])
+AC_CONFIG_SRCDIR([runtime/util/abi.h])
 AC_CONFIG_AUX_DIR([build-aux])
 AC_CONFIG_MACRO_DIRS([m4])
 AM_INIT_AUTOMAKE([1.16 foreign subdir-objects tar-ustar -Wall -Wno-portability])

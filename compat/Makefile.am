@@ -1,8 +1,7 @@
 # Each of these is linked into the library or plug-in that needs it.
-noinst_LTLIBRARIES = libabi.la libcoll.la libpml.la
+noinst_LTLIBRARIES = libcoll.la libpml.la
 noinst_HEADERS = counts.h datatype.h help.h info.h ulfm.h version.h
 
-libabi_la_SOURCES = abi.c abi.h
 libcoll_la_SOURCES = coll.c coll.h modex.c modex.h
 libpml_la_SOURCES = imports.c imports.h pml.c pml.h whole_packing.c whole_packing.h
 

@@ -1,11 +1,11 @@
 /* The component: stands in for Open MPI's own CUDA accelerator, whose name it must have. */
-#include "compat/abi.h"
 #include "compat/transports.h"
 #include "component/entries.h"
 #include "component/node.h"
 #include "component/selection.h"
 #include "messages/messages.h"
 #include "runtime/cuda/settings.h"
+#include "runtime/util/abi.h"
 
 static opal_accelerator_base_module_t module = {
     .check_addr = onc_check_addr,

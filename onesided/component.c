@@ -1,6 +1,5 @@
 /* The component that Open MPI loads. It makes each window with the next one, and stands before it.
  */
-#include "compat/abi.h"
 #include "compat/modex.h"
 #include "compat/ulfm.h"
 #include "onesided/entries.h"
@@ -9,6 +8,7 @@
 #include "onesided/server.h"
 #include "runtime/cuda/settings.h"
 #include "runtime/runtime.h"
+#include "runtime/util/abi.h"
 #include "runtime/util/parameters.h"
 
 #include "opal/class/opal_hash_table.h"

@@ -60,6 +60,7 @@ libompi_nccl_runtime_la_SOURCES = \
 	shm/segment.c shm/segment.h \
 	topology/numa.c topology/numa.h \
 	topology/nvml.c topology/nvml.h \
+	util/abi.c util/abi.h \
 	util/clock.h \
 	util/export.h \
 	util/hash.h \
@@ -71,7 +72,7 @@ libompi_nccl_runtime_la_SOURCES = \
 	util/symbols.c util/symbols.h \
 	util/topics.h
 libompi_nccl_runtime_la_LDFLAGS = -avoid-version -Wl,-z,nodelete -Wl,-Bsymbolic-functions
-libompi_nccl_runtime_la_LIBADD = $(top_builddir)/compat/libabi.la $(OMPI_LIBS) $(HWLOC_LIBS) -ldl
+libompi_nccl_runtime_la_LIBADD = $(OMPI_LIBS) $(HWLOC_LIBS) -ldl
 
 AM_CPPFLAGS = -I$(top_srcdir) $(OMPI_CPPFLAGS) $(CUDA_CPPFLAGS)
 AM_CFLAGS = $(WARNING_CFLAGS) $(LTO_FLAGS) $(HWLOC_CFLAGS) -fvisibility=hidden -fno-plt -pthread \

@@ -5,11 +5,11 @@
 #include "collectives/mca/parameters.h"
 #include "collectives/mca/request.h"
 #include "collectives/ordered/ordered.h"
-#include "compat/abi.h"
 #include "compat/version.h"
 #include "messages/staging/staging.h"
 #include "runtime/cuda/settings.h"
 #include "runtime/runtime.h"
+#include "runtime/util/abi.h"
 
 #include "ompi/proc/proc.h"
 

@@ -1,14 +1,17 @@
 #include "runtime/ipc/rdma_flush.h"
 
-#include "compat/pml.h"
+#include "ompi_config.h"
 
+#include "ompi/mca/pml/base/base.h"
 #include "ompi/proc/proc.h"
+
+#include <string.h>
 
 /* UCX and libfabric may use a network card within a node too. */
 static bool may_use_network(void)
 {
     return ompi_proc_world_size() > (int)opal_process_info.num_local_peers + 1 ||
-           !compat_pml_is("ob1");
+           strcmp(mca_pml_base_selected_component.pmlm_version.mca_component_name, "ob1") != 0;
 }
 
 CUresult onc_rdma_flush(const onc_gpu_t *gpu)

@@ -17,6 +17,10 @@ code_files() {
         scripts site streams tests tools -type f \( "$@" \) -print0
 }
 
+lint_layers() {
+    scripts/check-layers
+}
+
 lint_format() {
     code_files -name '*.[ch]' -o -name '*.cpp' -o -name '*.cu' -o -name '*.cuh' |
         xargs -0 "clang-format$llvm" --dry-run --Werror

@@ -13,8 +13,8 @@ nvtx_spy_so_LDFLAGS = -Xcompiler -shared
 
 SUITE = run harness.py test_doctor.py test_live.py test_parameters.py test_report.py \
 	test_run.py test_saved.py test_trace.py
-# test_skips.py needs the source tree.
-EXTRA_DIST = $(SUITE) test_skips.py
+# These two need the source tree.
+EXTRA_DIST = $(SUITE) test_layers.py test_skips.py
 
 # make install-suite suitedir=DIR: the tests and their programs, to run without this tree.
 .PHONY: install-suite

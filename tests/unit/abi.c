@@ -3,7 +3,7 @@
 
 #include "ompi/request/request.h"
 
-#include "compat/abi.h"
+#include "runtime/util/abi.h"
 #include "tests/unit/unit.h"
 
 #include <stdio.h>

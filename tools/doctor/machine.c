@@ -1,10 +1,10 @@
 #include "tools/doctor/machine.h"
 
-#include "compat/abi.h"
 #include "runtime/cuda/driver.h"
 #include "runtime/cuda/nccl_library.h"
 #include "runtime/topology/numa.h"
 #include "runtime/topology/nvml.h"
+#include "runtime/util/abi.h"
 #include "tools/doctor/facts.h"
 
 #include <hwloc.h>

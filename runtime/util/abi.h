@@ -1,6 +1,6 @@
 /* Open MPI's loader accepts any 5.x component, although its structs change between releases. */
-#ifndef ONC_COMPAT_ABI_H
-#define ONC_COMPAT_ABI_H
+#ifndef ONC_RUNTIME_UTIL_ABI_H
+#define ONC_RUNTIME_UTIL_ABI_H
 
 #include "runtime/util/export.h"
 

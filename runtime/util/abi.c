@@ -1,4 +1,4 @@
-#include "compat/abi.h"
+#include "runtime/util/abi.h"
 
 #include "runtime/util/help.h"
 
