@@ -1,7 +1,6 @@
 /* The component: stands in for Open MPI's own CUDA accelerator, whose name it must have. */
 #include "compat/transports.h"
 #include "component/entries.h"
-#include "component/node.h"
 #include "component/selection.h"
 #include "messages/messages.h"
 #include "runtime/cuda/settings.h"
@@ -61,7 +60,6 @@ static opal_accelerator_base_module_t *start(void)
         ONC_NOTE("the accelerator stays off: %s", onc_driver_problem());
         return NULL;
     }
-    onc_node_begin_session();
     onc_gpus_retain();
     compat_before_transports_start(join_node);
     return compat_accelerator(&module, wait_for_default_stream);

@@ -9,14 +9,14 @@
 typedef struct {
     int devices;
     hwloc_obj_t locality[ONC_MOST_DEVICES];
-    int load[ONC_MOST_DEVICES];
-    int share; /* the ranks that every GPU gets */
-    int spare; /* GPUs that may still take one more */
-} node_t;
+    int load[ONC_MOST_DEVICES]; /* ranks so far */
+    int share;                  /* the ranks that every GPU gets */
+    int spare;                  /* GPUs that may still take one more */
+} gpu_loads_t;
 
 typedef struct {
     int rank, device, distance;
-} pair_t;
+} assignment_t;
 
 /* The processors in the smallest part of the node that holds both the GPU and the rank. */
 static int distance(hwloc_obj_t locality, hwloc_const_cpuset_t cpuset)
@@ -27,19 +27,20 @@ static int distance(hwloc_obj_t locality, hwloc_const_cpuset_t cpuset)
     return hwloc_bitmap_weight(locality->cpuset);
 }
 
-static bool has_room(const node_t *node, int device)
+static bool has_room(const gpu_loads_t *gpus, int device)
 {
-    return node->load[device] < node->share + (node->spare > 0 ? 1 : 0);
+    return gpus->load[device] < gpus->share + (gpus->spare > 0 ? 1 : 0);
 }
 
-static void improve_pair(const node_t *node, int rank, hwloc_const_cpuset_t cpuset, pair_t *best)
+static void consider_rank(const gpu_loads_t *gpus, int rank, hwloc_const_cpuset_t cpuset,
+                          assignment_t *best)
 {
-    for (int device = 0; device < node->devices; device++) {
-        int far = distance(node->locality[device], cpuset);
+    for (int device = 0; device < gpus->devices; device++) {
+        int far = distance(gpus->locality[device], cpuset);
         bool better = far < best->distance ||
-                      (far == best->distance && node->load[device] < node->load[best->device]);
-        if (better && has_room(node, device)) {
-            *best = (pair_t){rank, device, far};
+                      (far == best->distance && gpus->load[device] < gpus->load[best->device]);
+        if (better && has_room(gpus, device)) {
+            *best = (assignment_t){rank, device, far};
         }
     }
 }
@@ -55,21 +56,21 @@ void onc_place_ranks(hwloc_topology_t topology, const onc_devices_t *devices,
     if (devices->count == 0) {
         return;
     }
-    node_t node = {.devices = devices->count,
-                   .share = waiting / devices->count,
-                   .spare = waiting % devices->count};
+    gpu_loads_t gpus = {.devices = devices->count,
+                        .share = waiting / devices->count,
+                        .spare = waiting % devices->count};
     for (int device = 0; device < devices->count; device++) {
-        node.locality[device] = onc_pci_locality(topology, devices->list[device].bus_id);
+        gpus.locality[device] = onc_pci_locality(topology, devices->list[device].bus_id);
     }
     for (; waiting > 0; waiting--) {
-        pair_t best = {.distance = INT_MAX};
+        assignment_t best = {.distance = INT_MAX};
         for (int rank = 0; rank < ranks; rank++) {
             if (chosen[rank] == ONC_NO_DEVICE && !hwloc_bitmap_iszero(cpusets[rank])) {
-                improve_pair(&node, rank, cpusets[rank], &best);
+                consider_rank(&gpus, rank, cpusets[rank], &best);
             }
         }
         chosen[best.rank] = best.device;
-        node.spare -= ++node.load[best.device] > node.share;
+        gpus.spare -= ++gpus.load[best.device] > gpus.share;
     }
 }
 

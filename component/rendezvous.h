@@ -1,10 +1,14 @@
-/* A rendezvous lets the ranks of a node exchange a line of text before MPI can carry messages.
+/*
+ * Lets the ranks of a node tell each other where they are bound, before MPI can carry messages.
+ * Only some launchers say that themselves.
  *
- * Each rank appends one line to a shared file. The first `ranks` lines decide the outcome, so
- * all ranks reach the same one, however late they come and whoever gives up waiting. */
+ * Each rank appends a record to one file, and a rank that times out appends an invalid one. The
+ * first `ranks` records decide the outcome, so all ranks reach the same one, however late they are.
+ */
 #ifndef ONC_COMPONENT_RENDEZVOUS_H
 #define ONC_COMPONENT_RENDEZVOUS_H
 
+#include <hwloc.h>
 #include <limits.h>
 #include <stdbool.h>
 
@@ -15,13 +19,10 @@ typedef struct {
     int timeout_ms;
 } onc_rendezvous_t;
 
-/* Neither waits. An answer is one line of text, without its newline. */
-bool onc_rendezvous_answer(const onc_rendezvous_t *rendezvous, const char *answer);
-bool onc_rendezvous_cancel(const onc_rendezvous_t *rendezvous);
-
-/* Waits for all answers, in rank order. NULL if a rank cancelled or gave up. */
-char **onc_rendezvous_collect(const onc_rendezvous_t *rendezvous);
-
-void onc_rendezvous_free(const onc_rendezvous_t *rendezvous, char **answers);
+/*
+ * Tells the others cpusets[rank], and waits to fill in theirs. A rank whose own is empty takes no
+ * GPU, and so does not wait. Returns whether all are known.
+ */
+bool onc_exchange_cpusets(const onc_rendezvous_t *rendezvous, const hwloc_cpuset_t *cpusets);
 
 #endif

@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 enum {
@@ -28,22 +29,25 @@ static void remove_file(void)
     unlink(ranks[0].path);
 }
 
-static const char *const words[RANKS] = {"0-3,8", "", "two words"};
+static const char *bindings[RANKS] = {"0-3,8", "1000-1100", "5"};
 
 /* Returns its argument if this rank heard all. */
 static void *take_part(void *argument)
 {
     const onc_rendezvous_t *rendezvous = argument;
-    ck_assert(onc_rendezvous_answer(rendezvous, words[rendezvous->rank]));
-    char **answers = onc_rendezvous_collect(rendezvous);
-    if (answers == NULL) {
-        return NULL;
-    }
+    hwloc_cpuset_t cpusets[RANKS];
     for (int rank = 0; rank < RANKS; rank++) {
-        ck_assert_str_eq(answers[rank], words[rank]);
+        cpusets[rank] = hwloc_bitmap_alloc();
     }
-    onc_rendezvous_free(rendezvous, answers);
-    return argument;
+    hwloc_bitmap_list_sscanf(cpusets[rendezvous->rank], bindings[rendezvous->rank]);
+    bool heard = onc_exchange_cpusets(rendezvous, cpusets);
+    for (int rank = 0; rank < RANKS; rank++) {
+        char text[32];
+        hwloc_bitmap_list_snprintf(text, sizeof text, cpusets[rank]);
+        ck_assert(!heard || strcmp(text, bindings[rank]) == 0);
+        hwloc_bitmap_free(cpusets[rank]);
+    }
+    return heard ? argument : NULL;
 }
 
 static int ranks_that_hear_all(int stagger_us)
@@ -68,10 +72,10 @@ START_TEST(waits_for_late_ranks)
 }
 END_TEST
 
-START_TEST(does_not_wait_after_a_cancellation)
+START_TEST(hears_a_rank_that_takes_no_gpu_and_does_not_wait)
 {
-    ck_assert(onc_rendezvous_cancel(&ranks[1]));
-    ck_assert_ptr_null(take_part(&ranks[0]));
+    bindings[RANKS - 1] = "";
+    ck_assert_int_eq(ranks_that_hear_all(5000), RANKS - 1);
 }
 END_TEST
 
@@ -79,7 +83,7 @@ START_TEST(fails_for_latecomers_too_once_a_rank_gave_up)
 {
     ranks[0].timeout_ms = 1;
     ck_assert_ptr_null(take_part(&ranks[0]));
-    ck_assert(onc_rendezvous_answer(&ranks[1], words[1]));
+    ck_assert_ptr_null(take_part(&ranks[1]));
     ck_assert_ptr_null(take_part(&ranks[2]));
 }
 END_TEST
@@ -95,8 +99,7 @@ END_TEST
 START_TEST(fails_without_a_folder)
 {
     sprintf(ranks[1].path, "no-such-folder/rendezvous");
-    ck_assert(!onc_rendezvous_answer(&ranks[1], ""));
-    ck_assert_ptr_null(onc_rendezvous_collect(&ranks[1]));
+    ck_assert_ptr_null(take_part(&ranks[1]));
 }
 END_TEST
 
@@ -104,7 +107,7 @@ void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, create_file, remove_file);
     tcase_add_test(tests, waits_for_late_ranks);
-    tcase_add_test(tests, does_not_wait_after_a_cancellation);
+    tcase_add_test(tests, hears_a_rank_that_takes_no_gpu_and_does_not_wait);
     tcase_add_test(tests, fails_for_latecomers_too_once_a_rank_gave_up);
     tcase_add_loop_test(tests, is_unanimous_when_a_rank_gives_up_at_the_last_moment, 0, 40);
     tcase_add_test(tests, fails_without_a_folder);

@@ -129,7 +129,6 @@ JOBS: list[Job] = [
         "rank-never-answers",
         "111",
         "012",
-        mca={"accelerator_cuda_startup_wait": 1},
         rank_env={
             2: {"OMPI_MCA_accelerator_cuda_select_device": "none", "CUDA_VISIBLE_DEVICES": 2}
         },
