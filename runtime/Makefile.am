@@ -42,10 +42,8 @@ libompi_nccl_runtime_la_SOURCES = \
 	observe/call_site.c observe/call_site.h \
 	observe/counters.c observe/counters.h \
 	observe/journal.c observe/journal.h \
-	observe/log.c observe/log.h \
 	observe/observation.h \
 	observe/observer.c observe/observer.h \
-	observe/ranges.c observe/ranges.h \
 	observe/recorder.c observe/recorder.h \
 	observe/records.h \
 	observe/send_reasons.h \

@@ -13,39 +13,35 @@ enum {
 _Static_assert((int)EXCHANGE_RANKS <= WARP, "the smallest block has a thread for each peer");
 _Static_assert(PACKET_VECTORS *VECTOR_BYTES <= CHUNK_BYTES, "packets take one block");
 
-typedef struct {
-    CUmodule module;
-    exchange_kernels_t kernels;
-} module_t;
-
 static CUresult create_module(onc_gpu_t *gpu, void *part)
 {
     (void)gpu;
-    module_t *module = part;
-    CUresult result = ONC_CUDA(cuModuleLoadData, &module->module, exchange_image);
+    exchange_kernels_t *loaded = part;
+    CUresult result = ONC_CUDA(cuModuleLoadData, &loaded->module, exchange_image);
     if (result == CUDA_SUCCESS) {
-        result = ONC_CUDA(cuModuleGetFunction, &module->kernels.chunks, module->module,
-                          "onc_exchange_chunks");
+        result =
+            ONC_CUDA(cuModuleGetFunction, &loaded->chunks, loaded->module, "onc_exchange_chunks");
     }
-    return result == CUDA_SUCCESS ? ONC_CUDA(cuModuleGetFunction, &module->kernels.packets,
-                                             module->module, "onc_exchange_packets")
+    return result == CUDA_SUCCESS ? ONC_CUDA(cuModuleGetFunction, &loaded->packets, loaded->module,
+                                             "onc_exchange_packets")
                                   : result;
 }
 
 static void destroy_module(void *part, bool context_alive)
 {
-    const module_t *module = part;
-    if (context_alive && module->module != NULL) {
-        ONC_CUDA(cuModuleUnload, module->module);
+    const exchange_kernels_t *loaded = part;
+    if (context_alive && loaded->module != NULL) {
+        ONC_CUDA(cuModuleUnload, loaded->module);
     }
 }
 
 CUresult onc_exchange_load(onc_gpu_t *gpu, exchange_kernels_t *kernels)
 {
-    static const onc_part_class_t class = {sizeof(module_t), create_module, destroy_module};
-    module_t *module = NULL;
-    CUresult result = onc_gpu_part(gpu, ONC_PART_EXCHANGE, &class, (void **)&module);
-    *kernels = result == CUDA_SUCCESS ? module->kernels : (exchange_kernels_t){0};
+    static const onc_part_class_t class = {sizeof(exchange_kernels_t), create_module,
+                                           destroy_module};
+    exchange_kernels_t *loaded = NULL;
+    CUresult result = onc_gpu_part(gpu, ONC_PART_EXCHANGE, &class, (void **)&loaded);
+    *kernels = result == CUDA_SUCCESS ? *loaded : (exchange_kernels_t){0};
     return result;
 }
 

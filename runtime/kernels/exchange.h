@@ -1,5 +1,4 @@
-/* The kernels of stream-ordered collectives. Their module is loaded only by programs that use them.
- */
+/* The kernels of stream-ordered collectives, in a module that is loaded only when they are used. */
 #ifndef ONC_RUNTIME_KERNELS_EXCHANGE_H
 #define ONC_RUNTIME_KERNELS_EXCHANGE_H
 
@@ -7,6 +6,7 @@
 #include "runtime/kernels/exchange_arguments.h"
 
 typedef struct {
+    CUmodule module;
     CUfunction chunks, packets;
 } exchange_kernels_t;
 

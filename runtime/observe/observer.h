@@ -26,7 +26,7 @@ typedef struct {
     bool started, watching, log, nvtx;
     int world_rank;
     counters_t counters;
-    recorder_t *recorder; /* made at the first start, and kept for later sessions */
+    recorder_t recorder;
 } onc_observer_t;
 
 /* While this is false, the plug-in need not report its calls. */

@@ -1,7 +1,6 @@
 #include "runtime/observe/recorder.h"
 
 #include "runtime/observe/call_site.h"
-#include "runtime/observe/journal.h"
 #include "runtime/util/clock.h"
 #include "runtime/util/help.h"
 #include "runtime/util/lock.h"
@@ -11,7 +10,6 @@
 #include "opal/util/proc.h"
 
 #include <errno.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,12 +17,6 @@
 enum {
     REPORT_LIMIT = 8 << 20,
     TRACE_LIMIT = 48 << 20 /* a million calls */
-};
-
-struct recorder {
-    journal_t report, trace;
-    uint32_t openings;
-    atomic_uint recording; /* the number of this opening; 0 while both files are closed */
 };
 
 static onc_mutex_t lock = ONC_MUTEX(ONC_LOCK_RECORDER);
@@ -102,16 +94,9 @@ static void open_file(journal_t *journal, const onc_vocabulary_t *vocabulary, co
     }
 }
 
-recorder_t *recorder_create(void)
-{
-    return calloc(1, sizeof(recorder_t));
-}
-
 bool recorder_start(recorder_t *recorder, const onc_vocabulary_t *vocabulary, int world_rank,
                     const char *report_dir, const char *trace_dir)
 {
-    if (!recorder)
-        return false;
     onc_lock(&lock);
     open_file(&recorder->report, vocabulary, report_dir, ".report", REPORT_LIMIT, world_rank);
     open_file(&recorder->trace, vocabulary, trace_dir, ".trace", TRACE_LIMIT, world_rank);
@@ -123,8 +108,6 @@ bool recorder_start(recorder_t *recorder, const onc_vocabulary_t *vocabulary, in
 
 void recorder_stop(recorder_t *recorder)
 {
-    if (!recorder)
-        return;
     onc_lock(&lock);
     recorder->recording = 0;
     journal_close(&recorder->report);
@@ -171,7 +154,7 @@ static uint32_t begin_in_trace(journal_t *trace, const observation_t *observatio
 
 void recorder_begin(recorder_t *recorder, observation_t *observation)
 {
-    observation->recording = recorder ? recorder->recording : 0;
+    observation->recording = recorder->recording;
     if (!observation->recording) {
         observation->begin_ns = clock_now();
         return;

@@ -2,14 +2,18 @@
 #ifndef ONC_RUNTIME_OBSERVE_RECORDER_H
 #define ONC_RUNTIME_OBSERVE_RECORDER_H
 
+#include "runtime/observe/journal.h"
 #include "runtime/observe/observation.h"
 
+#include <stdatomic.h>
 #include <stdbool.h>
 
-typedef struct recorder recorder_t;
-
-/* NULL if out of memory. The other functions take NULL as a recorder that records nothing. */
-recorder_t *recorder_create(void);
+/* Starts out zeroed. */
+typedef struct {
+    journal_t report, trace;
+    uint32_t openings;
+    atomic_uint recording; /* the number of this opening; 0 while both files are closed */
+} recorder_t;
 
 /* An empty folder name asks for no file. Returns whether either file is open. */
 bool recorder_start(recorder_t *recorder, const onc_vocabulary_t *vocabulary, int world_rank,

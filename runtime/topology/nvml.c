@@ -11,7 +11,7 @@
 enum {
     NVML_P2P_CAPS_INDEX_NVLINK = 2,
     NVML_P2P_STATUS_OK = 0,
-    REMEMBERED_ANSWERS = 61
+    CACHE_ENTRIES = 61
 };
 
 /* The driver ships the library, but not every toolkit has nvml.h. All calls return 0 on success. */
@@ -21,7 +21,7 @@ typedef struct {
     char bus_id[32];
 } pci_info_t;
 
-typedef struct {
+static struct {
     int (*start)(void);
     int (*stop)(void);
     int (*count)(unsigned *count);
@@ -30,9 +30,8 @@ typedef struct {
     int (*uuid)(void *device, char *uuid, unsigned size);
     int (*pci_info)(void *device, pci_info_t *pci);
     int (*p2p_status)(void *device, void *other, int capability, int *status);
-} nvml_t;
+} nvml;
 
-static nvml_t table;
 static const char *problem;
 
 static void load(void)
@@ -45,29 +44,28 @@ static void load(void)
                                         "nvmlDeviceGetUUID",
                                         "nvmlDeviceGetPciInfo_v3",
                                         "nvmlDeviceGetP2PStatus"};
-    problem = onc_symbols_load("libnvidia-ml.so.1", names, sizeof names / sizeof *names, &table);
+    problem = onc_symbols_load("libnvidia-ml.so.1", names, sizeof names / sizeof *names, &nvml);
 }
 
-/* Fills the table and starts NVML; the caller stops it. Returns NULL, or what went wrong. */
-static const char *start_nvml(nvml_t *nvml)
+/* Loads and starts NVML; the caller stops it. Returns NULL, or what went wrong. */
+static const char *start_nvml(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, load);
-    *nvml = table;
-    return problem != NULL || nvml->start() == 0 ? problem : "nvmlInit failed";
+    return problem != NULL || nvml.start() == 0 ? problem : "nvmlInit failed";
 }
 
-static void add_if_accessible(const nvml_t *nvml, unsigned index, onc_devices_t *devices)
+static void add_if_accessible(unsigned index, onc_devices_t *devices)
 {
     __typeof__(*devices->list) *entry = &devices->list[devices->count];
     void *device = NULL;
     pci_info_t pci;
-    if (nvml->by_index(index, &device) != 0 ||
-        nvml->uuid(device, entry->uuid, sizeof entry->uuid) != 0) {
+    if (nvml.by_index(index, &device) != 0 ||
+        nvml.uuid(device, entry->uuid, sizeof entry->uuid) != 0) {
         return;
     }
     entry->bus_id[0] = '\0';
-    if (nvml->pci_info(device, &pci) == 0) {
+    if (nvml.pci_info(device, &pci) == 0) {
         (void)snprintf(entry->bus_id, sizeof entry->bus_id, "%04x:%02x:%02x.0", pci.domain, pci.bus,
                        pci.device);
     }
@@ -76,22 +74,21 @@ static void add_if_accessible(const nvml_t *nvml, unsigned index, onc_devices_t 
 
 const char *onc_list_devices(onc_devices_t *devices)
 {
-    nvml_t nvml;
     devices->count = 0;
-    const char *failure = start_nvml(&nvml);
+    const char *failure = start_nvml();
     if (failure != NULL) {
         return failure;
     }
     unsigned count = 0;
     bool counted = nvml.count(&count) == 0;
     for (unsigned i = 0; i < count && devices->count < ONC_MOST_DEVICES; i++) {
-        add_if_accessible(&nvml, i, devices);
+        add_if_accessible(i, devices);
     }
     nvml.stop();
     return counted ? NULL : "nvmlDeviceGetCount failed";
 }
 
-static bool find_device(const nvml_t *nvml, const CUuuid *uuid, void **device)
+static bool find_device(const CUuuid *uuid, void **device)
 {
     char text[48] = "GPU";
     for (size_t i = 0, length = strlen(text); i < sizeof uuid->bytes; i++) {
@@ -99,59 +96,57 @@ static bool find_device(const nvml_t *nvml, const CUuuid *uuid, void **device)
         length += (size_t)snprintf(text + length, sizeof text - length, "%s%02x", dash ? "-" : "",
                                    (unsigned char)uuid->bytes[i]);
     }
-    return nvml->by_uuid(text, device) == 0;
+    return nvml.by_uuid(text, device) == 0;
 }
 
-static bool has_nvlink(const nvml_t *nvml, const CUuuid *own, const CUuuid *other)
+static bool has_nvlink(const CUuuid *own, const CUuuid *other)
 {
     void *ends[2];
     int status = -1;
-    return find_device(nvml, own, &ends[0]) && find_device(nvml, other, &ends[1]) &&
-           nvml->p2p_status(ends[0], ends[1], NVML_P2P_CAPS_INDEX_NVLINK, &status) == 0 &&
+    return find_device(own, &ends[0]) && find_device(other, &ends[1]) &&
+           nvml.p2p_status(ends[0], ends[1], NVML_P2P_CAPS_INDEX_NVLINK, &status) == 0 &&
            status == NVML_P2P_STATUS_OK;
 }
 
-static bool ask_for_nvlinks(const CUuuid *own, const CUuuid *others, int count)
+static bool query_nvlinks(const CUuuid *own, const CUuuid *others, int count)
 {
-    nvml_t nvml;
-    if (start_nvml(&nvml) != NULL) {
+    if (start_nvml() != NULL) {
         return false;
     }
     bool joined = true;
     for (int i = 0; joined && i < count; i++) {
-        joined = memcmp(own, &others[i], sizeof *own) == 0 || has_nvlink(&nvml, own, &others[i]);
+        joined = memcmp(own, &others[i], sizeof *own) == 0 || has_nvlink(own, &others[i]);
     }
     nvml.stop();
     return joined;
 }
 
-/* Starting NVML takes milliseconds, and every new communicator asks. */
+/* The answers are cached: starting NVML takes milliseconds, and every new communicator asks. */
 bool onc_nvlink_joins(const CUuuid *own, const CUuuid *others, int count)
 {
-    /* Each word has the hash of a question, with the answer in its lowest bit. */
-    static _Atomic uint64_t answers[REMEMBERED_ANSWERS];
+    /* Each entry is the hash of the arguments, with the answer in its lowest bit. */
+    static _Atomic uint64_t answers[CACHE_ENTRIES];
     uint64_t question =
         hash_more(hash_more(HASH_START, own, sizeof *own), others, (size_t)count * sizeof *others);
-    _Atomic uint64_t *word = &answers[question % REMEMBERED_ANSWERS];
+    _Atomic uint64_t *word = &answers[question % CACHE_ENTRIES];
     uint64_t answer = *word;
     if (answer >> 1 != question >> 1) {
-        *word = answer = question >> 1 << 1 | ask_for_nvlinks(own, others, count);
+        *word = answer = question >> 1 << 1 | query_nvlinks(own, others, count);
     }
     return (answer & 1) != 0;
 }
 
 bool onc_nvml_hides_any(const CUuuid *own, const CUuuid *others, int count)
 {
-    nvml_t nvml;
-    if (count == 0 || start_nvml(&nvml) != NULL) {
+    if (count == 0 || start_nvml() != NULL) {
         return false;
     }
-    /* A MIG instance goes by another kind of name, so nothing follows from not finding one. */
+    /* NVML does not find a MIG instance by this UUID, so if ours is missing we cannot tell. */
     void *device = NULL;
-    bool finds_own = find_device(&nvml, own, &device);
+    bool finds_own = find_device(own, &device);
     bool hides = false;
     for (int i = 0; finds_own && !hides && i < count; i++) {
-        hides = !find_device(&nvml, &others[i], &device);
+        hides = !find_device(&others[i], &device);
     }
     nvml.stop();
     return hides;
