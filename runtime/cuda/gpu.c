@@ -12,17 +12,20 @@ static onc_gpu_t *_Atomic registry; /* newest first; grows under the lock, is re
 static int holders;
 static uint32_t last_serial;
 
-/* An inner onc_gpu_enter counts only if it pushes a context. */
+/* This thread's nested calls of onc_gpu_enter. An inner one counts only if it pushes a context. */
 static _Thread_local struct {
     int depth;
     bool outermost_pushed;
-    CUcontext green; /* the application's, if that is what the outermost one has covered */
+    CUcontext green; /* the application's green context, if the outermost call hid one */
     const onc_gpu_t *green_of;
     CUstreamCaptureMode capture_mode;
 } entered;
 
-/* The handle of a created context points to freed memory once that is destroyed, so it is asked
- * only if no checkmem could be registered. CUDA_ERROR_NOT_PERMITTED within a host function. */
+/*
+ * The handle of a context from cuCtxCreate dangles once that is destroyed. So we ask instead
+ * whether `checkmem` is still registered, and use the handle only if there is no such page. Returns
+ * CUDA_ERROR_NOT_PERMITTED within a cudaLaunchHostFunc callback.
+ */
 static CUresult ask_if_alive(const onc_gpu_t *gpu, bool *alive)
 {
     if (gpu->checkmem == NULL) {

@@ -14,18 +14,18 @@ enum {
     /* glibc reserves this much, so aligned, for each heap of the arenas that threads use. */
     ARENA_HEAP_BYTES = 64 << 20,
     LONGEST_HEAP_HEADER = 64,
-    EXAMINED_HEAPS = 509,
+    HEAP_CACHE_ENTRIES = 509,
     IS_ARENA = 1
 };
 
 /* A frame this far below its thread's stack top is on some other stack, such as a coroutine's. */
-static const uintptr_t deepest_frame = (uintptr_t)8 << 20;
+static const uintptr_t max_stack_depth = (uintptr_t)8 << 20;
 
 static uintptr_t heap_start = UINTPTR_MAX;
 static onc_host_range_t static_data; /* of the program itself */
 
 /* Each word has an address at which a heap could start, plus IS_ARENA if an arena's first does. */
-static _Atomic uintptr_t examined[EXAMINED_HEAPS];
+static _Atomic uintptr_t heap_cache[HEAP_CACHE_ENTRIES];
 
 static _Thread_local struct {
     uintptr_t stack_top;
@@ -46,7 +46,7 @@ static int find_static_data(struct dl_phdr_info *program, size_t size, void *unu
     return 1;
 }
 
-__attribute__((constructor)) static void find_lasting_memory(void)
+__attribute__((constructor)) static void find_static_data_and_heap(void)
 {
     dl_iterate_phdr(find_static_data, NULL);
     FILE *maps = fopen("/proc/self/maps", "re");
@@ -81,7 +81,7 @@ static bool is_on_stack(uintptr_t address)
     }
     uintptr_t frame = (uintptr_t)__builtin_frame_address(0);
     return address >= frame && address < thread.stack_top &&
-           thread.stack_top - frame < deepest_frame;
+           thread.stack_top - frame < max_stack_depth;
 }
 
 static bool is_in(onc_host_range_t range, uintptr_t address)
@@ -89,9 +89,9 @@ static bool is_in(onc_host_range_t range, uintptr_t address)
     return address - range.start < range.bytes;
 }
 
-static _Atomic uintptr_t *examined_at(uintptr_t heap)
+static _Atomic uintptr_t *heap_cache_entry(uintptr_t heap)
 {
-    return &examined[heap / ARENA_HEAP_BYTES % EXAMINED_HEAPS];
+    return &heap_cache[heap / ARENA_HEAP_BYTES % HEAP_CACHE_ENTRIES];
 }
 
 bool host_memory_is_known(uintptr_t address)
@@ -99,7 +99,7 @@ bool host_memory_is_known(uintptr_t address)
     uintptr_t heap = address - address % ARENA_HEAP_BYTES;
     return is_in(thread.buffers.ranges[0], address) || is_in(thread.buffers.ranges[1], address) ||
            (address >= heap_start && address < (uintptr_t)sbrk(0)) || is_in(static_data, address) ||
-           atomic_load_explicit(examined_at(heap), memory_order_relaxed) == heap + IS_ARENA ||
+           atomic_load_explicit(heap_cache_entry(heap), memory_order_relaxed) == heap + IS_ARENA ||
            is_on_stack(address);
 }
 
@@ -124,8 +124,8 @@ static bool is_first_heap_of_arena(uintptr_t heap)
 void host_memory_learn(uintptr_t address)
 {
     uintptr_t heap = address - address % ARENA_HEAP_BYTES;
-    if (heap != 0 && atomic_load_explicit(examined_at(heap), memory_order_relaxed) == 0) {
-        *examined_at(heap) = heap + (is_first_heap_of_arena(heap) ? IS_ARENA : 0);
+    if (heap != 0 && atomic_load_explicit(heap_cache_entry(heap), memory_order_relaxed) == 0) {
+        *heap_cache_entry(heap) = heap + (is_first_heap_of_arena(heap) ? IS_ARENA : 0);
     }
 }
 

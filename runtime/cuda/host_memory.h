@@ -21,13 +21,15 @@ typedef struct {
     onc_host_range_t ranges[2];
 } onc_host_buffers_t;
 
-/* Makes them known to this thread, and returns those known before, to be put back after the call.
- */
+/* Marks these as host memory for this thread. Returns the earlier ones, to restore afterwards. */
 ONC_EXPORT onc_host_buffers_t onc_host_buffers_swap(onc_host_buffers_t buffers);
 
 bool host_memory_is_known(uintptr_t address);
 
-/* CUDA has never heard of this address. It may show memory that can be known from now on. */
+/*
+ * Call it with an address that CUDA does not know. If that is in a malloc arena that is never
+ * unmapped, the whole arena is known to be host memory from then on.
+ */
 void host_memory_learn(uintptr_t address);
 
 #endif

@@ -18,12 +18,15 @@ ONC_EMBED(sentinel_image, "sentinel.fatbin");
 
 enum {
     SENTINELS = 4,
-    /* Each is twice as long as the last, for a context that is always a little busy. */
-    MOST_GRACES = 4,
-    SMALLEST_HELD = 4 << 10
+    /*
+     * The time-out doubles with each test that fails, for a context that is always a little busy.
+     * After this many, tests no longer wait at all.
+     */
+    MAX_BACKOFFS = 4,
+    RELEASE_OVERHEAD_BYTES = 4 << 10
 };
 
-static const uint64_t moment = 10 * MILLISECOND;
+static const uint64_t idle_timeout = 10 * MILLISECOND;
 
 typedef struct release {
     struct release *next;
@@ -33,9 +36,9 @@ typedef struct release {
 
 typedef struct {
     onc_mutex_t lock;
-    CUevent work; /* the context's, at the last test */
+    CUevent work; /* stands for all of the context's work at the last test */
     bool was_busy;
-    int graces;
+    int backoffs; /* tests in a row that have timed out */
     CUmodule sentinels[SENTINELS];
     atomic_int sentinel_count;
     atomic_bool wants_sentinels;
@@ -93,18 +96,19 @@ static CUresult query_work(onc_gpu_t *gpu, const idle_t *idle)
                                              : order_query_blocking_streams(gpu);
 }
 
-static bool finishes_in_grace(onc_gpu_t *gpu, idle_t *idle)
+static bool poll_with_backoff(onc_gpu_t *gpu, idle_t *idle)
 {
-    uint64_t deadline = clock_now() + (idle->graces < MOST_GRACES ? moment << idle->graces : 0);
+    uint64_t deadline =
+        clock_now() + (idle->backoffs < MAX_BACKOFFS ? idle_timeout << idle->backoffs : 0);
     for (bool late = false; !late; sched_yield()) {
         late = clock_now() >= deadline;
         /* After an error, no work is left to wait for. */
         if (query_work(gpu, idle) != CUDA_ERROR_NOT_READY) {
-            idle->graces = 0;
+            idle->backoffs = 0;
             return true;
         }
     }
-    idle->graces += idle->graces < MOST_GRACES ? 1 : 0;
+    idle->backoffs += idle->backoffs < MAX_BACKOFFS ? 1 : 0;
     return false;
 }
 
@@ -117,7 +121,7 @@ static bool test_context(onc_gpu_t *gpu, idle_t *idle)
     if (onc_cuda.cuCtxRecordEvent != NULL) {
         ONC_CUDA(cuCtxRecordEvent, gpu->context, idle->work);
     }
-    idle->was_busy = !finishes_in_grace(gpu, idle);
+    idle->was_busy = !poll_with_backoff(gpu, idle);
     return !idle->was_busy;
 }
 
@@ -130,7 +134,7 @@ static bool test_with_event(onc_gpu_t *gpu, idle_t *idle)
 }
 
 /* The application may be resetting the device, and CUDA crashes on a module that is gone. */
-static bool survives(onc_gpu_t *gpu)
+static bool context_is_active(onc_gpu_t *gpu)
 {
     unsigned flags = 0;
     int active = 0;
@@ -138,7 +142,10 @@ static bool survives(onc_gpu_t *gpu)
     return (active != 0 || !gpu->primary) && onc_gpu_alive(gpu);
 }
 
-/* A slow unload ends just when the application is likely to launch more, and so counts as busy. */
+/*
+ * An unload that had to wait ends just when the application is likely to launch more work, so the
+ * context then counts as busy.
+ */
 static bool test_with_sentinel(onc_gpu_t *gpu, idle_t *idle)
 {
     onc_lock(&idle->lock);
@@ -149,8 +156,8 @@ static bool test_with_sentinel(onc_gpu_t *gpu, idle_t *idle)
         return false;
     }
     uint64_t start = clock_now();
-    return survives(gpu) && ONC_CUDA(cuModuleUnload, sentinel) == CUDA_SUCCESS &&
-           clock_now() - start < moment;
+    return context_is_active(gpu) && ONC_CUDA(cuModuleUnload, sentinel) == CUDA_SUCCESS &&
+           clock_now() - start < idle_timeout;
 }
 
 static void load_sentinels(idle_t *idle)
@@ -172,13 +179,16 @@ static bool use_if_idle(onc_gpu_t *gpu, bool (*test)(onc_gpu_t *, idle_t *), boo
     }
     bool alive = onc_gpu_alive(gpu);
     bool switched = alive && onc_gpu_enter(gpu);
-    bool asks = alive && onc_cuda_settings.idle_test;
-    bool is_idle = !asks || (test(gpu, idle) && (confirm == NULL || confirm()));
+    bool must_test = alive && onc_cuda_settings.idle_test;
+    bool is_idle = !must_test || (test(gpu, idle) && (confirm == NULL || confirm()));
     if (is_idle) {
         run_releases(idle, alive);
     }
-    /* Loading takes long enough for an application that is running free to launch a kernel. */
-    if (is_idle && asks &&
+    /*
+     * Loading is slow. Unless none is left, do it only while the application is held in an MPI call
+     * and cannot launch a kernel meanwhile.
+     */
+    if (is_idle && must_test &&
         (test == test_with_event || confirm != NULL || idle->sentinel_count == 0)) {
         load_sentinels(idle);
     }
@@ -225,7 +235,7 @@ void onc_release_when_idle(onc_gpu_t *gpu, onc_release_fn release, void *thing, 
     *added = (release_t){idle->releases, release, thing};
     while (!atomic_compare_exchange_weak(&idle->releases, &added->next, added)) {
     }
-    idle->held_bytes += bytes + SMALLEST_HELD;
+    idle->held_bytes += bytes + RELEASE_OVERHEAD_BYTES;
     if (idle->held_bytes >= ONC_RELEASE_SOON) {
         onc_gpu_idle(gpu);
     }

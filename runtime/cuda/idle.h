@@ -22,7 +22,7 @@ ONC_EXPORT void onc_idle_never_test(void);
 
 /*
  * The idle test for a thread of our own. It spoils no capture, but blocks while the context is
- * busy. Once that is idle, `confirm` has the last word, unless it is NULL.
+ * busy. Once that is idle, the result is what `confirm` returns, unless it is NULL.
  */
 bool idle_await(onc_gpu_t *gpu, bool (*confirm)(void));
 
@@ -37,8 +37,8 @@ enum {
 };
 
 /*
- * Runs it at the next idle test that succeeds. One is made when such things hold that
- * many bytes.
+ * Calls `release` after the next idle test that succeeds. Once the pending releases hold
+ * ONC_RELEASE_SOON bytes, this makes such a test itself.
  */
 ONC_EXPORT void onc_release_when_idle(onc_gpu_t *gpu, onc_release_fn release, void *thing,
                                       size_t bytes);

@@ -28,7 +28,7 @@ static inline CUresult pointer_attribute(CUdeviceptr address, CUpointer_attribut
 /* False for host memory, pinned or not, and while CUDA is absent or not started. */
 ONC_EXPORT bool onc_pointer_on_device(const void *address, onc_pointer_t *pointer);
 
-/* A quicker question, once the driver has started. If it says yes, that one would say no. */
+/* A quicker test, once the driver has started. True implies that the address is on no device. */
 ONC_EXPORT bool onc_pointer_is_pageable(const void *address);
 
 #endif

@@ -13,7 +13,9 @@ size_t onc_region_find(onc_region_t *region, uintptr_t address, size_t bytes)
         region->low = region->on_device ? region->pointer.base : address - address % SMALLEST_PAGE;
         region->high = region->low + (region->on_device ? region->pointer.size : SMALLEST_PAGE);
     }
-    /* CUDA knows nothing of host allocations, so their ends stand for all that is in between. */
+    /*
+     * CUDA knows nothing of host allocations, so a range with both ends on the host counts as that.
+     */
     onc_pointer_t last;
     if (!region->on_device && address + bytes > region->high &&
         !onc_pointer_on_device((const void *)(address + bytes - 1), &last)) {

@@ -7,11 +7,11 @@
 typedef struct {
     run_t *runs;
     size_t count, capacity;
-} list_t;
+} run_list_t;
 
 /* What all levels of one type share. */
 typedef struct {
-    list_t inner;
+    run_list_t inner;
     uint64_t address_bits;
     bool out_of_memory;
 } builder_t;
@@ -19,13 +19,13 @@ typedef struct {
 /* The runs of the type itself, or of one loop's body. */
 typedef struct {
     builder_t *builder;
-    list_t list;
+    run_list_t list;
     uint64_t bytes;      /* in those runs */
     int64_t open_offset; /* the last block, which is in no run yet since the next may continue it */
     uint64_t open_bytes;
 } level_t;
 
-static void append(builder_t *builder, list_t *list, const run_t *runs, size_t count)
+static void append(builder_t *builder, run_list_t *list, const run_t *runs, size_t count)
 {
     if (list->count + count > list->capacity) {
         size_t capacity = 2 * list->capacity + count;
@@ -35,7 +35,7 @@ static void append(builder_t *builder, list_t *list, const run_t *runs, size_t c
             builder->out_of_memory = true;
             return;
         }
-        *list = (list_t){grown, list->count, capacity};
+        *list = (run_list_t){grown, list->count, capacity};
     }
     for (size_t i = 0; i < count; i++) {
         list->runs[list->count++] = runs[i];

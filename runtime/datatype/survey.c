@@ -9,13 +9,13 @@
 enum {
     /* OPAL describes separate variables as a repetition if they happen to be evenly spaced. A
      * longer repetition than this is taken for an array. */
-    MOST_VARIABLES = 16,
+    MAX_VARIABLES = 16,
     SHORT_DESCRIPTION = 64,
     TWO_PAGES = 2 * 4096
 };
 
 /* Where some data is: the base of one device allocation, or one of these. */
-typedef uintptr_t place_t;
+typedef uintptr_t data_location_t;
 enum {
     NOWHERE,
     HOST,
@@ -23,7 +23,7 @@ enum {
     HOST_AND_DEVICE
 };
 
-static place_t join(place_t a, place_t b)
+static data_location_t join(data_location_t a, data_location_t b)
 {
     if (a == NOWHERE || b == NOWHERE || a == b) {
         return a != NOWHERE ? a : b;
@@ -47,7 +47,7 @@ static bool on_other_gpu(const onc_pointer_t *a, const onc_pointer_t *b)
            (a->context != NULL && b->context != NULL && a->context != b->context);
 }
 
-static place_t note_region(onc_survey_t *survey)
+static data_location_t note_region(onc_survey_t *survey)
 {
     const onc_region_t *region = &survey->region;
     if (!region->on_device) {
@@ -62,9 +62,9 @@ static place_t note_region(onc_survey_t *survey)
     return region->pointer.base;
 }
 
-static place_t visit_bytes(onc_survey_t *survey, uintptr_t address, size_t bytes)
+static data_location_t visit_bytes(onc_survey_t *survey, uintptr_t address, size_t bytes)
 {
-    place_t place = NOWHERE;
+    data_location_t place = NOWHERE;
     for (size_t found = 0; bytes > 0 && !survey->overrun; address += found, bytes -= found) {
         bool was_on_device = survey->region.on_device;
         found = onc_region_find(&survey->region, address, bytes);
@@ -75,10 +75,10 @@ static place_t visit_bytes(onc_survey_t *survey, uintptr_t address, size_t bytes
 }
 
 /* NOLINTBEGIN(misc-no-recursion): as deep as the type's loops are nested */
-static place_t visit_items(onc_survey_t *survey, compat_items_t items, uintptr_t base);
+static data_location_t visit_items(onc_survey_t *survey, compat_items_t items, uintptr_t base);
 
-static place_t visit_repetition(onc_survey_t *survey, const compat_item_t *item, uintptr_t base,
-                                uint64_t index)
+static data_location_t visit_repetition(onc_survey_t *survey, const compat_item_t *item,
+                                        uintptr_t base, uint64_t index)
 {
     base += index * (uint64_t)item->stride;
     return item->is_loop ? visit_items(survey, item->body, base)
@@ -86,12 +86,13 @@ static place_t visit_repetition(onc_survey_t *survey, const compat_item_t *item,
 }
 
 /* The two ends of an array tell where all of it is. */
-static place_t visit_item(onc_survey_t *survey, const compat_item_t *item, uintptr_t base)
+static data_location_t visit_item(onc_survey_t *survey, const compat_item_t *item, uintptr_t base)
 {
-    place_t first = item->count > 0 ? visit_repetition(survey, item, base, 0) : NOWHERE;
-    place_t last = item->count > 1 ? visit_repetition(survey, item, base, item->count - 1) : first;
-    place_t place = join(first, last);
-    bool is_array = item->count > MOST_VARIABLES;
+    data_location_t first = item->count > 0 ? visit_repetition(survey, item, base, 0) : NOWHERE;
+    data_location_t last =
+        item->count > 1 ? visit_repetition(survey, item, base, item->count - 1) : first;
+    data_location_t place = join(first, last);
+    bool is_array = item->count > MAX_VARIABLES;
     if (is_array && first > HOST_AND_DEVICE && place == HOST_AND_DEVICE) {
         survey->overrun = true;
     }
@@ -102,9 +103,9 @@ static place_t visit_item(onc_survey_t *survey, const compat_item_t *item, uintp
     return place;
 }
 
-static place_t visit_items(onc_survey_t *survey, compat_items_t items, uintptr_t base)
+static data_location_t visit_items(onc_survey_t *survey, compat_items_t items, uintptr_t base)
 {
-    place_t place = NOWHERE;
+    data_location_t place = NOWHERE;
     compat_item_t item;
     while (!survey->overrun && compat_take_item(&items, &item)) {
         place = join(place, visit_item(survey, &item, base));

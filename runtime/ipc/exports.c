@@ -12,7 +12,7 @@
 
 enum {
     /* The remaining entries are for withdrawn exports that a peer has not unmapped yet. */
-    MOST_LIVE = EXPORTS - EXPORTS / 8,
+    MAX_LIVE_EXPORTS = EXPORTS - EXPORTS / 8,
     SWEPT_RECENT = 16,
     SWEPT_LARGEST = 8
 };
@@ -21,9 +21,9 @@ enum {
 typedef struct export_entry {
     TAILQ_ENTRY(export_entry) link;
     int users;
-} entry_t;
+} export_entry_t;
 
-static const uint64_t busy_patience = 20 * MILLISECOND;
+static const uint64_t busy_peer_timeout = 20 * MILLISECOND;
 
 /* Together these keep the promise that freed memory returns within a second. */
 static const uint64_t sweep_period = 200 * MILLISECOND;
@@ -31,12 +31,12 @@ static const uint64_t full_sweep_period = 500 * MILLISECOND;
 
 static onc_mutex_t lock = ONC_MUTEX(ONC_LOCK_EXPORTS);
 static segment_t *segment;
-static entry_t entries[EXPORTS];
-static int ever_used; /* entries */
+static export_entry_t entries[EXPORTS];
+static int high_water_mark; /* entries from this index on have never been used */
 static int live_count;
 static void *by_address; /* a tsearch tree of the live exports, which never overlap */
-static entry_t *largest[SWEPT_LARGEST];
-static _Atomic uint64_t return_deadline;
+static export_entry_t *largest[SWEPT_LARGEST];
+static _Atomic uint64_t unmap_deadline;
 
 /* An entry is in one of these, unless it was withdrawn while in use and still is in use. */
 TAILQ_HEAD(entry_list, export_entry);
@@ -44,7 +44,7 @@ static struct entry_list live = TAILQ_HEAD_INITIALIZER(live);           /* last 
 static struct entry_list withdrawn = TAILQ_HEAD_INITIALIZER(withdrawn); /* may still be mapped */
 static struct entry_list vacant = TAILQ_HEAD_INITIALIZER(vacant);
 
-static export_t *export_of(const entry_t *entry)
+static export_t *export_of(const export_entry_t *entry)
 {
     return &segment->exports[entry - entries];
 }
@@ -56,7 +56,7 @@ static int compare_ranges(const void *left, const void *right)
     return (a->base >= b->base + b->size) - (b->base >= a->base + a->size);
 }
 
-static entry_t *find_overlapping(const onc_pointer_t *pointer)
+static export_entry_t *find_overlapping(const onc_pointer_t *pointer)
 {
     const export_t wanted = {.base = pointer->base, .size = pointer->size};
     export_t **found = tfind(&wanted, &by_address, compare_ranges);
@@ -64,9 +64,9 @@ static entry_t *find_overlapping(const onc_pointer_t *pointer)
 }
 
 /* A loop over the same send and receive buffers finds them without a search. */
-static entry_t *find_live(const onc_pointer_t *pointer)
+static export_entry_t *find_live(const onc_pointer_t *pointer)
 {
-    entry_t *entry = TAILQ_FIRST(&live);
+    export_entry_t *entry = TAILQ_FIRST(&live);
     for (int i = 0; entry != NULL && i < 2; i++, entry = TAILQ_NEXT(entry, link)) {
         if (export_of(entry)->buffer_id == pointer->buffer_id) {
             return entry;
@@ -76,7 +76,7 @@ static entry_t *find_live(const onc_pointer_t *pointer)
     return entry != NULL && export_of(entry)->buffer_id == pointer->buffer_id ? entry : NULL;
 }
 
-static void withdraw(entry_t *entry)
+static void withdraw(export_entry_t *entry)
 {
     export_t *export = export_of(entry);
     INVARIANT(export->buffer_id != 0 && live_count > 0);
@@ -98,10 +98,10 @@ static void withdraw(entry_t *entry)
     }
 }
 
-static void withdraw_freed(entry_t *entry)
+static void withdraw_freed(export_entry_t *entry)
 {
     if (export_of(entry)->importers > 0) {
-        return_deadline = clock_now() + SECOND;
+        unmap_deadline = clock_now() + SECOND;
     }
     withdraw(entry);
 }
@@ -109,7 +109,7 @@ static void withdraw_freed(entry_t *entry)
 /* Stops at an entry that a peer still maps, and moves it to the back so that it blocks no other. */
 static void reclaim_withdrawn(void)
 {
-    for (entry_t *entry = NULL; (entry = TAILQ_FIRST(&withdrawn)) != NULL;) {
+    for (export_entry_t *entry = NULL; (entry = TAILQ_FIRST(&withdrawn)) != NULL;) {
         TAILQ_REMOVE(&withdrawn, entry, link);
         if (export_of(entry)->importers > 0) {
             TAILQ_INSERT_TAIL(&withdrawn, entry, link);
@@ -119,12 +119,12 @@ static void reclaim_withdrawn(void)
     }
 }
 
-static uint64_t size_of(const entry_t *entry)
+static uint64_t size_of(const export_entry_t *entry)
 {
     return entry != NULL ? export_of(entry)->size : 0;
 }
 
-static void note_if_large(entry_t *entry)
+static void note_if_large(export_entry_t *entry)
 {
     if (export_of(entry)->importers == 0) {
         return;
@@ -143,7 +143,7 @@ static void note_if_large(entry_t *entry)
     }
 }
 
-static bool withdraw_if_held_and_freed(entry_t *entry)
+static bool withdraw_if_held_and_freed(export_entry_t *entry)
 {
     const export_t *export = export_of(entry);
     bool held = export->importers > 0 || export->kind != EXPORT_PLAIN; /* by its open file */
@@ -154,14 +154,17 @@ static bool withdraw_if_held_and_freed(entry_t *entry)
     return freed;
 }
 
-/* Those found freed do not count towards the limit, so many that are freed together all return. */
+/*
+ * Checks the most recently used exports and the largest. Only those still allocated count towards
+ * SWEPT_RECENT, so any number that were freed together are withdrawn in one sweep.
+ */
 static void sweep(void)
 {
-    entry_t *unchecked[SWEPT_LARGEST];
+    export_entry_t *unchecked[SWEPT_LARGEST];
     memcpy(unchecked, largest, sizeof unchecked);
-    entry_t *entry = TAILQ_FIRST(&live);
+    export_entry_t *entry = TAILQ_FIRST(&live);
     for (int kept = 0; entry != NULL && kept < SWEPT_RECENT;) {
-        entry_t *next = TAILQ_NEXT(entry, link);
+        export_entry_t *next = TAILQ_NEXT(entry, link);
         for (int i = 0; i < SWEPT_LARGEST; i++) {
             unchecked[i] = unchecked[i] != entry ? unchecked[i] : NULL;
         }
@@ -175,8 +178,7 @@ static void sweep(void)
     }
 }
 
-/* CUDA does not announce a free, so the background thread looks for as long as there are exports.
- */
+/* CUDA does not announce a free, so the background thread polls while there are exports. */
 static uint64_t sweep_in_background(void)
 {
     static uint64_t next_full_sweep;
@@ -194,10 +196,10 @@ static uint64_t sweep_in_background(void)
 static onc_chore_t sweeper = {.run = sweep_in_background};
 
 /* Leaves the entry in the list of vacant ones. NULL if the table or /dev/shm is full. */
-static entry_t *find_vacant_entry(void)
+static export_entry_t *find_vacant_entry(void)
 {
-    if (live_count >= MOST_LIVE) {
-        entry_t *oldest = TAILQ_LAST(&live, entry_list);
+    if (live_count >= MAX_LIVE_EXPORTS) {
+        export_entry_t *oldest = TAILQ_LAST(&live, entry_list);
         while (oldest != NULL && oldest->users > 0) {
             oldest = TAILQ_PREV(oldest, entry_list, link);
         }
@@ -206,22 +208,22 @@ static entry_t *find_vacant_entry(void)
         }
     }
     reclaim_withdrawn();
-    if (TAILQ_EMPTY(&vacant) && ever_used < EXPORTS &&
-        onc_segment_reserve(&segment->exports[ever_used], sizeof(export_t))) {
-        entry_t *fresh = &entries[ever_used++];
+    if (TAILQ_EMPTY(&vacant) && high_water_mark < EXPORTS &&
+        onc_segment_reserve(&segment->exports[high_water_mark], sizeof(export_t))) {
+        export_entry_t *fresh = &entries[high_water_mark++];
         TAILQ_INSERT_HEAD(&vacant, fresh, link);
     }
     return TAILQ_FIRST(&vacant);
 }
 
-static CUresult add_export(onc_gpu_t *gpu, const onc_pointer_t *pointer, entry_t **added)
+static CUresult add_export(onc_gpu_t *gpu, const onc_pointer_t *pointer, export_entry_t **added)
 {
     /* These were freed. A peer may fail to map the new allocation until it has unmapped them. */
-    for (entry_t *old = NULL; (old = find_overlapping(pointer)) != NULL;) {
+    for (export_entry_t *old = NULL; (old = find_overlapping(pointer)) != NULL;) {
         withdraw_freed(old);
     }
     sweep();
-    entry_t *entry = find_vacant_entry();
+    export_entry_t *entry = find_vacant_entry();
     if (entry == NULL) {
         return ONC_ERROR_NO_SHARED_MEMORY;
     }
@@ -255,7 +257,7 @@ CUresult onc_export_acquire(onc_gpu_t *gpu, const onc_pointer_t *pointer, int *i
     if (segment == NULL) {
         segment = onc_segment_own()->segment;
     }
-    entry_t *entry = find_live(pointer);
+    export_entry_t *entry = find_live(pointer);
     /* Only a peer's first mapping tells whether it is on another GPU. */
     CUresult result = entry == NULL || segment->spans_gpus ? onc_rdma_flush(gpu) : CUDA_SUCCESS;
     if (result == CUDA_SUCCESS && entry != NULL) {
@@ -274,7 +276,7 @@ CUresult onc_export_acquire(onc_gpu_t *gpu, const onc_pointer_t *pointer, int *i
 
 void onc_export_release(int index)
 {
-    entry_t *entry = &entries[index];
+    export_entry_t *entry = &entries[index];
     onc_lock(&lock);
     INVARIANT(entry->users > 0);
     entry->users--;
@@ -294,7 +296,7 @@ void onc_exports_sweep(void)
 }
 
 /* Releases the lock while it asks the driver. */
-static void sweep_entry(entry_t *entry)
+static void sweep_entry(export_entry_t *entry)
 {
     const export_t *export = export_of(entry);
     uint64_t buffer_id = export->buffer_id;
@@ -318,7 +320,7 @@ static void sweep_entry(entry_t *entry)
 void onc_exports_sweep_all(void)
 {
     onc_lock(&lock);
-    for (int i = 0; i < ever_used; i++) {
+    for (int i = 0; i < high_water_mark; i++) {
         sweep_entry(&entries[i]);
     }
     onc_unlock(&lock);
@@ -330,13 +332,13 @@ bool onc_exports_obstruct(const onc_pointer_t *pointer)
     export_t near = {.base = pointer->base / granule * granule};
     near.size = roundup(pointer->base + pointer->size, granule) - near.base;
     onc_lock(&lock);
-    for (entry_t *entry = TAILQ_FIRST(&live), *next = NULL; entry != NULL; entry = next) {
+    for (export_entry_t *entry = TAILQ_FIRST(&live), *next = NULL; entry != NULL; entry = next) {
         next = TAILQ_NEXT(entry, link);
         if (compare_ranges(export_of(entry), &near) == 0) {
             withdraw_if_held_and_freed(entry);
         }
     }
-    entry_t *entry = TAILQ_FIRST(&withdrawn);
+    export_entry_t *entry = TAILQ_FIRST(&withdrawn);
     while (entry != NULL &&
            (export_of(entry)->importers == 0 || compare_ranges(export_of(entry), &near) != 0)) {
         entry = TAILQ_NEXT(entry, link);
@@ -347,18 +349,18 @@ bool onc_exports_obstruct(const onc_pointer_t *pointer)
 
 bool onc_exports_returning(void)
 {
-    if (return_deadline == 0) {
+    if (unmap_deadline == 0) {
         return false;
     }
     onc_lock(&lock);
     reclaim_withdrawn();
     uint64_t now = clock_now();
-    if (TAILQ_EMPTY(&withdrawn) || now > return_deadline ||
-        segment_peer_busy_since(now - busy_patience)) {
-        return_deadline = 0;
+    if (TAILQ_EMPTY(&withdrawn) || now > unmap_deadline ||
+        segment_peer_busy_since(now - busy_peer_timeout)) {
+        unmap_deadline = 0;
     }
     onc_unlock(&lock);
-    return return_deadline != 0;
+    return unmap_deadline != 0;
 }
 
 void exports_stop(void)
@@ -369,8 +371,8 @@ void exports_stop(void)
     }
     TAILQ_INIT(&withdrawn);
     TAILQ_INIT(&vacant);
-    memset(entries, 0, (size_t)ever_used * sizeof *entries);
+    memset(entries, 0, (size_t)high_water_mark * sizeof *entries);
     segment = NULL;
-    ever_used = 0;
-    return_deadline = 0;
+    high_water_mark = 0;
+    unmap_deadline = 0;
 }

@@ -5,15 +5,15 @@
 
 /* A process often may have only 1,024 files open. */
 enum {
-    MOST_FILES = 128
+    MAX_OPEN_FILES = 128
 };
 
 static const CUmemAllocationHandleType by_file = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
 
 static struct {
-    const export_t *export; /* NULL if the place is free */
+    const export_t *export; /* NULL if the slot is free */
     CUmemoryPool pool;
-} holders[MOST_FILES];
+} open_files[MAX_OPEN_FILES];
 
 static CUmemoryPool pool_of(uintptr_t address)
 {
@@ -65,9 +65,9 @@ static CUresult export_virtual(export_t *export, uintptr_t base)
 /* A new pool may get the handle of a destroyed one, but not while that has an allocation. */
 static const export_t *living_export_from(CUmemoryPool pool)
 {
-    for (int i = 0; i < MOST_FILES; i++) {
-        const export_t *export = holders[i].export;
-        if (export != NULL && holders[i].pool == pool &&
+    for (int i = 0; i < MAX_OPEN_FILES; i++) {
+        const export_t *export = open_files[i].export;
+        if (export != NULL && open_files[i].pool == pool &&
             !export_was_freed(export->base, export->buffer_id)) {
             return export;
         }
@@ -95,13 +95,13 @@ static CUresult export_pooled(export_t *export, const onc_pointer_t *pointer, CU
     return result;
 }
 
-static int place_of(const export_t *export)
+static int slot_of(const export_t *export)
 {
-    int place = 0;
-    while (place < MOST_FILES && holders[place].export != export) {
-        place++;
+    int slot = 0;
+    while (slot < MAX_OPEN_FILES && open_files[slot].export != export) {
+        slot++;
     }
-    return place;
+    return slot;
 }
 
 CUresult handle_make(export_t *export, const onc_pointer_t *pointer)
@@ -110,23 +110,23 @@ CUresult handle_make(export_t *export, const onc_pointer_t *pointer)
         export->kind = EXPORT_PLAIN;
         return ONC_CUDA(cuIpcGetMemHandle, &export->handle, pointer->base);
     }
-    int place = place_of(NULL);
-    if (place == MOST_FILES) {
+    int slot = slot_of(NULL);
+    if (slot == MAX_OPEN_FILES) {
         return CUDA_ERROR_OUT_OF_MEMORY;
     }
     CUmemoryPool pool = pool_of(pointer->base);
     export->kind = pool != NULL ? EXPORT_POOLED : EXPORT_VIRTUAL;
     CUresult result =
         pool != NULL ? export_pooled(export, pointer, pool) : export_virtual(export, pointer->base);
-    holders[place].export = result == CUDA_SUCCESS ? export : NULL;
-    holders[place].pool = pool;
+    open_files[slot].export = result == CUDA_SUCCESS ? export : NULL;
+    open_files[slot].pool = pool;
     return result;
 }
 
 void handle_drop(export_t *export)
 {
     if (export->kind != EXPORT_PLAIN) {
-        holders[place_of(export)].export = NULL;
+        open_files[slot_of(export)].export = NULL;
         close(export->file);
     }
 }

@@ -56,7 +56,7 @@ static CUresult open_virtual(const onc_gpu_t *gpu, int file, imported_t *importe
     return result;
 }
 
-/* With the lock held, as for the next two. */
+/* This function and the next two need the lock. */
 static void release_pool(pool_t *pool)
 {
     if (--pool->users == 0) {
@@ -146,9 +146,9 @@ CUresult import_open(onc_gpu_t *gpu, const peer_t *peer, const export_t *export,
                                      CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS)
                           : open_by_file(gpu, peer, export, imported);
     onc_gpu_leave(switched);
-    /* The owner's scratch is the next best way. */
+    /* From now on the owner copies such memory through its scratch instead of exporting it. */
     if (result != CUDA_SUCCESS && export->kind != EXPORT_PLAIN) {
-        peer->segment->keeps_files = true;
+        peer->segment->cannot_share_files = true;
     }
     return result;
 }

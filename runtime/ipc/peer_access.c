@@ -10,7 +10,7 @@
 
 enum {
     PATTERN_WORDS = 32,
-    VISITORS = 63 /* that can test one probe at the same time */
+    MAX_TESTERS = 63 /* that can test one probe at the same time */
 };
 
 typedef struct {
@@ -18,27 +18,27 @@ typedef struct {
 } test_pattern_t;
 
 typedef struct {
-    test_pattern_t offered, written[VISITORS];
+    test_pattern_t offered, written[MAX_TESTERS];
 } probe_t;
 
-/* The visitor's side of a test, in pinned memory. */
+/* The testing rank's side of a test, in pinned memory. */
 typedef struct {
     test_pattern_t sent, offered, written;
-} visit_t;
+} test_buffers_t;
 
 typedef struct {
     CUdeviceptr address;
     export_t *export;
-} offer_t;
+} own_probe_t;
 
 typedef struct verdict {
     struct verdict *next;
     CUuuid own, theirs;
     CUresult result;
-} verdict_t;
+} cached_result_t;
 
 /* The list only grows, and holds for as long as the process runs. */
-static verdict_t *_Atomic verdicts;
+static cached_result_t *_Atomic cached_results;
 
 static test_pattern_t pattern_of(uint64_t process, uint64_t turn)
 {
@@ -49,7 +49,7 @@ static test_pattern_t pattern_of(uint64_t process, uint64_t turn)
     return pattern;
 }
 
-/* A probe counts no importers, so that word says whether the entry is taken. */
+/* Probes do not count their importers, so that field marks an entry as taken. */
 static export_t *take_vacant_probe(segment_t *own)
 {
     for (export_t *export = own->probes; export < own->probes + FLAG_AREAS; export ++) {
@@ -60,9 +60,9 @@ static export_t *take_vacant_probe(segment_t *own)
     return NULL;
 }
 
-static CUresult create_offer(onc_gpu_t *gpu, void *part)
+static CUresult create_probe(onc_gpu_t *gpu, void *part)
 {
-    offer_t *offer = part;
+    own_probe_t *offer = part;
     const peer_t *own = onc_segment_own();
     const test_pattern_t offered = pattern_of(own->process, 0);
     CUstream stream = gpu->streams[ONC_STREAM_SETUP];
@@ -87,9 +87,9 @@ static CUresult create_offer(onc_gpu_t *gpu, void *part)
     return result;
 }
 
-static void destroy_offer(void *part, bool context_alive)
+static void destroy_probe(void *part, bool context_alive)
 {
-    offer_t *offer = part;
+    own_probe_t *offer = part;
     if (offer->export != NULL) {
         offer->export->buffer_id = 0;
         offer->export->importers = 0;
@@ -99,7 +99,7 @@ static void destroy_offer(void *part, bool context_alive)
 
 CUresult onc_peer_access_offer(onc_gpu_t *gpu)
 {
-    static const onc_part_class_t class = {sizeof(offer_t), create_offer, destroy_offer};
+    static const onc_part_class_t class = {sizeof(own_probe_t), create_probe, destroy_probe};
     void *unused = NULL;
     return onc_segment_own() != NULL ? onc_gpu_part(gpu, ONC_PART_PROBE, &class, &unused)
                                      : CUDA_ERROR_OUT_OF_MEMORY;
@@ -129,31 +129,34 @@ static CUresult copy_by_kernel(onc_gpu_t *gpu, uint64_t from, uint64_t to)
     return onc_launcher_close(&launcher, 0);
 }
 
-/* The owner's pattern shows that reading works. Reading can then show that writing does. */
+/*
+ * Reads the owner's pattern, which tests reading. Writes ours and reads it back, to test writing.
+ */
 static CUresult exchange_patterns(peer_t *peer, uint64_t probe, const pinned_t *pinned)
 {
     onc_gpu_t *gpu = pinned->gpu;
-    visit_t *visit = (visit_t *)pinned->memory;
+    test_buffers_t *buffers = (test_buffers_t *)pinned->memory;
     uint64_t own = pinned->device_address;
     uint64_t turn = ++peer->segment->probe_visits;
     uint64_t written =
-        probe + offsetof(probe_t, written) + turn % VISITORS * sizeof(test_pattern_t);
-    const visit_t wanted = {pattern_of(peer->process, turn), pattern_of(peer->process, 0),
-                            pattern_of(peer->process, turn)};
-    *visit = (visit_t){.sent = wanted.sent};
+        probe + offsetof(probe_t, written) + turn % MAX_TESTERS * sizeof(test_pattern_t);
+    const test_buffers_t wanted = {pattern_of(peer->process, turn), pattern_of(peer->process, 0),
+                                   pattern_of(peer->process, turn)};
+    *buffers = (test_buffers_t){.sent = wanted.sent};
 
-    CUresult result = copy_by_kernel(gpu, own + offsetof(visit_t, sent), written);
+    CUresult result = copy_by_kernel(gpu, own + offsetof(test_buffers_t, sent), written);
     if (result == CUDA_SUCCESS) {
         result = copy_by_kernel(gpu, probe + offsetof(probe_t, offered),
-                                own + offsetof(visit_t, offered));
+                                own + offsetof(test_buffers_t, offered));
     }
     if (result == CUDA_SUCCESS) {
-        result = copy_by_kernel(gpu, written, own + offsetof(visit_t, written));
+        result = copy_by_kernel(gpu, written, own + offsetof(test_buffers_t, written));
     }
     CUresult ended = ONC_CUDA(cuStreamSynchronize, gpu->streams[ONC_STREAM_SETUP]);
     result = result == CUDA_SUCCESS ? ended : result;
-    return result == CUDA_SUCCESS && memcmp(visit, &wanted, sizeof wanted) != 0 ? ONC_ERROR_GARBLED
-                                                                                : result;
+    return result == CUDA_SUCCESS && memcmp(buffers, &wanted, sizeof wanted) != 0
+               ? ONC_ERROR_GARBLED
+               : result;
 }
 
 static void unmap_probe(void *address, bool context_alive)
@@ -163,7 +166,7 @@ static void unmap_probe(void *address, bool context_alive)
 
 static CUresult run_test(onc_gpu_t *gpu, peer_t *peer, const export_t *probe)
 {
-    pinned_t *pinned = onc_pinned_take(gpu, sizeof(visit_t));
+    pinned_t *pinned = onc_pinned_take(gpu, sizeof(test_buffers_t));
     if (pinned == NULL) {
         return CUDA_ERROR_OUT_OF_MEMORY;
     }
@@ -185,17 +188,18 @@ static CUresult run_test(onc_gpu_t *gpu, peer_t *peer, const export_t *probe)
 
 static void remember(const onc_gpu_t *gpu, const CUuuid *theirs, CUresult result)
 {
-    verdict_t *verdict = malloc(sizeof *verdict);
+    cached_result_t *verdict = malloc(sizeof *verdict);
     if (verdict != NULL) {
-        *verdict = (verdict_t){verdicts, gpu->uuid, *theirs, result};
-        while (!atomic_compare_exchange_weak(&verdicts, &verdict->next, verdict)) {
+        *verdict = (cached_result_t){cached_results, gpu->uuid, *theirs, result};
+        while (!atomic_compare_exchange_weak(&cached_results, &verdict->next, verdict)) {
         }
     }
 }
 
 CUresult onc_peer_access_check(onc_gpu_t *gpu, peer_t *peer, const CUuuid *theirs)
 {
-    for (const verdict_t *verdict = verdicts; verdict != NULL; verdict = verdict->next) {
+    for (const cached_result_t *verdict = cached_results; verdict != NULL;
+         verdict = verdict->next) {
         if (is_same(&verdict->own, &gpu->uuid) && is_same(&verdict->theirs, theirs)) {
             return verdict->result;
         }

@@ -12,10 +12,9 @@
 ONC_EXPORT CUresult onc_peer_access_offer(onc_gpu_t *gpu);
 
 /*
- * The verdict on access from `gpu` to the peer's GPU `theirs`, which is found once for each pair:
- * success, the error with which CUDA refuses, or ONC_ERROR_GARBLED. There is none yet while
- * memory or our kernels are lacking, and the error then says so. The peer need not be in an MPI
- * call.
+ * Tests access from `gpu` to the peer's GPU `theirs`, once for each pair. Returns success, the
+ * error with which CUDA refuses, or ONC_ERROR_GARBLED. If memory or our kernels are lacking, it
+ * returns that error and tests again next time. The peer need not be in an MPI call.
  */
 ONC_EXPORT CUresult onc_peer_access_check(onc_gpu_t *gpu, peer_t *peer, const CUuuid *theirs);
 

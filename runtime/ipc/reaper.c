@@ -1,8 +1,8 @@
 /*
- * Unmapping is safe only while the context is idle, and stays so only while the application
- * launches nothing. So the reaper asks for a window, in which an MPI call waits for it. It does
- * without one only if no call comes, and the application is then unlikely to launch at that very
- * moment.
+ * The reaper unmaps memory that peers have freed. That is safe only while the context is idle, and
+ * it stays idle only while the application launches nothing. So the reaper asks for a window: the
+ * application's next MPI call waits until the unmapping is done. If no call comes in time, the
+ * reaper goes ahead, since the application is unlikely to launch at that very moment.
  */
 #include "runtime/ipc/reaper.h"
 
@@ -18,7 +18,7 @@
 static const uint64_t retry_period = 200 * MILLISECOND;
 
 /* How long the reaper waits for a call, and a call for a context that is busy. */
-static const uint64_t window_patience = 10 * MILLISECOND;
+static const uint64_t window_timeout = 10 * MILLISECOND;
 static const uint64_t longest_window = SECOND;
 
 static atomic_bool running;
@@ -41,7 +41,7 @@ void onc_reaper_give_way(void)
     for (reaper_window_t window = WINDOW_GRANTED;
          window == WINDOW_GRANTED || window == WINDOW_IN_USE; window = own->reaper_window) {
         uint64_t waited = clock_now() - start;
-        if ((waited > window_patience && move_window(own, WINDOW_GRANTED, WINDOW_MISSED)) ||
+        if ((waited > window_timeout && move_window(own, WINDOW_GRANTED, WINDOW_MISSED)) ||
             waited > longest_window) {
             return;
         }
@@ -57,7 +57,7 @@ static bool await_window(segment_t *own)
     };
     move_window(own, WINDOW_CLOSED, WINDOW_WANTED);
     move_window(own, WINDOW_MISSED, WINDOW_WANTED);
-    for (uint64_t end = clock_now() + window_patience;
+    for (uint64_t end = clock_now() + window_timeout;
          own->reaper_window == WINDOW_WANTED && clock_now() < end;) {
         usleep(POLL_US);
     }
@@ -70,7 +70,7 @@ static bool use_window(void)
     return move_window(own, WINDOW_GRANTED, WINDOW_IN_USE) || own->reaper_window == WINDOW_IN_USE;
 }
 
-/* Owners wait for their freed memory, and must learn when that is in vain. */
+/* An owner may be waiting for its freed memory. reaper_busy_since tells it when to stop. */
 static bool await_idle(onc_gpu_t *gpu)
 {
     segment_t *own = onc_segment_own()->segment;

@@ -14,9 +14,9 @@ typedef struct {
 ONC_EXPORT CUresult onc_exchange_load(onc_gpu_t *gpu, exchange_kernels_t *kernels);
 
 /*
- * The GPU's context is current. Sets `longest`, and launches unless that is 0. Both ends of a
- * message must take the same kernel, so packets are used only if `even` says that all ranks find
- * one `longest`.
+ * Needs the GPU's context to be current. Sets `longest`, and launches unless that is 0. Both ends
+ * of a message must run the same kernel, so the packet kernel is used only if `even` says that
+ * `longest` is the same on all ranks.
  */
 ONC_EXPORT CUresult onc_exchange_launch(const exchange_kernels_t *kernels, CUstream stream,
                                         exchange_arguments_t *arguments, bool even);

@@ -162,14 +162,14 @@ DEVICE bool have_one_number(uint64_t one, uint64_t other)
     return static_cast<uint32_t>(one) == static_cast<uint32_t>(other);
 }
 
-// Waits for the host, which may rather end the job than let it read the result.
+// Waits for the host, which may end the job before the program can read a wrong result.
 DEVICE bool report_mismatch(const call_t &call, unsigned peer)
 {
     report(call.status + offsetof(exchange_status_t, mismatch), peer + 1);
     return await(call, peer, [] { return false; });
 }
 
-// Stamps come round again, and before they do, each slot loses the packets that bear them.
+// Stamps wrap around, so old packets are wiped from a slot before their stamp is used again.
 DEVICE bool is_due_for_wiping(uint64_t number)
 {
     return blockIdx.x == 0 && number % PACKET_STAMPS >= PACKET_STAMPS - LINK_SLOTS;

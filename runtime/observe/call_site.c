@@ -16,7 +16,7 @@ typedef struct {
     uintptr_t load_bias;
     char *path;
     bool is_mpi;
-} segment_t;
+} elf_segment_t;
 
 static onc_mutex_t lock = ONC_MUTEX(ONC_LOCK_CALL_SITES);
 static void *known_segments; /* a tsearch tree, as asking the loader on every call is slow */
@@ -37,48 +37,48 @@ static bool is_mpi_library(const char *path)
 
 static int compare_segments(const void *left, const void *right)
 {
-    const segment_t *a = left, *b = right;
+    const elf_segment_t *a = left, *b = right;
     return (a->first > b->last) - (a->last < b->first);
 }
 
-/* Widens the one-address segment in `data` to the segment of this object that holds it. */
+/* For dl_iterate_phdr. `data` is a segment of one address, and becomes the one that holds it. */
 static int widen_segment(struct dl_phdr_info *object, size_t size, void *data)
 {
     (void)size;
-    segment_t *segment = data;
+    elf_segment_t *segment = data;
     for (int i = 0; i < object->dlpi_phnum; i++) {
         const ElfW(Phdr) *header = &object->dlpi_phdr[i];
         uintptr_t first = object->dlpi_addr + header->p_vaddr;
         if (header->p_type != PT_LOAD || segment->first - first >= header->p_memsz)
             continue;
         const char *name = object->dlpi_name[0] ? object->dlpi_name : "/proc/self/exe";
-        *segment = (segment_t){.first = first,
-                               .last = first + header->p_memsz - 1,
-                               .load_bias = object->dlpi_addr,
-                               .path = realpath(name, NULL),
-                               .is_mpi = is_mpi_library(name)};
+        *segment = (elf_segment_t){.first = first,
+                                   .last = first + header->p_memsz - 1,
+                                   .load_bias = object->dlpi_addr,
+                                   .path = realpath(name, NULL),
+                                   .is_mpi = is_mpi_library(name)};
         return 1;
     }
     return 0;
 }
 
-static void remember(const segment_t *segment)
+static void remember(const elf_segment_t *segment)
 {
-    segment_t *kept = malloc(sizeof *kept);
+    elf_segment_t *kept = malloc(sizeof *kept);
     if (!kept)
         return;
     *kept = *segment;
-    segment_t **node = tsearch(kept, &known_segments, compare_segments);
+    elf_segment_t **node = tsearch(kept, &known_segments, compare_segments);
     if (!node || *node != kept)
         free(kept);
 }
 
 /* Generated code is in no file: its segment has no path. */
-static segment_t segment_of(uintptr_t address)
+static elf_segment_t segment_of(uintptr_t address)
 {
-    segment_t segment = {.first = address, .last = address};
+    elf_segment_t segment = {.first = address, .last = address};
     onc_lock(&lock);
-    segment_t **node = tfind(&segment, &known_segments, compare_segments);
+    elf_segment_t **node = tfind(&segment, &known_segments, compare_segments);
     if (node)
         segment = **node;
     else if (dl_iterate_phdr(widen_segment, &segment))
@@ -91,7 +91,7 @@ static _Unwind_Reason_Code visit_frame(struct _Unwind_Context *frame, void *site
 {
     /* The return address may already belong to the next line. */
     uintptr_t address = _Unwind_GetIP(frame) - 1;
-    segment_t segment = segment_of(address);
+    elf_segment_t segment = segment_of(address);
     if (segment.is_mpi)
         return _URC_NO_REASON;
     if (segment.path)

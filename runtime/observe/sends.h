@@ -21,8 +21,8 @@ ONC_EXPORT void onc_send_begin(observation_t *observation, const mca_pml_base_re
                                size_t bytes);
 
 /*
- * Before the send completes. In strict mode it may leave an error in the request,
- * unless `small`.
+ * Call it before the send completes. In strict mode, a send that went through the host gets an
+ * error in its request, unless it is `small`.
  */
 ONC_EXPORT void onc_send_end(const observation_t *observation, mca_pml_base_request_t *request,
                              bool small, send_reason_t reason);

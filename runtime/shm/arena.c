@@ -6,8 +6,8 @@
 typedef struct {
     int units;
     int readers;
-    const atomic_int *departures; /* set once it has been given back */
-} stretch_t;
+    const atomic_int *departures; /* once it is freed: counts the readers that have finished */
+} arena_block_t;
 
 typedef struct {
     char *start;
@@ -15,31 +15,31 @@ typedef struct {
 } flag_area_t;
 
 static onc_mutex_t lock = ONC_MUTEX(ONC_LOCK_ARENA);
-static stretch_t stretches[ARENA_UNITS];
+static arena_block_t blocks[ARENA_UNITS];
 static bool used;
 static int search_start; /* all blocks before this unit are in use */
 static onc_gpu_t *area_owners[FLAG_AREAS];
 
-static bool is_settled(const stretch_t *stretch)
+static bool is_in_use(const arena_block_t *block)
 {
-    return stretch->units > 0 && stretch->departures == NULL;
+    return block->units > 0 && block->departures == NULL;
 }
 
 /* The lowest that fits, so that the file's pages are reused. Returns -1 if none does. */
 static int find_room(int wanted)
 {
-    while (search_start < ARENA_UNITS && is_settled(&stretches[search_start])) {
-        search_start += stretches[search_start].units;
+    while (search_start < ARENA_UNITS && is_in_use(&blocks[search_start])) {
+        search_start += blocks[search_start].units;
     }
     int first = search_start;
     int unit = search_start;
     while (unit - first < wanted && unit < ARENA_UNITS) {
-        stretch_t *stretch = &stretches[unit];
-        if (stretch->departures != NULL && *stretch->departures == stretch->readers) {
-            *stretch = (stretch_t){0};
+        arena_block_t *block = &blocks[unit];
+        if (block->departures != NULL && *block->departures == block->readers) {
+            *block = (arena_block_t){0};
         }
-        unit += MAX(stretch->units, 1);
-        first = stretch->units > 0 ? unit : first;
+        unit += MAX(block->units, 1);
+        first = block->units > 0 ? unit : first;
     }
     return unit - first == wanted ? first : -1;
 }
@@ -52,7 +52,7 @@ int onc_arena_take(size_t bytes)
     int first = own != NULL ? find_room(wanted) : -1;
     if (first >= 0 &&
         onc_segment_reserve(own->segment->arena[first], (size_t)wanted * ARENA_UNIT)) {
-        stretches[first].units = wanted;
+        blocks[first].units = wanted;
         used = true;
     } else {
         first = -1;
@@ -64,9 +64,9 @@ int onc_arena_take(size_t bytes)
 void onc_arena_give_back(int unit, const atomic_int *departures, int readers)
 {
     onc_lock(&lock);
-    INVARIANT(is_settled(&stretches[unit]));
-    stretches[unit] =
-        (stretch_t){departures != NULL ? stretches[unit].units : 0, readers, departures};
+    INVARIANT(is_in_use(&blocks[unit]));
+    blocks[unit] =
+        (arena_block_t){departures != NULL ? blocks[unit].units : 0, readers, departures};
     search_start = MIN(search_start, unit);
     onc_unlock(&lock);
 }
@@ -128,7 +128,7 @@ void arena_stop(void)
 {
     /* A process that never took a block does not touch the table's pages. */
     if (used) {
-        memset(stretches, 0, sizeof stretches);
+        memset(blocks, 0, sizeof blocks);
     }
     memset(area_owners, 0, sizeof area_owners);
     search_start = 0;

@@ -144,14 +144,14 @@ int segment_borrow_file(const peer_t *peer, int file)
     return copy;
 }
 
-/* So that the peer knows, before it exports anything, whether that would be in vain. */
-static void try_borrowing(const peer_t *peer)
+/* Tells the peer if we cannot copy its file descriptors, before it exports memory by one. */
+static void test_file_sharing(const peer_t *peer)
 {
     int copy = segment_borrow_file(peer, peer->segment->own_file);
     if (copy >= 0) {
         close(copy);
     } else {
-        peer->segment->keeps_files = true;
+        peer->segment->cannot_share_files = true;
     }
 }
 
@@ -220,7 +220,7 @@ static peer_t *add_peer(const segment_name_t *name)
         unmap_file(peer);
         return NULL;
     }
-    try_borrowing(peer);
+    test_file_sharing(peer);
     peer->withdrawals_seen = segment->withdrawals;
     peer->next = peers;
     peers = peer;

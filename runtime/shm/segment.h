@@ -28,7 +28,7 @@ enum {
     SEGMENT_PATH_BYTES = 40
 };
 
-/* How far the owner has got in something that peers follow. `serial` says in what, or is 0. */
+/* A progress counter that the owner raises and peers poll. `serial` names its user, or is 0. */
 typedef struct {
     _Atomic uint64_t serial, count;
 } tally_t;
@@ -70,8 +70,8 @@ typedef struct {
             pid_t pid;
             int own_file; /* the owner's descriptor of this segment */
             ino_t pid_namespace;
-            atomic_bool keeps_files; /* some peer is not allowed to borrow its descriptors */
-            atomic_bool spans_gpus;  /* the process shares memory with one on another GPU */
+            atomic_bool cannot_share_files; /* some peer is not allowed to borrow its descriptors */
+            atomic_bool spans_gpus;         /* the process shares memory with one on another GPU */
             sem_t wake_reaper;
             _Atomic uint64_t reaper_busy_since; /* or 0; it unmaps nothing until its GPU is idle */
             _Atomic reaper_window_t reaper_window;
