@@ -1,7 +1,7 @@
 #include "onesided/access.h"
 
 #include "onesided/observing.h"
-#include "runtime/util/topics.h"
+#include "runtime/util/help.h"
 
 typedef struct {
     ompi_request_t super;

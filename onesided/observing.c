@@ -1,7 +1,7 @@
 #include "onesided/observing.h"
 
 #include "runtime/observe/observer.h"
-#include "runtime/util/topics.h"
+#include "runtime/util/help.h"
 
 #include "ompi/win/win.h"
 

@@ -2,7 +2,7 @@
 
 #include "onesided/by_host.h"
 #include "onesided/lower.h"
-#include "runtime/util/topics.h"
+#include "runtime/util/help.h"
 
 #include "ompi/communicator/communicator.h"
 #include "ompi/errhandler/errcode-internal.h"

@@ -67,8 +67,7 @@ libompi_nccl_runtime_la_SOURCES = \
 	util/limits.c util/limits.h \
 	util/lock.c util/lock.h \
 	util/parameters.c util/parameters.h \
-	util/symbols.c util/symbols.h \
-	util/topics.h
+	util/symbols.c util/symbols.h
 libompi_nccl_runtime_la_LDFLAGS = -avoid-version -Wl,-z,nodelete -Wl,-Bsymbolic-functions
 libompi_nccl_runtime_la_LIBADD = $(OMPI_LIBS) $(HWLOC_LIBS) -ldl
 

@@ -2,7 +2,7 @@
 
 #include "compat/pml.h"
 #include "runtime/cuda/order.h"
-#include "runtime/util/topics.h"
+#include "runtime/util/help.h"
 
 #include <sys/param.h>
 

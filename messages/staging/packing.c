@@ -1,7 +1,7 @@
 #include "messages/staging/packing.h"
 
 #include "runtime/datatype/host_copy.h"
-#include "runtime/util/topics.h"
+#include "runtime/util/help.h"
 
 #include "ompi/communicator/communicator.h"
 #include "ompi/runtime/mpiruntime.h"
