@@ -64,12 +64,12 @@ libcollectives_la_SOURCES = \
 	routes/common/neighbors.c routes/common/neighbors.h \
 	routes/common/work.c routes/common/work.h \
 	routes/local/local.c routes/local/local.h \
+	routes/nccl/bootstrap.c routes/nccl/bootstrap.h \
 	routes/nccl/communicators.c routes/nccl/communicators.h \
 	routes/nccl/connections.c routes/nccl/connections.h \
 	routes/nccl/move.c \
 	routes/nccl/native.c routes/nccl/native.h \
 	routes/nccl/nccl.c routes/nccl/nccl.h \
-	routes/nccl/p2p.c routes/nccl/p2p.h \
 	routes/nccl/program.c routes/nccl/program.h \
 	routes/nccl/reduce.c \
 	routes/nccl/rehearsal.c routes/nccl/rehearsal.h \
@@ -77,7 +77,6 @@ libcollectives_la_SOURCES = \
 	routes/nccl/setbacks.c routes/nccl/setbacks.h \
 	routes/nccl/setup.c routes/nccl/setup.h \
 	routes/nccl/state.h \
-	routes/peer/check.c \
 	routes/peer/peer.c routes/peer/peer.h \
 	routes/shared/shared.c routes/shared/shared.h \
 	routes/staged/kernel_copy.c routes/staged/kernel_copy.h \
@@ -103,7 +102,7 @@ mca_coll_nccl_la_SOURCES = \
 	ordered/inboxes.c ordered/inboxes.h \
 	ordered/ordered.c ordered/ordered.h \
 	ordered/setup.c ordered/setup.h \
-	ordered/together.c ordered/together.h \
+	ordered/await.c ordered/await.h \
 	ordered/transfers.c ordered/transfers.h \
 	ordered/watchdog.c ordered/watchdog.h \
 	ordered/state.h

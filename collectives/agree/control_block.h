@@ -14,9 +14,8 @@
 #include "collectives/agree/proposal.h"
 #include "runtime/ipc/mappings.h"
 
-/* Where a member's slot is. Ranks exchange these at wire-up. */
+/* Where a member's slot is in its segment. Ranks exchange these at wire-up. */
 typedef struct {
-    segment_name_t segment;
     int unit; /* -1 if it has none */
     uint32_t flag_offset;
 } control_address_t;
@@ -60,7 +59,8 @@ static inline bool control_leads(const control_t *control)
 
 /* On a zeroed block: allocate, exchange addresses, and attach to them in the order of the ranks. */
 void control_allocate(control_t *control, onc_gpu_t *gpu, control_address_t *address);
-void control_attach(control_t *control, const control_address_t *addresses, int count, int self);
+void control_attach(control_t *control, const segment_name_t *const *segments,
+                    const control_address_t *addresses, int count, int self);
 void control_close(control_t *control);
 
 /* A flag for this member's own copies, and its address on the GPU. NULL if there is no room. */

@@ -40,13 +40,13 @@ void control_allocate(control_t *control, onc_gpu_t *gpu, control_address_t *add
     address->unit = control->unit;
     if (control->unit >= 0) {
         onc_peer_access_offer(gpu);
-        onc_segment_name(&address->segment);
         memset(unit_in(own, control->unit), 0, sizeof(slot_t));
         flag_in(own, address)->step = 0;
     }
 }
 
-void control_attach(control_t *control, const control_address_t *addresses, int count, int self)
+void control_attach(control_t *control, const segment_name_t *const *segments,
+                    const control_address_t *addresses, int count, int self)
 {
     control->allocated = true;
     for (int i = 0; i < count; i++) {
@@ -56,7 +56,7 @@ void control_attach(control_t *control, const control_address_t *addresses, int 
     control->count = control->allocated ? count : 0;
     control->self = self;
     for (int i = 0; i < control->count; i++) {
-        peer_t *peer = onc_segment_attach(&addresses[i].segment);
+        peer_t *peer = onc_segment_attach(segments[i]);
         control->attached &= peer != NULL;
         if (peer != NULL) {
             control->members[i] =

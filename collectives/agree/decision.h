@@ -28,6 +28,12 @@ typedef struct {
     fault_t fault;   /* for ACTION_REJECT */
 } decision_t;
 
+/* Whether a GPU route could run the call, even if staging is quicker. */
+static inline bool decision_suits_gpu(decision_t decision)
+{
+    return decision.action == ACTION_GPU || decision.reason == REASON_SMALL;
+}
+
 /* What ranks must pass alike, with the most telling difference in the highest bits. */
 uint64_t signature_of(kind_t kind, int root, reduction_t reduction);
 kind_t signature_kind(uint64_t signature);

@@ -1,7 +1,5 @@
 #include "collectives/agree/node.h"
 
-#include "runtime/kernels/arguments.h"
-
 _Static_assert(MOST_RANKS_PER_GPU <= 32, "sets of ranks are words");
 
 bool node_build(node_t *node, const team_t *by_gpu)

@@ -4,6 +4,7 @@
 
 #include "collectives/agree/control_block.h"
 #include "collectives/agree/team.h"
+#include "runtime/kernels/arguments.h"
 
 /* All ranks change it together. */
 typedef enum {
@@ -15,7 +16,9 @@ typedef enum {
 /* Starts out zeroed. */
 typedef struct {
     node_state_t state;
-    uint64_t next_check; /* the number of the call from which the check is due */
+    uint64_t next_check;             /* the number of the call from which the check is due */
+    bool needs_nvlink;               /* to open; otherwise any peer access will do */
+    CUuuid gpus[MOST_RANKS_PER_GPU]; /* by rank */
     team_t team;
     control_t control;
     /* A bit for each rank: the lowest on every GPU, and all that are on this rank's. */

@@ -26,7 +26,10 @@ enum {
     PROPOSAL_AVOID_HOST = 1 << 14, /* Open MPI might hang on this call, so even a small one stays */
     PROPOSAL_NO_PEER_ROUTE = 1 << 15,
     PROPOSAL_GARBLED_P2P = 1 << 16, /* has found that peer access does not work */
-    PROPOSAL_SMALL = 1 << 17        /* see admission_t */
+    PROPOSAL_SMALL = 1 << 17,       /* see admission_t */
+    /* For a new stream communicator. */
+    PROPOSAL_OWN_CONTEXT = 1 << 18, /* is not in its device's primary context */
+    PROPOSAL_TIME_SLICED = 1 << 19  /* shares its GPU without MPS */
 };
 
 /* The least and the greatest value that ranks gave. All zero when none gave one. */

@@ -13,6 +13,7 @@ typedef struct {
     int member_count;   /* of that group */
     int *members;       /* their ranks, ascending */
     int self;           /* this rank's index among them */
+    int card_users;     /* ranks on this rank's physical GPU, whatever their NCCL_HOSTID */
     int run_count;      /* stretches of consecutive ranks in one group, for scans */
     int *run_starts;    /* each one's first rank, and then `size` */
     int most_neighbors; /* that any rank has, as sources or as destinations */

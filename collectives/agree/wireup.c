@@ -1,7 +1,6 @@
 #include "collectives/agree/wireup.h"
 
 #include "collectives/call/topology.h"
-#include "runtime/kernels/arguments.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
@@ -10,15 +9,24 @@
 typedef struct {
     place_t place;
     uint64_t channel_id;
-    control_address_t control;
+    segment_name_t segment;
+    control_address_t control, node_control;
     int mailbox_unit;
     int neighbors;
 } record_t;
+
+static bool may_want_node(int size)
+{
+    return size > 1 && size <= MOST_RANKS_PER_GPU &&
+           (settings.route == FORCE_PEER ||
+            (settings.route == FORCE_NOTHING && settings.peer_max_bytes > 0));
+}
 
 bool wireup_begin(channel_t *channel, onc_gpu_t *gpu)
 {
     static _Atomic uint64_t channels;
     agreement_t *agreement = &channel->agreement;
+    int size = ompi_comm_size(agreement->exchange.comm);
     channel->leader_decides = false;
     channel->route_memory = 0;
     channel->gpu = NULL;
@@ -34,10 +42,15 @@ bool wireup_begin(channel_t *channel, onc_gpu_t *gpu)
     control_allocate(&channel->control, gpu, &own.control);
     own.neighbors = MAX(topology_degree(agreement->exchange.comm, TOWARDS_SOURCES),
                         topology_degree(agreement->exchange.comm, TOWARDS_DESTINATIONS));
-    own.mailbox_unit = -1;
-    if (settings.vote_in_memory && own.control.unit >= 0) {
-        own.mailbox_unit =
-            shm_agreement_allocate(&agreement->shm, ompi_comm_size(agreement->exchange.comm));
+    own.mailbox_unit = own.node_control.unit = -1;
+    if (own.control.unit >= 0) {
+        onc_segment_name(&own.segment);
+        if (settings.vote_in_memory) {
+            own.mailbox_unit = shm_agreement_allocate(&agreement->shm, size);
+        }
+        if (may_want_node(size)) {
+            control_allocate(&channel->node.control, gpu, &own.node_control);
+        }
     }
     return exchange_begin(&agreement->exchange, &own, sizeof own, NULL);
 }
@@ -51,50 +64,64 @@ static bool build_team(channel_t *channel)
 {
     ompi_communicator_t *comm = channel->agreement.exchange.comm;
     int size = ompi_comm_size(comm);
+    team_t *team = &channel->team;
     place_t *places = calloc((size_t)size, sizeof *places);
     for (int rank = 0; places != NULL && rank < size; rank++) {
         places[rank] = record_of(channel, rank)->place;
     }
-    bool built = places != NULL && team_build(&channel->team, places, size, ompi_comm_rank(comm));
+    bool built = places != NULL && team_build(team, places, size, ompi_comm_rank(comm));
     free(places);
+    const place_t *own = &record_of(channel, ompi_comm_rank(comm))->place;
     for (int rank = 0; built && rank < size; rank++) {
-        cards_note(&channel->team.other_cards, &record_of(channel, ompi_comm_rank(comm))->place,
-                   &record_of(channel, rank)->place, &record_of(channel, rank)->control.segment);
-        channel->team.most_neighbors =
-            MAX(channel->team.most_neighbors, record_of(channel, rank)->neighbors);
+        const record_t *other = record_of(channel, rank);
+        cards_note(&team->other_cards, own, &other->place, &other->segment);
+        team->card_users += memcmp(&other->place.card, &own->card, sizeof own->card) == 0;
+        team->most_neighbors = MAX(team->most_neighbors, other->neighbors);
     }
     return built;
 }
 
-static bool may_take_peer_route(const channel_t *channel)
+static void attach_members(const channel_t *channel, const team_t *team, control_t *control)
+{
+    control_address_t addresses[MOST_RANKS_PER_GPU];
+    const segment_name_t *segments[MOST_RANKS_PER_GPU];
+    for (int i = 0; i < team->member_count; i++) {
+        const record_t *other = record_of(channel, team->members[i]);
+        addresses[i] = control == &channel->control ? other->control : other->node_control;
+        segments[i] = &other->segment;
+    }
+    control_attach(control, segments, addresses, team->member_count, team->self);
+}
+
+/* Leaves the node closed unless the peer route may serve these ranks. False if out of memory. */
+static bool build_node(channel_t *channel)
 {
     const team_t *team = &channel->team;
+    node_t *node = &channel->node;
     bool forced = settings.route == FORCE_PEER;
-    bool wanted =
-        settings.route == FORCE_NOTHING && settings.peer_max_bytes > 0 && team->groups > 1;
-    bool possible = (forced || wanted) && team->size > 1 && team->size <= MOST_RANKS_PER_GPU;
-    const record_t *first = record_of(channel, 0);
+    bool possible = may_want_node(team->size) && (forced || team->groups > 1);
     for (int rank = 0; possible && rank < team->size; rank++) {
         const record_t *other = record_of(channel, rank);
-        possible =
-            places_share_node(&other->place, &first->place) && (forced || other->mailbox_unit >= 0);
+        node->gpus[rank] = other->place.card;
+        possible = places_share_node(&other->place, &record_of(channel, 0)->place) &&
+                   (forced || other->mailbox_unit >= 0);
     }
-    return possible;
+    if (!possible || !node_build(node, team)) {
+        node_close(node);
+        return !possible;
+    }
+    node->needs_nvlink = !forced;
+    attach_members(channel, &node->team, &node->control);
+    return true;
 }
 
 bool wireup_finish(channel_t *channel, onc_gpu_t *gpu)
 {
-    const team_t *team = &channel->team;
-    if (!build_team(channel) ||
-        (may_take_peer_route(channel) && !node_build(&channel->node, team))) {
+    if (!build_team(channel) || !build_node(channel)) {
         return false;
     }
-    if (team->largest_group <= MOST_RANKS_PER_GPU) {
-        control_address_t addresses[MOST_RANKS_PER_GPU];
-        for (int i = 0; i < team->member_count; i++) {
-            addresses[i] = record_of(channel, team->members[i])->control;
-        }
-        control_attach(&channel->control, addresses, team->member_count, team->self);
+    if (channel->team.largest_group <= MOST_RANKS_PER_GPU) {
+        attach_members(channel, &channel->team, &channel->control);
     }
     channel->id = record_of(channel, 0)->channel_id;
     channel->gpu = gpu;
@@ -112,7 +139,7 @@ void wireup_attach_agreement(channel_t *channel, bool wanted)
     }
     for (int rank = 0; possible && rank < channel->team.size; rank++) {
         const record_t *other = record_of(channel, rank);
-        shm_agreement_attach(shm, rank, &other->control.segment, other->mailbox_unit);
+        shm_agreement_attach(shm, rank, &other->segment, other->mailbox_unit);
     }
     if (!possible) {
         shm_agreement_close(shm);

@@ -2,6 +2,8 @@
 #ifndef ONC_CALL_SETTINGS_H
 #define ONC_CALL_SETTINGS_H
 
+#include "runtime/util/clock.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -54,6 +56,12 @@ extern settings_t settings;
 static inline bool settings_insist_on_gpu(const settings_t *with)
 {
     return with->strict || (with->route != FORCE_NOTHING && with->route != FORCE_STAGED);
+}
+
+/* For warn_after and fail_after, whose 0 means never. `waited` is in nanoseconds. */
+static inline bool time_limit_has_passed(int seconds, uint64_t waited)
+{
+    return seconds > 0 && waited >= (uint64_t)seconds * SECOND;
 }
 
 /* Of the release, and of the settings that ranks must have in common. Never 0. */

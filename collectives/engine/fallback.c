@@ -3,9 +3,7 @@
 #include "collectives/agree/peers.h"
 #include "collectives/call/messages.h"
 #include "collectives/engine/by_messages.h"
-#include "collectives/routes/peer/peer.h"
-#include "collectives/routes/shared/shared.h"
-#include "collectives/routes/staged/staged.h"
+#include "collectives/engine/selection.h"
 #include "runtime/kernels/arguments.h"
 
 /* From here on a rank neither hears of failures nor tells of its own. */
@@ -113,7 +111,7 @@ static bool stands_in_for_kernels(const operation_t *op, reason_t reason)
     const collective_t *coll = &op->coll;
     const route_ops_t *route = op->engine.route;
     return patterns[coll->call.kind].reduces && all_listened(&coll->start) &&
-           (route == &shared_route || route == &peer_route ||
+           ((route != NULL && route->reduces_in_rank_order) ||
             coll->channel->node.state == NODE_UNCHECKED) &&
            coll->channel->team.size <= MOST_RANKS_PER_GPU &&
            (reason_scope(reason) == SCOPE_TEAM || reason == REASON_OTHER_THREAD) &&
@@ -132,7 +130,8 @@ next_t step_fall_back(operation_t *op)
                                                    : ROUTE_PASS;
     start->reason = on_device ? reason : REASON_NONE;
     start->in_rank_order = stands_in_for_kernels(op, reason);
-    switch_route(op, &staged_route);
+    switch_route(op, fallback_route);
+    op->engine.fell_back = true;
     if (on_device && coll->channel != NULL && coll->channel->gpu_lost) {
         say("gpu lost", kind_name(coll->call.kind), call_communicator_name(&coll->call));
         start->error = MPI_ERR_OTHER;

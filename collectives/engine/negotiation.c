@@ -4,7 +4,6 @@
 #include "collectives/call/messages.h"
 #include "collectives/engine/own_proposal.h"
 #include "collectives/engine/selection.h"
-#include "collectives/routes/peer/peer.h"
 #include "runtime/util/clock.h"
 
 /* For another thread's reservation of the launch lock, after which the call is staged. */
@@ -60,9 +59,8 @@ next_t step_propose(operation_t *op)
 {
     collective_t *coll = &op->coll;
     if (op->machine.entering) {
-        switch_route(op, op->engine.avoids_peer ? select_route(&coll->channel->team, &settings)
-                                                : select_first_route(coll->channel));
-        fill_proposal(coll, op->engine.route == &peer_route);
+        switch_route(op, select_route(coll->channel, &settings, op->engine.gave_way));
+        fill_proposal(coll, op->engine.route);
     }
     if (op->engine.route == NULL) {
         return OP_AGREE;
@@ -94,7 +92,7 @@ static void choose_means_of_agreement(operation_t *op)
 {
     channel_t *channel = op->coll.channel;
     uint64_t flags = op->coll.start.all.flags;
-    const route_ops_t *route = select_first_route(channel);
+    const route_ops_t *route = select_route(channel, &settings, NULL);
     /* A check that is still due needs every rank to hear each decision. */
     channel->leader_decides =
         route != NULL && route->leader_can_decide && channel->node.state != NODE_UNCHECKED &&
@@ -157,28 +155,22 @@ static bool check_is_due(const collective_t *coll)
     return node->state == NODE_UNCHECKED && coll->start.number >= node->next_check;
 }
 
-/* Whether the peer route, by opening or by giving way, has ranks propose again. */
+/* Whether ranks must propose again, because the route gives way or a better one may open. */
 static bool changes_route(operation_t *op)
 {
     collective_t *coll = &op->coll;
     decision_t decision = op->engine.decision;
-    bool on_gpu = decision.action == ACTION_GPU || decision.reason == REASON_SMALL;
+    const route_ops_t *route = op->engine.route;
     if ((coll->start.all.flags & (PROPOSAL_HOST | PROPOSAL_MOVED)) != 0) {
         return false;
     }
-    if (op->engine.route != &peer_route) {
-        return (on_gpu || decision.reason == REASON_COMMUNICATOR) && check_is_due(coll);
-    }
-    /* Each refusal to map costs a flush of all mappings, so it is not risked again. */
-    if (decision.reason == REASON_NO_IPC) {
-        log_detail("%s: the peer route is closed, since CUDA refuses a mapping",
-                   call_communicator_name(&coll->call));
-        coll->channel->node.state = NODE_CLOSED;
-        op->engine.wired_up = true;
+    if (route != NULL && route->gives_way != NULL && route->gives_way(coll, decision)) {
+        op->engine.gave_way = route;
+        op->engine.wired_up |= !route->serves(coll->channel);
         return true;
     }
-    op->engine.avoids_peer = on_gpu && peer_gives_way(coll);
-    return op->engine.avoids_peer;
+    return (decision_suits_gpu(decision) || decision.reason == REASON_COMMUNICATOR) &&
+           check_is_due(coll);
 }
 
 next_t step_decide(operation_t *op)
@@ -227,16 +219,12 @@ next_t step_wire_up(operation_t *op)
     collective_t *coll = &op->coll;
     channel_t *channel = coll->channel;
     const team_t *team = &channel->team;
-    status_t status =
-        collective_exchange(coll, !op->machine.entering || wireup_begin(channel, coll->start.gpu));
+    status_t status = collective_wire_up(coll, op->machine.entering);
     if (status != STATUS_DONE) {
         return status;
     }
-    if (!wireup_finish(channel, coll->start.gpu)) {
-        return collective_fail(coll, "Grouping the ranks by GPU", "out of host memory");
-    }
     /* Where the leader decides, ranks hardly ever need a full agreement. */
-    const route_ops_t *route = select_route(team, &settings);
+    const route_ops_t *route = select_route(channel, &settings, NULL);
     wireup_attach_agreement(channel,
                             route == NULL || !route->leader_can_decide || check_is_due(coll));
     op->engine.wired_up = true;
@@ -248,11 +236,8 @@ next_t step_wire_up(operation_t *op)
 
 next_t step_check_peers(operation_t *op)
 {
-    if (op->machine.entering) {
-        switch_route(op, &peer_check);
-        op->engine.wired_up = true;
-    }
-    return then(drive_route(op, peer_check.prepare), OP_PROPOSE);
+    op->engine.wired_up = true;
+    return then(routes_verify(&op->coll, op->machine.entering), OP_PROPOSE);
 }
 
 next_t step_lock(operation_t *op)

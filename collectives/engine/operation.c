@@ -4,12 +4,9 @@
 #include "collectives/engine/fallback.h"
 #include "collectives/engine/negotiation.h"
 #include "collectives/engine/roll_call.h"
+#include "collectives/engine/selection.h"
 #include "collectives/engine/stream_order.h"
 #include "collectives/engine/watchdog.h"
-#include "collectives/routes/local/local.h"
-#include "collectives/routes/nccl/nccl.h"
-#include "collectives/routes/staged/staged.h"
-#include "runtime/cuda/nccl_library.h"
 #include "runtime/ipc/exports.h"
 #include "runtime/ipc/reaper.h"
 #include "runtime/kernels/module.h"
@@ -41,8 +38,8 @@ static next_t step_queued(operation_t *op)
             start->number = ++coll->channel->calls;
         }
     } else if (status == STATUS_DONE && coll->channel == NULL) {
-        switch_route(op, &local_route);
-        op->engine.reported_route = local_route.id;
+        switch_route(op, reduce_local_route);
+        op->engine.reported_route = reduce_local_route->id;
         return OP_PREPARE;
     }
     return then(status, OP_ADMIT);
@@ -63,7 +60,7 @@ static next_t step_prepare(operation_t *op)
     if (status == STATUS_DECLINED) {
         return follow_decline(op);
     }
-    bool commits = op->engine.route == &staged_route && op->coll.start.number != 0;
+    bool commits = op->engine.fell_back && op->coll.start.number != 0;
     return then(status, commits ? OP_COMMIT : OP_RUN);
 }
 
@@ -192,9 +189,11 @@ static bool may_run_in_background(const operation_t *op)
 {
     const collective_t *coll = &op->coll;
     const channel_t *channel = coll->channel;
-    if (!coll->start.has_ticket || coll->buffers.on_host || op->engine.route == &staged_route ||
-        (op->engine.route == &nccl_route && onc_nccl_has_other_users) || op->engine.wired_up ||
-        needs_layout(coll, &coll->buffers.input) || needs_layout(coll, &coll->buffers.output)) {
+    const route_ops_t *route = op->engine.route;
+    if (!coll->start.has_ticket || coll->buffers.on_host || op->engine.fell_back ||
+        (route != NULL && route->needs_foreground != NULL && route->needs_foreground()) ||
+        op->engine.wired_up || needs_layout(coll, &coll->buffers.input) ||
+        needs_layout(coll, &coll->buffers.output)) {
         return false;
     }
     bool leader_decides =
@@ -309,5 +308,5 @@ operation_t *operation_serve(ticket_t *ticket)
 
 void operation_close(operation_t *op)
 {
-    staged_free_kept(&op->coll);
+    routes_free_kept(&op->coll);
 }

@@ -87,14 +87,13 @@ static void describe_memory(collective_t *coll, proposal_t *proposal)
     }
 }
 
-static void describe_team(collective_t *coll, bool by_peer, proposal_t *proposal)
+static void describe_team(collective_t *coll, const route_ops_t *route, proposal_t *proposal)
 {
     const channel_t *channel = coll->channel;
     proposal->flags |= channel->agreement.shm.attached ? 0 : PROPOSAL_NO_SHM_AGREEMENT;
     proposal->flags |= channel->team.member_count > 1 ? PROPOSAL_SHARES_GPU : 0;
-    if (patterns[coll->call.kind].neighbors &&
-        ((channel->team.groups > 1 && !by_peer) || channel->team.most_neighbors > MOST_NEIGHBORS ||
-         settings.route == FORCE_NCCL)) {
+    if (patterns[coll->call.kind].neighbors && (route == NULL || !route->has_neighbor_calls ||
+                                                channel->team.most_neighbors > MOST_NEIGHBORS)) {
         collective_decline(coll, REASON_COMMUNICATOR, NULL, NULL);
     }
     /* NCCL could serve until the peer route has been checked, but its sums have other bits. */
@@ -114,7 +113,7 @@ static void describe_team(collective_t *coll, bool by_peer, proposal_t *proposal
     }
 }
 
-void fill_proposal(collective_t *coll, bool by_peer)
+void fill_proposal(collective_t *coll, const route_ops_t *route)
 {
     proposal_t *proposal = &coll->start.own;
     memset(proposal, 0, sizeof *proposal);
@@ -125,5 +124,5 @@ void fill_proposal(collective_t *coll, bool by_peer)
     proposal->flags = coll->start.small ? PROPOSAL_SMALL : 0;
     describe_call(coll, proposal);
     describe_memory(coll, proposal);
-    describe_team(coll, by_peer, proposal);
+    describe_team(coll, route, proposal);
 }

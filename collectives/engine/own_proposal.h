@@ -1,10 +1,10 @@
-/* What this rank can tell about a call on its own, whatever the route. */
+/* What this rank can tell about a call on its own, before the route adds its part. */
 #ifndef ONC_ENGINE_OWN_PROPOSAL_H
 #define ONC_ENGINE_OWN_PROPOSAL_H
 
-#include "collectives/routes/collective.h"
+#include "collectives/routes/route.h"
 
-/* Fills coll->start.own afresh, and coll->start.reduction. */
-void fill_proposal(collective_t *coll, bool by_peer);
+/* Fills coll->start.own afresh, and coll->start.reduction. `route` may be NULL. */
+void fill_proposal(collective_t *coll, const route_ops_t *route);
 
 #endif

@@ -1,36 +1,46 @@
 #include "collectives/engine/selection.h"
 
+#include "collectives/routes/local/local.h"
 #include "collectives/routes/nccl/nccl.h"
 #include "collectives/routes/peer/peer.h"
 #include "collectives/routes/shared/shared.h"
+#include "collectives/routes/staged/staged.h"
 
 #include <sys/param.h>
 
-/* A team takes the first route that serves it. */
-static const route_ops_t *const gpu_routes[] = {
-    &shared_route,
-    &nccl_route,
-};
+/* A call takes the first route that serves its channel. */
+static const route_ops_t *const gpu_routes[] = {&peer_route, &shared_route, &nccl_route};
+
+const route_ops_t *const fallback_route = &staged_route;
+const route_ops_t *const reduce_local_route = &local_route;
 
 enum {
     GPU_ROUTES = sizeof gpu_routes / sizeof *gpu_routes
 };
 
-const route_ops_t *select_route(const team_t *team, const settings_t *with)
+const route_ops_t *select_route(const channel_t *channel, const settings_t *with,
+                                const route_ops_t *after)
 {
+    bool any = with->route == FORCE_NOTHING || with->route == FORCE_PEER;
     for (int i = 0; i < GPU_ROUTES; i++) {
         const route_ops_t *route = gpu_routes[i];
-        bool any = with->route == FORCE_NOTHING || with->route == FORCE_PEER;
-        if ((any || with->route == (int)route->forced_by) && route->serves(team)) {
+        if (after != NULL) {
+            after = route == after ? NULL : after;
+        } else if ((any || with->route == (int)route->forced_by) && route->serves(channel)) {
             return route;
         }
     }
     return NULL;
 }
 
-const route_ops_t *select_first_route(const channel_t *channel)
+status_t routes_verify(collective_t *coll, bool begin)
 {
-    return channel->node.state == NODE_OPEN ? &peer_route : select_route(&channel->team, &settings);
+    for (int i = 0; i < GPU_ROUTES; i++) {
+        if (gpu_routes[i]->verify != NULL) {
+            return gpu_routes[i]->verify(coll, begin);
+        }
+    }
+    return STATUS_DONE;
 }
 
 static bool is_quicker_staged(const proposal_t *all, const route_ops_t *route,
@@ -55,6 +65,11 @@ decision_t select_action(const proposal_t *all, const route_ops_t *route, const 
         return (decision_t){.action = ACTION_HOST, .reason = REASON_SMALL};
     }
     return decision;
+}
+
+void routes_free_kept(collective_t *coll)
+{
+    staged_free_kept(coll);
 }
 
 void routes_stop(void)

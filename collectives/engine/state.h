@@ -2,7 +2,6 @@
 #ifndef ONC_ENGINE_STATE_H
 #define ONC_ENGINE_STATE_H
 
-#include "collectives/agree/decision.h"
 #include "collectives/call/observing.h"
 #include "collectives/routes/machine.h"
 #include "collectives/routes/route.h"
@@ -33,16 +32,17 @@ typedef enum {
 
 /* The engine's own part of what starts out as zero on each start. */
 typedef struct {
-    const route_ops_t *route; /* whose state is in coll.route_state, or NULL */
+    const route_ops_t *route;    /* whose state is in coll.route_state, or NULL */
+    const route_ops_t *gave_way; /* the last route to pass the call on, or NULL */
     route_t reported_route;
     roll_call_t roll_call;
     decision_t decision;
     CUresult start_result;
     bool alone;       /* no other collective is under way in this process, or can start */
     bool locks_early; /* it may reserve the launch lock before all ranks have arrived */
-    bool avoids_peer; /* the peer route has given way */
+    bool fell_back;   /* to the modules below */
     bool agreed;      /* all ranks have taken part in a full agreement on this call */
-    bool wired_up;    /* during this call, or the peer route has opened or closed */
+    bool wired_up;    /* during this call, or a route has opened or closed */
     bool retires;     /* the channel stages all later calls, for the reason in `decision` */
 
     int late_error; /* to return after the call has run */

@@ -33,7 +33,7 @@ CUresult stream_order_settle(operation_t *op)
 {
     const channel_t *channel = op->coll.channel;
     default_stream_t *wait = &op->coll.start.default_stream;
-    const route_ops_t *route = select_first_route(channel);
+    const route_ops_t *route = select_route(channel, &settings, NULL);
     return route != NULL && channel->gpu != NULL && onc_stream_exists(channel->gpu, route->stream)
                ? default_stream_wait_on_gpu(wait, channel->gpu, route->stream)
                : default_stream_wait_on_host(wait);

@@ -9,24 +9,19 @@
 
 static const uint64_t check_interval = 5 * MILLISECOND;
 
-static bool has_waited(const operation_t *op, uint64_t now, int seconds)
-{
-    return seconds > 0 && now - op->engine.waiting_since >= (uint64_t)seconds * SECOND;
-}
-
-static next_t mind_time_limits(operation_t *op, uint64_t now)
+static next_t check_time_limits(operation_t *op, uint64_t waited)
 {
     static atomic_bool warned;
     /* OP_FAIL prints this before the thread does anything else. */
     static _Thread_local char description[512];
     collective_t *coll = &op->coll;
     /* A rank that has promised to join the modules below may no longer give up by itself. */
-    if (has_waited(op, now, settings.fail_after) && op->machine.state != OP_COMMIT) {
+    if (time_limit_has_passed(settings.fail_after, waited) && op->machine.state != OP_COMMIT) {
         describe_absentees(coll->channel, op->engine.agreed, description, sizeof description);
         collective_fail(coll, "Waiting longer than coll_nccl_fail_after", description);
         return OP_FAIL;
     }
-    if (has_waited(op, now, settings.warn_after) && !warned &&
+    if (time_limit_has_passed(settings.warn_after, waited) && !warned &&
         describe_absentees(coll->channel, op->engine.agreed, description, sizeof description) &&
         !atomic_exchange(&warned, true)) {
         say("long wait", kind_name(coll->call.kind), call_communicator_name(&coll->call),
@@ -73,5 +68,6 @@ next_t watchdog_check(operation_t *op)
     if (route != NULL && route->check != NULL && route->check(coll) == STATUS_FAILED) {
         return OP_FAIL;
     }
-    return coll->buffers.on_device ? mind_time_limits(op, now) : STATUS_AGAIN;
+    return coll->buffers.on_device ? check_time_limits(op, now - op->engine.waiting_since)
+                                   : STATUS_AGAIN;
 }

@@ -1,19 +1,15 @@
 #include "collectives/ordered/by_nccl.h"
 
-#include "collectives/call/settings.h"
-#include "collectives/ordered/together.h"
+#include "collectives/ordered/await.h"
 #include "collectives/ordered/transfers.h"
 #include "collectives/routes/nccl/native.h"
 #include "collectives/routes/nccl/rehearsal.h"
 #include "runtime/cuda/streams.h"
 
-#include <unistd.h>
-
 enum {
     REHEARSED_BYTES = 1 << 20,
     /* Larger jobs connect every pair only if they make an Alltoall, since links take memory. */
-    MOST_LINKED_AT_ONCE = 32,
-    POLL_MICROSECONDS = 2000
+    MOST_LINKED_AT_ONCE = 32
 };
 
 static const char *problem_of(ncclResult_t result)
@@ -21,37 +17,36 @@ static const char *problem_of(ncclResult_t result)
     return result != ncclSuccess ? onc_nccl.ncclGetErrorString(result) : NULL;
 }
 
-/* Ranks keep agreeing while they wait, because NCCL waits for good if it has failed on another. */
-static bool finish_jobs(stream_comm_t *self, const char *doing)
+static status_t poll_jobs(collective_t *coll, bool begin)
 {
-    for (bool done = false; !done;) {
-        usleep(POLL_MICROSECONDS);
-        bool running = self->nccl != NULL && nccl_comm_has_job(self->nccl);
-        const char *problem = self->nccl == NULL ? "out of host memory"
-                              : running          ? NULL
-                                                 : problem_of(self->nccl->result);
-        if (!all_succeed(self, doing, problem)) {
-            return false;
-        }
-        done = all_find(self, !running);
-    }
-    return true;
+    stream_comm_t *self = (stream_comm_t *)coll;
+    (void)begin;
+    return nccl_await_jobs(coll, self->nccl, &self->nccl_jobs, REASON_NCCL_FAILED,
+                           self->nccl_job_name);
+}
+
+static bool await_jobs(stream_comm_t *self, const char *name)
+{
+    self->nccl_job_name = name;
+    return await_step(self, poll_jobs);
 }
 
 static bool start(stream_comm_t *self)
 {
-    ncclUniqueId id = {0};
-    bool loaded = onc_nccl_load(settings.library);
-    if (!all_succeed(self, "Loading NCCL", loaded ? NULL : onc_nccl_problem()) ||
-        !all_succeed_in_cuda(self, "cuStreamCreate", onc_streams_create_for_nccl(self->gpu)) ||
-        !all_succeed(self, "ncclGetUniqueId",
-                     self->rank == 0 ? problem_of(onc_nccl.ncclGetUniqueId(&id)) : NULL) ||
-        PMPI_Bcast(&id, sizeof id, MPI_BYTE, 0, self->comm) != MPI_SUCCESS) {
+    collective_t *coll = &self->coll;
+    /* The test needs our kernels, which are loaded only while the context is idle. */
+    ONC_CUDA(cuCtxSynchronize);
+    nccl_test_peer_access(coll);
+    if (!onc_nccl_load(settings.library)) {
+        collective_decline(coll, REASON_NO_NCCL, "Loading NCCL", onc_nccl_problem());
+    }
+    if (!await_success(self, "cuStreamCreate", onc_streams_create_for_nccl(self->gpu)) ||
+        !await_step(self, nccl_exchange_id)) {
         return false;
     }
     onc_nccl_has_other_users = true;
-    self->nccl = nccl_comm_start_private(self->size, self->rank, self->gpu, &id);
-    return finish_jobs(self, "ncclCommInitRankConfig");
+    self->nccl = nccl_join(coll, false);
+    return await_jobs(self, "ncclCommInitRankConfig");
 }
 
 static void want_connections(const stream_comm_t *self, connections_t *known)
@@ -80,11 +75,11 @@ static bool rehearse(stream_comm_t *self, CUdeviceptr scratch)
     comm->stream = self->stream;
     want_connections(self, &comm->connections);
     nccl_rehearsal_start(comm, comm->parent, scratch);
-    if (!finish_jobs(self, "Connecting")) {
+    if (!await_jobs(self, "Connecting")) {
         return false;
     }
     nccl_rehearsal_start(comm, comm->child, scratch);
-    return finish_jobs(self, "A first NCCL call");
+    return await_jobs(self, "A first NCCL call");
 }
 
 bool by_nccl_open(stream_comm_t *self)
@@ -92,9 +87,9 @@ bool by_nccl_open(stream_comm_t *self)
     CUdeviceptr scratch = 0;
     CUresult result = ONC_CUDA(cuMemAlloc, &scratch, REHEARSED_BYTES + (size_t)self->size);
     bool opened =
-        all_succeed_in_cuda(self, "cuMemAlloc", result) && start(self) && rehearse(self, scratch);
+        await_success(self, "cuMemAlloc", result) && start(self) && rehearse(self, scratch);
     if (!opened) {
-        by_nccl_close(self, true);
+        by_nccl_close(self);
     }
     if (result == CUDA_SUCCESS) {
         ONC_CUDA(cuMemFree, scratch);
@@ -214,18 +209,19 @@ const char *by_nccl_problem(stream_comm_t *self)
     return state != ncclInProgress ? problem_of(state) : NULL;
 }
 
-bool by_nccl_close(stream_comm_t *self, bool waits)
+void by_nccl_abort(stream_comm_t *self)
 {
-    if (waits) {
-        onc_lock(&self->nccl_lock);
-    } else if (!onc_try_lock(&self->nccl_lock)) {
-        return false;
+    if (onc_try_lock(&self->nccl_lock)) {
+        nccl_comm_t *comm = self->nccl;
+        self->nccl = NULL;
+        onc_unlock(&self->nccl_lock);
+        self->nccl_abort = comm != NULL ? nccl_comm_begin_abort(comm) : self->nccl_abort;
     }
-    nccl_comm_t *comm = self->nccl;
-    self->nccl = NULL;
-    onc_unlock(&self->nccl_lock);
-    if (comm != NULL) {
-        nccl_comm_abort(comm);
-    }
-    return true;
+}
+
+void by_nccl_close(stream_comm_t *self)
+{
+    by_nccl_abort(self);
+    nccl_await_abort(self->nccl_abort);
+    self->nccl_abort = NULL;
 }

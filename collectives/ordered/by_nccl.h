@@ -14,8 +14,10 @@ const char *by_nccl_obstacle(const ordered_call_t *call, int *error);
 const char *by_nccl_enqueue(stream_comm_t *self, const ordered_call_t *call);
 const char *by_nccl_problem(stream_comm_t *self);
 
-/* Ends its kernels. With `waits` false it does nothing, and says so, while a call is inside NCCL.
- */
-bool by_nccl_close(stream_comm_t *self, bool waits);
+/* Has a job end its kernels, and never waits. It does nothing while a call is inside NCCL. */
+void by_nccl_abort(stream_comm_t *self);
+
+/* Once the watchdog has stopped. */
+void by_nccl_close(stream_comm_t *self);
 
 #endif

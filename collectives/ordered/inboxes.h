@@ -4,11 +4,8 @@
 
 #include "collectives/ordered/state.h"
 
-/* Both are collective, and all ranks get the same answer. */
-bool inboxes_open(stream_comm_t *self, int lanes, bool across_gpus);
-
-/* Sends a pattern between every two ranks. The watchdog is running. */
-bool inboxes_test(stream_comm_t *self);
+/* Collective, and all ranks get the same answer. */
+bool inboxes_open(stream_comm_t *self, control_t *control, bool across_gpus);
 
 /* When this rank's kernels have ended. Its own inbox is kept unless the others' have too. */
 void inboxes_close(stream_comm_t *self, bool all_have_ended);

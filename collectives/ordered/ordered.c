@@ -19,12 +19,7 @@ void ordered_enable(bool enabled)
 
 static int open_if_enabled(MPI_Comm comm, void *cuda_stream, stream_comm_t **opened)
 {
-    int enabled = is_enabled;
-    int error = PMPI_Allreduce(MPI_IN_PLACE, &enabled, 1, MPI_INT, MPI_LAND, comm);
-    if (error != MPI_SUCCESS || enabled == 0) {
-        return error != MPI_SUCCESS ? error : MPI_ERR_UNSUPPORTED_OPERATION;
-    }
-    return stream_comm_open(comm, cuda_stream, opened);
+    return stream_comm_open(comm, cuda_stream, is_enabled, opened);
 }
 
 static const char *problem_of(CUresult result)
@@ -49,7 +44,7 @@ static int prepare_to_block(stream_comm_t *self)
     }
     onc_gpu_leave(switched);
     if (self->way == WAY_KERNELS) {
-        self->inboxes.boards[self->rank]->blocking_calls++;
+        control_arrive(self->inboxes.control);
     }
     int error = fail_unless_null(self, problem_of(result));
     return error != MPI_SUCCESS ? error : ENQUEUE_BLOCKS;

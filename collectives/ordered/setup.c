@@ -1,37 +1,22 @@
 #include "collectives/ordered/setup.h"
 
+#include "collectives/agree/wireup.h"
 #include "collectives/call/messages.h"
-#include "collectives/call/settings.h"
+#include "collectives/engine/selection.h"
+#include "collectives/ordered/await.h"
 #include "collectives/ordered/by_nccl.h"
 #include "collectives/ordered/inboxes.h"
-#include "collectives/ordered/together.h"
 #include "collectives/ordered/watchdog.h"
-#include "collectives/routes/nccl/p2p.h"
-#include "runtime/ipc/peer_access.h"
-#include "runtime/topology/nvml.h"
 
 #include <stdlib.h>
-#include <sys/param.h>
 #include <unistd.h>
 
 _Static_assert(sizeof(status_words_t) == sizeof(exchange_status_t), "they are the same memory");
 
-typedef struct {
-    place_t place;
-    segment_name_t segment;
-    uint64_t settings;
-    int multiprocessors;
-    bool under_mps, primary;
-} record_t;
-
-/* What follows from all ranks' records. */
-typedef struct {
-    bool on_one_node, on_one_card, take_turns;
-    bool settings_differ, suits_nccl;
-    int lanes;
-    CUuuid cards[EXCHANGE_RANKS];
-    cards_t other_cards;
-} survey_t;
+/* Open MPI uses no tag between MPI_ANY_TAG and -7, and ordinary calls have -4 and -5. */
+enum {
+    STREAM_CHANNEL_TAG = -2
+};
 
 static CUresult find_gpu(stream_comm_t *self)
 {
@@ -60,127 +45,93 @@ static CUresult register_status(stream_comm_t *self)
                : result;
 }
 
-/* Every block of every rank on a card must fit on it at once, or some would wait for good. */
-static void survey_cards(const record_t *records, int size, survey_t *survey)
+/* The first route, in the collectives' order, that can run calls on a stream for these ranks. */
+static way_t open_route(stream_comm_t *self, bool suits_nccl)
 {
-    survey->lanes = MOST_LANES;
-    for (int rank = 0; rank < size; rank++) {
-        int tenants = 0;
-        for (int other = 0; other < size; other++) {
-            tenants +=
-                memcmp(&records[rank].place.card, &records[other].place.card, sizeof(CUuuid)) == 0;
+    channel_t *channel = &self->channel;
+    settings_t with = settings;
+    with.route = with.route == FORCE_NCCL && !suits_nccl ? FORCE_NOTHING : with.route;
+    channel->node.needs_nvlink &= suits_nccl;
+    if (channel->node.state == NODE_UNCHECKED) {
+        ONC_CUDA(cuCtxSynchronize); /* the test of peer access needs idle GPUs */
+        await_step(self, routes_verify);
+        self->coll.start.own = (proposal_t){.reason_rank = self->rank};
+    }
+    for (const route_ops_t *route = NULL; (route = select_route(channel, &with, route)) != NULL;) {
+        bool across_gpus = route->id == ROUTE_PEER;
+        control_t *control = across_gpus ? &channel->node.control : &channel->control;
+        if (route->id == ROUTE_NCCL) {
+            return suits_nccl && by_nccl_open(self) ? WAY_NCCL : WAY_NONE;
         }
-        survey->cards[rank] = records[rank].place.card;
-        survey->on_one_card = tenants == size;
-        survey->take_turns |= tenants > 1 && !records[rank].under_mps;
-        survey->lanes = MIN(survey->lanes, MAX(1, records[rank].multiprocessors / MAX(1, tenants)));
+        if (self->size <= EXCHANGE_RANKS && inboxes_open(self, control, across_gpus)) {
+            return WAY_KERNELS;
+        }
     }
+    return WAY_NONE;
 }
 
-static bool survey_ranks(const stream_comm_t *self, survey_t *survey)
+/* Sets `way`, and returns why calls outside a capture block, or NULL. */
+static const char *choose_way(stream_comm_t *self)
 {
-    onc_gpu_t *gpu = self->gpu;
-    record_t own;
-    memset(&own, 0, sizeof own);
-    own = (record_t){.place = place_of(gpu),
-                     .settings = settings_fingerprint(),
-                     .multiprocessors = gpu->multiprocessors,
-                     .under_mps = gpu->under_mps,
-                     .primary = gpu->primary};
-    if (onc_peer_access_offer(gpu) == CUDA_SUCCESS) {
-        onc_segment_name(&own.segment);
+    const team_t *team = &self->channel.team;
+    start_t *start = &self->coll.start;
+    if (settings.route == FORCE_STAGED) {
+        return "coll_nccl_route is staged";
     }
-    record_t *records = gather_records(self, &own, sizeof own);
-    if (records == NULL) {
-        return false;
+    if (!await_step(self, collective_wire_up)) {
+        return "the ranks could not exchange their GPUs";
     }
-    bool suits_nccl = own.primary;
-    *survey = (survey_t){.on_one_node = self->size <= EXCHANGE_RANKS};
-    for (int rank = 0; rank < self->size; rank++) {
-        survey->on_one_node &= places_share_node(&records[rank].place, &records[0].place);
-        survey->settings_differ |= records[rank].settings != own.settings;
-        cards_note(&survey->other_cards, &own.place, &records[rank].place, &records[rank].segment);
-        suits_nccl &= rank == self->rank || records[rank].place.gpu != own.place.gpu;
+    wireup_attach_agreement(&self->channel, false);
+    start->own.flags |= self->gpu->primary ? 0 : PROPOSAL_OWN_CONTEXT;
+    start->own.flags |= team->card_users > 1 && !self->gpu->under_mps ? PROPOSAL_TIME_SLICED : 0;
+    if (!await_success(self, "cuMemHostRegister", register_status(self))) {
+        return "host memory could not be registered with CUDA";
     }
-    if (survey->on_one_node) {
-        survey_cards(records, self->size, survey);
+    uint64_t flags = start->all.flags;
+    self->way = open_route(self, team->largest_group == 1 && (flags & PROPOSAL_OWN_CONTEXT) == 0);
+    if (self->way == WAY_NONE) {
+        return "our kernels need all ranks on one node with peer access, and NCCL needs a GPU for "
+               "each, in its primary context";
     }
-    free(records);
-    survey->suits_nccl = all_find(self, suits_nccl) && settings.route != FORCE_SHARED;
-    return true;
+    bool time_sliced = self->way == WAY_KERNELS && (flags & PROPOSAL_TIME_SLICED) != 0;
+    return time_sliced ? "ranks share a GPU without MPS" : NULL;
 }
 
-/* Without NVLink, NCCL is the better way if there is one. */
-static bool wants_kernels(const stream_comm_t *self, const survey_t *survey)
+/* Makes this rank's part without the other ranks. Returns an MPI error code. */
+static int prepare(stream_comm_t *self, MPI_Comm comm, void *cuda_stream)
 {
-    if (!survey->on_one_node || (settings.route == FORCE_NCCL && survey->suits_nccl)) {
-        return false;
+    *self = (stream_comm_t){.coll = {.call.comm = comm, .channel = &self->channel},
+                            .comm = comm,
+                            .rank = ompi_comm_rank(comm),
+                            .size = ompi_comm_size(comm),
+                            .stream = cuda_stream,
+                            .status = aligned_alloc(page_bytes(), page_bytes()),
+                            .nccl_lock = ONC_MUTEX(ONC_LOCK_STREAM_NCCL)};
+    channel_open(&self->channel, comm, STREAM_CHANNEL_TAG);
+    (void)snprintf(self->watchdog.name, sizeof self->watchdog.name,
+                   "a stream communicator of %d ranks", self->size);
+    CUresult result = find_gpu(self);
+    if (result != CUDA_SUCCESS) {
+        say("stream set-up", "Finding the stream's context", self->rank, onc_hostname(),
+            onc_cuda_failure(result));
+        return MPI_ERR_ARG;
     }
-    if (survey->on_one_card || settings.route == FORCE_PEER) {
-        return true;
+    self->coll.start =
+        (start_t){.has_ticket = true, .gpu = self->gpu, .own.reason_rank = self->rank};
+    if (self->status == NULL || !watchdog_start()) {
+        return MPI_ERR_NO_MEM;
     }
-    return settings.route != FORCE_SHARED && settings.peer_max_bytes > 0 &&
-           all_find(self, !survey->suits_nccl ||
-                              onc_nvlink_joins(&self->gpu->uuid, survey->cards, self->size));
+    memset(self->status, 0, page_bytes());
+    return MPI_SUCCESS;
 }
 
-static bool watch(stream_comm_t *self, way_t way)
+static void free_state(stream_comm_t *self, bool all_have_ended)
 {
-    self->way = way;
-    return all_succeed(self, "pthread_create", watchdog_start(self) ? NULL : "out of resources");
-}
-
-static bool open_kernels(stream_comm_t *self, const survey_t *survey)
-{
-    bool across_gpus = !survey->on_one_card || settings.route == FORCE_PEER;
-    bool opened = inboxes_open(self, survey->lanes, across_gpus) && watch(self, WAY_KERNELS) &&
-                  (!across_gpus || inboxes_test(self));
-    if (!opened) {
-        watchdog_stop(self);
-        inboxes_close(self, true);
-        memset(self->status, 0, sizeof *self->status);
+    if (self->way == WAY_KERNELS) {
+        inboxes_close(self, all_have_ended);
     }
-    self->watchdog.test_deadline = 0;
-    return opened;
-}
-
-static bool open_nccl(stream_comm_t *self, const survey_t *survey)
-{
-    /* The test needs our kernels, which are loaded only while the context is idle. */
-    ONC_CUDA(cuCtxSynchronize);
-    bool sound = all_find(self, !nccl_p2p_is_garbled(self->gpu, &survey->other_cards));
-    nccl_p2p_restrict(self->gpu, &survey->other_cards, !sound);
-    bool opened = by_nccl_open(self) && watch(self, WAY_NCCL);
-    if (!opened) {
-        watchdog_stop(self);
-        by_nccl_close(self, true);
-    }
-    return opened;
-}
-
-static void choose_way(stream_comm_t *self, const survey_t *survey)
-{
-    if (survey->settings_differ) {
-        self->why_blocking = "ranks differ in release or in coll_nccl_* parameters";
-    } else if (settings.route == FORCE_STAGED) {
-        self->why_blocking = "coll_nccl_route is staged";
-    } else if (!all_succeed_in_cuda(self, "cuMemHostRegister", register_status(self))) {
-        self->why_blocking = "host memory could not be registered with CUDA";
-    } else if (wants_kernels(self, survey) && open_kernels(self, survey)) {
-        self->why_blocking = survey->take_turns ? "ranks share a GPU without MPS" : NULL;
-    } else if (!survey->suits_nccl || !open_nccl(self, survey)) {
-        self->way = WAY_NONE;
-        self->why_blocking = "our kernels need all ranks on one node with peer access, and NCCL "
-                             "needs a GPU for each, in its primary context";
-    }
-    static const char *const ways[] = {"no way", "our kernels", "NCCL"};
-    log_detail("stream order by %s; calls outside a capture %s%s", ways[self->way],
-               self->why_blocking != NULL ? "block: " : "return at once",
-               self->why_blocking != NULL ? self->why_blocking : "");
-}
-
-static void free_state(stream_comm_t *self)
-{
+    by_nccl_close(self);
+    channel_close(&self->channel);
     if (self->status_on_gpu != 0 && onc_gpu_alive(self->gpu)) {
         ONC_CUDA(cuMemHostUnregister, self->status);
     }
@@ -188,39 +139,41 @@ static void free_state(stream_comm_t *self)
     free(self);
 }
 
-int stream_comm_open(MPI_Comm comm, void *cuda_stream, stream_comm_t **opened)
+/* A rank whose plug-in is off or differs cannot use a channel, so a host collective comes first. */
+int stream_comm_open(MPI_Comm comm, void *cuda_stream, bool plugin_enabled, stream_comm_t **opened)
 {
-    stream_comm_t first = {.comm = comm,
-                           .rank = ompi_comm_rank(comm),
-                           .size = ompi_comm_size(comm),
-                           .stream = cuda_stream,
-                           .nccl_lock = ONC_MUTEX(ONC_LOCK_STREAM_NCCL)};
-    if (!all_succeed_in_cuda(&first, "Finding the stream's context", find_gpu(&first))) {
-        return MPI_ERR_ARG;
+    stream_comm_t *self = plugin_enabled ? malloc(sizeof *self) : NULL;
+    struct {
+        int error, mismatch;
+    } worst = {plugin_enabled ? MPI_ERR_NO_MEM : MPI_ERR_UNSUPPORTED_OPERATION, REASON_NONE};
+    if (self != NULL) {
+        worst.error = prepare(self, comm, cuda_stream);
+        worst.mismatch = exchange_mismatch(&self->channel.agreement.exchange);
     }
-    stream_comm_t *self = malloc(sizeof *self);
-    first.status = aligned_alloc(page_bytes(), page_bytes());
-    bool has_memory = self != NULL && first.status != NULL;
-    if (!all_find(&first, has_memory) || !has_memory) {
-        free(first.status);
-        free(self);
-        return MPI_ERR_NO_MEM;
+    int error = PMPI_Allreduce(MPI_IN_PLACE, &worst, 2, MPI_INT, MPI_MAX, comm);
+    error = error != MPI_SUCCESS ? error : worst.error;
+    if (self == NULL) {
+        return error;
     }
-    memset(first.status, 0, page_bytes());
-    *self = first;
-    (void)snprintf(self->watchdog.name, sizeof self->watchdog.name,
-                   "a stream communicator of %d ranks", self->size);
-    survey_t survey;
-    bool switched = onc_gpu_enter(self->gpu);
-    bool ready = survey_ranks(self, &survey);
-    if (ready) {
-        choose_way(self, &survey);
+    bool switched = error == MPI_SUCCESS && onc_gpu_enter(self->gpu);
+    if (error == MPI_SUCCESS) {
+        static const char *const ways[] = {"no way", "our kernels", "NCCL"};
+        self->why_blocking = worst.mismatch != REASON_NONE
+                                 ? "ranks differ in release or in coll_nccl_* parameters"
+                                 : choose_way(self);
+        log_detail("stream order by %s; calls outside a capture %s%s", ways[self->way],
+                   self->why_blocking != NULL ? "block: " : "return at once",
+                   self->why_blocking != NULL ? self->why_blocking : "");
+        error = self->channel.failed ? MPI_ERR_OTHER : MPI_SUCCESS;
+    }
+    if (error == MPI_SUCCESS) {
+        watchdog_add(self);
         *opened = self;
     } else {
-        free_state(self);
+        free_state(self, true);
     }
     onc_gpu_leave(switched);
-    return ready ? MPI_SUCCESS : MPI_ERR_NO_MEM;
+    return error;
 }
 
 /*
@@ -229,7 +182,8 @@ int stream_comm_open(MPI_Comm comm, void *cuda_stream, stream_comm_t **opened)
  */
 void stream_comm_close(stream_comm_t *self)
 {
-    bool together = self->way == WAY_NONE || all_arrive(self);
+    self->closing = true;
+    bool together = self->way == WAY_NONE || await_step(self, collective_agree_to_continue);
     if (!together) {
         watchdog_fail(self, "some rank has not freed the communicator");
     }
@@ -237,12 +191,8 @@ void stream_comm_close(stream_comm_t *self)
     if (self->way != WAY_NONE && onc_gpu_alive(self->gpu)) {
         ONC_CUDA(cuCtxSynchronize);
     }
-    together = together && (self->way == WAY_NONE || all_arrive(self));
-    watchdog_stop(self);
-    if (self->way == WAY_KERNELS) {
-        inboxes_close(self, together);
-    }
-    by_nccl_close(self, true);
-    free_state(self);
+    together = self->way == WAY_NONE || await_step(self, collective_agree_to_continue);
+    watchdog_remove(self);
+    free_state(self, together);
     onc_gpu_leave(switched);
 }

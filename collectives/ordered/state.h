@@ -2,46 +2,37 @@
 #ifndef ONC_ORDERED_STATE_H
 #define ONC_ORDERED_STATE_H
 
-#include "collectives/agree/team.h"
-#include "collectives/call/buffers.h"
-#include "collectives/routes/nccl/communicators.h"
-#include "runtime/ipc/mappings.h"
+#include "collectives/routes/collective.h"
+#include "collectives/routes/nccl/bootstrap.h"
 #include "runtime/kernels/exchange.h"
+#include "runtime/progress/worklist.h"
 #include "streams/plugin.h"
 
-/* All ranks have the same. */
+/* What runs the calls: our kernels on the shared and peer routes, or NCCL. All ranks have the same.
+ */
 typedef enum {
     WAY_NONE,
     WAY_KERNELS,
     WAY_NCCL
 } way_t;
 
-/* What a rank shows to the others of its node, in its segment. */
-typedef struct {
-    atomic_bool failed;
-    _Atomic uint64_t blocking_calls;
-    atomic_int departures;
-} board_t;
-
-/* The other ranks, as the exchange kernels and the watchdog reach them. */
 typedef struct {
     exchange_kernels_t kernels;
     exchange_arguments_t blank; /* with all but the messages filled in */
     CUdeviceptr own;
-    int export, board_unit; /* or -1 */
-    mapping_t *mappings[EXCHANGE_RANKS];
-    int mapping_count;
-    const peer_t *processes[EXCHANGE_RANKS];
-    board_t *boards[EXCHANGE_RANKS];
+    int export; /* or -1 */
+    /* Of all ranks. Each posts its inbox there, takes a step for every call that blocks, and
+     * abandons it on a failure. */
+    control_t *control;
 } inboxes_t;
 
 typedef struct {
-    pthread_t thread;
-    bool running;
-    sem_t stop;
-    _Atomic uint64_t
-        test_deadline; /* while it is not 0, a failure only ends the test of the pairs */
-    atomic_bool fatal; /* the error handler was, at the last call */
+    work_link_t link;
+    atomic_bool fatal; /* whether the error handler ended the job at the last call */
+    bool warned;
+    /* By peer: since when a kernel has waited for it, and since when it is in a later blocking
+     * call. */
+    uint64_t waiting_since[EXCHANGE_RANKS], ahead_since[EXCHANGE_RANKS];
     char name[MPI_MAX_OBJECT_NAME];
 } watchdog_t;
 
@@ -51,6 +42,9 @@ typedef struct {
 } status_words_t;
 
 struct stream_comm {
+    collective_t coll; /* first, so that a step of the set-up can find the rest from it */
+    channel_t channel; /* its own, since ordinary calls may be under way when it is freed */
+    bool closing;
     ompi_communicator_t *comm;
     int rank, size;
     onc_gpu_t *gpu;
@@ -67,6 +61,9 @@ struct stream_comm {
     inboxes_t inboxes;
     onc_mutex_t nccl_lock;
     nccl_comm_t *nccl; /* NULL once it has been aborted */
+    onc_job_t *nccl_abort;
+    job_wait_t nccl_jobs;
+    const char *nccl_job_name;
 };
 
 /* A call whose arguments have been checked. */

@@ -1,12 +1,12 @@
 #include "collectives/ordered/watchdog.h"
 
+#include "collectives/agree/control_slot.h"
 #include "collectives/call/messages.h"
-#include "collectives/call/settings.h"
 #include "collectives/ordered/by_nccl.h"
-#include "runtime/progress/thread.h"
-#include "runtime/util/clock.h"
+#include "runtime/progress/background.h"
 
 #include <errno.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -19,15 +19,11 @@ enum {
 };
 
 static const uint64_t period = 50 * MILLISECOND;
-/* A kernel on a shared GPU may not have had its turn to notice that a wait is over. */
-static const uint64_t longest_turn = 5 * SECOND;
+/* On a shared GPU, a kernel may need this long to get a time slice and see that its wait is over.
+ */
+static const uint64_t longest_time_slice_wait = 5 * SECOND;
 
-typedef struct {
-    stream_comm_t *self;
-    uint64_t waiting_since[EXCHANGE_RANKS], outrun_since[EXCHANGE_RANKS];
-    bool warned;
-    char text[160];
-} watch_t;
+static worklist_t watched;
 
 void watchdog_fail(stream_comm_t *self, const char *cause)
 {
@@ -40,20 +36,20 @@ void watchdog_fail(stream_comm_t *self, const char *cause)
         _exit(EXIT_FAILURE);
     }
     if (self->way == WAY_KERNELS) {
-        self->inboxes.boards[self->rank]->failed = true;
+        control_abandon(self->inboxes.control);
     }
     self->status->give_up = 1;
 }
 
 /* How long the wait for that peer has lasted, or 0. */
-static uint64_t time_waited(watch_t *watch, int peer, uint64_t now)
+static uint64_t time_waited(stream_comm_t *self, int peer, uint64_t now)
 {
     uint64_t word = WAIT_NEW;
-    if (atomic_compare_exchange_strong(&watch->self->status->waits[peer], &word, WAIT_SEEN) ||
+    if (atomic_compare_exchange_strong(&self->status->waits[peer], &word, WAIT_SEEN) ||
         word != WAIT_SEEN) {
-        watch->waiting_since[peer] = now;
+        self->watchdog.waiting_since[peer] = now;
     }
-    return now - watch->waiting_since[peer];
+    return now - self->watchdog.waiting_since[peer];
 }
 
 static bool has_died(const peer_t *peer)
@@ -63,110 +59,115 @@ static bool has_died(const peer_t *peer)
            kill(segment->pid, 0) != 0 && errno == ESRCH;
 }
 
-/* A rank makes a blocking call only when its earlier kernels, which ours could wait for, have
- * ended. */
-static bool is_outrun(watch_t *watch, int peer, uint64_t now)
+/*
+ * A rank makes a blocking call only when its earlier kernels have ended. So if the peer has made
+ * more such calls than this rank, it has no kernel left that could end this rank's wait.
+ */
+static bool peer_blocks_instead(stream_comm_t *self, int peer, uint64_t now)
 {
-    board_t *const *boards = watch->self->inboxes.boards;
-    if (boards[peer]->blocking_calls <= boards[watch->self->rank]->blocking_calls ||
-        watch->outrun_since[peer] < watch->waiting_since[peer]) {
-        watch->outrun_since[peer] = now;
+    const control_t *control = self->inboxes.control;
+    watchdog_t *watchdog = &self->watchdog;
+    if (control->members[peer].slot->arrival <= own_slot(control)->arrival ||
+        watchdog->ahead_since[peer] < watchdog->waiting_since[peer]) {
+        watchdog->ahead_since[peer] = now;
     }
-    return now - watch->outrun_since[peer] > longest_turn;
+    return now - watchdog->ahead_since[peer] > longest_time_slice_wait;
 }
 
-static const char *fault_of_peer(watch_t *watch, int peer, uint64_t now)
+static const char *fault_of_peer(stream_comm_t *self, int peer, uint64_t now)
 {
-    const stream_comm_t *self = watch->self;
-    uint64_t waited = time_waited(watch, peer, now);
+    const member_t *member = &self->inboxes.control->members[peer];
+    uint64_t waited = time_waited(self, peer, now);
     if (self->status->mismatch == (uint64_t)peer + 1) {
         return "made another call, or gave another size, root, op or type";
     }
     if (waited == 0) {
         return NULL;
     }
-    if (has_died(self->inboxes.processes[peer])) {
+    if (has_died(member->peer)) {
         return "has died";
     }
-    if (self->inboxes.boards[peer]->failed) {
+    if (member->slot->abandoned) {
         return "has failed";
     }
-    if (is_outrun(watch, peer, now)) {
+    if (peer_blocks_instead(self, peer, now)) {
         return "made this call outside a capture; without MPS, all ranks must capture alike";
     }
-    if (settings.warn_after > 0 && waited >= settings.warn_after * SECOND && !watch->warned) {
-        watch->warned = true;
-        (void)snprintf(watch->text, sizeof watch->text, "rank %d not arrived", peer);
+    if (time_limit_has_passed(settings.warn_after, waited) && !self->watchdog.warned) {
+        char text[40];
+        self->watchdog.warned = true;
+        (void)snprintf(text, sizeof text, "rank %d not arrived", peer);
         say("long wait", "A stream-ordered call", self->watchdog.name, settings.warn_after,
-            self->rank, watch->text);
+            self->rank, text);
     }
-    return settings.fail_after > 0 && waited >= settings.fail_after * SECOND
+    return time_limit_has_passed(settings.fail_after, waited)
                ? "has not arrived within coll_nccl_fail_after"
                : NULL;
 }
 
-static void watch_kernels(watch_t *watch, uint64_t now)
+static void watch_kernels(stream_comm_t *self, uint64_t now)
 {
-    stream_comm_t *self = watch->self;
-    uint64_t deadline = self->watchdog.test_deadline;
-    if (deadline != 0) {
-        if (now > deadline || self->status->mismatch != 0) {
-            self->status->give_up = 1;
-        }
-        return;
-    }
     for (int peer = 0; peer < self->size; peer++) {
-        const char *fault = fault_of_peer(watch, peer, now);
+        const char *fault = fault_of_peer(self, peer, now);
         if (fault != NULL) {
-            (void)snprintf(watch->text, sizeof watch->text, "rank %d %s", peer, fault);
-            watchdog_fail(self, watch->text);
+            char text[160];
+            (void)snprintf(text, sizeof text, "rank %d %s", peer, fault);
+            watchdog_fail(self, text);
         }
     }
 }
 
-static void watch_nccl(watch_t *watch, uint64_t now)
+static void watch_nccl(stream_comm_t *self, uint64_t now)
 {
-    stream_comm_t *self = watch->self;
     const char *problem = by_nccl_problem(self);
-    if (problem == NULL && settings.fail_after > 0 &&
-        time_waited(watch, 0, now) >= settings.fail_after * SECOND) {
+    if (problem == NULL && time_limit_has_passed(settings.fail_after, time_waited(self, 0, now))) {
         problem = "a call has not ended within coll_nccl_fail_after";
     }
     if (problem != NULL) {
         watchdog_fail(self, problem);
     }
     if (self->failed) {
-        by_nccl_close(self, false);
+        by_nccl_abort(self);
     }
 }
 
-static void *keep_watch(void *self)
+static bool watch(work_link_t *link, void *any)
 {
-    watch_t watch = {.self = self};
-    for (;;) {
-        uint64_t then = clock_now() + period;
-        struct timespec deadline = {(time_t)(then / SECOND), (long)(then % SECOND)};
-        if (sem_clockwait(&watch.self->watchdog.stop, CLOCK_MONOTONIC, &deadline) == 0) {
-            return NULL;
-        }
-        (watch.self->way == WAY_KERNELS ? watch_kernels : watch_nccl)(&watch, clock_now());
+    stream_comm_t *self = WORK_OF(link, stream_comm_t, watchdog.link);
+    (self->way == WAY_KERNELS ? watch_kernels : watch_nccl)(self, clock_now());
+    *(bool *)any = true;
+    return false;
+}
+
+static uint64_t watch_all(void)
+{
+    bool any = false;
+    return worklist_pass(&watched, watch, &any) && !any ? ONC_UNTIL_WOKEN : period;
+}
+
+static onc_chore_t chore = {.run = watch_all};
+
+bool watchdog_start(void)
+{
+    return onc_chore_wake(&chore);
+}
+
+void watchdog_add(stream_comm_t *self)
+{
+    if (self->way != WAY_NONE) {
+        worklist_add(&watched, &self->watchdog.link);
+        onc_chore_wake(&chore);
     }
 }
 
-bool watchdog_start(stream_comm_t *self)
+static bool is_link(work_link_t *link, void *wanted)
 {
-    watchdog_t *watchdog = &self->watchdog;
-    sem_init(&watchdog->stop, 0, 0);
-    watchdog->running = onc_thread_start(&watchdog->thread, keep_watch, self);
-    return watchdog->running;
+    return link == wanted;
 }
 
-void watchdog_stop(stream_comm_t *self)
+void watchdog_remove(stream_comm_t *self)
 {
-    watchdog_t *watchdog = &self->watchdog;
-    if (watchdog->running) {
-        sem_post(&watchdog->stop);
-        pthread_join(watchdog->thread, NULL);
+    while (!worklist_pass(&watched, is_link, &self->watchdog.link)) {
+        sched_yield();
     }
-    watchdog->running = false;
 }

@@ -1,5 +1,6 @@
 #include "collectives/routes/collective.h"
 
+#include "collectives/agree/wireup.h"
 #include "runtime/cuda/idle.h"
 #include "runtime/ipc/exports.h"
 #include "runtime/util/invariant.h"
@@ -12,6 +13,16 @@ status_t collective_decline(collective_t *coll, reason_t reason, const char *doi
         coll->start.cause = (cause_t){doing, problem};
     }
     return STATUS_DECLINED;
+}
+
+bool collective_try(collective_t *coll, CUresult result, reason_t reason, const char *doing)
+{
+    if (result == ONC_ERROR_BUSY) {
+        collective_decline(coll, REASON_GPU_BUSY, NULL, NULL);
+    } else if (result != CUDA_SUCCESS) {
+        collective_decline(coll, reason, doing, onc_cuda_failure(result));
+    }
+    return result == CUDA_SUCCESS;
 }
 
 status_t collective_fail(collective_t *coll, const char *doing, const char *problem)
@@ -55,6 +66,25 @@ status_t collective_agree(collective_t *coll, bool begin, const proposal_t *prop
     status_t status = begun ? agreement_test(agreement) : STATUS_FAILED;
     coll->start.waits_in_memory = status == STATUS_AGAIN && agreement->shm.open;
     return check_agreement(coll, begun, status);
+}
+
+status_t collective_agree_to_continue(collective_t *coll, bool begin)
+{
+    status_t status = collective_agree(coll, begin, &coll->start.own);
+    if (status != STATUS_DONE) {
+        return status;
+    }
+    proposal_merge(&coll->start.all, agreement_result(&coll->channel->agreement));
+    return coll->start.all.reason != REASON_NONE ? STATUS_DECLINED : STATUS_DONE;
+}
+
+status_t collective_wire_up(collective_t *coll, bool begin)
+{
+    onc_gpu_t *gpu = coll->start.gpu;
+    status_t status = collective_exchange(coll, !begin || wireup_begin(coll->channel, gpu));
+    return status != STATUS_DONE || wireup_finish(coll->channel, gpu)
+               ? status
+               : collective_fail(coll, "Grouping the ranks by GPU", "out of host memory");
 }
 
 status_t collective_exchange(collective_t *coll, bool begun)

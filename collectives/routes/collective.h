@@ -54,6 +54,9 @@ typedef struct {
 status_t collective_decline(collective_t *coll, reason_t reason, const char *doing,
                             const char *problem);
 
+/* Whether a call to CUDA succeeded. If not, this rank declines for that reason. */
+bool collective_try(collective_t *coll, CUresult result, reason_t reason, const char *doing);
+
 /* Records the cause, which the engine reports, and returns STATUS_FAILED. */
 status_t collective_fail(collective_t *coll, const char *doing, const char *problem);
 
@@ -71,6 +74,12 @@ static inline status_t collective_spin(collective_t *coll)
 
 /* Drives an agreement, which it begins with `proposal` if `begin` is set. */
 status_t collective_agree(collective_t *coll, bool begin, const proposal_t *proposal);
+
+/* The same for this rank's proposal. All ranks decline together if any has a reason to. */
+status_t collective_agree_to_continue(collective_t *coll, bool begin);
+
+/* Drives the channel's wire-up; see agree/wireup.h. */
+status_t collective_wire_up(collective_t *coll, bool begin);
 
 /* Drives the channel's exchange. `begun` is false if it could not begin for lack of memory. */
 status_t collective_exchange(collective_t *coll, bool begun);

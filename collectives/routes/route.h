@@ -9,6 +9,7 @@
 #ifndef ONC_ROUTES_ROUTE_H
 #define ONC_ROUTES_ROUTE_H
 
+#include "collectives/agree/decision.h"
 #include "collectives/routes/collective.h"
 
 typedef struct {
@@ -17,15 +18,26 @@ typedef struct {
     /* Where it queues work; `ordered_stream` also follows the legacy default stream. */
     onc_stream_t stream, ordered_stream;
 
-    /* Only the routes in engine/selection.c's list need the members from here to `locked`. */
+    /*
+     * Only the routes in engine/selection.c's list need the members from here to `locked`. Of their
+     * functions, only `serves` and `propose` are required.
+     */
     force_t forced_by;
-    bool leader_can_decide; /* `prepare` can stand in for the agreement; see start_t */
-    bool (*serves)(const team_t *team);
-    /* Calls whose longest block is smaller than this are staged. May be NULL. */
+    bool leader_can_decide;     /* `prepare` can stand in for the agreement; see start_t */
+    bool has_neighbor_calls;    /* it runs neighbourhood collectives */
+    bool reduces_in_rank_order; /* so a call that is staged in its place must do that too */
+    bool (*serves)(const channel_t *channel);
+    /* The ranks' test of their hardware, before it serves a channel. Call it until it is done. */
+    status_t (*verify)(collective_t *coll, bool begin);
+    /* Whether the next route in the list should have the call, given the merged proposal. */
+    bool (*gives_way)(collective_t *coll, decision_t decision);
+    /* Whether the background thread must leave its calls alone at present. */
+    bool (*needs_foreground)(void);
+    /* Calls whose longest block is smaller than this are staged. */
     size_t (*least_bytes)(const proposal_t *all, const settings_t *with);
     /* Adds to this rank's proposal what the route needs, or a reason why it cannot run. */
     status_t (*propose)(collective_t *coll);
-    /* Adds to a proposal what may be looked at only under the launch lock. May be NULL. */
+    /* Adds to a proposal what may be looked at only under the launch lock. */
     void (*locked)(collective_t *coll, proposal_t *proposal);
 
     /*

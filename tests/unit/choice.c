@@ -23,7 +23,7 @@ typedef struct {
 
 static choice_t choose(const proposal_t *all, int gpus, const settings_t *with)
 {
-    const route_ops_t *route = select_route(&(team_t){.groups = gpus}, with);
+    const route_ops_t *route = select_route(&(channel_t){.team.groups = gpus}, with, NULL);
     decision_t decision = select_action(all, route, with);
     route_t on_host = decision.reason != REASON_NONE ? ROUTE_STAGED : ROUTE_PASS;
     return (choice_t){decision.fault, decision.action == ACTION_WIRE_UP,

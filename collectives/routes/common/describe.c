@@ -95,11 +95,11 @@ static bool move_to_scratch(group_t *group, bool output, view_t *view, onc_point
         return false;
     }
     CUresult result = onc_scratch_get(gpu, output ? SCRATCH_OUTPUT : SCRATCH_INPUT, &view->address);
-    if (!group_try(group, result, REASON_NO_SCRATCH, "cuMemAlloc")) {
+    if (!collective_try(group->coll, result, REASON_NO_SCRATCH, "cuMemAlloc")) {
         return false;
     }
     result = onc_module_batch_kernel(gpu, NULL, &kernel);
-    return group_try(group, result, REASON_NO_KERNELS, "cuModuleLoadData") &&
+    return collective_try(group->coll, result, REASON_NO_KERNELS, "cuModuleLoadData") &&
            onc_pointer_on_device((const void *)view->address, pointer);
 }
 
@@ -122,8 +122,8 @@ static void describe(group_t *group, const buffer_t *buffer, bool output, descri
     }
     CUresult result = onc_export_acquire(group->coll->start.gpu, &pointer, &descriptor->export);
     if (result == ONC_ERROR_NO_SHARED_MEMORY) {
-        group_try(group, result, REASON_NO_SHARED_MEMORY, "Exporting a buffer");
-    } else if (group_try(group, result, REASON_NO_IPC, "cuIpcGetMemHandle")) {
+        collective_try(group->coll, result, REASON_NO_SHARED_MEMORY, "Exporting a buffer");
+    } else if (collective_try(group->coll, result, REASON_NO_IPC, "cuIpcGetMemHandle")) {
         group->exports[group->export_count++] = descriptor->export;
     }
 }

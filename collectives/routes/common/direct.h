@@ -27,8 +27,9 @@ void direct_release(collective_t *coll);
 /* The members of a route_ops_t that they have in common. */
 #define DIRECT_ROUTE                                                                               \
     .state_bytes = sizeof(direct_t), .stream = ONC_STREAM_KERNELS,                                 \
-    .ordered_stream = ONC_STREAM_MEMCPY, .leader_can_decide = true, .prepare = direct_prepare,     \
-    .enqueue = direct_enqueue, .progress = direct_progress, .check = direct_check,                 \
-    .abort = direct_abort, .release = direct_release
+    .ordered_stream = ONC_STREAM_MEMCPY, .leader_can_decide = true, .has_neighbor_calls = true,    \
+    .reduces_in_rank_order = true, .prepare = direct_prepare, .enqueue = direct_enqueue,           \
+    .progress = direct_progress, .check = direct_check, .abort = direct_abort,                     \
+    .release = direct_release
 
 #endif

@@ -70,15 +70,4 @@ static inline uint64_t group_fragment_bytes(const group_t *group)
     return onc_scratch_share(pattern->sends_each || pattern->receives_each ? team->size : 1);
 }
 
-/* Whether a call to CUDA succeeded. If not, this rank declines for that reason. */
-static inline bool group_try(group_t *group, CUresult result, reason_t reason, const char *call)
-{
-    if (result == ONC_ERROR_BUSY) {
-        collective_decline(group->coll, REASON_GPU_BUSY, NULL, NULL);
-    } else if (result != CUDA_SUCCESS) {
-        collective_decline(group->coll, reason, call, onc_cuda_failure(result));
-    }
-    return result == CUDA_SUCCESS;
-}
-
 #endif

@@ -84,22 +84,28 @@ static void run_abort(void *data)
  * Aborting loses nothing, because a collective ends only when every rank has finished it. It ends
  * kernels at once, but may then wait for the node's other ranks, which may keep theirs for long.
  */
-void nccl_comm_abort(nccl_comm_t *comm)
+onc_job_t *nccl_comm_begin_abort(nccl_comm_t *comm)
 {
     comm->cancelled = true;
     onc_job_t *job =
         onc_gpu_alive(comm->gpu) ? onc_job_start(run_abort, comm, comm->gpu->context) : NULL;
+    if (job == NULL && !nccl_comm_has_job(comm)) {
+        free_comm(comm);
+    }
+    return job;
+}
+
+void nccl_await_abort(onc_job_t *job)
+{
     if (job != NULL) {
         onc_job_allow(job, longest_abort);
-    } else if (!nccl_comm_has_job(comm)) {
-        free_comm(comm);
     }
 }
 
 void nccl_comm_drop(nccl_comm_t *comm)
 {
     unlist(comm);
-    nccl_comm_abort(comm);
+    nccl_await_abort(nccl_comm_begin_abort(comm));
 }
 
 static bool is_busy(onc_gpu_t *gpu)
@@ -139,7 +145,7 @@ static void run_start(void *data)
 {
     nccl_comm_t *comm = data;
     if (comm->replaced != NULL) {
-        nccl_comm_abort(comm->replaced);
+        nccl_await_abort(nccl_comm_begin_abort(comm->replaced));
     }
     comm->result = start_parent(comm);
     if (comm->result == ncclSuccess) {
@@ -161,10 +167,11 @@ static nccl_comm_t *make_room(const team_t *team)
     return comm;
 }
 
-static nccl_comm_t *new_comm(int size, int rank, onc_gpu_t *gpu, const ncclUniqueId *id)
+nccl_comm_t *nccl_comm_start(const team_t *team, onc_gpu_t *gpu, const ncclUniqueId *id,
+                             bool cached)
 {
     nccl_comm_t *comm = calloc(1, sizeof *comm);
-    if (comm == NULL || !connections_init(&comm->connections, size, rank)) {
+    if (comm == NULL || !connections_init(&comm->connections, team->groups, team->group)) {
         free(comm);
         return NULL;
     }
@@ -172,30 +179,13 @@ static nccl_comm_t *new_comm(int size, int rank, onc_gpu_t *gpu, const ncclUniqu
     comm->gpu = gpu;
     comm->stream = gpu->streams[ONC_STREAM_NCCL];
     comm->unique_id = *id;
-    return comm;
-}
-
-nccl_comm_t *nccl_comm_start_private(int size, int rank, onc_gpu_t *gpu, const ncclUniqueId *id)
-{
-    nccl_comm_t *comm = new_comm(size, rank, gpu, id);
-    if (comm != NULL && (comm->job = onc_job_start(run_start, comm, gpu->context)) == NULL) {
-        free_comm(comm);
-        return NULL;
-    }
-    return comm;
-}
-
-nccl_comm_t *nccl_comm_start(const team_t *team, onc_gpu_t *gpu, const ncclUniqueId *id)
-{
-    nccl_comm_t *comm = new_comm(team->groups, team->group, gpu, id);
-    if (comm == NULL) {
-        return NULL;
-    }
     comm->leaders = team->leaders;
-    comm->replaced = make_room(team);
+    comm->replaced = cached ? make_room(team) : NULL;
     comm->job = onc_job_start(run_start, comm, gpu->context);
     if (comm->job != NULL) {
-        list_first(comm);
+        if (cached) {
+            list_first(comm);
+        }
         return comm;
     }
     if (comm->replaced != NULL) {
@@ -218,7 +208,7 @@ void nccl_comms_stop(void)
         if (is_busy(lowest->gpu)) {
             free_comm(lowest);
         } else {
-            nccl_comm_abort(lowest);
+            nccl_await_abort(nccl_comm_begin_abort(lowest));
         }
     }
 }

@@ -36,12 +36,16 @@ typedef struct nccl_comm {
 
 nccl_comm_t *nccl_comm_find(const team_t *team);
 
-/* A new communicator, whose job is starting it. NULL if there is no memory or no thread. */
-nccl_comm_t *nccl_comm_start(const team_t *team, onc_gpu_t *gpu, const ncclUniqueId *id);
+/*
+ * A new communicator, whose job is starting it. NULL if there is no memory or no thread. One that
+ * is not `cached` belongs to the caller alone, and needs no launch lock.
+ */
+nccl_comm_t *nccl_comm_start(const team_t *team, onc_gpu_t *gpu, const ncclUniqueId *id,
+                             bool cached);
 
-/* These two are for one that is not shared or kept. They need no launch lock. */
-nccl_comm_t *nccl_comm_start_private(int size, int rank, onc_gpu_t *gpu, const ncclUniqueId *id);
-void nccl_comm_abort(nccl_comm_t *comm);
+/* The first frees such a one by a job, which may be NULL; the second gives that a few seconds. */
+onc_job_t *nccl_comm_begin_abort(nccl_comm_t *comm);
+void nccl_await_abort(onc_job_t *job);
 
 /* Frees the job if it has finished. */
 bool nccl_comm_has_job(nccl_comm_t *comm);

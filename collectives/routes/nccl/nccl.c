@@ -146,10 +146,16 @@ static status_t run_from(collective_t *coll, nccl_state_t state)
     return machine_run(machine_enter(state_of(coll), state));
 }
 
-static bool serves(const team_t *team)
+static bool serves(const channel_t *channel)
 {
-    (void)team;
+    (void)channel;
     return true;
+}
+
+/* Two threads must not launch NCCL's kernels in different orders on different ranks. */
+static bool needs_foreground(void)
+{
+    return onc_nccl_has_other_users;
 }
 
 /* To stage, every rank on a GPU would need copies, where NCCL needs only their leader. */
@@ -170,8 +176,8 @@ static status_t propose(collective_t *coll)
     group->fixed_leader = true;
     group->reaches_managed = true;
     if (joins_nccl(group) && proposal_allows_gpu(&coll->start.own)) {
-        group_try(group, onc_streams_create_for_nccl(coll->start.gpu), REASON_NO_SCRATCH,
-                  "cuStreamCreate");
+        collective_try(coll, onc_streams_create_for_nccl(coll->start.gpu), REASON_NO_SCRATCH,
+                       "cuStreamCreate");
     }
     group_post(group);
     coll->start.needs_lock |= joins_nccl(group);
@@ -258,6 +264,7 @@ const route_ops_t nccl_route = {.id = ROUTE_NCCL,
                                 .ordered_stream = ONC_STREAM_NCCL_ORDERED,
                                 .forced_by = FORCE_NCCL,
                                 .serves = serves,
+                                .needs_foreground = needs_foreground,
                                 .least_bytes = least_bytes,
                                 .propose = propose,
                                 .locked = locked,

@@ -2,7 +2,6 @@
 
 #include "collectives/call/messages.h"
 #include "collectives/routes/common/fragments.h"
-#include "collectives/routes/nccl/p2p.h"
 #include "collectives/routes/nccl/rehearsal.h"
 #include "collectives/routes/nccl/setbacks.h"
 #include "runtime/cuda/idle.h"
@@ -12,8 +11,6 @@
 enum {
     MOST_FAILED_STARTS = 3 /* by different communicators */
 };
-
-static const uint64_t agreement_interval = 2 * MILLISECOND;
 
 /* A reduction that NCCL lacks is made of other calls, and so counts as a kind of its own. */
 static uint64_t subject_of(const collective_t *coll, reason_t reason)
@@ -65,27 +62,19 @@ next_t nccl_map(nccl_t *self)
     return status;
 }
 
-/* Merges the result of an agreement, and declines if any rank has found a reason to. */
-static status_t decline_together(collective_t *coll)
-{
-    proposal_merge(&coll->start.all, agreement_result(&coll->channel->agreement));
-    return coll->start.all.reason != REASON_NONE ? STATUS_DECLINED : STATUS_DONE;
-}
-
 /* Whether partial results need scratch depends on all ranks' buffers, so it is agreed on apart. */
 static status_t allocate_partials(nccl_t *self)
 {
     collective_t *coll = self->group.coll;
     if (self->machine.entering && group_leads(&self->group)) {
-        group_try(&self->group,
-                  onc_scratch_get(coll->start.gpu, SCRATCH_PARTIALS, &self->program.partials),
-                  REASON_NO_SCRATCH, "cuMemAlloc");
+        collective_try(coll,
+                       onc_scratch_get(coll->start.gpu, SCRATCH_PARTIALS, &self->program.partials),
+                       REASON_NO_SCRATCH, "cuMemAlloc");
     }
     if ((coll->channel->route_memory & NCCL_HAS_PARTIALS) != 0) {
         return STATUS_DONE;
     }
-    status_t status = collective_agree(coll, self->machine.entering, &coll->start.own);
-    status = status == STATUS_DONE ? decline_together(coll) : status;
+    status_t status = collective_agree_to_continue(coll, self->machine.entering);
     coll->channel->route_memory |= status == STATUS_DONE ? NCCL_HAS_PARTIALS : 0;
     return status;
 }
@@ -120,10 +109,9 @@ next_t nccl_await_idle(nccl_t *self)
             onc_gpu_idle(coll->start.gpu)
                 ? onc_scratch_get(coll->start.gpu, SCRATCH_PARTIALS, &self->program.partials)
                 : ONC_ERROR_BUSY;
-        group_try(&self->group, result, REASON_NO_SCRATCH, "cuMemAlloc");
-        if (result == CUDA_SUCCESS &&
-            nccl_p2p_is_garbled(coll->start.gpu, &coll->channel->team.other_cards)) {
-            coll->start.own.flags |= PROPOSAL_GARBLED_P2P;
+        collective_try(coll, result, REASON_NO_SCRATCH, "cuMemAlloc");
+        if (result == CUDA_SUCCESS) {
+            nccl_test_peer_access(coll);
         }
     }
     return then(status, NCCL_AGREE_ON_IDLE);
@@ -132,98 +120,28 @@ next_t nccl_await_idle(nccl_t *self)
 next_t nccl_agree_on_idle(nccl_t *self)
 {
     collective_t *coll = self->group.coll;
-    status_t status = collective_agree(coll, self->machine.entering, &coll->start.own);
-    return then(status == STATUS_DONE ? decline_together(coll) : status,
-                all_have_comm(&coll->start.all) ? NCCL_CONNECT : NCCL_SHARE_ID);
-}
-
-static void merge_ids(const exchange_t *exchange, void *into, const void *other)
-{
-    (void)exchange;
-    for (size_t i = 0; i < sizeof(ncclUniqueId); i++) {
-        ((unsigned char *)into)[i] |= ((const unsigned char *)other)[i];
-    }
-}
-
-/* Rank 0 makes the id. The others give zeros, and so does rank 0 if it cannot. */
-static bool begin_sharing_id(collective_t *coll)
-{
-    ncclUniqueId id = {0};
-    if (ompi_comm_rank(coll->call.comm) == 0) {
-        bool switched = onc_gpu_enter(coll->start.gpu);
-        ncclResult_t result = onc_nccl.ncclGetUniqueId(&id);
-        onc_gpu_leave(switched);
-        if (result != ncclSuccess) {
-            id = (ncclUniqueId){0};
-            collective_decline(coll, REASON_NCCL_FAILED, "ncclGetUniqueId",
-                               onc_nccl.ncclGetErrorString(result));
-        }
-    }
-    return exchange_begin(&coll->channel->agreement.exchange, &id, sizeof id, merge_ids);
-}
-
-static void start_comm(nccl_t *self)
-{
-    static const ncclUniqueId none;
-    collective_t *coll = self->group.coll;
-    const ncclUniqueId *id = exchange_merged(&coll->channel->agreement.exchange);
-    if (memcmp(id, &none, sizeof none) != 0) {
-        nccl_p2p_restrict(coll->start.gpu, &coll->channel->team.other_cards,
-                          (coll->start.all.flags & PROPOSAL_GARBLED_P2P) != 0);
-        self->comm = nccl_comm_start(&coll->channel->team, coll->start.gpu, id);
-        if (self->comm == NULL) {
-            collective_decline(coll, REASON_NCCL_FAILED, "pthread_create", "out of resources");
-        }
-    }
+    status_t status = collective_agree_to_continue(coll, self->machine.entering);
+    return then(status, all_have_comm(&coll->start.all) ? NCCL_CONNECT : NCCL_SHARE_ID);
 }
 
 next_t nccl_share_id(nccl_t *self)
 {
     collective_t *coll = self->group.coll;
     self->comm = NULL;
-    status_t status = collective_exchange(coll, !self->machine.entering || begin_sharing_id(coll));
+    status_t status = nccl_exchange_id(coll, self->machine.entering);
     if (status == STATUS_DONE && group_leads(&self->group)) {
-        start_comm(self);
+        self->comm = nccl_join(coll, true);
     }
     return then(status, NCCL_START);
 }
 
-/* One agreement on whether any leader's job is still running or has failed. */
-static status_t agree_on_jobs(nccl_t *self, reason_t reason, const char *doing)
-{
-    collective_t *coll = self->group.coll;
-    if (self->agreeing) {
-        return collective_agree(coll, false, NULL);
-    }
-    bool running = self->comm != NULL && nccl_comm_has_job(self->comm);
-    if (running && clock_now() < self->next_agreement) {
-        return STATUS_AGAIN;
-    }
-    if (!running && self->comm != NULL && self->comm->result != ncclSuccess) {
-        collective_decline(coll, reason, doing, onc_nccl.ncclGetErrorString(self->comm->result));
-    }
-    proposal_t own = coll->start.own;
-    own.flags = running ? PROPOSAL_PENDING : 0;
-    self->agreeing = true;
-    return collective_agree(coll, true, &own);
-}
-
-/*
- * Ranks keep agreeing while they wait, because NCCL waits for good if it has failed on another.
- * After any error it must be aborted; the next call that it can serve starts it again.
- */
+/* After any error NCCL must be aborted; the next call that it can serve starts it again. */
 static status_t await_jobs(nccl_t *self, reason_t reason, const char *doing)
 {
     collective_t *coll = self->group.coll;
-    status_t status = agree_on_jobs(self, reason, doing);
-    if (status != STATUS_DONE) {
+    status_t status = nccl_await_jobs(coll, self->comm, &self->jobs, reason, doing);
+    if (status != STATUS_DECLINED) {
         return status;
-    }
-    self->agreeing = false;
-    self->next_agreement = clock_now() + agreement_interval;
-    if (decline_together(coll) == STATUS_DONE) {
-        uint64_t flags = agreement_result(&coll->channel->agreement)->flags;
-        return (flags & PROPOSAL_PENDING) != 0 ? STATUS_AGAIN : STATUS_DONE;
     }
     if (self->comm != NULL) {
         nccl_comm_drop(self->comm);

@@ -4,6 +4,7 @@
 
 #include "collectives/routes/common/group.h"
 #include "collectives/routes/machine.h"
+#include "collectives/routes/nccl/bootstrap.h"
 #include "collectives/routes/nccl/program.h"
 
 typedef enum {
@@ -38,8 +39,7 @@ typedef struct {
     program_t program;
     nccl_comm_t *comm; /* on a leader that holds the launch lock */
     bool mapped;
-    bool agreeing;           /* on how the leaders' jobs stand */
-    uint64_t next_agreement; /* when to do so again */
+    job_wait_t jobs;
 } nccl_t;
 
 #endif

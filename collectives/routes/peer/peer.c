@@ -1,8 +1,80 @@
 #include "collectives/routes/peer/peer.h"
 
+#include "collectives/call/messages.h"
 #include "collectives/routes/common/direct.h"
+#include "runtime/ipc/peer_access.h"
+#include "runtime/topology/nvml.h"
 
 DEFINE_ROUTE_STATE(direct_t)
+
+static bool serves(const channel_t *channel)
+{
+    return channel->node.state == NODE_OPEN;
+}
+
+/* On the lowest rank of each GPU. Ranks that only stand for different GPUs are tested too. */
+static void test_pairs(collective_t *coll)
+{
+    const node_t *node = &coll->channel->node;
+    onc_gpu_t *gpu = coll->start.gpu;
+    if (node->needs_nvlink && !onc_nvlink_joins(&gpu->uuid, node->gpus, node->team.size)) {
+        log_detail("no NVLink from device %d to all the others", gpu->device);
+        coll->start.own.flags = PROPOSAL_NO_PEER_ROUTE;
+        return;
+    }
+    CUfunction kernel = NULL;
+    bool works = collective_try(coll, onc_module_batch_kernel(gpu, NULL, &kernel),
+                                REASON_NO_KERNELS, "cuModuleLoadData");
+    for (int rank = 0; works && rank < node->team.size; rank++) {
+        if (rank != node->team.self && (node->launchers >> rank & 1) != 0) {
+            peer_t *peer = node->control.members[rank].peer;
+            works = collective_try(coll, onc_peer_access_check(gpu, peer, &node->gpus[rank]),
+                                   REASON_NO_IPC, "Testing peer access");
+        }
+    }
+}
+
+static void report_no_access(const collective_t *coll, const proposal_t *all)
+{
+    static atomic_bool said;
+    if (!atomic_exchange(&said, true) && all->reason_rank == coll->start.own.reason_rank) {
+        say("no peer access", call_communicator_name(&coll->call), coll->start.cause.doing,
+            all->reason_rank, onc_hostname(), coll->start.cause.problem);
+    }
+}
+
+/* Opens the node or closes it. If a GPU is busy, that is left to a later call. */
+static status_t verify(collective_t *coll, bool begin)
+{
+    node_t *node = &coll->channel->node;
+    if (begin) {
+        coll->start.own = (proposal_t){.reason_rank = node->team.self};
+        if (!node->control.attached) {
+            coll->start.own.flags = PROPOSAL_NO_PEER_ROUTE;
+        } else if ((node->launchers >> node->team.self & 1) != 0) {
+            test_pairs(coll);
+        }
+    }
+    status_t status = collective_agree(coll, begin, &coll->start.own);
+    if (status != STATUS_DONE) {
+        return status;
+    }
+    const proposal_t *all = agreement_result(&coll->channel->agreement);
+    bool barred = (all->flags & PROPOSAL_NO_PEER_ROUTE) != 0;
+    if (all->reason == REASON_GPU_BUSY && !barred) {
+        node->next_check = coll->start.number + 1;
+    } else if (all->reason != REASON_NONE || barred) {
+        node_close(node);
+        if (all->reason == REASON_NO_IPC) {
+            report_no_access(coll, all);
+        }
+    } else {
+        node->state = NODE_OPEN;
+        onc_segment_own()->segment->spans_gpus = true;
+        log_detail("%s: the peer route is open", call_communicator_name(&coll->call));
+    }
+    return STATUS_DONE;
+}
 
 /* NCCL has no neighbourhood collectives. */
 static uint64_t longest_taken(const collective_t *coll)
@@ -23,13 +95,19 @@ static uint64_t shortest_sliced(const collective_t *coll)
     return MAX(1, settings.peer_slice_bytes / (uint64_t)MAX(1, blocks * (team->size - 1)));
 }
 
-/* NCCL works on memory that cannot be mapped, where our kernels would need copies through scratch.
- */
-bool peer_gives_way(const collective_t *coll)
+static bool gives_way(collective_t *coll, decision_t decision)
 {
     const proposal_t *all = &coll->start.all;
-    return all->longest > longest_taken(coll) ||
-           (settings.route != FORCE_PEER && (all->flags & PROPOSAL_UNEXPORTABLE) != 0);
+    /* Each refusal to map costs a flush of all mappings, so it is not risked again. */
+    if (decision.reason == REASON_NO_IPC) {
+        log_detail("%s: the peer route is closed, since CUDA refuses a mapping",
+                   call_communicator_name(&coll->call));
+        coll->channel->node.state = NODE_CLOSED;
+        return true;
+    }
+    /* NCCL works on memory that cannot be mapped, which our kernels would copy through scratch. */
+    bool unmappable = settings.route != FORCE_PEER && (all->flags & PROPOSAL_UNEXPORTABLE) != 0;
+    return decision_suits_gpu(decision) && (all->longest > longest_taken(coll) || unmappable);
 }
 
 static status_t propose(collective_t *coll)
@@ -46,4 +124,6 @@ static status_t propose(collective_t *coll)
     return direct_propose(coll);
 }
 
-const route_ops_t peer_route = {DIRECT_ROUTE, .id = ROUTE_PEER, .propose = propose};
+const route_ops_t peer_route = {DIRECT_ROUTE,      .id = ROUTE_PEER, .forced_by = FORCE_PEER,
+                                .serves = serves,  .verify = verify, .gives_way = gives_way,
+                                .propose = propose};

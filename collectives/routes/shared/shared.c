@@ -4,9 +4,9 @@
 
 DEFINE_ROUTE_STATE(direct_t)
 
-static bool serves(const team_t *team)
+static bool serves(const channel_t *channel)
 {
-    return team->groups <= 1;
+    return channel->team.groups <= 1;
 }
 
 static status_t propose(collective_t *coll)
