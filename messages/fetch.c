@@ -12,8 +12,7 @@ enum {
     /* A refused mapping is slow and flushes the cache, and the next is likely to be refused too. */
     MAPPING_PAUSE = 255,
     /* Larger batches differ from time to time, and would only displace graphs that do recur. */
-    MOST_IN_GRAPH = 2,
-    GRAPH_AFTER = 16
+    MOST_IN_GRAPH = 2
 };
 
 /* With the context current. Gives the data's address in this process. */

@@ -14,7 +14,6 @@
 
 enum {
     MOST_IN_BATCH = 64,
-    GRAPH_AFTER = 16,
     /* Below this, two copies that fetch and write back beat two launches. */
     LEAST_FETCHED_BYTES = 4 << 10,
     POLLS_PER_PROGRESS = 512

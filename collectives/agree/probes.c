@@ -4,29 +4,31 @@
 
 #include <sys/param.h>
 
-/* Host calls in a row that end agreement; a program that then returns to the GPU gets more. */
 enum {
-    LEAST_PATIENCE = 64,
-    MOST_PATIENCE = 1 << 16
+    LONGEST_GAP = 64,       /* calls from one probe to the next */
+    PROBED_BYTES = 1 << 20, /* every call that moves blocks of this size is a probe */
+    /* Host calls in a row that end agreement; a program that then returns to the GPU gets more. */
+    FIRST_STREAK_LIMIT = 64,
+    LAST_STREAK_LIMIT = 1 << 16
 };
 
-/*
- * Gaps double at first. Then they vary, so that no loop can keep its device calls
- * between probes.
+/* Gaps double at first. Then they vary, so that no loop can keep its device calls between probes.
  */
-static uint64_t gap_after(uint64_t number, uint64_t stride)
+static uint64_t gap_after(uint64_t number)
 {
-    if (2 * number <= stride) {
+    if (2 * number <= LONGEST_GAP) {
         return number;
     }
-    return stride - (hash_more(HASH_START, &number, sizeof number) >> 32) % (stride / 2 + 1);
+    return LONGEST_GAP -
+           (hash_more(HASH_START, &number, sizeof number) >> 32) % (LONGEST_GAP / 2 + 1);
 }
 
-/* Ranks that have agreed stage a longer one in chunks, which changes its bits too. */
+/* A reduction of several chunks is never left out: its bits would depend on whether ranks agreed.
+ */
 bool probes_leave_out(uint64_t reduced_bytes, const settings_t *with)
 {
     return reduced_bytes < with->nccl_min_bytes_between_nodes &&
-           reduced_bytes <= with->staged_chunk;
+           reduced_bytes <= STAGED_CHUNK_BYTES;
 }
 
 pick_t probes_pick(probes_t *probes, uint64_t number, uint64_t common_bytes, bool reduces,
@@ -35,17 +37,14 @@ pick_t probes_pick(probes_t *probes, uint64_t number, uint64_t common_bytes, boo
     if (atomic_load_explicit(&probes->active, memory_order_relaxed)) {
         return PICK_YES;
     }
-    bool due = number >= probes->next;
-    if (due) {
-        probes->next = number + gap_after(number, (uint64_t)with->probe_stride);
-    }
-    if (due) {
+    if (number >= probes->next) {
+        probes->next = number + gap_after(number);
         return PICK_YES;
     }
     if (reduces) {
         return probes_leave_out(common_bytes, with) ? PICK_NO : PICK_YES;
     }
-    return common_bytes >= with->probe_bytes ? PICK_UNLESS_SIZES_DIFFER : PICK_NO;
+    return common_bytes >= PROBED_BYTES ? PICK_UNLESS_SIZES_DIFFER : PICK_NO;
 }
 
 void probes_note(probes_t *probes, bool all_on_device, bool cheap)
@@ -54,10 +53,11 @@ void probes_note(probes_t *probes, bool all_on_device, bool cheap)
     if (all_on_device) {
         probes->host_streak = 0;
         if (!active) {
-            probes->patience = MIN(MAX(LEAST_PATIENCE, 4 * probes->patience), MOST_PATIENCE);
+            probes->streak_limit =
+                MIN(MAX(FIRST_STREAK_LIMIT, 4 * probes->streak_limit), LAST_STREAK_LIMIT);
             probes->active = true;
         }
-    } else if (active && !cheap && ++probes->host_streak >= probes->patience) {
+    } else if (active && !cheap && ++probes->host_streak >= probes->streak_limit) {
         probes->active = false;
     }
 }

@@ -17,18 +17,22 @@
 
 #include <stdatomic.h>
 
+enum {
+    /* A blocking reduction that all ranks have agreed to stage is cut into chunks of this size. */
+    STAGED_CHUNK_BYTES = 1 << 20
+};
+
 /* Starts out zeroed. */
 typedef struct {
     atomic_bool active; /* ranks agree on every call */
-    unsigned host_streak, patience;
+    unsigned host_streak, streak_limit;
     uint64_t next; /* the number of the next call that is a probe in any case */
 } probes_t;
 
 typedef enum {
     PICK_NO,
     PICK_YES,
-    /* For its size. Open MPI lets a receiver give more room than is sent, so a sender may differ.
-     */
+    /* Picked for its size, which a sender may see as smaller: Open MPI allows roomy receives. */
     PICK_UNLESS_SIZES_DIFFER
 } pick_t;
 

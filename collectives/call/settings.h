@@ -21,23 +21,15 @@ typedef struct {
     int verbose;
     int route; /* force_t */
     bool strict;
-    bool wait_for_default_stream;
     bool vote_in_memory;
     bool progress_thread;
-    int probe_stride;
-    size_t probe_bytes;
     size_t nccl_min_bytes;
     size_t peer_max_bytes;
-    size_t peer_slice_bytes;
     size_t scratch_min_bytes;
-    size_t message_min_bytes;
     int stage_messages; /* staging_choice_t */
     size_t scratch_size;
     size_t mapped_limit;
     size_t pinned_limit;
-    size_t staged_chunk;
-    int handover_us;
-    int graph_after;
     int max_nccl_comms;
     int warn_after;
     int fail_after;

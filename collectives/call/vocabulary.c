@@ -8,9 +8,10 @@ static const struct {
     [REASON_SMALL] = {SCOPE_SPEED, "small message",
                       "This is the faster way at this size; `ompi-nccl tune` measures where that "
                       "ends on your machines."},
-    [REASON_NOT_AGREED] = {SCOPE_SPEED, "device buffers after a run of host buffers",
-                           "Between nodes, ranks notice within coll_nccl_probe_stride calls; set "
-                           "it to 1 to have them notice at once."},
+    [REASON_NOT_AGREED] =
+        {SCOPE_SPEED, "device buffers after a run of host buffers",
+         "Between nodes, ranks notice within 64 calls. A communicator of their own "
+         "for device buffers avoids that."},
     [REASON_SINGLE_INT] = {SCOPE_SPEED, "nonblocking call on a single int",
                            "Open MPI makes such calls itself, out of order. Use the blocking form, "
                            "or another type."},
@@ -19,8 +20,8 @@ static const struct {
     [REASON_TWO_DEVICES] = {SCOPE_BUFFERS, "buffers on two devices",
                             "Keep a rank's send and receive buffers on one device."},
     [REASON_COMMUNICATOR] = {SCOPE_CALL, "intercommunicator or neighbourhood collective",
-                             "Use a dense collective on an intracommunicator, or lower "
-                             "coll_nccl_message_min_bytes."},
+                             "Use a dense collective on an intracommunicator, or exchange "
+                             "longer blocks."},
     [REASON_TYPE] = {SCOPE_CALL, "type without a GPU reduction",
                      "Use a type of at most 64 bits per number."},
     [REASON_USER_OP] = {SCOPE_CALL, "user-defined op", "Use a predefined op."},

@@ -9,6 +9,7 @@
 #include <sys/param.h>
 
 enum {
+    MESSAGE_MIN_BYTES = 8 << 10, /* shorter blocks are staged sooner than sent */
     /*
      * Without MPS a message costs a switch between processes, which pays only for this
      * much more.
@@ -95,5 +96,5 @@ bool messages_beat_staging(const collective_t *coll, reason_t reason)
         return reason == REASON_COMMUNICATOR && topology_is_on_node(coll->call.comm);
     }
     size_t longest = MAX(side_longest(&buffers->input.side), side_longest(&buffers->output.side));
-    return longest / (takes_turns_on_gpu(coll) ? SWITCH_FACTOR : 1) >= settings.message_min_bytes;
+    return longest / (takes_turns_on_gpu(coll) ? SWITCH_FACTOR : 1) >= MESSAGE_MIN_BYTES;
 }

@@ -57,7 +57,7 @@ CUresult stream_order_begin(operation_t *op)
 {
     collective_t *coll = &op->coll;
     default_stream_t *wait = &coll->start.default_stream;
-    if (!settings.wait_for_default_stream) {
+    if (onc_cuda_settings.wait_for == ONC_WAIT_FOR_NONE) {
         return CUDA_SUCCESS;
     }
     onc_gpu_t *caller = other_user_of_managed_memory(&coll->buffers);

@@ -43,24 +43,12 @@ static onc_parameter_t table[] = {
     PARAMETER(strict, BOOL, "false", 2,
               "Make staging device buffers through the host an MPI error. Ranks then agree on "
               "every call and size thresholds do not apply."),
-    PARAMETER(wait_for_default_stream, BOOL, "true", 5,
-              "Wait for the work that accelerator_cuda_wait_for names before a collective. "
-              "A program that always synchronises first saves up to a microsecond for each "
-              "rank on the GPU with false; any other then gets wrong results."),
     PARAMETER(vote_in_memory, BOOL, "true", 6,
               "Ranks on several GPUs of one node agree through shared memory. With false they "
               "send messages, as ranks on several nodes do."),
     PARAMETER(progress_thread, BOOL, "true", 5,
               "A thread takes nonblocking and persistent collectives within a node to their end "
               "while the program makes no MPI calls."),
-    PARAMETER(probe_stride, INT, "64", 6,
-              "Between nodes, while a communicator has had no device buffers lately, ranks look "
-              "for them in calls 1, 2, 4, ..., and then at least once in this many calls. Until "
-              "then, calls that only move data go as messages or are staged.",
-              .least = 1, .most = INT_MAX),
-    PARAMETER(probe_bytes, SIZE, "1M", 6,
-              "Between nodes, ranks also look for device buffers in every call that moves blocks "
-              "of at least this size."),
     PARAMETER(
         nccl_min_bytes, SIZE, "8K", 5,
         "With a GPU for each rank, smaller messages are staged rather than sent through NCCL. "
@@ -70,18 +58,10 @@ static onc_parameter_t table[] = {
               "Where NVLink joins all the GPUs of a communicator, messages up to this size take "
               "the peer route, and larger ones NCCL. 0 turns that route off. `ompi-nccl tune` "
               "measures it."),
-    PARAMETER(
-        peer_slice_bytes, SIZE, "8M", 6,
-        "On the peer route, every GPU takes a slice of a call once the buffers of all ranks but "
-        "one add up to this size. One GPU does all of a smaller call."),
     PARAMETER(scratch_min_bytes, SIZE, "1M", 5,
               "Smaller messages in memory that other ranks cannot map (pools, virtual and managed "
               "memory) are staged rather than copied through device scratch. `ompi-nccl tune` "
               "measures it."),
-    PARAMETER(message_min_bytes, SIZE, "8K", 5,
-              "A collective that only moves data and can take no GPU route goes as device messages "
-              "if its blocks are this long, and is staged otherwise. On a GPU shared without MPS "
-              "they must be 64 times as long."),
     PARAMETER(stage_messages, CHOICE, "auto", 4,
               "Stage point-to-point messages through the host: auto (those that the PML cannot "
               "take: all under UCX or Open MPI 4.1 without CUDA, and derived types under UCX with "
@@ -97,17 +77,6 @@ static onc_parameter_t table[] = {
               "the moment it is freed."),
     PARAMETER(pinned_limit, SIZE, "256M", 5,
               "Most pinned host memory that a rank keeps for staging between calls."),
-    PARAMETER(staged_chunk, SIZE, "1M", 6,
-              "Blocking reductions that all ranks stage are pipelined in chunks of this size.",
-              .least = 1),
-    PARAMETER(handover_us, INT, "50", 6,
-              "On a shared GPU, a rank that arrives this many microseconds after all others "
-              "launches the kernel, since it probably holds the GPU. 0 keeps one launcher.",
-              .most = INT_MAX),
-    PARAMETER(graph_after, INT, "16", 6,
-              "On a shared GPU, a call that has lately come this many times with the same buffers "
-              "is launched as a CUDA graph, which is quicker. 0 is never.",
-              .most = INT_MAX),
     PARAMETER(max_nccl_comms, INT, "8", 5,
               "Most NCCL communicators that a rank keeps. The least recently used makes way, and "
               "is started again if needed.",

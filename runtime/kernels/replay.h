@@ -6,6 +6,7 @@
 #include "runtime/kernels/arguments.h"
 
 enum {
+    GRAPH_AFTER = 16, /* launches with the same arguments, before a graph is made */
     MOST_REPLAYS = 64 /* for each GPU */
 };
 

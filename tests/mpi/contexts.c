@@ -164,10 +164,13 @@ static void *work(void *argument)
     for (long call = 0; call < option_number("calls", 60); call++) {
         draw_t draw = draw_recipe(random_next(&worker->seed), TEAM_WORLD, &appetite);
         trial_t *trial = batch_add(batch, worker->team, &draw.recipe);
-        worker->suited += draw.suits_gpu && trial->has_data;
-        batch_load(batch);
-        trial_call(trial, NULL);
-        batch_check(batch);
+        for (long run = draw.recipe.form == PERSISTENT ? option_number("repeats", 1) : 1; run > 0;
+             run--) {
+            worker->suited += draw.suits_gpu && trial->has_data;
+            batch_load(batch);
+            trial_call(trial, NULL);
+            batch_check(batch);
+        }
         batch_clear(batch);
     }
     MPI_Barrier(worker->team->reference);

@@ -41,7 +41,9 @@ static void falls_back(void)
     batch_t *batch = batch_new();
     trial_t *trials[6];
     for (int i = 0; i < LENGTH(trials); i++) {
-        recipe_t recipe = recipe_for(i < FORMS ? ALLREDUCE : ALLGATHER, i % FORMS, MIB / 4);
+        /* Longer blocks of an Allgather would go by device messages. */
+        recipe_t recipe =
+            i < FORMS ? recipe_for(ALLREDUCE, i, MIB / 4) : recipe_for(ALLGATHER, i % FORMS, 2000);
         recipe_place(&recipe, option_number("pool", 0) ? MEMORY_POOL : MEMORY_DEVICE);
         trials[i] = batch_add(batch, world, &recipe);
     }
@@ -68,7 +70,7 @@ static int call_in_chosen_form(const sum_t *sum)
 
 static sum_t fail_in_flight(void)
 {
-    sum_t sum = sum_new(MEMORY_DEVICE, 256 * KIB);
+    sum_t sum = sum_new(MEMORY_DEVICE, 256 * KIB + (size_t)option_number("enlarge", 0));
     errors_record(MPI_COMM_WORLD);
     sum_run(&sum, MPI_COMM_WORLD, 1);
     MPI_Barrier(world->reference);

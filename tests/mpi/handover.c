@@ -11,7 +11,6 @@ static bool has_launched(void)
 
 static void late_rank_launches(void)
 {
-    bool expected = option_number("hands-over", 1) != 0;
     sum_t sum = sum_new(MEMORY_DEVICE, 4 * KIB);
     for (int late = world_size - 1; late > 0; late--) {
         for (uint32_t call = 0; call < 10; call++) {
@@ -23,8 +22,7 @@ static void late_rank_launches(void)
             sum_check(&sum);
         }
         if (world_rank == late)
-            CHECK(has_launched() == expected, "the late rank has %slaunched",
-                  expected ? "not " : "");
+            CHECK(has_launched(), "the late rank has not launched");
         /* Buffers that the others have freed would be unmapped before it looks. */
         MPI_Barrier(MPI_COMM_WORLD);
     }

@@ -14,7 +14,7 @@ static uint64_t ipc_calls(void)
                : 0;
 }
 
-/* Needs coll_nccl_handover_us=0, since a new launcher would have to map the buffers. */
+/* Needs a route that keeps its launcher, since a new launcher would have to map the buffers. */
 static void buffers_in_rotation(void)
 {
     int count = (int)option_number("buffers", 2000);

@@ -68,6 +68,8 @@ static void rank_without_cuda(void)
 static void reset_before_finalize(void)
 {
     start_both();
+    sum_t sum = sum_new(MEMORY_DEVICE, 64 * KIB);
+    sum_repeat(&sum, MPI_COMM_WORLD);
     gpu_reset();
     MPI_Finalize();
 }
@@ -79,12 +81,13 @@ static void reset_in_mid_run(void)
     for (int round = 0; round < 3; round++) {
         bool resets = round == 0 || world_rank == (round == 1 ? 0 : world_size - 1);
         test_note("round %d", round);
-        sum_t sum = sum_new(MEMORY_DEVICE, 64 * KIB);
-        sum_run(&sum, MPI_COMM_WORLD, 1);
+        size_t bytes = 64 * KIB + (size_t)option_number("enlarge", 0);
+        sum_t sum = sum_new(MEMORY_DEVICE, bytes);
+        sum_repeat(&sum, MPI_COMM_WORLD);
         if (resets) {
             gpu_reset();
             gpu_start();
-            sum = sum_new(MEMORY_DEVICE, 64 * KIB);
+            sum = sum_new(MEMORY_DEVICE, bytes);
         }
         sum_run(&sum, MPI_COMM_WORLD, 2);
         sum_free(&sum);

@@ -17,7 +17,8 @@ static void run_all(const team_t *team, team_kind_t kind)
 {
     for (collective_t collective = DENSE_COLLECTIVES; collective < COLLECTIVES; collective++) {
         for (int step = 0; step < 4 * FORMS; step++) {
-            recipe_t recipe = recipe_for(collective, step / 4, 700 + step);
+            recipe_t recipe =
+                recipe_for(collective, step / 4, (int)option_number("count", 700) + step);
             recipe.group = 6;
             recipe.no_empty_blocks = step % 4 != 3;
             if (step % 4 == 1)
@@ -47,7 +48,8 @@ static void among_other_calls(void)
 {
     team_t *team = team_of_kind(TEAM_STAR);
     for (int step = 0; step < 12; step++) {
-        recipe_t recipe = recipe_for(step % 2 ? ALLTOALLV : NEIGHBOR_ALLTOALLV, step % FORMS, 900);
+        recipe_t recipe = recipe_for(step % 2 ? ALLTOALLV : NEIGHBOR_ALLTOALLV, step % FORMS,
+                                     (int)option_number("count", 900));
         recipe.no_empty_blocks = true;
         bool has_host_rank = step % 5 == 4;
         if (has_host_rank && world_rank == step % 2)
@@ -64,9 +66,7 @@ static buffer_t words_of(const buffer_t *buffer, int first, int words)
         .data = buffer->data + 4 * (size_t)first, .bytes = 4 * (size_t)words, .kind = buffer->kind};
 }
 
-enum {
-    WORDS = 5000
-};
+#define WORDS ((int)(option_number("words", 5000) + option_number("enlarge", 0) / 4))
 
 static MPI_Comm ring(int *left, int *right)
 {

@@ -30,11 +30,12 @@ static long launches(void)
 /* With --launchers=MASK, which has a bit for the lowest rank on each GPU. */
 static void slices(void)
 {
+    size_t longest_unsliced = (8 * MIB / (size_t)(world_size - 1) - 1) / 4 * 4;
     long before = launches();
-    sum_by(MEMORY_DEVICE, MIB - 4, "peer");
+    sum_by(MEMORY_DEVICE, longest_unsliced, "peer");
     CHECK(launches() - before == (world_rank == 0), "%ld launches", launches() - before);
     before = launches();
-    sum_by(MEMORY_DEVICE, MIB, "peer");
+    sum_by(MEMORY_DEVICE, longest_unsliced + 4, "peer");
     CHECK(launches() - before == (option_number("launchers", 0) >> world_rank & 1),
           "%ld launches for slices", launches() - before);
 }

@@ -27,7 +27,8 @@ static void restart(const recipe_t *recipe, int side)
     prepared_call(prepared, world->comm, &request);
     for (int round = 0; round < ROUNDS; round++) {
         test_note("round %d of %s", round, recipe_describe(world, recipe));
-        start_and_check(prepared, &request, round);
+        for (long run = 0; run < option_number("repeats", 1); run++)
+            start_and_check(prepared, &request, round + (int)run);
         bool mine = round == 0 || (round < ROUNDS - 2 && (round - 1) % world_size == world_rank);
         int moved = mine && !prepared_reallocate(prepared, side);
         MPI_Allreduce(MPI_IN_PLACE, &moved, 1, MPI_INT, MPI_LOR, world->reference);

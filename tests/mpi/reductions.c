@@ -93,6 +93,8 @@ static void stream_order(void)
         sum_t sum = sum_new(kind, 64 * KIB);
         buffer_t spare = buffer_new(MEMORY_DEVICE, 64 * KIB);
         MPI_Request request, persistent;
+        if (option_number("repeats", 0))
+            sum_repeat(&sum, MPI_COMM_WORLD);
         PERSISTENT(Allreduce)
         (sum.send.data, sum.receive.data, sum.count, MPI_UINT32_T, MPI_SUM, MPI_COMM_WORLD,
          MPI_INFO_NULL, &persistent);
@@ -172,8 +174,9 @@ static void check_same_bits(memory_t kind, int count)
 static void same_bits(void)
 {
     for (int count = 3; count < 300000; count *= 43) {
-        check_same_bits(MEMORY_DEVICE, count);
-        check_same_bits(MEMORY_POOL, count);
+        int more = count > 100000 ? (int)(option_number("enlarge", 0) / (long)sizeof(float)) : 0;
+        check_same_bits(MEMORY_DEVICE, count + more);
+        check_same_bits(MEMORY_POOL, count + more);
     }
 }
 

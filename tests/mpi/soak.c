@@ -90,6 +90,8 @@ static long run_round(batch_t *batch, uint64_t seed)
     round_t round = {.verbose = option_number("verbose", 0)};
     int repeats = 1 + random_below(&seed, 4);
     draw_round(&round, batch, random_next(&seed));
+    if (round.count < TRIALS && repeats == 4)
+        repeats = (int)option_number("repeats", repeats);
     for (int repeat = 0; repeat < repeats; repeat++) {
         pthread_t thread; /* which has no current context */
         batch_load(batch);

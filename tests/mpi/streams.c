@@ -59,6 +59,8 @@ static sum_t loaded(memory_t kind, size_t bytes)
 {
     static uint32_t salt;
     sum_t sum = sum_new(kind, bytes);
+    if (option_number("repeats", 0))
+        sum_repeat(&sum, MPI_COMM_WORLD);
     sum_load(&sum, MPI_COMM_WORLD, ++salt);
     return sum;
 }
@@ -167,17 +169,18 @@ static void new_work(void)
 {
     enum {
         PIECES = 70,
-        PIECE_BYTES = 64
+        PIECE_BYTES = 64,
+        CALLS = 18 /* on each piece, so that it gets a graph */
     };
     sum_t warm = warmed_up();
     buffer_t typed = ramp_at_root(BYTES), pieces = ramp_at_root((size_t)PIECES * PIECE_BYTES);
     hold_start(hold, non_blocking);
     routes_t before = routes_now();
     broadcast_typed(&typed);
-    for (size_t i = 0; i < (size_t)3 * PIECES; i++)
-        MPI_Allreduce(MPI_IN_PLACE, pieces.data + i / 3 * PIECE_BYTES, PIECE_BYTES / 4,
-                      MPI_UINT32_T, i / 3 % 2 ? MPI_BOR : MPI_MAX, MPI_COMM_WORLD);
-    CHECK_ROUTE(before, expected_route(), 1 + 3 * PIECES);
+    for (size_t i = 0; i < (size_t)CALLS * PIECES; i++)
+        MPI_Allreduce(MPI_IN_PLACE, pieces.data + i / CALLS * PIECE_BYTES, PIECE_BYTES / 4,
+                      MPI_UINT32_T, i / CALLS % 2 ? MPI_BOR : MPI_MAX, MPI_COMM_WORLD);
+    CHECK_ROUTE(before, expected_route(), 1 + CALLS * PIECES);
     hold_release(hold);
     check_ramp_and_free(&typed, 3);
     check_ramp_and_free(&pieces, 3);

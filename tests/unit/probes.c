@@ -2,10 +2,7 @@
 #include "collectives/agree/probes.h"
 #include "tests/unit/unit.h"
 
-static const settings_t defaults = {.probe_stride = 64,
-                                    .probe_bytes = 1000,
-                                    .nccl_min_bytes_between_nodes = 256,
-                                    .staged_chunk = 4096};
+static const settings_t defaults = {.nccl_min_bytes_between_nodes = 256};
 
 static probes_t probes;
 static uint64_t calls;
@@ -19,7 +16,7 @@ START_TEST(probes_ever_more_rarely_but_once_in_a_stride)
 {
     uint64_t last = 0, picked = 0;
     while (calls < 64000) {
-        bool probe = pick(999, false, &defaults) == PICK_YES;
+        bool probe = pick((1 << 20) - 1, false, &defaults) == PICK_YES;
         ck_assert(calls > 64 || probe == ((calls & (calls - 1)) == 0));
         last = probe ? calls : last;
         picked += probe;
@@ -29,16 +26,13 @@ START_TEST(probes_ever_more_rarely_but_once_in_a_stride)
 }
 END_TEST
 
-static const int strides[] = {2, 3, 8, 64};
-
 START_TEST(no_place_in_any_loop_escapes)
 {
-    settings_t with = {.probe_stride = strides[_i], .probe_bytes = 1000};
     for (int period = 2; period <= 130; period++) {
         bool seen[130] = {false};
         int unseen = period;
         for (int call = 0; call < 1000 * period && unseen > 0; call++) {
-            if (pick(8, false, &with) == PICK_YES && !seen[call % period]) {
+            if (pick(8, false, &defaults) == PICK_YES && !seen[call % period]) {
                 seen[call % period] = true;
                 unseen--;
             }
@@ -57,7 +51,7 @@ START_TEST(probes_large_calls_and_every_reduction_that_a_gpu_could_take)
     ck_assert_int_eq(pick(256, false, &defaults), PICK_NO);
     ck_assert_int_eq(pick(256, true, &defaults), PICK_YES);
     ck_assert_int_eq(pick(256, true, &defaults), PICK_YES);
-    ck_assert_int_eq(pick(1000, false, &defaults), PICK_UNLESS_SIZES_DIFFER);
+    ck_assert_int_eq(pick(1 << 20, false, &defaults), PICK_UNLESS_SIZES_DIFFER);
 }
 END_TEST
 
@@ -82,7 +76,7 @@ END_TEST
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, probes_ever_more_rarely_but_once_in_a_stride);
-    ADD_FOR_EACH(tests, no_place_in_any_loop_escapes, strides);
+    tcase_add_test(tests, no_place_in_any_loop_escapes);
     tcase_add_test(tests, probes_large_calls_and_every_reduction_that_a_gpu_could_take);
     tcase_add_test(tests, gives_up_later_after_each_return_and_never_in_shared_memory);
 }

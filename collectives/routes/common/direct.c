@@ -42,6 +42,8 @@ enum {
     SLICE_ALIGNMENT = 512 /* whole cache lines, and whole elements of every type */
 };
 
+/* A rank that keeps arriving this long after all the others takes over the launch. */
+static const uint64_t handover_lateness = 50 * MICROSECOND;
 static const uint64_t head_start = 10 * MICROSECOND;
 
 /* The leader need not wait for its default stream here, because its launch will. */
@@ -95,11 +97,10 @@ static next_t decline(direct_t *self)
 static int choose_launcher(const direct_t *self)
 {
     const group_t *group = &self->group;
-    if (self->route != ROUTE_SHARED || settings.handover_us == 0 ||
-        group->coll->start.all.longest > LARGEST_HANDED_OVER) {
+    if (self->route != ROUTE_SHARED || group->coll->start.all.longest > LARGEST_HANDED_OVER) {
         return group->control->leader;
     }
-    return control_choose_launcher(group->control, (uint64_t)settings.handover_us * MICROSECOND);
+    return control_choose_launcher(group->control, handover_lateness);
 }
 
 static next_t await_ready(direct_t *self)

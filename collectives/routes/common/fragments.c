@@ -1,6 +1,7 @@
 #include "collectives/routes/common/fragments.h"
 
 #include "runtime/datatype/packing.h"
+#include "runtime/kernels/replay.h"
 
 /* Queues the copy of the current fragment between the caller's buffer and its scratch. */
 static CUresult copy_fragment(group_t *group, bool output, uint64_t flag)
@@ -18,7 +19,7 @@ static CUresult copy_fragment(group_t *group, bool output, uint64_t flag)
     onc_launcher_open(&launcher, work->gpu, ONC_STREAM_KERNELS, has_gap ? work->reduction : NULL);
     /* The launches of many fragments would only displace graphs that save more. */
     if (coll->start.all.longest <= group_fragment_bytes(group)) {
-        launcher.graph_after = (unsigned)settings.graph_after;
+        launcher.graph_after = GRAPH_AFTER;
     }
     for (int i = 0; result == CUDA_SUCCESS && i < side->blocks; i++) {
         block_t block = side_block(side, i);

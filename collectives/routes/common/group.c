@@ -17,7 +17,7 @@ static CUresult load_kernels(const group_t *group)
     onc_gpu_t *gpu = group->work.gpu;
     CUfunction kernel = NULL;
     CUresult result = onc_module_batch_kernel(gpu, NULL, &kernel);
-    if (result == CUDA_SUCCESS && settings.graph_after > 0 && default_stream_is_clear(group)) {
+    if (result == CUDA_SUCCESS && default_stream_is_clear(group)) {
         onc_replays_reserve(gpu);
     }
     return result;

@@ -1,7 +1,7 @@
 #include "collectives/routes/common/launch.h"
 
-#include "collectives/call/settings.h"
 #include "collectives/routes/common/neighbors.h"
+#include "runtime/kernels/replay.h"
 
 CUresult work_launch(const work_t *work, uint64_t flag)
 {
@@ -9,7 +9,7 @@ CUresult work_launch(const work_t *work, uint64_t flag)
     launcher_t launcher;
     onc_launcher_open(&launcher, work->gpu, work->stream, work->reduction);
     launcher.small_pages = work->small_pages;
-    launcher.graph_after = (unsigned)settings.graph_after;
+    launcher.graph_after = GRAPH_AFTER;
     if (patterns[work->kind].neighbors) {
         neighbors_add_moves(work, &launcher);
     } else if (work->reduction == NULL) {

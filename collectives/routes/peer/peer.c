@@ -7,6 +7,10 @@
 
 DEFINE_ROUTE_STATE(direct_t)
 
+enum {
+    SLICE_MIN_BYTES = 8 << 20 /* in the buffers of all ranks but one */
+};
+
 static bool serves(const channel_t *channel)
 {
     return channel->node.state == NODE_OPEN;
@@ -92,7 +96,7 @@ static uint64_t shortest_sliced(const collective_t *coll)
     int blocks = pattern->neighbors                              ? team->most_neighbors
                  : pattern->sends_each || pattern->receives_each ? team->size
                                                                  : 1;
-    return MAX(1, settings.peer_slice_bytes / (uint64_t)MAX(1, blocks * (team->size - 1)));
+    return MAX(1, SLICE_MIN_BYTES / (uint64_t)MAX(1, blocks * (team->size - 1)));
 }
 
 static bool gives_way(collective_t *coll, decision_t decision)

@@ -1,7 +1,7 @@
 #include "collectives/routes/staged/kernel_copy.h"
 
-#include "collectives/call/settings.h"
 #include "runtime/kernels/launcher.h"
+#include "runtime/kernels/replay.h"
 
 enum {
     LARGEST = 32 << 10,
@@ -27,7 +27,7 @@ CUresult kernel_copy_start(const side_t *side, const pinned_t *packed, direction
     bool down = direction == TO_PACKED;
     launcher_t launcher;
     onc_launcher_open(&launcher, packed->gpu, stream, NULL);
-    launcher.graph_after = (unsigned)settings.graph_after;
+    launcher.graph_after = GRAPH_AFTER;
     launcher.writes_to_host = down;
     uint64_t place = packed->device_address;
     for (int i = 0; i < side->blocks; i++) {

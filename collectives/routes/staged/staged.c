@@ -74,7 +74,7 @@ static void divide_into_chunks(staged_t *self)
     if ((all->flags & (PROPOSAL_DEVICE | PROPOSAL_HOST | PROPOSAL_OVERLAP)) == PROPOSAL_DEVICE &&
         !self->coll->start.in_rank_order && call->form == FORM_BLOCKING && pattern->reduces &&
         !pattern->scatters_result) {
-        self->chunk_elements = MAX(1, settings.staged_chunk / call->send.type->super.size);
+        self->chunk_elements = MAX(1, STAGED_CHUNK_BYTES / call->send.type->super.size);
         self->chunks = howmany(call->send.count, self->chunk_elements);
     }
 }

@@ -120,6 +120,11 @@ def nccl(**parameters: object) -> dict[str, object]:
     return {f"coll_nccl_{name}": value for name, value in parameters.items()}
 
 
+def enlarged(kib: int, percent: int = 100) -> str:
+    """Arguments that lengthen the blocks of that share of a program's trials."""
+    return f"--enlarge={kib << 10} --enlarge-percent={percent}"
+
+
 def on(layouts: Sequence[Layout], name: str, command: str, **options: Any) -> list[Job]:
     """One job for each layout."""
     return [Job(f"{name}-{layout.name}", command, layout, **options) for layout in layouts]
@@ -133,8 +138,10 @@ UNEVEN = host_ids(0, 1, 1, 2, 1)
 TWO_DEVICES = devices(0, 1, 1, 0)
 BOTH_ROUTES = (SHARED, PAIRS)
 ASAN = ("address",)
-GRAPHS = nccl(graph_after=1)
+GRAPHS = "--repeats=18"  # a launch becomes a graph after 16
 PEER = nccl(route="peer")
+# Unlike the shared route, this one never hands the launch to a late rank, which would map buffers.
+FIXED_LAUNCHER = PEER
 NVLINK = {"ONC_SIM_NVLINK": 16}
 # One rank is enough to make all agree by messages, as they do across nodes.
 BY_MESSAGES: dict[str, Any] = {"rank_env": {1: {"OMPI_MCA_coll_nccl_vote_in_memory": 0}}}

@@ -19,6 +19,7 @@ from .job import (
     Job,
     Layout,
     devices,
+    enlarged,
     host_ids,
     namespaces,
     nccl,
@@ -26,8 +27,9 @@ from .job import (
     one_gpu,
 )
 
-WINDOWS = nccl(scratch_size="48k", staged_chunk="4k")
-SMALL = nccl(nccl_min_bytes="1G", graph_after=1)  # so that every call counts as that
+WINDOWS = nccl(scratch_size="48k")
+CHUNKED = enlarged(1100, 15)  # staged reductions are cut into chunks of 1 MiB
+SMALL = nccl(nccl_min_bytes="1G")  # so that every call counts as that
 SIXTEEN = Layout("ids2x8", [rank // 8 for rank in range(16)], [0] * 16)
 
 
@@ -68,7 +70,7 @@ PROPERTY = [
     drawn("messages-", UNEVEN, 25, "--cases=100", **BY_MESSAGES),
     drawn("windows-", one_gpu(3), 10, mca=WINDOWS, sanitizers=ASAN),
     drawn("windows-", UNEVEN, 11, "--cases=100", mca=WINDOWS, sanitizers=ASAN),
-    drawn("graphs-", SHARED, 24, mca={**WINDOWS, **GRAPHS}, sanitizers=ASAN),
+    drawn("graphs-", SHARED, 24, GRAPHS, mca=WINDOWS, sanitizers=ASAN),
     drawn("shareable-", SHARED, 27, "--shareable", sanitizers=ASAN),
     drawn("shareable-", PAIRS, 28, "--shareable --cases=100"),
     drawn("unmapped-", SHARED, 12, mca=nccl(mapped_limit=0)),
@@ -76,7 +78,7 @@ PROPERTY = [
     drawn("forced-shared-", one_gpu(3), 14, mca=nccl(route="shared"), thresholds=True),
     drawn("forced-shared-", PAIRS, 15, mca=nccl(route="shared"), driver="sim"),
     drawn("forced-nccl-", one_gpu(3), 16, mca=nccl(route="nccl"), thresholds=True),
-    drawn("forced-staged-", SHARED, 17, mca={**WINDOWS, **nccl(route="staged")}, sanitizers=ASAN),
+    drawn("forced-staged-", SHARED, 17, CHUNKED, mca=nccl(route="staged"), sanitizers=ASAN),
     drawn(
         "no-kernels-",
         one_gpu(3),
@@ -89,7 +91,7 @@ PROPERTY = [
     ),
     drawn("defaults-", SHARED, 18, "--gpu-percent=30", thresholds=True),
     drawn("defaults-", PAIRS, 19, "--cases=100 --bytes=1000000 --gpu-percent=5", thresholds=True),
-    drawn("small-", APART, 26, "--bytes=40000", mca=SMALL, route="any", sanitizers=ASAN),
+    drawn("small-", APART, 26, f"--bytes=40000 {GRAPHS}", mca=SMALL, route="any", sanitizers=ASAN),
     drawn("", one_gpu(16), 20, "--cases=100", driver="real"),
     drawn("", SIXTEEN, 21, "--cases=40 --gpu-percent=40"),
 ]
@@ -104,14 +106,13 @@ NAMED = [
     *on((APART,), "reductions-small", "reductions recurring", thresholds=True),
     *on((PAIRS,), "requests-small", "requests", mca=SMALL, route="nccl"),
     *on((APART,), "requests-small", "requests", mca=SMALL, route="staged", sanitizers=ASAN),
-    *on((SHARED,), "reductions-graphs", "reductions stream-order same-bits", mca=GRAPHS),
+    *on((SHARED,), "reductions-graphs", f"reductions stream-order same-bits {GRAPHS}"),
     *on((SHARED, APART, ROUND_ROBIN), "collectives", ON_THE_WORLD),
     *on((one_gpu(5),), "collectives-communicators", OTHER_COMMUNICATORS, sanitizers=ASAN),
     *on((SHARED, APART, PAIRS), "pitfalls", "pitfalls"),
     *on((APART,), "pitfalls-small", "pitfalls allgatherv-of-unlike-types", thresholds=True),
     *on((one_gpu(2),), "unagreed", "unagreed", thresholds=True),
     *on((one_gpu(3),), "handover", "handover"),
-    *on((one_gpu(3),), "handover-off", "handover --hands-over=0", mca=nccl(handover_us=0)),
     Job(
         "trace-states",
         "smoke",
@@ -128,22 +129,23 @@ NAMED = [
 ]
 
 NEIGHBORS = "neighbors topologies among-others one-array same-buffer spare-room --unprimed"
-ALL_MESSAGES = nccl(message_min_bytes=0)
+# Blocks go as messages from 8 KiB, or from 512 KiB where ranks share a GPU without MPS.
+LONG, LONGER = enlarged(8), enlarged(512)
 
 NEIGHBORHOODS = [
     *on((SHARED,), "neighbors", NEIGHBORS, quick=True, sanitizers=ASAN),
     *on((one_gpu(2), one_gpu(6)), "neighbors", NEIGHBORS),
-    *on((SHARED,), "neighbors-windows", NEIGHBORS, mca={**WINDOWS, **GRAPHS}, sanitizers=ASAN),
-    *on((PAIRS,), "neighbors", NEIGHBORS, mca=ALL_MESSAGES, route="messages", sanitizers=ASAN),
-    *on((devices(0, 1, 2),), "neighbors", NEIGHBORS, mca=ALL_MESSAGES, route="messages"),
-    *on((APART,), "neighbors-staged", NEIGHBORS, mca=nccl(message_min_bytes="1G"), route="staged"),
+    *on((SHARED,), "neighbors-windows", f"{NEIGHBORS} {GRAPHS}", mca=WINDOWS, sanitizers=ASAN),
+    *on((PAIRS,), "neighbors", f"{NEIGHBORS} {LONGER}", route="messages", sanitizers=ASAN),
+    *on((devices(0, 1, 2),), "neighbors", f"{NEIGHBORS} {LONGER}", route="messages"),
+    *on((APART,), "neighbors-staged", f"{NEIGHBORS} --count=300 --words=1000", route="staged"),
     *on((APART,), "neighbors-strict", "neighbors topologies", mca=nccl(strict=1), route="messages"),
-    *on((one_gpu(5),), "between-groups", "neighbors between-groups", mca=ALL_MESSAGES, ob1=True),
+    *on((one_gpu(5),), "between-groups", f"neighbors between-groups {LONGER}", ob1=True),
     *on(
         (APART,),
         "dense-by-messages",
-        "neighbors dense",
-        mca={**ALL_MESSAGES, **nccl(library="libmissing.so")},
+        f"neighbors dense {LONG}",
+        mca=nccl(library="libmissing.so"),
         says=["NCCL missing"],
         ob1=True,
         sanitizers=ASAN,
@@ -167,8 +169,7 @@ LARGE = [
     *on(
         (namespaces(2, 2),),
         "neighbors",
-        NEIGHBORS,
-        mca=ALL_MESSAGES,
+        f"{NEIGHBORS} {LONGER}",
         route="messages",
         **ACROSS_HOSTS,
     ),

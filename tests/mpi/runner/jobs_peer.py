@@ -15,6 +15,7 @@ from .job import (
     TWO_DEVICES,
     Job,
     devices,
+    enlarged,
     host_ids,
     nccl,
     on,
@@ -27,38 +28,67 @@ from .jobs_safety import generated, survived
 from .jobs_windows import rounds as window_rounds
 
 THREE, THREE_DEVICES = one_gpu(3), devices(0, 1, 2)
-SLICED = {**PEER, **nccl(peer_slice_bytes="4k")}
-# Small calls, slices and NCCL all occur.
-MIXED = nccl(peer_slice_bytes="4k", peer_max_bytes="16k")
 BY_DEFAULT: dict[str, Any] = {"env": NVLINK, "route": "peer"}
-EITHER: dict[str, Any] = {"env": NVLINK, "route": "gpu", "mca": MIXED}
+# The peer route and NCCL both occur.
+EITHER: dict[str, Any] = {"env": NVLINK, "route": "gpu", "mca": nccl(peer_max_bytes="16k")}
+
+
+def sliced(ranks: int, percent: int = 100) -> str:
+    """Every GPU takes a slice once the blocks of all ranks but one add up to 8 MiB."""
+    return enlarged(8192 // (ranks - 1) + 1, percent)
+
 
 RESULTS = [
     drawn("peer-", one_gpu(4), 31, mca=PEER, quick=True),
-    drawn("peer-sliced-", THREE, 32, mca={**SLICED, **GRAPHS}, sanitizers=ASAN),
-    drawn("peer-sliced-", devices(0, 1, 1, 2, 0), 33, mca=SLICED),
-    drawn("peer-windows-", PAIRS, 34, "--cases=100 --shareable", mca={**SLICED, **WINDOWS}),
+    drawn("peer-sliced-", THREE, 32, sliced(3, 20), mca=PEER, sanitizers=ASAN),
+    drawn("peer-graphs-", THREE, 38, f"--cases=40 {sliced(3, 10)} {GRAPHS}", mca=PEER),
+    drawn("peer-sliced-", devices(0, 1, 1, 2, 0), 33, sliced(5, 15), mca=PEER),
     drawn(
-        "peer-unmapped-", THREE_DEVICES, 35, "--cases=80", mca={**SLICED, **nccl(mapped_limit=0)}
+        "peer-windows-",
+        PAIRS,
+        34,
+        f"--cases=100 --shareable {sliced(4, 15)}",
+        mca={**PEER, **WINDOWS},
     ),
-    drawn("peer-messages-", THREE, 36, "--cases=80", mca=SLICED, **BY_MESSAGES),
+    drawn(
+        "peer-unmapped-",
+        THREE_DEVICES,
+        35,
+        f"--cases=80 {sliced(3, 20)}",
+        mca={**PEER, **nccl(mapped_limit=0)},
+    ),
+    drawn("peer-messages-", THREE, 36, f"--cases=80 {sliced(3, 20)}", mca=PEER, **BY_MESSAGES),
     drawn("peer-nvlink-", TWO_DEVICES, 37, "--gpu-percent=45", **EITHER, sanitizers=ASAN),
-    *on((THREE, THREE_DEVICES), "peer-reductions", "reductions every-op same-bits", mca=SLICED),
+    drawn(
+        "peer-nvlink-sliced-",
+        TWO_DEVICES,
+        39,
+        f"--cases=60 --gpu-percent=45 {sliced(4, 30)}",
+        env=NVLINK,
+        route="gpu",
+    ),
+    *on(
+        (THREE, THREE_DEVICES),
+        "peer-reductions",
+        f"reductions every-op same-bits {sliced(3, 4)}",
+        mca=PEER,
+    ),
     *on((THREE,), "peer-stream-order", "reductions stream-order", mca=PEER),
-    *on((one_gpu(4), TWO_DEVICES), "peer-neighbors", NEIGHBORS, mca=SLICED),
+    *on((one_gpu(4), TWO_DEVICES), "peer-neighbors", f"{NEIGHBORS} {sliced(4, 15)}", mca=PEER),
     *on((THREE_DEVICES,), "peer-neighbors", "neighbors among-others", **BY_DEFAULT),
-    *on((THREE,), "peer-overlap", "overlap", mca=SLICED),
-    *on((THREE,), "peer-progress", "progress --unprimed", mca=SLICED),
-    *on((THREE,), "peer-reallocation", "reallocation", mca={**SLICED, **GRAPHS}),
-    *on((THREE,), "peer-reset", "lifetimes reset-in-mid-run", mca=SLICED),
+    *on((THREE,), "peer-overlap", f"overlap --count={1 << 20}", mca=PEER),
+    *on((THREE,), "peer-progress", f"progress --unprimed {sliced(3, 20)}", mca=PEER),
+    *on((THREE,), "peer-reallocation", f"reallocation {GRAPHS}", mca=PEER),
+    *on((THREE,), "peer-reallocation-sliced", f"reallocation {sliced(3, 30)}", mca=PEER),
+    *on((THREE,), "peer-reset", f"lifetimes reset-in-mid-run {sliced(3)}", mca=PEER),
     *on(
         (THREE,),
         "peer-threads",
-        "contexts --threads concurrent-threads",
-        mca=SLICED,
+        f"contexts --threads concurrent-threads {sliced(3, 10)}",
+        mca=PEER,
         sanitizers=("thread",),
     ),
-    generated("peer-programs", THREE, 901, 15, mca=SLICED),
+    generated("peer-programs", THREE, 901, 15, sliced(3, 10), mca=PEER),
     generated("peer-programs", THREE_DEVICES, 921, 15, **EITHER),
     generated(
         "long-programs-peer", TWO_DEVICES, 70000, 1000, on_request=True, seconds=3600, **EITHER
@@ -100,14 +130,13 @@ CHOICE = [
         (TWO_DEVICES,),
         "peer-slices",
         "peer slices --launchers=3",
-        mca=nccl(peer_slice_bytes="3M"),
         **BY_DEFAULT,
     ),
     *on(
         (THREE,),
         "peer-slices",
         "peer slices --launchers=7",
-        mca={**PEER, **nccl(peer_slice_bytes="2M")},
+        mca=PEER,
         driver="sim",
     ),
     *on((THREE_DEVICES,), "peer-busy", "peer busy-at-first --unprimed", **BY_DEFAULT),
@@ -151,8 +180,8 @@ FAILURES = [
     *on(
         (THREE_DEVICES,),
         "peer-kernel-fails",
-        "faults kernel-fails --fail=kernel",
-        mca=SLICED,
+        f"faults kernel-fails --fail=kernel {sliced(3)}",
+        mca=PEER,
         says=["CUDA_ERROR_LAUNCH_FAILED", "context\\sunusable"],
     ),
     survived("-peer", THREE_DEVICES, "dies-while-awaited", "--victim=1", **BY_DEFAULT),

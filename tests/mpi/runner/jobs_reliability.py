@@ -9,6 +9,7 @@ from .job import (
     ASAN,
     BOTH_ROUTES,
     BY_MESSAGES,
+    FIXED_LAUNCHER,
     GRAPHS,
     PAIRS,
     SHARED,
@@ -27,14 +28,16 @@ STAGED = "staged through the host"
 
 MEMORY = [
     *on(BOTH_ROUTES, "memory-same-address", "memory_use same-address-again", sanitizers=ASAN),
-    *on(
-        (one_gpu(3), host_ids(0, 0, 1)),
-        "memory-levels",
-        "memory_use back-by-next-collective back-while-idle duplicates split-cycles",
-        # A rank that takes over the launch maps buffers, which would look like growth.
-        mca={"coll_nccl_handover_us": 0},
-        alone=True,
-        leaves_no_files=True,
+    *(
+        Job(
+            f"memory-levels-{layout.name}",
+            "memory_use back-by-next-collective back-while-idle duplicates split-cycles",
+            layout,
+            mca=mca,
+            alone=True,
+            leaves_no_files=True,
+        )
+        for layout, mca in ((one_gpu(3), FIXED_LAUNCHER), (host_ids(0, 0, 1), {}))
     ),
     *on((one_gpu(2),), "memory-own", "memory_use own-memory", alone=True),
     *on(
@@ -71,8 +74,10 @@ def visible(name: str, route: str, *lists: str) -> Job:
     )
 
 
-def lifetime(case: str, layouts: tuple[Layout, ...] = TWO, **options: Any) -> list[Job]:
-    return on(layouts, f"lifetimes-{case}", f"lifetimes {case}", **options)
+def lifetime(
+    case: str, layouts: tuple[Layout, ...] = TWO, more: str = "", **options: Any
+) -> list[Job]:
+    return on(layouts, f"lifetimes-{case}", f"lifetimes {case} {more}", **options)
 
 
 CONTEXTS = [
@@ -86,8 +91,7 @@ CONTEXTS = [
     *on(
         BOTH_ROUTES,
         "threads",
-        "contexts --threads concurrent-threads",
-        mca=GRAPHS,
+        f"contexts --threads concurrent-threads {GRAPHS}",
         sanitizers=ALL_SANITIZERS,
     ),
     *on(
@@ -102,8 +106,8 @@ CONTEXTS = [
     *lifetime("cuda-after-mpi", (one_gpu(2),)),
     *lifetime("rank-without-cuda", (one_gpu(3),)),
     *lifetime("rank-without-cuda", (APART,), rank_env={1: {"CUDA_VISIBLE_DEVICES": ""}}),
-    *lifetime("reset-before-finalize", mca=GRAPHS, sanitizers=ASAN),
-    *lifetime("reset-in-mid-run", (one_gpu(3), host_ids(0, 0, 1)), mca=GRAPHS, sanitizers=ASAN),
+    *lifetime("reset-before-finalize", more=GRAPHS, sanitizers=ASAN),
+    *lifetime("reset-in-mid-run", (one_gpu(3), host_ids(0, 0, 1)), more=GRAPHS, sanitizers=ASAN),
     *lifetime("finalize-after-driver-exit", sanitizers=ASAN),
     *lifetime("finalize-before-driver-exit"),
     *lifetime("communicators-left-over", (host_ids(0, 0, 1),), sanitizers=ASAN),
@@ -125,7 +129,6 @@ def fall_back(name: str, layout: Layout, more: str, reason: str, **options: Any)
         f"faults falls-back --unprimed {more}",
         layout,
         says_once=[STAGED, reason],
-        mca=nccl(message_min_bytes="1G"),  # or the Allgather would go by device messages
         **options,
     )
 
@@ -219,7 +222,7 @@ FAULTS = [
         "context-is-lost --fail=kernel",
         driver="sim",
         thresholds=True,
-        mca=nccl(wait_for_default_stream=0),
+        mca={"accelerator_cuda_wait_for": "none"},
         says=["CUDA_ERROR_LAUNCH_FAILED"],
     ),
     *in_both_forms(
@@ -275,18 +278,18 @@ BAD_INPUT = [
         "bad-parameters",
         "smoke",
         one_gpu(2),
-        mca=nccl(route="fastest", scratch_size="12x", probe_stride=-1),
+        mca=nccl(route="fastest", scratch_size="12x", warn_after=-1),
         says_once=[
             r'"fastest".*coll_nccl_route.*\n.*auto, shared, nccl, staged, peer',
             r'"12x".*coll_nccl_scratch_size.*\n.*64k',
-            r'"-1".*coll_nccl_probe_stride.*\n.*whole number',
+            r'"-1".*coll_nccl_warn_after.*\n.*whole number',
         ],
     ),
     Job(
         "parameters-any-case",
         "smoke",
         one_gpu(2),
-        mca=nccl(route="STAGED", staged_chunk="64K", pinned_limit="16m"),
+        mca=nccl(route="STAGED", scratch_size="64K", pinned_limit="16m"),
     ),
 ]
 
@@ -294,17 +297,15 @@ SOAK = [
     *on(
         BOTH_ROUTES,
         "soak",
-        "soak --threads --collectives=3000 --resets=3",
+        f"soak --threads --collectives=3000 --resets=3 {GRAPHS}",
         real_arguments="--collectives=10000 --resets=1",
-        mca=GRAPHS,
         sanitizers=ALL_SANITIZERS,
         seconds=300,
     ),
     *on(
         (SHARED,),
         "long-soak",
-        "soak --threads --collectives=1000000 --resets=3 --own-gpu",
-        mca=GRAPHS,
+        f"soak --threads --collectives=1000000 --resets=3 --own-gpu {GRAPHS}",
         on_request=True,
         seconds=3600,
     ),

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from .job import APART, ASAN, Job, nccl, on, one_gpu
+from .job import APART, ASAN, FIXED_LAUNCHER, Job, nccl, on, one_gpu
 
 TWO = one_gpu(2)
 TWO_SIMULATED: dict[str, Any] = {"env": {"ONC_SIM_DEVICES": 2}, "driver": "sim"}
 ROTATION = "history buffers-in-rotation --buffers=1200"
 # So that what is mapped does not depend on timing.
-STEADY = {**nccl(handover_us=0), "accelerator_cuda_message_switch_bytes": 0}
+STEADY = {**FIXED_LAUNCHER, "accelerator_cuda_message_switch_bytes": 0}
 NO_ROOM = "no shared memory between ranks"
 
 
@@ -28,7 +28,7 @@ def refused(step: str, faults: str) -> Job:
 
 
 JOBS = [
-    *on((TWO,), "history-buffers", ROTATION, mca=nccl(handover_us=0)),
+    *on((TWO,), "history-buffers", ROTATION, mca=FIXED_LAUNCHER),
     *on((TWO, APART), "history-structs", "history repeated-structs"),
     *on((TWO,), "history-structs-staged", "history repeated-structs", mca=nccl(route="staged")),
     *on((one_gpu(3), APART), "mixed-types", "mixed_types any-mix by-peer", sanitizers=ASAN),

@@ -20,7 +20,7 @@ from .job import (
     one_gpu,
 )
 
-WINDOWS = nccl(scratch_size="48k", staged_chunk="4k")
+WINDOWS = nccl(scratch_size="48k")
 THREE = one_gpu(3)
 TWO_APART = host_ids(0, 1)
 # These show that a test asks no more than Open MPI gives, and cannot find a fault of ours.
@@ -41,7 +41,7 @@ GENERATED = [
     generated("programs", APART, 101, 20),
     generated("programs", PAIRS, 201, 15, sanitizers=ASAN),
     generated("programs-messages", APART, 301, 20, **BY_MESSAGES),
-    generated("programs-windows", THREE, 401, 15, "--bytes=100000", mca={**WINDOWS, **GRAPHS}),
+    generated("programs-windows", THREE, 401, 15, "--bytes=100000", mca=WINDOWS),
     generated("programs-defaults", THREE, 501, 15, "--bytes=2000000", thresholds=True),
     generated("programs-defaults", APART, 601, 15, "--bytes=200000", thresholds=True),
     generated("programs-staging", THREE, 801, 15, mca=nccl(stage_messages="always")),
@@ -77,11 +77,11 @@ def without_cuda(name: str, command: str, **options: Any) -> list[Job]:
 HOST_OVERLAPS = "reduce-scatter-block reduce-scatter gathers scatters scans interleaved"
 
 WRONG_ANSWERS = [
-    *on((THREE,), "reallocation", "reallocation", mca=GRAPHS, sanitizers=ASAN),
+    *on((THREE,), "reallocation", f"reallocation {GRAPHS}", sanitizers=ASAN),
     *on((APART, PAIRS), "reallocation", "reallocation"),
     *on((SHARED, APART, PAIRS), "overlap", "overlap"),
     *on(BOTH_ROUTES, "overlap-windows", "overlap --count=30000", mca=WINDOWS, sanitizers=ASAN),
-    *on((THREE,), "overlap-staged", "overlap", mca={**WINDOWS, **nccl(route="staged")}),
+    *on((THREE,), "overlap-staged", "overlap --count=300000", mca=nccl(route="staged")),
     *on((SHARED,), "overlap-large", "overlap --count=1000000 reduce-scatter-block", driver="real"),
     *on((SHARED,), "overlap-stock", f"overlap --host {HOST_OVERLAPS}", **STOCK),
     *without_cuda("lower-order", "lower_order barrier-before-wait host-buffers", recorder=True),

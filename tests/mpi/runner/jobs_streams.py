@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from .job import ASAN, GRAPHS, Job, devices, host_ids, nccl, on, one_gpu
+from .job import ASAN, FIXED_LAUNCHER, GRAPHS, Job, devices, host_ids, nccl, on, one_gpu
 
 ONE_GPU = (one_gpu(2),)
 ROUTES = (*ONE_GPU, host_ids(0, 1))
-GROUPS = (*ONE_GPU, host_ids(0, 0, 1))
-# Rank 0 then does all the mapping on its GPU.
-FIXED_LEADER = nccl(handover_us=0)
+SANITIZERS = ("address", "thread")
 
 
 def wait_for(value: str) -> dict[str, object]:
@@ -36,13 +34,9 @@ JOBS: list[Job] = [
         "streams --unprimed first-capture first-calls",
         sanitizers=ASAN,
     ),
-    *on(
-        ROUTES,
-        "streams-beside",
-        "streams --unprimed follows-legacy captures",
-        mca=GRAPHS,
-    ),
-    *on(ONE_GPU, "streams-kernels", "streams beside-kernels new-work", mca=GRAPHS),
+    *on(ROUTES, "streams-beside", "streams --unprimed follows-legacy captures"),
+    *on(ONE_GPU, "streams-graphs", f"streams follows-legacy captures beside-kernels {GRAPHS}"),
+    *on(ONE_GPU, "streams-kernels", "streams beside-kernels new-work"),
     # NCCL has kernels of its own to load, so its calls may be staged.
     *on(ROUTES[1:], "streams-kernels", "streams beside-kernels new-work", route="any"),
     *on(ONE_GPU, "streams-mapped-limit", "streams beside-kernels", mca=nccl(mapped_limit=0)),
@@ -52,20 +46,12 @@ JOBS: list[Job] = [
         "streams beside-kernels",
         mca=nccl(pinned_limit=0, route="staged"),
     ),
-    *on(
-        GROUPS,
-        "streams-frees",
-        "streams peer-frees",
-        mca=FIXED_LEADER,
-        sanitizers=("address", "thread"),
-    ),
-    *on(ONE_GPU, "streams-frees-capture", "streams peer-frees-during-capture", mca=FIXED_LEADER),
-    *on(ONE_GPU, "streams-frees-busy", "streams busy-again-and-again", mca=FIXED_LEADER),
+    *on(ONE_GPU, "streams-frees", "streams peer-frees", mca=FIXED_LAUNCHER, sanitizers=SANITIZERS),
+    *on((host_ids(0, 0, 1),), "streams-frees", "streams peer-frees", sanitizers=SANITIZERS),
+    *on(ONE_GPU, "streams-frees-capture", "streams peer-frees-during-capture", mca=FIXED_LAUNCHER),
+    *on(ONE_GPU, "streams-frees-busy", "streams busy-again-and-again", mca=FIXED_LAUNCHER),
     *on(ROUTES, "streams-context", "streams follows-context", mca=wait_for("context")),
     *on(ONE_GPU, "streams-none", "streams follows-nothing", mca=wait_for("none")),
-    *on(
-        ONE_GPU, "streams-unordered", "streams follows-nothing", mca=nccl(wait_for_default_stream=0)
-    ),
     *on((*ONE_GPU, devices(0, 1)), "streams-managed", "streams managed-elsewhere"),
     *on(ROUTES, "streams-host-function", "streams --threads host-function"),
     *messages("legacy", "beside-kernels captures follows-legacy", {}),

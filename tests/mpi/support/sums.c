@@ -49,6 +49,12 @@ void sum_run(sum_t *sum, MPI_Comm comm, uint32_t salt)
     sum_check(sum);
 }
 
+void sum_repeat(sum_t *sum, MPI_Comm comm)
+{
+    for (long call = 0; call < option_number("repeats", 1); call++)
+        sum_run(sum, comm, 1 + 100 * (uint32_t)call);
+}
+
 void sum_once(MPI_Comm comm, memory_t kind, size_t bytes, const char *route)
 {
     sum_t sum = sum_new(kind, bytes);

@@ -5,7 +5,7 @@
 #include "tests/mpi/support/counters.h"
 #include "tests/mpi/support/memory.h"
 
-/* The plug-in's default probe_bytes: ranks agree on a route for every call this large. */
+/* Ranks agree on a route for every call this large. */
 #define AGREED_BYTES MIB
 
 typedef struct {
@@ -25,6 +25,9 @@ void sum_check(const sum_t *sum);
 
 /* Load, call and check. */
 void sum_run(sum_t *sum, MPI_Comm comm, uint32_t salt);
+
+/* The same --repeats=N times, or once. With enough, the next call is launched as a graph. */
+void sum_repeat(sum_t *sum, MPI_Comm comm);
 
 /* The same on buffers of its own; checks the route too unless that is NULL. */
 void sum_once(MPI_Comm comm, memory_t kind, size_t bytes, const char *route);

@@ -30,10 +30,22 @@ static variety_t variety_of(collective_t collective)
     }
 }
 
-/* The groups that one rank sends another, which both work out alike. */
-static int groups_between(const trial_t *trial, int from, int to)
+/*
+ * With --enlarge=BYTES, every block that is not empty grows by that much, which takes a test past
+ * the plug-in's size thresholds. --enlarge-percent=N limits that to some of the trials.
+ */
+static int enlarged(const recipe_t *recipe, int groups)
 {
-    const recipe_t *recipe = &trial->recipe;
+    uint64_t state = random_fork(recipe->seed, (uint64_t)recipe->count);
+    if (groups == 0 || !random_percent(&state, (int)option_number("enlarge-percent", 100)))
+        return groups;
+    long group_bytes = (long)recipe->group * recipe->element->size;
+    return groups + (int)((option_number("enlarge", 0) + group_bytes - 1) / group_bytes);
+}
+
+/* The groups that one rank sends another, which both work out alike. */
+static int groups_drawn(const recipe_t *recipe, int from, int to)
+{
     if (variety_of(recipe->collective) == EVEN)
         return recipe->count;
     if (recipe->block)
@@ -44,6 +56,11 @@ static int groups_between(const trial_t *trial, int from, int to)
     if (recipe->no_empty_blocks && recipe->count > 0)
         return 1 + random_below(&state, recipe->count);
     return random_percent(&state, 20) ? 0 : random_below(&state, recipe->count + 1);
+}
+
+static int groups_between(const trial_t *trial, int from, int to)
+{
+    return enlarged(&trial->recipe, groups_drawn(&trial->recipe, from, to));
 }
 
 static void set_block(trial_t *trial, int side, int index, shape_t shape, int groups)
@@ -161,7 +178,7 @@ static void lay_out_reduction(trial_t *trial)
     bool scatters =
         recipe->collective == REDUCE_SCATTER || recipe->collective == REDUCE_SCATTER_BLOCK;
     for (int i = 0; i < (scatters ? trial->team->size : 1); i++) {
-        int groups = scatters ? scattered_groups(trial, i) : recipe->count;
+        int groups = scatters ? scattered_groups(trial, i) : enlarged(recipe, recipe->count);
         set_block(trial, RECEIVE, i, recipe->placements[RECEIVE].shape, groups);
         trial->inputs += blocks->counts[i];
     }

@@ -98,7 +98,7 @@ void trial_free_types(trial_t *trial)
 
 int trial_run(const team_t *team, const recipe_t *recipe, const char *route)
 {
-    int calls = recipe->form == PERSISTENT ? 2 : 1;
+    int calls = recipe->form == PERSISTENT ? (int)option_number("repeats", 2) : 1;
     batch_t *batch = batch_new();
     trial_t *trial = batch_add(batch, team, recipe);
     test_note("%s", recipe_describe(team, recipe));

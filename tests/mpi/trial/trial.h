@@ -92,8 +92,8 @@ void trial_call(trial_t *trial, const char *route);
 /* Frees the trial's derived types, as a program may once a call has started. */
 void trial_free_types(trial_t *trial);
 
-/* One trial from start to end; a persistent one runs twice, on different data. Returns
- * the number of calls made. */
+/* One trial from start to end; a persistent one runs twice, or --repeats times, on
+ * different data. Returns the number of calls made. */
 int trial_run(const team_t *team, const recipe_t *recipe, const char *route);
 
 /* trial_run in each form, with a new root each time. */
