@@ -13,18 +13,17 @@ libcollectives_la_SOURCES = \
 	agree/control_slot.h \
 	agree/decision.c agree/decision.h \
 	agree/descriptor.h \
+	agree/detached.c agree/detached.h \
 	agree/edges.c agree/edges.h \
 	agree/exchange.c agree/exchange.h \
 	agree/launch_lock.c agree/launch_lock.h \
 	agree/node.c agree/node.h \
-	agree/notices.c agree/notices.h \
 	agree/peers.c agree/peers.h \
 	agree/place.c agree/place.h \
 	agree/probes.c agree/probes.h \
 	agree/proposal.c agree/proposal.h \
 	agree/roll.c agree/roll.h \
 	agree/shm_agreement.c agree/shm_agreement.h \
-	agree/strays.c agree/strays.h \
 	agree/team.c agree/team.h \
 	agree/wireup.c agree/wireup.h \
 	call/buffers.c call/buffers.h \
@@ -60,13 +59,13 @@ libcollectives_la_SOURCES = \
 	routes/common/fragments.c routes/common/fragments.h \
 	routes/common/group.c routes/common/group.h \
 	routes/common/group_state.h \
-	routes/common/launch.c routes/common/launch.h \
 	routes/common/neighbors.c routes/common/neighbors.h \
 	routes/common/work.c routes/common/work.h \
 	routes/local/local.c routes/local/local.h \
 	routes/nccl/bootstrap.c routes/nccl/bootstrap.h \
 	routes/nccl/communicators.c routes/nccl/communicators.h \
 	routes/nccl/connections.c routes/nccl/connections.h \
+	routes/nccl/failures.c routes/nccl/failures.h \
 	routes/nccl/move.c \
 	routes/nccl/native.c routes/nccl/native.h \
 	routes/nccl/nccl.c routes/nccl/nccl.h \
@@ -74,7 +73,6 @@ libcollectives_la_SOURCES = \
 	routes/nccl/reduce.c \
 	routes/nccl/rehearsal.c routes/nccl/rehearsal.h \
 	routes/nccl/scan.c \
-	routes/nccl/setbacks.c routes/nccl/setbacks.h \
 	routes/nccl/setup.c routes/nccl/setup.h \
 	routes/nccl/state.h \
 	routes/peer/peer.c routes/peer/peer.h \

@@ -6,9 +6,9 @@ typedef struct {
     FILE *text;
     int absent;
     int first_present; /* a rank, or -1 */
-} list_t;
+} absentee_list_t;
 
-static void note_rank(list_t *list, int rank, bool present)
+static void note_rank(absentee_list_t *list, int rank, bool present)
 {
     if (!present) {
         (void)fprintf(list->text, list->absent++ == 0 ? "rank %d" : ", rank %d", rank);
@@ -17,7 +17,7 @@ static void note_rank(list_t *list, int rank, bool present)
     }
 }
 
-static void list_members(const channel_t *channel, list_t *list)
+static void list_members(const channel_t *channel, absentee_list_t *list)
 {
     bool across_gpus = channel->node.state == NODE_OPEN;
     const control_t *control = across_gpus ? &channel->node.control : &channel->control;
@@ -27,7 +27,7 @@ static void list_members(const channel_t *channel, list_t *list)
     }
 }
 
-static void list_mailboxes(const shm_agreement_t *shm, list_t *list)
+static void list_mailboxes(const shm_agreement_t *shm, absentee_list_t *list)
 {
     list->first_present = -1;
     for (int rank = 0; rank < shm->size; rank++) {
@@ -36,7 +36,7 @@ static void list_mailboxes(const shm_agreement_t *shm, list_t *list)
 }
 
 /* A round of an exchange hears of a range of ranks at once, so it can tell no more than that. */
-static void list_unheard(ompi_communicator_t *comm, int distance, list_t *list)
+static void list_unheard(ompi_communicator_t *comm, int distance, absentee_list_t *list)
 {
     int rank = ompi_comm_rank(comm);
     int first = (rank + distance) % ompi_comm_size(comm);
@@ -53,7 +53,7 @@ bool describe_absentees(const channel_t *channel, bool agreed, char *description
 {
     const agreement_t *agreement = &channel->agreement;
     description[0] = '\0';
-    list_t list = {.text = fmemopen(description, size, "w"), .first_present = -1};
+    absentee_list_t list = {.text = fmemopen(description, size, "w"), .first_present = -1};
     if (list.text == NULL) {
         return false;
     }

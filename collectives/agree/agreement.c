@@ -1,10 +1,11 @@
 #include "collectives/agree/agreement.h"
 
-#include "collectives/agree/strays.h"
+#include "collectives/agree/detached.h"
 
 /*
- * Unless the ranks number a power of two, the last round hears of some a second time, which would
- * spoil a sum. So a second sum covers only as many ranks as the bits of their number so far say.
+ * Unless the size is a power of two, the last round covers some ranks twice, which would spoil a
+ * sum. So after the round at distance d, `partial_balance` covers exactly size % 2d ranks, and
+ * after the last round that is all of them.
  */
 static void merge_proposals(const exchange_t *exchange, void *into, const void *other)
 {
@@ -41,7 +42,7 @@ const proposal_t *agreement_result(const agreement_t *agreement)
     return agreement->shm.open ? &agreement->shm.merged : exchange_merged(&agreement->exchange);
 }
 
-_Static_assert(sizeof(proposal_t) <= LARGEST_STRAY, "a proposal may be thrown away unread");
+_Static_assert(sizeof(proposal_t) <= LARGEST_DETACHED, "a proposal may be thrown away unread");
 
 void agreement_skip(agreement_t *agreement)
 {

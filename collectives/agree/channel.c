@@ -1,25 +1,34 @@
 #include "collectives/agree/channel.h"
 
-#include "collectives/agree/notices.h"
+#include "collectives/agree/detached.h"
+#include "collectives/agree/peers.h"
 #include "compat/coll.h"
+
+#include "ompi/mca/pml/pml.h"
 
 #include <stdlib.h>
 
 enum {
-    SKIPS_PER_LOOK = 64 /* for notices, by a rank that otherwise never listens */
+    SKIPS_PER_CHECK = 64 /* host calls between checks for notices of failure */
 };
 
 /* All that admission needs to know of a call. */
 typedef struct {
     size_t common_bytes;
     bool reduces, neighbors, persistent, alone;
-} shape_t;
+} call_summary_t;
 
 /* Stands in the queue for a host call that has gone ahead. */
 typedef struct {
     ticket_t ticket; /* its `serve` is NULL */
-    shape_t shape;
-} note_t;
+    call_summary_t summary;
+} placeholder_t;
+
+/* How a rank tells the others that a call has failed, so that none waits for it. */
+typedef struct {
+    uint64_t call;     /* its number on the channel */
+    uint64_t gpu_lost; /* not 0 if the rank's context is unusable */
+} notice_t;
 
 void channel_open(channel_t *channel, ompi_communicator_t *comm, int tag)
 {
@@ -47,11 +56,11 @@ bool channel_never_agrees(const call_t *call, reason_t *why)
     return call_is_single_int(call) || call_is_empty(call);
 }
 
-static shape_t shape_of(const call_t *call)
+static call_summary_t summarize(const call_t *call)
 {
-    return (shape_t){call->common_bytes, patterns[call->kind].reduces,
-                     patterns[call->kind].neighbors, call->form == FORM_PERSISTENT,
-                     ompi_comm_size(call->comm) == 1};
+    return (call_summary_t){call->common_bytes, patterns[call->kind].reduces,
+                            patterns[call->kind].neighbors, call->form == FORM_PERSISTENT,
+                            ompi_comm_size(call->comm) == 1};
 }
 
 static void tell_of_host_buffers(channel_t *channel, roll_call_t roll_call)
@@ -64,7 +73,7 @@ static void tell_of_host_buffers(channel_t *channel, roll_call_t roll_call)
     }
     probes_note(&channel->probes, false, channel_agrees_in_memory(channel));
     /* After a failure nobody answers any more, and unanswered receives would pile up. */
-    if (!channel_agrees_in_memory(channel) && ++channel->skips % SKIPS_PER_LOOK == 0) {
+    if (!channel_agrees_in_memory(channel) && ++channel->skips % SKIPS_PER_CHECK == 0) {
         channel_hear_failures(channel);
     }
 }
@@ -74,7 +83,10 @@ static admission_t refusal(reason_t why)
     return (admission_t){.why = why};
 }
 
-/* If a program's sizes differ between ranks, one may tell of a call that another passes over. */
+/*
+ * Each call has its own tag. Ranks whose sizes differ may disagree on whether a call is a probe,
+ * and a message that nobody receives must not match a later call.
+ */
 static int take_tag_of_call(channel_t *channel)
 {
     return channel->agreement.exchange.tag =
@@ -89,11 +101,11 @@ static admission_t answer_roll_call(channel_t *channel, bool on_host)
                    : (admission_t){.number = channel->calls, .roll_call = ROLL_CALL_IN_MEMORY};
 }
 
-static admission_t join_agreement(channel_t *channel, shape_t shape, bool on_host,
+static admission_t join_agreement(channel_t *channel, call_summary_t summary, bool on_host,
                                   admission_t granted)
 {
     exchange_t *exchange = &channel->agreement.exchange;
-    if (!shape.persistent && !channel_agrees_in_memory(channel)) {
+    if (!summary.persistent && !channel_agrees_in_memory(channel)) {
         take_tag_of_call(channel);
     }
     reason_t mismatch = exchange->peers_checked ? exchange->mismatch : exchange_mismatch(exchange);
@@ -103,60 +115,59 @@ static admission_t join_agreement(channel_t *channel, shape_t shape, bool on_hos
     channel->mismatch = mismatch != REASON_NONE ? mismatch : channel->mismatch;
     reason_t why = mismatch != REASON_NONE ? mismatch : REASON_HOST_MEMORY;
     tell_of_host_buffers(channel, granted.roll_call);
-    if (shape.persistent) {
+    if (summary.persistent) {
         channel_retire(channel, granted.number, why);
     }
     return refusal(why);
 }
 
-static admission_t admit(channel_t *channel, shape_t shape, bool on_host)
+static admission_t admit(channel_t *channel, call_summary_t summary, bool on_host)
 {
     admission_t granted = {.number = ++channel->calls};
     if (channel->last_call != 0 && granted.number > channel->last_call) {
         return refusal(channel->retirement);
     }
     /* Across GPUs without the peer route these go by messages, which need no agreement. */
-    if (shape.neighbors && channel->gpu != NULL && !channel->leader_decides &&
+    if (summary.neighbors && channel->gpu != NULL && !channel->leader_decides &&
         channel->node.state == NODE_CLOSED) {
         return refusal(REASON_COMMUNICATOR);
     }
-    if (shape.persistent || shape.alone || settings_insist_on_gpu(&settings)) {
-        return join_agreement(channel, shape, on_host, granted);
+    if (summary.persistent || summary.alone || settings_insist_on_gpu(&settings)) {
+        return join_agreement(channel, summary, on_host, granted);
     }
-    /* A first call is agreed on in any case, so a program with device buffers alone has no roll
-     * call. */
+    /* The first call always agrees, so a program with only device buffers has no roll call. */
     if (roll_is_possible(&channel->roll, channel->agreement.exchange.comm)) {
         return granted.number == 1 ||
                        atomic_load_explicit(&channel->probes.active, memory_order_relaxed)
-                   ? join_agreement(channel, shape, on_host, granted)
+                   ? join_agreement(channel, summary, on_host, granted)
                    : answer_roll_call(channel, on_host);
     }
-    granted.small = shape.reduces && probes_leave_out(shape.common_bytes, &settings);
-    pick_t pick =
-        probes_pick(&channel->probes, granted.number, shape.common_bytes, shape.reduces, &settings);
+    granted.small = summary.reduces && probes_leave_out(summary.common_bytes, &settings);
+    pick_t pick = probes_pick(&channel->probes, granted.number, summary.common_bytes,
+                              summary.reduces, &settings);
     if (pick == PICK_NO) {
         reason_t why = granted.small ? REASON_SMALL : REASON_NOT_AGREED;
         return refusal(channel->mismatch != REASON_NONE ? channel->mismatch : why);
     }
     granted.roll_call = pick == PICK_YES ? ROLL_CALL_NONE : ROLL_CALL_BY_MESSAGES;
-    return join_agreement(channel, shape, on_host, granted);
+    return join_agreement(channel, summary, on_host, granted);
 }
 
 admission_t channel_admit(channel_t *channel, const call_t *call, bool on_host)
 {
     reason_t why = REASON_NONE;
     return channel_never_agrees(call, &why) ? refusal(why)
-                                            : admit(channel, shape_of(call), on_host);
+                                            : admit(channel, summarize(call), on_host);
 }
 
-/* Acts on the notes at the head of the queue, and serves the call that follows them. */
+/* Acts on the placeholders at the head of the queue, and serves the call that follows them. */
 static void serve(channel_t *channel, ticket_t *first)
 {
     while (first != NULL && first->serve == NULL) {
-        note_t *note = (note_t *)first;
-        admit(channel, note->shape, true);
+        placeholder_t *placeholder = (placeholder_t *)first;
+        admit(channel, placeholder->summary, true);
         first = call_queue_leave(&channel->queue);
-        free(note);
+        free(placeholder);
     }
     if (first != NULL) {
         first->serve(first);
@@ -174,17 +185,18 @@ void channel_skip(channel_t *channel, const call_t *call)
     if (channel_never_agrees(call, &unused)) {
         return;
     }
-    note_t *note = NULL;
-    while (!call_queue_is_empty(&channel->queue) && (note = malloc(sizeof *note)) == NULL) {
+    placeholder_t *placeholder = NULL;
+    while (!call_queue_is_empty(&channel->queue) &&
+           (placeholder = malloc(sizeof *placeholder)) == NULL) {
         opal_progress();
     }
-    if (note == NULL) {
-        admit(channel, shape_of(call), true);
+    if (placeholder == NULL) {
+        admit(channel, summarize(call), true);
         return;
     }
-    *note = (note_t){.shape = shape_of(call)};
-    if (call_queue_join(&channel->queue, &note->ticket)) {
-        serve(channel, &note->ticket);
+    *placeholder = (placeholder_t){.summary = summarize(call)};
+    if (call_queue_join(&channel->queue, &placeholder->ticket)) {
+        serve(channel, &placeholder->ticket);
     }
 }
 
@@ -220,17 +232,27 @@ static void take_notice(channel_t *channel, notice_t notice)
 
 void channel_announce_failure(channel_t *channel, uint64_t call, bool gpu_lost)
 {
-    const exchange_t *exchange = &channel->agreement.exchange;
+    ompi_communicator_t *comm = channel->agreement.exchange.comm;
     notice_t notice = {call, gpu_lost};
-    notice_send(notice, exchange->comm, channel->notice_tag);
+    for (int rank = 0; rank < ompi_comm_size(comm); rank++) {
+        if (rank != ompi_comm_rank(comm) && peer_mismatch(comm, rank) == REASON_NONE) {
+            detached_send(&notice, sizeof notice, rank, channel->notice_tag, comm);
+        }
+    }
     take_notice(channel, notice);
 }
 
 void channel_hear_failures(channel_t *channel)
 {
-    const exchange_t *exchange = &channel->agreement.exchange;
+    ompi_communicator_t *comm = channel->agreement.exchange.comm;
+    int tag = channel->notice_tag;
+    int found = 0;
+    ompi_status_public_t status;
     notice_t notice;
-    if (notice_receive(&notice, exchange->comm, channel->notice_tag)) {
+    if (MCA_PML_CALL(iprobe(MPI_ANY_SOURCE, tag, comm, &found, &status)) == OMPI_SUCCESS &&
+        found != 0 &&
+        MCA_PML_CALL(recv(&notice, sizeof notice, MPI_BYTE, status.MPI_SOURCE, tag, comm,
+                          &status)) == OMPI_SUCCESS) {
         take_notice(channel, notice);
     }
 }

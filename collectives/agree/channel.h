@@ -3,7 +3,7 @@
  * one, and so has each persistent request, since those may be started in any order.
  *
  * A rank with host buffers knows that the call will run on the host. It tells the others so and
- * never listens, which is why it never waits for them. tests/model/ has a model of the protocol.
+ * never listens, that is, waits for their proposals. tests/model/ has a model of the protocol.
  */
 #ifndef ONC_AGREE_CHANNEL_H
 #define ONC_AGREE_CHANNEL_H
@@ -29,7 +29,7 @@ typedef struct {
     unsigned skips;
     probes_t probes;
     roll_t roll;
-    reason_t mismatch; /* that some rank has told of */
+    reason_t mismatch; /* a lack of the plug-in or other settings, as reported by some rank */
 
     /* Calls after `last_call`, if that is set, are staged without agreement. */
     uint64_t last_call;
@@ -39,7 +39,7 @@ typedef struct {
     onc_gpu_t *gpu; /* NULL until then */
     team_t team;
     control_t control; /* of the ranks on this GPU */
-    node_t node;
+    node_group_t node;
     uint64_t id;
     bool leader_decides;   /* all ranks share a control block, which then carries the agreement */
     unsigned route_memory; /* starts as 0; what the team's route remembers between calls */
@@ -65,7 +65,8 @@ bool channel_never_agrees(const call_t *call, reason_t *why);
 
 /*
  * Counts a call in which this rank has host buffers, and tells the others if they are listening. It
- * never waits: behind calls that are under way, it leaves a note for the last of them to act on.
+ * never waits: behind calls that are under way, it queues a placeholder for the last of them to act
+ * on.
  */
 void channel_skip(channel_t *channel, const call_t *call);
 
@@ -94,6 +95,7 @@ admission_t channel_admit(channel_t *channel, const call_t *call, bool on_host);
 /* Takes note of what ranks have proposed in a call that was admitted. */
 void channel_note_agreement(channel_t *channel, const proposal_t *all);
 
+/* Ends agreement on the channel: calls after `last_call` are staged for that reason. */
 void channel_retire(channel_t *channel, uint64_t last_call, reason_t reason);
 
 /* Tells all other ranks that this call has failed here; channel_hear_failures retires theirs. */

@@ -67,7 +67,7 @@ bool control_flags_are_set(const control_t *control, uint32_t members)
     return all;
 }
 
-leader_news_t control_poll_leader(control_t *control, proposal_t *all)
+leader_status_t control_poll_leader(control_t *control, proposal_t *all)
 {
     const slot_t *slot = control->members[control->leader].slot;
     /* Read first: a leader moves on only after the flag or its reply is written, if ever. */
@@ -124,7 +124,7 @@ bool control_is_ready(const control_t *control)
     return everyone;
 }
 
-/* One late step alone is more likely the operating system's doing. */
+/* It takes two late steps among the last nine, since a single one is probably just jitter. */
 int control_choose_launcher(control_t *control, uint64_t lateness)
 {
     int last = 0;
@@ -168,7 +168,7 @@ bool control_leader_has_read(const control_t *control)
            atomic_load_explicit(&slot->read_step, memory_order_acquire) == control->step;
 }
 
-static void write_reply(control_t *control, reply_t reply)
+static void write_reply(control_t *control, leader_reply_t reply)
 {
     own_slot(control)->reply = reply;
     atomic_store_explicit(&own_slot(control)->reply_step, control->step, memory_order_release);

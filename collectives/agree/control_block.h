@@ -50,7 +50,7 @@ typedef enum {
     LEADER_DONE,
     LEADER_DECLINED,   /* the merged proposal says what to do instead */
     LEADER_HANDED_OVER /* this member now leads */
-} leader_news_t;
+} leader_status_t;
 
 static inline bool control_leads(const control_t *control)
 {
@@ -80,7 +80,7 @@ void control_report_ready(control_t *control);
 bool control_has_arrived(const control_t *control, int member);
 
 /* For members that do not lead. */
-leader_news_t control_poll_leader(control_t *control, proposal_t *all);
+leader_status_t control_poll_leader(control_t *control, proposal_t *all);
 bool control_leader_was_late(const control_t *control);
 bool control_leader_has_read(const control_t *control);
 

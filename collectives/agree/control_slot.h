@@ -8,7 +8,7 @@ typedef enum {
     REPLY_DECLINED,
     REPLY_DONE,
     REPLY_HAND_OVER
-} reply_t;
+} leader_reply_t;
 
 typedef struct slot {
     union {
@@ -30,7 +30,7 @@ typedef struct slot {
         struct {
             _Atomic uint64_t reply_step;
             _Atomic uint64_t late_step; /* the last that it led after coming late */
-            reply_t reply;
+            leader_reply_t reply;
             int successor;
             proposal_t all;
         };

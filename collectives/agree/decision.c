@@ -52,7 +52,7 @@ decision_t decide(const proposal_t *all)
         return on_host(REASON_NONE);
     }
     reason_t reason = all->reason;
-    /* A host rank speaks for those behind it, so ranks may not all have heard of a fault. */
+    /* A rank with host buffers forwards no proposals, so only some ranks might know of a fault. */
     if ((all->flags & PROPOSAL_HOST) != 0) {
         return on_host(reason_outranks(reason, REASON_HOST_MEMORY) ? reason : REASON_HOST_MEMORY);
     }

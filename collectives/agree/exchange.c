@@ -4,8 +4,8 @@
  */
 #include "collectives/agree/exchange.h"
 
+#include "collectives/agree/detached.h"
 #include "collectives/agree/peers.h"
-#include "collectives/agree/strays.h"
 
 #include "ompi/mca/pml/pml.h"
 
@@ -100,9 +100,9 @@ reason_t exchange_mismatch(exchange_t *exchange)
 {
     int size = ompi_comm_size(exchange->comm);
     for (int distance = 1; !exchange->peers_checked && distance < size; distance *= 2) {
-        exchange->deaf_targets |=
+        exchange->skipped_targets |=
             check_peer(exchange, rank_at(exchange, -distance)) ? 0 : (uint32_t)distance;
-        exchange->silent_sources |=
+        exchange->skipped_sources |=
             check_peer(exchange, rank_at(exchange, distance)) ? 0 : (uint32_t)distance;
     }
     exchange->peers_checked = true;
@@ -114,11 +114,11 @@ static void tell_from(exchange_t *exchange, int distance, const void *record, si
     ompi_communicator_t *comm = exchange->comm;
     exchange_mismatch(exchange);
     for (; distance < ompi_comm_size(comm); distance *= 2) {
-        if ((exchange->deaf_targets & (uint32_t)distance) == 0) {
-            stray_send(record, bytes, rank_at(exchange, -distance), exchange->tag, comm);
+        if ((exchange->skipped_targets & (uint32_t)distance) == 0) {
+            detached_send(record, bytes, rank_at(exchange, -distance), exchange->tag, comm);
         }
-        if ((exchange->silent_sources & (uint32_t)distance) == 0) {
-            stray_receive(rank_at(exchange, distance), exchange->tag, comm);
+        if ((exchange->skipped_sources & (uint32_t)distance) == 0) {
+            detached_receive(rank_at(exchange, distance), exchange->tag, comm);
         }
     }
 }
@@ -138,7 +138,7 @@ void exchange_leave(exchange_t *exchange, const void *record, size_t bytes)
     finish_request(&exchange->receive);
     exchange_close(exchange);
     if (unheard) {
-        stray_receive(rank_at(exchange, exchange->distance), exchange->tag, exchange->comm);
+        detached_receive(rank_at(exchange, exchange->distance), exchange->tag, exchange->comm);
     }
     tell_from(exchange, 2 * exchange->distance, record, bytes);
 }
@@ -167,7 +167,7 @@ void exchange_close(exchange_t *exchange)
         still_in_use |= !REQUEST_COMPLETE(exchange->send);
         finish_request(&exchange->send);
     }
-    /* A message cannot be called back, so it keeps the buffer. */
+    /* A message that could not be cancelled may still use the buffer, which is then leaked. */
     if (!still_in_use) {
         free(exchange->buffer);
     }

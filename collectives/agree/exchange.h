@@ -11,7 +11,7 @@
 
 typedef struct exchange exchange_t;
 
-/* `other` speaks for the ranks from exchange->distance above this one, and as many as that. */
+/* With d = exchange->distance, `other` is merged from the d ranks that begin d above this one. */
 typedef void (*merge_fn)(const exchange_t *exchange, void *into, const void *other);
 
 struct exchange {
@@ -19,7 +19,7 @@ struct exchange {
     int tag;
     bool peers_checked;
     reason_t mismatch;
-    uint32_t deaf_targets, silent_sources; /* by distance: peers that tell and are told nothing */
+    uint32_t skipped_targets, skipped_sources; /* a bit for each distance with no message */
     char *buffer;
     size_t capacity, bytes;
     merge_fn merge;

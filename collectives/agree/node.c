@@ -2,7 +2,7 @@
 
 _Static_assert(MOST_RANKS_PER_GPU <= 32, "sets of ranks are words");
 
-bool node_build(node_t *node, const team_t *by_gpu)
+bool node_build(node_group_t *node, const team_t *by_gpu)
 {
     static const place_t one_place[MOST_RANKS_PER_GPU];
     int own_rank = by_gpu->members[by_gpu->self];
@@ -11,11 +11,11 @@ bool node_build(node_t *node, const team_t *by_gpu)
     }
     node->team.most_neighbors = by_gpu->most_neighbors;
     node->state = NODE_UNCHECKED;
-    /* On a single GPU each rank stands for one of its own, so that the same code runs. */
-    bool poses = by_gpu->groups == 1;
+    /* With route=peer on one GPU, each rank acts as if it had a GPU of its own. */
+    bool one_gpu = by_gpu->groups == 1;
     for (int rank = 0, groups = 0; rank < by_gpu->size; rank++) {
-        int group = poses ? rank : by_gpu->group_of[rank];
-        node->companions |= (uint32_t)(group == (poses ? own_rank : by_gpu->group)) << rank;
+        int group = one_gpu ? rank : by_gpu->group_of[rank];
+        node->ranks_on_own_gpu |= (uint32_t)(group == (one_gpu ? own_rank : by_gpu->group)) << rank;
         if (group == groups) {
             node->launchers |= UINT32_C(1) << rank;
             groups++;
@@ -24,9 +24,9 @@ bool node_build(node_t *node, const team_t *by_gpu)
     return true;
 }
 
-void node_close(node_t *node)
+void node_close(node_group_t *node)
 {
     control_close(&node->control);
     team_free(&node->team);
-    *node = (node_t){0};
+    *node = (node_group_t){0};
 }

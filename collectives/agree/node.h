@@ -22,11 +22,11 @@ typedef struct {
     team_t team;
     control_t control;
     /* A bit for each rank: the lowest on every GPU, and all that are on this rank's. */
-    uint32_t launchers, companions;
-} node_t;
+    uint32_t launchers, ranks_on_own_gpu;
+} node_group_t;
 
 /* Makes it NODE_UNCHECKED, given the ranks' groups by GPU. False if out of memory. */
-bool node_build(node_t *node, const team_t *by_gpu);
-void node_close(node_t *node);
+bool node_build(node_group_t *node, const team_t *by_gpu);
+void node_close(node_group_t *node);
 
 #endif

@@ -21,7 +21,7 @@ typedef struct {
     int64_t priority; /* which decides the calls that reach us at all */
     uint64_t domain;  /* of its shared memory; 0 if it has no driver */
     uint64_t has_driver;
-} record_t;
+} published_t;
 
 /* What is known of a process: its mismatch, a reason_t, with these bits. */
 enum {
@@ -37,7 +37,7 @@ static uint64_t own_domain(void)
     return host_id != NULL ? hash_more(domain, host_id, strlen(host_id)) | 1 : domain;
 }
 
-static record_t own;
+static published_t own;
 
 void peers_publish(void)
 {
@@ -45,12 +45,12 @@ void peers_publish(void)
         ABOVE_STOCK_MODULES = 79
     };
     bool has_driver = onc_driver_load();
-    own = (record_t){settings_fingerprint(), MIN(settings.priority, ABOVE_STOCK_MODULES),
-                     has_driver ? own_domain() : 0, has_driver};
+    own = (published_t){settings_fingerprint(), MIN(settings.priority, ABOVE_STOCK_MODULES),
+                        has_driver ? own_domain() : 0, has_driver};
     compat_modex_publish(key, &own, sizeof own);
 }
 
-static uintptr_t facts_from(const record_t *other)
+static uintptr_t facts_from(const published_t *other)
 {
     if (other->priority != own.priority) {
         return REASON_NO_PLUGIN;
@@ -97,7 +97,7 @@ static uintptr_t facts_of(ompi_communicator_t *comm, int rank)
     uint64_t id = (uint64_t)name.jobid << 32 | name.vpid;
     uintptr_t facts = 0;
     if (!recall(id, &facts)) {
-        record_t other;
+        published_t other;
         facts = compat_modex_look_up(key, name, &other, sizeof other) ? facts_from(&other)
                                                                       : REASON_NO_PLUGIN;
         remember(id, facts);

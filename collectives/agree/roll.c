@@ -1,7 +1,7 @@
 #include "collectives/agree/roll.h"
 
+#include "collectives/agree/detached.h"
 #include "collectives/agree/peers.h"
-#include "collectives/agree/strays.h"
 #include "collectives/call/topology.h"
 
 #include <stdlib.h>
@@ -19,7 +19,7 @@ typedef struct {
     int index;
 } introduction_t;
 
-_Static_assert(sizeof(introduction_t) <= LARGEST_STRAY, "nobody may be waiting for it");
+_Static_assert(sizeof(introduction_t) <= LARGEST_DETACHED, "nobody may be waiting for it");
 
 typedef struct {
     struct roll_sources *all;
@@ -46,7 +46,7 @@ bool roll_is_possible(roll_t *roll, ompi_communicator_t *comm)
     return roll->possible;
 }
 
-static void disown(roll_sources_t *sources)
+static void release_sources(roll_sources_t *sources)
 {
     if (sources != NULL && --sources->owners == 0) {
         free(sources);
@@ -65,10 +65,10 @@ static void take_introduction(void *context, const void *message)
     }
     source->lost = message == NULL;
     source->heard = true;
-    disown(source->all);
+    release_sources(source->all);
 }
 
-/* No two communicators have one Fortran handle at a time. */
+/* Tallies are indexed by the communicator's Fortran handle, which is unique while it lives. */
 static void take_tally(roll_t *roll, int handle, introduction_t *own)
 {
     static _Atomic uint64_t last_serial;
@@ -104,12 +104,12 @@ static void introduce(roll_t *roll, ompi_communicator_t *comm, int tag)
     }
     for (int round = 0; round < rounds; round++) {
         int from = (rank + (1 << round)) % size;
-        stray_send(&own, sizeof own, (rank - (1 << round) + size) % size, tag, comm);
+        detached_send(&own, sizeof own, (rank - (1 << round) + size) % size, tag, comm);
         if (sources != NULL) {
             sources->by_round[round].all = sources;
-            stray_receive_for(take_introduction, &sources->by_round[round], from, tag, comm);
+            detached_receive_for(take_introduction, &sources->by_round[round], from, tag, comm);
         } else {
-            stray_receive(from, tag, comm);
+            detached_receive(from, tag, comm);
         }
     }
     roll->introduced = true;
@@ -184,6 +184,6 @@ void roll_close(roll_t *roll)
     if (roll->tally != NULL) {
         atomic_compare_exchange_strong(&roll->tally->serial, &roll->serial, 0);
     }
-    disown(roll->sources);
+    release_sources(roll->sources);
     *roll = (roll_t){0};
 }

@@ -10,14 +10,14 @@ typedef union {
         proposal_t proposal;
     };
     char lines[128];
-} entry_t;
+} mailbox_entry_t;
 
 /*
  * A rank posts in its two entries by turns. That is enough: it gets past a post only when all the
  * others have reached that round, and so have finished reading its post before.
  */
 typedef struct mailbox {
-    entry_t entries[2];
+    mailbox_entry_t entries[2];
     _Atomic uint64_t skipped; /* the latest round that it skipped */
     atomic_int departures;
 } mailbox_t;
@@ -61,7 +61,7 @@ void shm_agreement_close(shm_agreement_t *agreement)
 
 void shm_agreement_post(shm_agreement_t *agreement, const proposal_t *proposal)
 {
-    entry_t *entry = &agreement->own->entries[++agreement->posts % 2];
+    mailbox_entry_t *entry = &agreement->own->entries[++agreement->posts % 2];
     agreement->merged = entry->proposal = *proposal;
     agreement->merged.balance = 0;
     agreement->heard = 0;
@@ -80,7 +80,7 @@ static const proposal_t *proposal_of(const shm_agreement_t *agreement, int rank)
     const mailbox_t *mailbox = agreement->mailboxes[rank];
     /* Read first: a rank that posted in this round may since have skipped a later one. */
     uint64_t skipped = atomic_load_explicit(&mailbox->skipped, memory_order_acquire);
-    for (const entry_t *entry = mailbox->entries; entry < mailbox->entries + 2; entry++) {
+    for (const mailbox_entry_t *entry = mailbox->entries; entry < mailbox->entries + 2; entry++) {
         if (atomic_load_explicit(&entry->round, memory_order_acquire) == agreement->rounds) {
             return &entry->proposal;
         }

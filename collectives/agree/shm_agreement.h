@@ -45,10 +45,7 @@ static inline bool shm_agreement_is_waiting(const shm_agreement_t *agreement)
     return agreement->open && agreement->heard < agreement->size;
 }
 
-/*
- * Takes back a proposal that is still waiting for others, so that a latecomer does not
- * act on it.
- */
+/* Takes back a proposal that is still waiting, so that a late rank does not act on it. */
 void shm_agreement_retract(shm_agreement_t *agreement);
 
 #endif

@@ -13,7 +13,7 @@ typedef struct {
     control_address_t control, node_control;
     int mailbox_unit;
     int neighbors;
-} record_t;
+} wireup_record_t;
 
 static bool may_want_node(int size)
 {
@@ -35,7 +35,7 @@ bool wireup_begin(channel_t *channel, onc_gpu_t *gpu)
     shm_agreement_close(&agreement->shm);
     team_free(&channel->team);
 
-    record_t own;
+    wireup_record_t own;
     memset(&own, 0, sizeof own);
     own.place = place_of(gpu);
     own.channel_id = onc_segment_process() + channels++;
@@ -55,7 +55,7 @@ bool wireup_begin(channel_t *channel, onc_gpu_t *gpu)
     return exchange_begin(&agreement->exchange, &own, sizeof own, NULL);
 }
 
-static const record_t *record_of(const channel_t *channel, int rank)
+static const wireup_record_t *record_of(const channel_t *channel, int rank)
 {
     return exchange_gathered(&channel->agreement.exchange, rank);
 }
@@ -73,7 +73,7 @@ static bool build_team(channel_t *channel)
     free(places);
     const place_t *own = &record_of(channel, ompi_comm_rank(comm))->place;
     for (int rank = 0; built && rank < size; rank++) {
-        const record_t *other = record_of(channel, rank);
+        const wireup_record_t *other = record_of(channel, rank);
         cards_note(&team->other_cards, own, &other->place, &other->segment);
         team->card_users += memcmp(&other->place.card, &own->card, sizeof own->card) == 0;
         team->most_neighbors = MAX(team->most_neighbors, other->neighbors);
@@ -86,7 +86,7 @@ static void attach_members(const channel_t *channel, const team_t *team, control
     control_address_t addresses[MOST_RANKS_PER_GPU];
     const segment_name_t *segments[MOST_RANKS_PER_GPU];
     for (int i = 0; i < team->member_count; i++) {
-        const record_t *other = record_of(channel, team->members[i]);
+        const wireup_record_t *other = record_of(channel, team->members[i]);
         addresses[i] = control == &channel->control ? other->control : other->node_control;
         segments[i] = &other->segment;
     }
@@ -97,11 +97,11 @@ static void attach_members(const channel_t *channel, const team_t *team, control
 static bool build_node(channel_t *channel)
 {
     const team_t *team = &channel->team;
-    node_t *node = &channel->node;
+    node_group_t *node = &channel->node;
     bool forced = settings.route == FORCE_PEER;
     bool possible = may_want_node(team->size) && (forced || team->groups > 1);
     for (int rank = 0; possible && rank < team->size; rank++) {
-        const record_t *other = record_of(channel, rank);
+        const wireup_record_t *other = record_of(channel, rank);
         node->gpus[rank] = other->place.card;
         possible = places_share_node(&other->place, &record_of(channel, 0)->place) &&
                    (forced || other->mailbox_unit >= 0);
@@ -133,12 +133,12 @@ void wireup_attach_agreement(channel_t *channel, bool wanted)
     shm_agreement_t *shm = &channel->agreement.shm;
     bool possible = wanted;
     for (int rank = 0; rank < channel->team.size; rank++) {
-        const record_t *other = record_of(channel, rank);
+        const wireup_record_t *other = record_of(channel, rank);
         possible &=
             other->mailbox_unit >= 0 && other->place.host == record_of(channel, 0)->place.host;
     }
     for (int rank = 0; possible && rank < channel->team.size; rank++) {
-        const record_t *other = record_of(channel, rank);
+        const wireup_record_t *other = record_of(channel, rank);
         shm_agreement_attach(shm, rank, &other->segment, other->mailbox_unit);
     }
     if (!possible) {

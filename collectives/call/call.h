@@ -59,7 +59,10 @@ static inline bool call_is_single_int(const call_t *call)
            (reduces && reduces_as_open_mpi_does(call->send.type, call->op));
 }
 
-/* On every rank. The bindings drop such a call on some ranks only, if others give an empty type. */
+/*
+ * Whether no rank has any data. Open MPI's bindings drop such a call where the count is 0, but not
+ * where the type is empty, so it may reach us on some ranks only.
+ */
 static inline bool call_is_empty(const call_t *call)
 {
     const pattern_t *pattern = &patterns[call->kind];

@@ -82,13 +82,3 @@ void observe_stop(void)
     onc_observer_stop(&coll_observer);
     onc_observing = (onc_observing_t){.options = {.report_dir = "", .trace_dir = ""}};
 }
-
-void observe_begin(observation_t *observation)
-{
-    onc_observer_begin(&coll_observer, observation);
-}
-
-void observe_end(const observation_t *observation, route_t route, reason_t reason, int mpi_error)
-{
-    onc_observer_end(&coll_observer, observation, route, reason, mpi_error);
-}

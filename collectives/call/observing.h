@@ -7,14 +7,12 @@
 
 extern onc_observer_t coll_observer;
 
-/* While this is false, callers skip observe_begin and observe_end. */
+/* While this is false, callers skip onc_observer_begin and onc_observer_end. */
 #define observing onc_observer_active(&coll_observer)
 
 /* Each does what the onc_observer_ function of the same ending does. */
 void observe_register(const void *component);
 void observe_start(int world_rank);
 void observe_stop(void);
-void observe_begin(observation_t *observation);
-void observe_end(const observation_t *observation, route_t route, reason_t reason, int mpi_error);
 
 #endif

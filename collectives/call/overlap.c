@@ -6,7 +6,7 @@
 typedef struct {
     bounds_t bounds;
     bool written;
-} stretch_t;
+} access_range_t;
 
 static overlap_t reduction_overlap(const call_t *call, const side_t *input, const side_t *output)
 {
@@ -20,20 +20,20 @@ static overlap_t reduction_overlap(const call_t *call, const side_t *input, cons
 
 static int by_start(const void *one, const void *other)
 {
-    uintptr_t a = ((const stretch_t *)one)->bounds.low;
-    uintptr_t b = ((const stretch_t *)other)->bounds.low;
+    uintptr_t a = ((const access_range_t *)one)->bounds.low;
+    uintptr_t b = ((const access_range_t *)other)->bounds.low;
     return (a > b) - (a < b);
 }
 
-static bool any_read_and_written(stretch_t *stretches, size_t count)
+static bool any_read_and_written(access_range_t *ranges, size_t count)
 {
     uintptr_t ends[2] = {0, 0}; /* of what has been read so far, and of what has been written */
-    qsort(stretches, count, sizeof *stretches, by_start);
-    for (const stretch_t *stretch = stretches; stretch < stretches + count; stretch++) {
-        if (stretch->bounds.low < ends[!stretch->written]) {
+    qsort(ranges, count, sizeof *ranges, by_start);
+    for (const access_range_t *range = ranges; range < ranges + count; range++) {
+        if (range->bounds.low < ends[!range->written]) {
             return true;
         }
-        ends[stretch->written] = MAX(ends[stretch->written], stretch->bounds.high);
+        ends[range->written] = MAX(ends[range->written], range->bounds.high);
     }
     return false;
 }
@@ -46,7 +46,7 @@ static bool is_exchanged_in_place(const call_t *call, block_t sent, const side_t
 }
 
 static overlap_t blocks_overlap(const call_t *call, const side_t *input, const side_t *output,
-                                stretch_t *stretches)
+                                access_range_t *ranges)
 {
     const pattern_t *pattern = &patterns[call->kind];
     int rank = ompi_comm_rank(call->comm);
@@ -62,16 +62,16 @@ static overlap_t blocks_overlap(const call_t *call, const side_t *input, const s
             is_exchanged_in_place(call, block, output, peer)) {
             overlap = peer != rank ? OVERLAP_IN_PLACE : overlap;
         } else {
-            stretches[count++] = (stretch_t){onc_block_bounds(block), false};
+            ranges[count++] = (access_range_t){onc_block_bounds(block), false};
         }
     }
     for (int i = 0; i < output->blocks; i++) {
         block_t block = side_block(output, i);
         if (block_bytes(block) > 0 && !side_lacks(output, i)) {
-            stretches[count++] = (stretch_t){onc_block_bounds(block), true};
+            ranges[count++] = (access_range_t){onc_block_bounds(block), true};
         }
     }
-    return any_read_and_written(stretches, count) ? OVERLAP_OTHER : overlap;
+    return any_read_and_written(ranges, count) ? OVERLAP_OTHER : overlap;
 }
 
 overlap_t overlap_find(const call_t *call, const side_t *input, const side_t *output)
@@ -84,10 +84,9 @@ overlap_t overlap_find(const call_t *call, const side_t *input, const side_t *ou
     if (patterns[call->kind].reduces) {
         return reduction_overlap(call, input, output);
     }
-    stretch_t *stretches =
-        calloc((size_t)input->blocks + (size_t)output->blocks, sizeof *stretches);
+    access_range_t *ranges = calloc((size_t)input->blocks + (size_t)output->blocks, sizeof *ranges);
     overlap_t overlap =
-        stretches != NULL ? blocks_overlap(call, input, output, stretches) : OVERLAP_OTHER;
-    free(stretches);
+        ranges != NULL ? blocks_overlap(call, input, output, ranges) : OVERLAP_OTHER;
+    free(ranges);
     return overlap;
 }

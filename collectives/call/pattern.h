@@ -7,6 +7,7 @@
 #include <stdbool.h>
 
 typedef struct {
+    const char *name;
     bool reduces;
     bool from_root, to_root;
     bool sends_each;    /* the send buffer has a block for each rank, not one for all */

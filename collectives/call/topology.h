@@ -19,7 +19,7 @@ int topology_degree(ompi_communicator_t *comm, towards_t towards);
 /* The rank that a block comes from or goes to, or MPI_PROC_NULL. */
 int topology_neighbor(ompi_communicator_t *comm, towards_t towards, int block);
 
-/* The same, without working out the rank. */
+/* Whether that is MPI_PROC_NULL, which is quicker to find than the rank. */
 bool topology_lacks(ompi_communicator_t *comm, towards_t towards, int block);
 
 /* Whether all ranks, of both groups, were started together on this node. All find the same. */

@@ -1,5 +1,7 @@
 #include "collectives/call/vocabulary.h"
 
+#include "collectives/call/pattern.h"
+
 static const struct {
     reason_scope_t scope;
     const char *text, *remedy;
@@ -81,32 +83,7 @@ bool reason_outranks(reason_t reason, reason_t other)
 
 const char *kind_name(kind_t kind)
 {
-    static const char *const names[KIND_COUNT] = {
-        [KIND_ALLREDUCE] = "Allreduce",
-        [KIND_REDUCE] = "Reduce",
-        [KIND_REDUCE_SCATTER] = "Reduce_scatter",
-        [KIND_REDUCE_SCATTER_BLOCK] = "Reduce_scatter_block",
-        [KIND_SCAN] = "Scan",
-        [KIND_EXSCAN] = "Exscan",
-        [KIND_BCAST] = "Bcast",
-        [KIND_ALLGATHER] = "Allgather",
-        [KIND_ALLGATHERV] = "Allgatherv",
-        [KIND_GATHER] = "Gather",
-        [KIND_GATHERV] = "Gatherv",
-        [KIND_SCATTER] = "Scatter",
-        [KIND_SCATTERV] = "Scatterv",
-        [KIND_ALLTOALL] = "Alltoall",
-        [KIND_ALLTOALLV] = "Alltoallv",
-        [KIND_ALLTOALLW] = "Alltoallw",
-        [KIND_NEIGHBOR_ALLGATHER] = "Neighbor_allgather",
-        [KIND_NEIGHBOR_ALLGATHERV] = "Neighbor_allgatherv",
-        [KIND_NEIGHBOR_ALLTOALL] = "Neighbor_alltoall",
-        [KIND_NEIGHBOR_ALLTOALLV] = "Neighbor_alltoallv",
-        [KIND_NEIGHBOR_ALLTOALLW] = "Neighbor_alltoallw",
-        [KIND_BARRIER] = "Barrier",
-        [KIND_REDUCE_LOCAL] = "Reduce_local",
-    };
-    return names[kind];
+    return patterns[kind].name;
 }
 
 const char *form_name(form_t form)

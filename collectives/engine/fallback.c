@@ -6,7 +6,7 @@
 #include "collectives/engine/selection.h"
 #include "runtime/kernels/arguments.h"
 
-/* From here on a rank neither hears of failures nor tells of its own. */
+/* From here on this rank neither sends nor receives notices that the call has failed. */
 static void stop_watching(operation_t *op)
 {
     if (op->engine.retires) {
@@ -15,7 +15,7 @@ static void stop_watching(operation_t *op)
     op->coll.start.number = 0;
 }
 
-/* The modules below would wait for good for a rank that has failed, so all promise to come. */
+/* A barrier before the modules below, which would wait for ever for a rank that has failed. */
 next_t step_commit(operation_t *op)
 {
     static const proposal_t blank;
@@ -26,20 +26,20 @@ next_t step_commit(operation_t *op)
     return then(status, OP_RUN);
 }
 
-/* The lowest rank that has the plug-in speaks for the communicator. */
+/* Only the lowest rank that has the plug-in prints the message. */
 static void explain_mismatch(const call_t *call, reason_t reason)
 {
-    int speaker = 0;
-    while (peer_mismatch(call->comm, speaker) == REASON_NO_PLUGIN) {
-        speaker++;
+    int reporter = 0;
+    while (peer_mismatch(call->comm, reporter) == REASON_NO_PLUGIN) {
+        reporter++;
     }
-    if (speaker == ompi_comm_rank(call->comm)) {
+    if (reporter == ompi_comm_rank(call->comm)) {
         say(reason == REASON_NO_PLUGIN ? "no plug-in" : "settings differ",
             call_communicator_name(call));
     }
 }
 
-/* Every rank notes the reason, so that no other repeats it when the failure moves there. */
+/* All ranks mark the reason as printed, so it appears once even if another rank meets it later. */
 static void explain(const collective_t *coll, reason_t reason)
 {
     static atomic_bool said[REASON_COUNT];
@@ -68,8 +68,8 @@ static bool all_listened(const start_t *start)
 }
 
 /*
- * Ranks that have not listened will wait in the modules below, so the error comes after
- * the call.
+ * Ranks with host buffers have gone on to the modules below and wait there. If there are any, this
+ * rank runs the call too, and returns the error afterwards.
  */
 static void apply_strictness(operation_t *op, reason_t reason)
 {
@@ -106,7 +106,7 @@ static bool is_final(const collective_t *coll, reason_t reason)
  * Whether our kernels would have done this reduction, but for the state of a GPU or of its memory.
  * Its bits must not depend on that.
  */
-static bool stands_in_for_kernels(const operation_t *op, reason_t reason)
+static bool needs_rank_order(const operation_t *op, reason_t reason)
 {
     const collective_t *coll = &op->coll;
     const route_ops_t *route = op->engine.route;
@@ -129,7 +129,7 @@ next_t step_fall_back(operation_t *op)
                                 : on_device        ? ROUTE_STAGED
                                                    : ROUTE_PASS;
     start->reason = on_device ? reason : REASON_NONE;
-    start->in_rank_order = stands_in_for_kernels(op, reason);
+    start->in_rank_order = needs_rank_order(op, reason);
     switch_route(op, fallback_route);
     op->engine.fell_back = true;
     if (on_device && coll->channel != NULL && coll->channel->gpu_lost) {

@@ -6,8 +6,8 @@
 #include "collectives/engine/selection.h"
 #include "runtime/util/clock.h"
 
-/* For another thread's reservation of the launch lock, after which the call is staged. */
-static const uint64_t lock_patience = 100 * MILLISECOND;
+/* A call is staged if another thread's reservation keeps it from the launch lock for this long. */
+static const uint64_t longest_lock_wait = 100 * MILLISECOND;
 
 /* A rank with nothing to send or receive joins on whatever GPU it has and may use. */
 static onc_gpu_t *find_gpu(const collective_t *coll)
@@ -93,14 +93,17 @@ static void choose_means_of_agreement(operation_t *op)
     channel_t *channel = op->coll.channel;
     uint64_t flags = op->coll.start.all.flags;
     const route_ops_t *route = select_route(channel, &settings, NULL);
-    /* A check that is still due needs every rank to hear each decision. */
+    /* Until peer access has been tested, all ranks need the full result of each agreement. */
     channel->leader_decides =
         route != NULL && route->leader_can_decide && channel->node.state != NODE_UNCHECKED &&
         (channel->node.state == NODE_OPEN || (flags & PROPOSAL_NO_CONTROL_BLOCK) == 0);
     channel->agreement.shm.open = (flags & PROPOSAL_NO_SHM_AGREEMENT) == 0;
 }
 
-/* A host rank can end the agreement for a member before its leader has read that member's post. */
+/*
+ * With host buffers on some rank, the agreement can end before the leader has read this rank's
+ * post. This rank must not go on and overwrite it until then.
+ */
 static bool post_is_still_needed(const operation_t *op)
 {
     const control_t *control = &op->coll.channel->control;
@@ -151,7 +154,7 @@ static next_t follow_lock(operation_t *op)
 
 static bool check_is_due(const collective_t *coll)
 {
-    const node_t *node = &coll->channel->node;
+    const node_group_t *node = &coll->channel->node;
     return node->state == NODE_UNCHECKED && coll->start.number >= node->next_check;
 }
 
@@ -249,7 +252,7 @@ next_t step_lock(operation_t *op)
     if (status == LOCK_RESERVED && op->engine.locked_out_since == 0) {
         op->engine.locked_out_since = clock_now();
     } else if (status == LOCK_RESERVED &&
-               clock_now() > op->engine.locked_out_since + lock_patience) {
+               clock_now() > op->engine.locked_out_since + longest_lock_wait) {
         collective_decline(&op->coll, REASON_OTHER_THREAD, NULL, NULL);
     }
     return status == LOCK_IN_USE ? STATUS_AGAIN : OP_AGREE_ON_LOCK;

@@ -106,8 +106,8 @@ static next_t step_return(operation_t *op)
         }
     }
     if (op->engine.observed) {
-        observe_end(&op->engine.observation, op->engine.reported_route, coll->start.reason,
-                    coll->start.error);
+        onc_observer_end(&coll_observer, &op->engine.observation, op->engine.reported_route,
+                         coll->start.reason, coll->start.error);
     }
     return STATUS_DONE;
 }
@@ -176,8 +176,7 @@ status_t operation_poll(operation_t *op)
     return advance(op, false);
 }
 
-/* Layouts are attributes of their types, and Open MPI guards those only for programs with threads.
- */
+/* Layouts are type attributes, which Open MPI locks only in programs that ask for threads. */
 static bool needs_layout(const collective_t *coll, const buffer_t *buffer)
 {
     return buffer->residence.memory == MEMORY_DEVICE && !buffer->residence.dense &&
@@ -218,7 +217,10 @@ static bool has_deferred_stream(const operation_t *op, status_t status)
     return status == STATUS_AGAIN && op->coll.start.default_stream.state == DEFAULT_STREAM_DEFERRED;
 }
 
-/* Ranks that start together are ready sooner than the leader could make its stream wait. */
+/*
+ * The leader polls briefly before it makes its stream wait for the default stream. If all ranks
+ * start together it can launch in that time, which is cheaper.
+ */
 status_t operation_advance_in_start(operation_t *op)
 {
     status_t status = operation_poll(op);
@@ -249,7 +251,7 @@ static void begin_observation(operation_t *op)
             .form = call->form,
             .bytes = MAX(side_bytes(&buffers->input.side), side_bytes(&buffers->output.side)),
             .communicator = name != NULL ? name : ""};
-        observe_begin(&op->engine.observation);
+        onc_observer_begin(&coll_observer, &op->engine.observation);
     }
 }
 
@@ -270,13 +272,13 @@ static bool needs_ticket(const collective_t *coll)
            !(coll->buffers.on_host || channel_never_agrees(&coll->call, &unused));
 }
 
-bool operation_begin(operation_t *op, company_t company, void (*serve)(ticket_t *ticket))
+bool operation_begin(operation_t *op, concurrency_t concurrency, void (*serve)(ticket_t *ticket))
 {
     collective_t *coll = &op->coll;
     coll->start = (start_t){0};
-    op->engine =
-        (engine_t){.alone = company == COMPANY_NONE,
-                   .locks_early = company != COMPANY_LIKELY && coll->call.form == FORM_BLOCKING};
+    op->engine = (engine_t){.alone = concurrency == CONCURRENCY_NONE,
+                            .locks_early = concurrency != CONCURRENCY_LIKELY &&
+                                           coll->call.form == FORM_BLOCKING};
     machine_enter(op, OP_QUEUED);
     if (observing) {
         begin_observation(op);

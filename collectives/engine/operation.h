@@ -12,10 +12,10 @@ void operation_open(operation_t *op, const call_t *call, const buffers_t *buffer
 
 /* Whether another collective is under way in this process, or can start meanwhile. */
 typedef enum {
-    COMPANY_NONE,
-    COMPANY_UNLIKELY,
-    COMPANY_LIKELY
-} company_t;
+    CONCURRENCY_NONE,
+    CONCURRENCY_UNLIKELY, /* threads are allowed, but only one has made such calls so far */
+    CONCURRENCY_LIKELY
+} concurrency_t;
 
 /*
  * On the application's thread. A persistent operation may begin again once it has ended.
@@ -23,7 +23,7 @@ typedef enum {
  * Returns false if it is queued behind earlier calls. Advancing it is then pointless until the last
  * of those calls `serve`, which must call operation_serve.
  */
-bool operation_begin(operation_t *op, company_t company, void (*serve)(ticket_t *ticket));
+bool operation_begin(operation_t *op, concurrency_t concurrency, void (*serve)(ticket_t *ticket));
 operation_t *operation_serve(ticket_t *ticket);
 
 /* STATUS_AGAIN, or STATUS_DONE with an MPI error code in coll.start.error. */
@@ -35,8 +35,7 @@ status_t operation_poll(operation_t *op);
 /* The same, for the first time, inside the call that starts a request. */
 status_t operation_advance_in_start(operation_t *op);
 
-/* Outside MPI calls: goes as far as it can without Open MPI, which is never to the end. True if it
- * has moved. */
+/* Advances it as far as it can without Open MPI, so never to its end. True if it has moved. */
 bool operation_advance_in_background(operation_t *op);
 
 void operation_close(operation_t *op);

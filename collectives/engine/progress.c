@@ -26,7 +26,7 @@ static onc_poller_t poller = {.poll = progress};
 static atomic_bool has_started; /* a request, since the background thread last looked */
 static atomic_bool progressed;  /* within an MPI call, since the background thread last looked */
 
-/* All wait for the leader, which may be on this core's other hardware thread. */
+/* Followers pause longer, so as not to slow a leader on this core's other hardware thread. */
 static void relax(bool leads)
 {
     for (int pauses = leads ? 1 : 2; pauses > 0; pauses--) {
@@ -36,8 +36,7 @@ static void relax(bool leads)
     }
 }
 
-/* Programs such as mpi4py's ask for MPI_THREAD_MULTIPLE, and then make every call from one thread.
- */
+/* Many programs, such as mpi4py's, ask for MPI_THREAD_MULTIPLE but call from one thread. */
 static bool has_one_caller(void)
 {
     static _Thread_local bool counted;
@@ -49,14 +48,14 @@ static bool has_one_caller(void)
     return callers == 1;
 }
 
-/* Unexpected company may have to be staged, which strict mode forbids. */
-static company_t find_company(void)
+/* If a second thread does turn up, its call may have to be staged, which strict mode forbids. */
+static concurrency_t expected_concurrency(void)
 {
     if (opal_using_threads()) {
-        return has_one_caller() && poller.pending == 0 && !settings.strict ? COMPANY_UNLIKELY
-                                                                           : COMPANY_LIKELY;
+        return has_one_caller() && poller.pending == 0 && !settings.strict ? CONCURRENCY_UNLIKELY
+                                                                           : CONCURRENCY_LIKELY;
     }
-    return poller.pending == 0 ? COMPANY_NONE : COMPANY_LIKELY;
+    return poller.pending == 0 ? CONCURRENCY_NONE : CONCURRENCY_LIKELY;
 }
 
 static void serve_blocking(ticket_t *ticket)
@@ -66,7 +65,7 @@ static void serve_blocking(ticket_t *ticket)
 
 int engine_run(operation_t *op)
 {
-    operation_begin(op, find_company(), serve_blocking);
+    operation_begin(op, expected_concurrency(), serve_blocking);
     status_t status = operation_poll(op);
     for (unsigned polls = 1; status == STATUS_AGAIN; polls++) {
         /* A call to opal_progress is long enough to be noticed at the end of a small collective. */
@@ -141,7 +140,7 @@ static uint64_t progress_in_background(void)
 
 static onc_chore_t chore = {.run = progress_in_background};
 
-/* With nothing mapped between calls, each must wait for the GPU in order to unmap. */
+/* Not with mapped_limit=0: each call must then unmap, which blocks until the GPU is idle. */
 static void wake_background(void)
 {
     if (settings.progress_thread && settings.mapped_limit > 0) {
@@ -158,12 +157,12 @@ static void serve_request(ticket_t *ticket)
 
 void engine_start(operation_t *op)
 {
-    company_t company = find_company();
+    concurrency_t concurrency = expected_concurrency();
     onc_poller_hold(&poller);
     if (op->coll.buffers.on_device) {
         wake_background();
     }
-    if (!operation_begin(op, company, serve_request)) {
+    if (!operation_begin(op, concurrency, serve_request)) {
         return;
     }
     if (operation_advance_in_start(op) == STATUS_DONE) {

@@ -48,8 +48,9 @@ next_t step_call_roll(operation_t *op)
 }
 
 /*
- * A sender whose block is shorter than our receive may not know of this roll call. It is then in
- * the modules below, and their messages show that. A rank that gets one follows, and so sends more.
+ * A sender whose block is shorter than our receive may not know of this roll call, and has gone on
+ * to the modules below. A rank that sees a message from those goes there too, and its own messages
+ * then release further ranks.
  */
 next_t roll_call_check(operation_t *op)
 {

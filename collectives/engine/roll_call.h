@@ -1,5 +1,4 @@
-/* The step that finds whether all ranks have device buffers, on a channel that has had host ones.
- */
+/* The step that finds whether all ranks have device buffers, after calls on host buffers. */
 #ifndef ONC_ENGINE_ROLL_CALL_H
 #define ONC_ENGINE_ROLL_CALL_H
 

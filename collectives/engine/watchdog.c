@@ -15,7 +15,7 @@ static next_t check_time_limits(operation_t *op, uint64_t waited)
     /* OP_FAIL prints this before the thread does anything else. */
     static _Thread_local char description[512];
     collective_t *coll = &op->coll;
-    /* A rank that has promised to join the modules below may no longer give up by itself. */
+    /* In OP_COMMIT, other ranks may already count on this one to enter the modules below. */
     if (time_limit_has_passed(settings.fail_after, waited) && op->machine.state != OP_COMMIT) {
         describe_absentees(coll->channel, op->engine.agreed, description, sizeof description);
         collective_fail(coll, "Waiting longer than coll_nccl_fail_after", description);

@@ -1,4 +1,4 @@
-/* While a collective waits: looks for failures here and elsewhere, and minds the time limits. */
+/* While a collective waits: looks for failures here and elsewhere, and checks the time limits. */
 #ifndef ONC_ENGINE_WATCHDOG_H
 #define ONC_ENGINE_WATCHDOG_H
 

@@ -22,28 +22,29 @@ enum {
     CHANNEL_TAG = -4
 };
 
-static void construct(module_t *module)
+static void construct(coll_module_t *module)
 {
     channel_open(&module->channel, NULL, CHANNEL_TAG);
     module->within_intercomm = module->knows_node = false;
 }
 
-static void destruct(module_t *module)
+static void destruct(coll_module_t *module)
 {
     channel_close(&module->channel);
 }
 
-static OBJ_CLASS_INSTANCE(module_t, mca_coll_base_module_t, construct, destruct);
+static OBJ_CLASS_INSTANCE(coll_module_t, mca_coll_base_module_t, construct, destruct);
 
 /* The communicator's list of modules keeps the lower ones alive for as long as ours. */
 static int enable(mca_coll_base_module_t *base, ompi_communicator_t *comm)
 {
-    module_t *module = (module_t *)base;
+    coll_module_t *module = (coll_module_t *)base;
     module->channel.agreement.exchange.comm = comm;
     lower_open(&module->lower, comm);
     entries_install(module, comm->c_coll);
-    module_t *side =
-        OMPI_COMM_IS_INTER(comm) ? (module_t *)compat_coll_find(comm->c_local_comm, "nccl") : NULL;
+    coll_module_t *side = OMPI_COMM_IS_INTER(comm)
+                              ? (coll_module_t *)compat_coll_find(comm->c_local_comm, "nccl")
+                              : NULL;
     if (side != NULL) {
         side->within_intercomm = true;
     }
@@ -54,7 +55,7 @@ static int enable(mca_coll_base_module_t *base, ompi_communicator_t *comm)
 static mca_coll_base_module_t *module_query(ompi_communicator_t *comm, int *priority)
 {
     (void)comm;
-    module_t *module = OBJ_NEW(module_t);
+    coll_module_t *module = OBJ_NEW(coll_module_t);
     if (module == NULL) {
         return NULL;
     }

@@ -109,7 +109,7 @@ static int enter_reduce_local(PARAMETERS_ALLREDUCE, mca_coll_base_module_t *modu
     DISPATCH(NULL, KIND_REDUCE_LOCAL, FORM_BLOCKING, FIELDS_ALLREDUCE, .comm = MPI_COMM_SELF);
 }
 
-void entries_install(module_t *module, mca_coll_base_comm_coll_t *table)
+void entries_install(coll_module_t *module, mca_coll_base_comm_coll_t *table)
 {
 #define INSTALL(slot) COMPAT_COLL_INSTALL(table, slot, enter_##slot, &module->super)
 #define INSTALL_FORMS(name, which, shape) INSTALL(name) INSTALL(i##name) INSTALL(name##_init)

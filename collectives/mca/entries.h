@@ -4,6 +4,6 @@
 
 #include "collectives/mca/module.h"
 
-void entries_install(module_t *module, mca_coll_base_comm_coll_t *table);
+void entries_install(coll_module_t *module, mca_coll_base_comm_coll_t *table);
 
 #endif

@@ -18,13 +18,13 @@ static bool needs_holding(const call_t *call)
 }
 
 /* Whether a call without device buffers can go to the modules below with no operation of ours. */
-static bool passes_at_once(const module_t *module, const call_t *call)
+static bool passes_at_once(const coll_module_t *module, const call_t *call)
 {
     return !observing && call->form != FORM_PERSISTENT && !needs_holding(call) &&
            (!call->keeps_order || call_queue_is_empty(&module->channel.queue));
 }
 
-static int pass(module_t *module, const call_t *call, ompi_request_t **request)
+static int pass(coll_module_t *module, const call_t *call, ompi_request_t **request)
 {
     if (call->kind != KIND_REDUCE_LOCAL) {
         channel_skip(&module->channel, call);
@@ -49,7 +49,7 @@ static bool is_unused_or_pageable(const side_t *side, onc_host_range_t *array)
 }
 
 /* A short cut for the usual call on a communicator that has had only host buffers. */
-static bool is_plainly_on_host(const module_t *module, const call_t *call,
+static bool is_plainly_on_host(const coll_module_t *module, const call_t *call,
                                onc_host_buffers_t *located)
 {
     return !atomic_load_explicit(&module->channel.probes.active, memory_order_relaxed) &&
@@ -59,7 +59,7 @@ static bool is_plainly_on_host(const module_t *module, const call_t *call,
 }
 
 /* Open MPI asks where the buffers are again for each message and each copy of the collective. */
-static int pass_located(module_t *module, const call_t *call, onc_host_buffers_t located,
+static int pass_located(coll_module_t *module, const call_t *call, onc_host_buffers_t located,
                         ompi_request_t **request)
 {
     onc_host_buffers_t outer = onc_host_buffers_swap(located);
@@ -74,7 +74,7 @@ static onc_host_range_t range_on_host(const buffer_t *buffer)
                                                    : (onc_host_range_t){0};
 }
 
-static int make_persistent(module_t *module, call_t *call, const buffers_t *buffers,
+static int make_persistent(coll_module_t *module, call_t *call, const buffers_t *buffers,
                            ompi_request_t **request)
 {
     /* Earlier calls may yet take libnbc tags from within another module. MPI lets this one wait. */
@@ -90,7 +90,7 @@ static int make_persistent(module_t *module, call_t *call, const buffers_t *buff
 }
 
 /* Sets how the call must reach the modules below, if it does. Returns an MPI error code. */
-static int address_lower(module_t *module, call_t *call)
+static int address_lower(coll_module_t *module, call_t *call)
 {
     call->lower = lower_run;
     call->lower_modules = &module->lower;
@@ -115,7 +115,7 @@ static bool may_miss_a_rank(const call_t *call)
            (call->kind == KIND_NEIGHBOR_ALLGATHER || call->kind == KIND_NEIGHBOR_ALLTOALL);
 }
 
-static bool may_share_gpu(module_t *module, ompi_communicator_t *comm)
+static bool may_share_gpu(coll_module_t *module, ompi_communicator_t *comm)
 {
     if (!module->knows_node) {
         module->knows_node = true;
@@ -127,7 +127,7 @@ static bool may_share_gpu(module_t *module, ompi_communicator_t *comm)
 
 int module_dispatch(mca_coll_base_module_t *base, call_t *call, ompi_request_t **request)
 {
-    module_t *module = (module_t *)base;
+    coll_module_t *module = (coll_module_t *)base;
     call_describe(call);
     call->within_intercomm = module->within_intercomm;
     call->within_window = call->form == FORM_BLOCKING && onc_is_making_window;

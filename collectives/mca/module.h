@@ -12,7 +12,7 @@ typedef struct {
     channel_t channel;
     bool within_intercomm;          /* see call_t */
     bool knows_node, may_share_gpu; /* found by the first neighbourhood collective */
-} module_t;
+} coll_module_t;
 
 /* Every entry point ends here. `request` is NULL for a blocking call. */
 int module_dispatch(mca_coll_base_module_t *base, call_t *call, ompi_request_t **request);

@@ -12,11 +12,11 @@ typedef struct {
     void *arrays;
     operation_t op;
     channel_t channel;
-} request_t;
+} coll_request_t;
 
-static OBJ_CLASS_INSTANCE(request_t, ompi_coll_base_nbc_request_t, NULL, NULL);
+static OBJ_CLASS_INSTANCE(coll_request_t, ompi_coll_base_nbc_request_t, NULL, NULL);
 
-/* They also read those fields after req_free, so the memory must stay. */
+/* The bindings also read those fields after req_free, so requests are recycled, not freed. */
 static opal_free_list_t spare;
 /*
  * For that list, whose lock-free calls would need compiler options, and to hand a request from the
@@ -24,15 +24,15 @@ static opal_free_list_t spare;
  */
 static onc_mutex_t lock = ONC_RECURSIVE_MUTEX(ONC_LOCK_COMPLETION);
 
-static request_t *take_spare(void)
+static coll_request_t *take_spare(void)
 {
     onc_lock(&lock);
     opal_free_list_item_t *item = opal_free_list_get_st(&spare);
     onc_unlock(&lock);
-    return (request_t *)item;
+    return (coll_request_t *)item;
 }
 
-static void keep_spare(request_t *request)
+static void keep_spare(coll_request_t *request)
 {
     onc_lock(&lock);
     opal_free_list_return_st(&spare, &request->super.super.super);
@@ -41,7 +41,7 @@ static void keep_spare(request_t *request)
 
 static void complete(operation_t *op)
 {
-    request_t *request = (request_t *)((char *)op - offsetof(request_t, op));
+    coll_request_t *request = (coll_request_t *)((char *)op - offsetof(coll_request_t, op));
     request->super.super.req_status.MPI_ERROR = op->coll.start.error;
     onc_lock(&lock);
     ompi_request_complete(&request->super.super, true);
@@ -56,7 +56,7 @@ static bool is_complete(const ompi_request_t *request)
     return completed;
 }
 
-static void activate(request_t *request)
+static void activate(coll_request_t *request)
 {
     ompi_request_t *base = &request->super.super;
     base->req_status = ompi_status_empty;
@@ -72,16 +72,16 @@ static int start_persistent(size_t count, ompi_request_t **requests)
             return MPI_ERR_REQUEST;
         }
         /* The program may have freed its buffers and allocated others at the same addresses. */
-        collective_t *coll = &((request_t *)requests[i])->op.coll;
+        collective_t *coll = &((coll_request_t *)requests[i])->op.coll;
         buffers_locate(&coll->buffers, &coll->call);
-        activate((request_t *)requests[i]);
+        activate((coll_request_t *)requests[i]);
     }
     return MPI_SUCCESS;
 }
 
 static int free_request(ompi_request_t **handle)
 {
-    request_t *request = (request_t *)*handle;
+    coll_request_t *request = (coll_request_t *)*handle;
     if (!is_complete(*handle)) {
         return MPI_ERR_REQUEST;
     }
@@ -103,9 +103,9 @@ static int refuse_to_cancel(ompi_request_t *request, int complete)
     return MPI_ERR_REQUEST;
 }
 
-static request_t *make_request(const call_t *call, const buffers_t *buffers)
+static coll_request_t *make_request(const call_t *call, const buffers_t *buffers)
 {
-    request_t *request = take_spare();
+    coll_request_t *request = take_spare();
     if (request == NULL) {
         return NULL;
     }
@@ -135,7 +135,7 @@ static request_t *make_request(const call_t *call, const buffers_t *buffers)
 int request_start(const call_t *call, const buffers_t *buffers, channel_t *channel,
                   ompi_request_t **request)
 {
-    request_t *made = make_request(call, buffers);
+    coll_request_t *made = make_request(call, buffers);
     if (made == NULL) {
         return MPI_ERR_NO_MEM;
     }
@@ -148,7 +148,7 @@ int request_start(const call_t *call, const buffers_t *buffers, channel_t *chann
 int request_make_persistent(const call_t *call, const buffers_t *buffers, int tag,
                             ompi_request_t **request)
 {
-    request_t *made = make_request(call, buffers);
+    coll_request_t *made = make_request(call, buffers);
     if (made == NULL) {
         return MPI_ERR_NO_MEM;
     }
@@ -160,8 +160,8 @@ int request_make_persistent(const call_t *call, const buffers_t *buffers, int ta
 void requests_start(void)
 {
     OBJ_CONSTRUCT(&spare, opal_free_list_t);
-    opal_free_list_init(&spare, sizeof(request_t), opal_cache_line_size, OBJ_CLASS(request_t), 0, 0,
-                        0, -1, 8, NULL, 0, NULL, NULL, NULL);
+    opal_free_list_init(&spare, sizeof(coll_request_t), opal_cache_line_size,
+                        OBJ_CLASS(coll_request_t), 0, 0, 0, -1, 8, NULL, 0, NULL, NULL, NULL);
 }
 
 void requests_stop(void)

@@ -4,6 +4,8 @@
 #include "compat/ulfm.h"
 #include "runtime/util/clock.h"
 
+#include "opal/runtime/opal_progress.h"
+
 #include <sched.h>
 
 /* What MPI_Comm_free allows late ranks, after a failure or on top of coll_nccl_fail_after. */

@@ -51,7 +51,8 @@ static bool start(stream_comm_t *self)
 
 static void want_connections(const stream_comm_t *self, connections_t *known)
 {
-    connections_want_call(known, (shape_t){CALL_ALLREDUCE, ncclFloat32, ncclSum, sizeof(float)},
+    connections_want_call(known,
+                          (nccl_shape_t){CALL_ALLREDUCE, ncclFloat32, ncclSum, sizeof(float)},
                           REHEARSED_BYTES);
     connections_want_broadcast(known);
     for (int peer = 0; self->size <= MOST_LINKED_AT_ONCE && peer < self->size; peer++) {

@@ -17,7 +17,7 @@ void ordered_enable(bool enabled)
     is_enabled = enabled;
 }
 
-static int open_if_enabled(MPI_Comm comm, void *cuda_stream, stream_comm_t **opened)
+static int open_comm(MPI_Comm comm, void *cuda_stream, stream_comm_t **opened)
 {
     return stream_comm_open(comm, cuda_stream, is_enabled, opened);
 }
@@ -93,5 +93,4 @@ static int enqueue(stream_comm_t *self, const enqueue_call_t *given)
     return error;
 }
 
-ONC_EXPORT const stream_plugin_t onc_stream_plugin_1 = {open_if_enabled, stream_comm_close,
-                                                        enqueue};
+ONC_EXPORT const stream_plugin_t onc_stream_plugin_1 = {open_comm, stream_comm_close, enqueue};

@@ -34,7 +34,7 @@ typedef slot_t { byte arrival, proposal, call, ready_step, reply_step, successor
 mailbox_t mailbox[RANKS];
 slot_t slot[RANKS];
 chan link[2 * RANKS] = [2 * CALLS] of { byte, byte }; /* call and flags */
-byte strays[2 * RANKS];                               /* receives whose message is thrown away */
+byte detached[2 * RANKS];                               /* receives whose message is thrown away */
 
 mtype route[CALLS + 1];
 byte routed[CALLS + 1];
@@ -70,15 +70,15 @@ inline take_route(taken) {
 
 inline send(to, flags) {
     if
-    :: strays[to] > 0 -> strays[to]--
+    :: detached[to] > 0 -> detached[to]--
     :: else -> link[to]!number, flags
     fi
 }
 
-inline stray_receive(from) {
+inline detached_receive(from) {
     if
     :: len(link[from]) > 0 -> link[from]?_, _
-    :: else -> strays[from]++
+    :: else -> detached[from]++
     fi
 }
 
@@ -97,8 +97,8 @@ inline exchange_tell() {
     send(TO(1), PROPOSAL_HOST);
     send(TO(2), PROPOSAL_HOST);
 #ifndef FAULT_NO_STRAY_RECEIVE
-    stray_receive(FROM(1));
-    stray_receive(FROM(2))
+    detached_receive(FROM(1));
+    detached_receive(FROM(2))
 #endif
 }
 
@@ -344,5 +344,5 @@ OP_FINISH:
 
 done: /* Nothing may be left over for MPI_Finalize. */
     routed[CALLS] == RANKS;
-    assert(len(link[FROM(1)]) + len(link[FROM(2)]) + strays[FROM(1)] + strays[FROM(2)] == 0)
+    assert(len(link[FROM(1)]) + len(link[FROM(2)]) + detached[FROM(1)] + detached[FROM(2)] == 0)
 }

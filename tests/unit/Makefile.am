@@ -52,8 +52,8 @@ probes_LDADD = $(with_collectives)
 launch_lock_LDADD = $(with_collectives)
 shm_agreement_LDADD = $(with_collectives)
 
-check_PROGRAMS += setbacks
-setbacks_LDADD = $(with_collectives)
+check_PROGRAMS += nccl_failures
+nccl_failures_LDADD = $(with_collectives)
 
 if HAVE_ACCELERATOR
 check_PROGRAMS += placement rendezvous

@@ -25,9 +25,11 @@ static bool is_exportable(onc_gpu_t *gpu, buffer_t *buffer)
             onc_export_by_handle(gpu, &residence->pointer, side_bounds(&buffer->side), false));
 }
 
-/* Memory that was made to be shared is mapped only once it recurs, which must not change a sum's
- * bits. */
-static bool keeps_to_gpu(const collective_t *coll, const buffer_t *buffer)
+/*
+ * Shareable pool memory goes through scratch at first, and is mapped once it recurs. A small
+ * reduction must not be staged in those first calls, or its bits would differ from later ones.
+ */
+static bool must_reduce_on_gpu(const collective_t *coll, const buffer_t *buffer)
 {
     return patterns[coll->call.kind].reduces && buffer->residence.one_allocation &&
            onc_export_has_handle(&buffer->residence.pointer, side_bounds(&buffer->side));
@@ -47,7 +49,7 @@ static bool needs_scratch(group_t *group, buffer_t *buffer, bool output)
     bool unreachable = is_mapped_by_others(group)
                            ? !is_exportable(coll->start.gpu, buffer)
                            : residence->pointer.managed && !group->reaches_managed;
-    if (unreachable && residence->dense && !keeps_to_gpu(coll, buffer)) {
+    if (unreachable && residence->dense && !must_reduce_on_gpu(coll, buffer)) {
         coll->start.own.flags |= PROPOSAL_UNEXPORTABLE;
     }
     return unreachable;

@@ -9,7 +9,8 @@
 #include "collectives/agree/decision.h"
 #include "collectives/routes/common/fragments.h"
 #include "collectives/routes/common/group.h"
-#include "collectives/routes/common/launch.h"
+#include "collectives/routes/common/neighbors.h"
+#include "runtime/kernels/replay.h"
 #include "runtime/util/clock.h"
 
 typedef enum {
@@ -283,7 +284,7 @@ static void take_slice(group_t *group)
 {
     work_t *work = &group->work;
     if (work->reduction == NULL && work->kind != KIND_BCAST) {
-        work->senders = group->coll->channel->node.companions;
+        work->senders = group->coll->channel->node.ranks_on_own_gpu;
         return;
     }
     uint32_t lower_ranks = (UINT32_C(1) << group->control->self) - 1;
@@ -293,6 +294,30 @@ static void take_slice(group_t *group)
     uint64_t share = roundup(howmany(bytes, slices), SLICE_ALIGNMENT);
     uint64_t begin = work->fragment.begin + index * share;
     work->slice = (span_t){begin, begin + share};
+}
+
+/* The one kernel that runs the collective, or this rank's slice of it. It sets the flag at its end.
+ */
+static CUresult work_launch(const work_t *work, uint64_t flag)
+{
+    int count = work->team->member_count;
+    launcher_t launcher;
+    onc_launcher_open(&launcher, work->gpu, work->stream, work->reduction);
+    launcher.small_pages = work->small_pages;
+    launcher.graph_after = GRAPH_AFTER;
+    if (patterns[work->kind].neighbors) {
+        neighbors_add_moves(work, &launcher);
+    } else if (work->reduction == NULL) {
+        work_add_local_moves(work, &launcher);
+    } else if (patterns[work->kind].scans) {
+        work_add_scan(work, &launcher, work_reduced_range(work), 0, count, 0);
+    } else {
+        uint64_t inputs[MOST_RANKS_PER_GPU];
+        span_t range = work_reduced_range(work);
+        work_inputs(work, range, 0, count, inputs);
+        work_add_results(work, &launcher, range, inputs, (unsigned)count);
+    }
+    return onc_launcher_close(&launcher, flag);
 }
 
 status_t direct_enqueue(collective_t *coll, onc_stream_t stream)

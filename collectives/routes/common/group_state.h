@@ -35,14 +35,6 @@ static inline void group_by_gpu(group_t *group, collective_t *coll)
     group->control = &coll->channel->control;
 }
 
-/* All ranks, across their node's GPUs. */
-static inline void group_by_node(group_t *group, collective_t *coll)
-{
-    group->coll = coll;
-    group->team = &coll->channel->node.team;
-    group->control = &coll->channel->node.control;
-}
-
 static inline bool group_leads(const group_t *group)
 {
     return control_leads(group->control);

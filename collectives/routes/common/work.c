@@ -41,7 +41,7 @@ piece_t work_target(const work_t *work, int from_rank, int to)
     return view_piece(&work->members[to].output, block, work->fragment, work_range(work));
 }
 
-/* Shares of a scattered result follow each other, so neighbours reveal differing counts. */
+/* Each rank's share of a scattered result must begin where that of the rank before it ends. */
 static bool shares_adjoin(const work_t *work)
 {
     const team_t *team = work->team;

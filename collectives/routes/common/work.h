@@ -25,8 +25,7 @@ typedef struct {
     const views_t *members;
     const edges_t *edges; /* of a neighbourhood collective */
     span_t fragment;
-    /* Where several GPUs share the work: this one's positions, and the members that it sends for.
-     */
+    /* If several GPUs share the work: this one's positions, and the members that it sends for. */
     span_t slice;
     uint32_t senders;
     onc_gpu_t *gpu;

@@ -52,7 +52,7 @@ bool nccl_comm_has_job(nccl_comm_t *comm)
     return comm->job != NULL;
 }
 
-ncclResult_t nccl_settle(const nccl_comm_t *comm, ncclComm_t handle, ncclResult_t result)
+ncclResult_t nccl_await_result(const nccl_comm_t *comm, ncclComm_t handle, ncclResult_t result)
 {
     while (result == ncclInProgress && !comm->cancelled) {
         sched_yield();
@@ -113,7 +113,7 @@ static bool is_busy(onc_gpu_t *gpu)
     return onc_gpu_alive(gpu) && !onc_gpu_idle(gpu);
 }
 
-void nccl_comm_spoil(nccl_comm_t *comm)
+void nccl_comm_invalidate(nccl_comm_t *comm)
 {
     comm->id = 0;
     if (comm->job != NULL || !is_busy(comm->gpu)) {
@@ -128,7 +128,7 @@ static ncclResult_t start_parent(nccl_comm_t *comm)
     config.splitShare = 1;
     ncclResult_t result = onc_nccl.ncclCommInitRankConfig(
         &comm->parent, comm->connections.peers, comm->unique_id, comm->connections.rank, &config);
-    return nccl_settle(comm, comm->parent, result);
+    return nccl_await_result(comm, comm->parent, result);
 }
 
 static ncclResult_t split_child(nccl_comm_t *comm)
@@ -138,7 +138,7 @@ static ncclResult_t split_child(nccl_comm_t *comm)
     ncclResult_t result =
         onc_nccl.ncclCommSplit(comm->parent, 0, comm->connections.rank, &comm->child, &config);
     /* Unlike other calls, this one returns success while it is still in progress. */
-    return nccl_settle(comm, comm->parent, result == ncclSuccess ? ncclInProgress : result);
+    return nccl_await_result(comm, comm->parent, result == ncclSuccess ? ncclInProgress : result);
 }
 
 static void run_start(void *data)

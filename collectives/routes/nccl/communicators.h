@@ -18,7 +18,7 @@
 typedef struct nccl_comm {
     struct nccl_comm *next;
     uint64_t leaders;
-    uint64_t id; /* ranks compare it, as each may have dropped the communicator alone; 0: spoiled */
+    uint64_t id; /* ranks compare it, as each may have dropped the communicator alone; 0: invalid */
     onc_gpu_t *gpu;
     ncclComm_t parent, child;
     connections_t connections;
@@ -51,13 +51,13 @@ void nccl_await_abort(onc_job_t *job);
 bool nccl_comm_has_job(nccl_comm_t *comm);
 
 /* Polls while a call is in progress. It is still so only if the job has been cancelled. */
-ncclResult_t nccl_settle(const nccl_comm_t *comm, ncclComm_t handle, ncclResult_t result);
+ncclResult_t nccl_await_result(const nccl_comm_t *comm, ncclComm_t handle, ncclResult_t result);
 
 /* Ends its job and its kernels, and frees it. This waits for all of the context's work. */
 void nccl_comm_drop(nccl_comm_t *comm);
 
 /* The same if the context is idle. Otherwise it is kept, unused, until the next start. */
-void nccl_comm_spoil(nccl_comm_t *comm);
+void nccl_comm_invalidate(nccl_comm_t *comm);
 
 void nccl_comms_stop(void);
 

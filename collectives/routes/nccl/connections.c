@@ -42,7 +42,7 @@ void connections_want_link(connections_t *known, int peer, unsigned direction)
     }
 }
 
-static uint64_t *sizes_of(connections_t *known, shape_t shape)
+static uint64_t *sizes_of(connections_t *known, nccl_shape_t shape)
 {
     return &known->sizes[shape.call][shape.type][shape.op];
 }
@@ -52,7 +52,7 @@ static uint64_t size_bit(uint64_t bytes)
     return UINT64_C(1) << (64 - __builtin_clzll(MAX(bytes, SMALLEST_SIZE) - 1));
 }
 
-void connections_want_call(connections_t *known, shape_t shape, uint64_t bytes)
+void connections_want_call(connections_t *known, nccl_shape_t shape, uint64_t bytes)
 {
     /* These two have only the ring, so one size stands for all. */
     bool has_choice = shape.call != CALL_REDUCE && shape.call != CALL_BROADCAST;
@@ -74,7 +74,7 @@ void connections_want_call(connections_t *known, shape_t shape, uint64_t bytes)
 
 void connections_want_broadcast(connections_t *known)
 {
-    connections_want_call(known, (shape_t){CALL_BROADCAST, ncclUint8, ncclSum, 1}, 0);
+    connections_want_call(known, (nccl_shape_t){CALL_BROADCAST, ncclUint8, ncclSum, 1}, 0);
 }
 
 void connections_confirm(connections_t *known)

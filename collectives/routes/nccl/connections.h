@@ -25,7 +25,7 @@ typedef struct {
     ncclDataType_t type;
     ncclRedOp_t op;
     uint64_t number_bytes;
-} shape_t;
+} nccl_shape_t;
 
 enum {
     LINK_SENDS = 1 << 0,
@@ -39,7 +39,7 @@ typedef struct {
 
 /* In a set of sizes, bit n stands for calls of up to 2^n bytes. */
 typedef struct {
-    shape_t shape;
+    nccl_shape_t shape;
     uint64_t sizes;
 } wanted_t;
 
@@ -62,7 +62,7 @@ void connections_want_nothing(connections_t *known);
 void connections_want_link(connections_t *known, int peer, unsigned direction);
 
 /* `bytes` is that of the larger buffer. Every smaller size is wanted too. */
-void connections_want_call(connections_t *known, shape_t shape, uint64_t bytes);
+void connections_want_call(connections_t *known, nccl_shape_t shape, uint64_t bytes);
 void connections_want_broadcast(connections_t *known);
 
 static inline bool connections_are_missing(const connections_t *known)

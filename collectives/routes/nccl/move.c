@@ -45,9 +45,9 @@ static void queue_message(void *data, piece_t piece, int peer, unsigned directio
 
 static void send_and_receive(program_t *program)
 {
-    program_group_start(program);
+    program_check(program, onc_nccl.ncclGroupStart());
     visit_messages(&program->work, queue_message, program);
-    program_group_end(program);
+    program_check(program, onc_nccl.ncclGroupEnd());
 }
 
 static span_t broadcasting_ranks(const work_t *work)
@@ -63,7 +63,7 @@ static void broadcast(program_t *program)
     const team_t *team = work->team;
     span_t ranks = broadcasting_ranks(work);
     int member = 0;
-    program_group_start(program);
+    program_check(program, onc_nccl.ncclGroupStart());
     for (int from = (int)ranks.begin; from < (int)ranks.end; from++) {
         while (is_local(team, from) && team->members[member] != from) {
             member++;
@@ -75,7 +75,7 @@ static void broadcast(program_t *program)
                          piece.bytes, ncclUint8, team->group_of[from]);
         }
     }
-    program_group_end(program);
+    program_check(program, onc_nccl.ncclGroupEnd());
 }
 
 static void add_fan_out(const work_t *work, launcher_t *launcher)
@@ -161,7 +161,7 @@ static void want_link(void *known, piece_t piece, int peer, unsigned direction)
 void move_wants(const work_t *work, uint64_t longest, connections_t *known)
 {
     if (may_gather_in_one_call(work)) {
-        connections_want_call(known, (shape_t){CALL_ALLGATHER, ncclUint8, ncclSum, 1},
+        connections_want_call(known, (nccl_shape_t){CALL_ALLGATHER, ncclUint8, ncclSum, 1},
                               longest * (uint64_t)work->team->size);
     }
     if (pattern_broadcasts(&patterns[work->kind])) {

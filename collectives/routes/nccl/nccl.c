@@ -89,7 +89,7 @@ static next_t drain(nccl_t *self)
     return fragment_advance(&self->group);
 }
 
-/* Other leaders may have launched even if this one has not, which spoils the communicator. */
+/* Other leaders may have launched even if this one has not, which invalidates the communicator. */
 static next_t cancel(nccl_t *self)
 {
     nccl_comm_t *comm = self->comm;
@@ -98,7 +98,7 @@ static next_t cancel(nccl_t *self)
     }
     comm->cancelled = true;
     if (!self->group.launched) {
-        nccl_comm_spoil(comm);
+        nccl_comm_invalidate(comm);
         return NCCL_QUIESCE;
     }
     /* Such a job reads this call's state. It ends soon, because its calls are nonblocking. */
@@ -158,7 +158,7 @@ static bool needs_foreground(void)
     return onc_nccl_has_other_users;
 }
 
-/* To stage, every rank on a GPU would need copies, where NCCL needs only their leader. */
+/* Where ranks share a GPU, staging never wins: all would copy, while NCCL needs one launch. */
 static size_t least_bytes(const proposal_t *all, const settings_t *with)
 {
     return (all->flags & PROPOSAL_SHARES_GPU) == 0 ? with->nccl_min_bytes : 0;

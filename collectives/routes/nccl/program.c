@@ -1,6 +1,6 @@
 #include "collectives/routes/nccl/program.h"
 
-bool program_is_sound(const program_t *program)
+bool program_is_ok(const program_t *program)
 {
     return program->cuda_result == CUDA_SUCCESS && program->nccl_result == ncclSuccess &&
            !program->comm->cancelled;
@@ -9,31 +9,21 @@ bool program_is_sound(const program_t *program)
 bool program_check(program_t *program, ncclResult_t result)
 {
     if (program->nccl_result == ncclSuccess && !program->comm->cancelled) {
-        program->nccl_result = nccl_settle(program->comm, program->handle, result);
+        program->nccl_result = nccl_await_result(program->comm, program->handle, result);
     }
     return program->nccl_result == ncclSuccess;
-}
-
-void program_group_start(program_t *program)
-{
-    program_check(program, onc_nccl.ncclGroupStart());
-}
-
-void program_group_end(program_t *program)
-{
-    program_check(program, onc_nccl.ncclGroupEnd());
 }
 
 void program_open(program_t *program, launcher_t *launcher)
 {
     onc_launcher_open(launcher, program->work.gpu, program->work.stream, program->work.reduction);
-    launcher->result = program_is_sound(program) ? CUDA_SUCCESS : CUDA_ERROR_UNKNOWN;
+    launcher->result = program_is_ok(program) ? CUDA_SUCCESS : CUDA_ERROR_UNKNOWN;
 }
 
 void program_close(program_t *program, launcher_t *launcher)
 {
     CUresult result = onc_launcher_close(launcher, 0);
-    if (program_is_sound(program)) {
+    if (program_is_ok(program)) {
         program->cuda_result = result;
     }
 }
@@ -66,7 +56,7 @@ static void run(void *data)
     }
     launcher_t launcher;
     program_open(program, &launcher);
-    if (program_is_sound(program)) {
+    if (program_is_ok(program)) {
         program->cuda_result = onc_launcher_close(&launcher, program->flag);
     }
 }

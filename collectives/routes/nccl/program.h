@@ -21,9 +21,6 @@ typedef struct {
 bool nccl_needs_partials(const program_t *program);
 bool nccl_partials_fit(const team_t *team);
 
-/* Whether NCCL has this op for this type. */
-bool nccl_reduces_natively(reduction_t reduction);
-
 /*
  * Notes in the communicator what the work's program may use. That is known before the agreement,
  * and so covers every way in which it may run. `longest` is the proposal's.
@@ -42,15 +39,13 @@ void reduce_wants(const work_t *work, uint64_t longest, connections_t *known);
 void scan_wants(const work_t *work, connections_t *known);
 
 #define PROGRAM_CALL(program, call, ...)                                                           \
-    (void)(program_is_sound(program) &&                                                            \
+    (void)(program_is_ok(program) &&                                                               \
            program_check(program,                                                                  \
                          onc_nccl.call(__VA_ARGS__, (program)->handle,                             \
                                        (program)->work.gpu->streams[(program)->work.stream])))
 
-bool program_is_sound(const program_t *program);
+bool program_is_ok(const program_t *program);
 bool program_check(program_t *program, ncclResult_t result);
-void program_group_start(program_t *program);
-void program_group_end(program_t *program);
 void program_open(program_t *program, launcher_t *launcher);
 void program_close(program_t *program, launcher_t *launcher);
 

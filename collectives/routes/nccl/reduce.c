@@ -9,18 +9,13 @@
 
 #include <sys/param.h>
 
-bool nccl_reduces_natively(reduction_t reduction)
-{
-    return find_native(reduction).exists;
-}
-
 static bool is_direct(const program_t *program)
 {
     const work_t *work = &program->work;
     bool has_call = work->kind == KIND_ALLREDUCE || work->kind == KIND_REDUCE ||
                     (work->kind == KIND_REDUCE_SCATTER_BLOCK && !program->any_scratch);
     return has_call && work->team->largest_group == 1 && !program->any_unaligned &&
-           nccl_reduces_natively(*work->reduction);
+           find_native(*work->reduction).exists;
 }
 
 bool nccl_needs_partials(const program_t *program)
@@ -88,7 +83,7 @@ void program_reduce(program_t *program)
     uint64_t chunk = onc_scratch_share(native.exists ? 1 : 2);
     uint64_t total = program->partials;
     span_t all = work_reduced_range(work);
-    for (uint64_t begin = all.begin; begin < all.end && program_is_sound(program); begin += chunk) {
+    for (uint64_t begin = all.begin; begin < all.end && program_is_ok(program); begin += chunk) {
         span_t range = {begin, MIN(begin + chunk, all.end)};
         launcher_t launcher;
         program_open(program, &launcher);
@@ -127,8 +122,8 @@ void reduce_wants(const work_t *work, uint64_t longest, connections_t *known)
         return;
     }
     bool may_be_direct = work->team->largest_group == 1;
-    shape_t shape = {work->kind == KIND_REDUCE ? CALL_REDUCE : CALL_ALLREDUCE, native.type,
-                     native.op, native.number_bytes};
+    nccl_shape_t shape = {work->kind == KIND_REDUCE ? CALL_REDUCE : CALL_ALLREDUCE, native.type,
+                          native.op, native.number_bytes};
     bool whole = may_be_direct && work->kind == KIND_ALLREDUCE;
     connections_want_call(known, shape, whole ? longest : MIN(longest, onc_scratch_share(1)));
     if (may_be_direct && work->kind == KIND_REDUCE_SCATTER_BLOCK) {

@@ -32,7 +32,7 @@ static ncclResult_t rehearse_links(const nccl_comm_t *comm)
 }
 
 /* All in place. */
-static ncclResult_t rehearse_call(const nccl_comm_t *comm, shape_t shape, uint64_t bytes)
+static ncclResult_t rehearse_call(const nccl_comm_t *comm, nccl_shape_t shape, uint64_t bytes)
 {
     ncclComm_t handle = comm->rehearsing;
     CUstream stream = comm->stream;
@@ -54,20 +54,20 @@ static ncclResult_t rehearse_call(const nccl_comm_t *comm, shape_t shape, uint64
     }
 }
 
-static bool goes_on(const nccl_comm_t *comm)
+static bool may_continue(const nccl_comm_t *comm)
 {
     return comm->result == ncclSuccess && !comm->cancelled;
 }
 
-static void settle(nccl_comm_t *comm, ncclResult_t result)
+static void await_result(nccl_comm_t *comm, ncclResult_t result)
 {
-    comm->result = nccl_settle(comm, comm->rehearsing, result);
+    comm->result = nccl_await_result(comm, comm->rehearsing, result);
 }
 
 static void await_kernels(nccl_comm_t *comm)
 {
-    while (goes_on(comm) && ONC_CUDA(cuStreamQuery, comm->stream) == CUDA_ERROR_NOT_READY) {
-        settle(comm, ncclInProgress);
+    while (may_continue(comm) && ONC_CUDA(cuStreamQuery, comm->stream) == CUDA_ERROR_NOT_READY) {
+        await_result(comm, ncclInProgress);
     }
 }
 
@@ -77,14 +77,15 @@ static void run(void *data)
     nccl_comm_t *comm = data;
     const connections_t *known = &comm->connections;
     if (known->wants_links) {
-        settle(comm, rehearse_links(comm));
+        await_result(comm, rehearse_links(comm));
         await_kernels(comm);
     }
     for (int i = 0; i < known->wanted_count; i++) {
         const wanted_t *wanted = &known->wanted[i];
-        for (uint64_t size = 1; size <= wanted->sizes && goes_on(comm); size *= 2) {
+        for (uint64_t size = 1; size <= wanted->sizes && may_continue(comm); size *= 2) {
             if ((wanted->sizes & size) != 0) {
-                settle(comm, rehearse_call(comm, wanted->shape, MIN(size, onc_scratch_share(1))));
+                await_result(comm,
+                             rehearse_call(comm, wanted->shape, MIN(size, onc_scratch_share(1))));
                 await_kernels(comm);
             }
         }

@@ -57,7 +57,7 @@ static void pass_totals(program_t *program, const local_runs_t *local, int dista
 {
     const team_t *team = program->work.team;
     const local_run_t *end = local->runs + local->count;
-    program_group_start(program);
+    program_check(program, onc_nccl.ncclGroupStart());
     for (const local_run_t *run = local->runs; run < end; run++) {
         /* The first round lands in the carry, which has nothing to keep yet. */
         uint64_t landing = distance == 1 ? run->carry : run->incoming;
@@ -70,7 +70,7 @@ static void pass_totals(program_t *program, const local_runs_t *local, int dista
                          group_of_run(team, run->index - distance));
         }
     }
-    program_group_end(program);
+    program_check(program, onc_nccl.ncclGroupEnd());
     launcher_t launcher;
     program_open(program, &launcher);
     for (const local_run_t *run = local->runs; run < end; run++) {
@@ -110,7 +110,7 @@ void program_scan(program_t *program)
     find_local_runs(program, &local);
     uint64_t chunk = chunk_bytes(program->work.team);
     span_t all = work_reduced_range(&program->work);
-    for (uint64_t begin = all.begin; begin < all.end && program_is_sound(program); begin += chunk) {
+    for (uint64_t begin = all.begin; begin < all.end && program_is_ok(program); begin += chunk) {
         scan_chunk(program, &local, (span_t){begin, MIN(begin + chunk, all.end)});
     }
 }

@@ -2,8 +2,9 @@
 
 #include "collectives/call/messages.h"
 #include "collectives/routes/common/fragments.h"
+#include "collectives/routes/nccl/failures.h"
+#include "collectives/routes/nccl/native.h"
 #include "collectives/routes/nccl/rehearsal.h"
-#include "collectives/routes/nccl/setbacks.h"
 #include "runtime/cuda/idle.h"
 #include "runtime/util/clock.h"
 #include "runtime/util/hash.h"
@@ -17,23 +18,23 @@ static uint64_t subject_of(const collective_t *coll, reason_t reason)
 {
     kind_t kind = coll->call.kind;
     const int call[] = {(int)kind,
-                        patterns[kind].reduces && nccl_reduces_natively(coll->start.reduction)};
+                        patterns[kind].reduces && find_native(coll->start.reduction).exists};
     uint64_t leaders = coll->channel->team.leaders;
     return reason == REASON_NCCL_FAILED ? leaders : hash_more(leaders, call, sizeof call);
 }
 
-static unsigned recent_setbacks(const collective_t *coll, reason_t reason)
+static unsigned recent_failures(const collective_t *coll, reason_t reason)
 {
-    return setbacks_exist() ? setbacks_count(subject_of(coll, reason), clock_now()) : 0;
+    return nccl_failures_exist() ? nccl_failures_count(subject_of(coll, reason), clock_now()) : 0;
 }
 
 static status_t load_nccl(collective_t *coll)
 {
     if ((coll->channel->route_memory & NCCL_CANNOT_START) != 0 ||
-        recent_setbacks(coll, REASON_NCCL_FAILED) >= MOST_FAILED_STARTS) {
+        recent_failures(coll, REASON_NCCL_FAILED) >= MOST_FAILED_STARTS) {
         return collective_decline(coll, REASON_NCCL_FAILED, NULL, NULL);
     }
-    if (recent_setbacks(coll, REASON_NCCL_REFUSED) > 0) {
+    if (recent_failures(coll, REASON_NCCL_REFUSED) > 0) {
         return collective_decline(coll, REASON_NCCL_REFUSED, NULL, NULL);
     }
     if (!coll->start.gpu->primary) {
@@ -148,7 +149,7 @@ static status_t await_jobs(nccl_t *self, reason_t reason, const char *doing)
         self->comm = NULL;
     }
     if (group_leads(&self->group)) {
-        setbacks_note(subject_of(coll, reason), clock_now());
+        nccl_failures_note(subject_of(coll, reason), clock_now());
     }
     coll->channel->route_memory |= reason == REASON_NCCL_FAILED ? NCCL_CANNOT_START : 0;
     return STATUS_DECLINED;

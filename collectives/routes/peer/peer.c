@@ -19,7 +19,7 @@ static bool serves(const channel_t *channel)
 /* On the lowest rank of each GPU. Ranks that only stand for different GPUs are tested too. */
 static void test_pairs(collective_t *coll)
 {
-    const node_t *node = &coll->channel->node;
+    const node_group_t *node = &coll->channel->node;
     onc_gpu_t *gpu = coll->start.gpu;
     if (node->needs_nvlink && !onc_nvlink_joins(&gpu->uuid, node->gpus, node->team.size)) {
         log_detail("no NVLink from device %d to all the others", gpu->device);
@@ -50,7 +50,7 @@ static void report_no_access(const collective_t *coll, const proposal_t *all)
 /* Opens the node or closes it. If a GPU is busy, that is left to a later call. */
 static status_t verify(collective_t *coll, bool begin)
 {
-    node_t *node = &coll->channel->node;
+    node_group_t *node = &coll->channel->node;
     if (begin) {
         coll->start.own = (proposal_t){.reason_rank = node->team.self};
         if (!node->control.attached) {
@@ -117,13 +117,16 @@ static bool gives_way(collective_t *coll, decision_t decision)
 static status_t propose(collective_t *coll)
 {
     direct_t *self = state_of(coll);
+    node_group_t *node = &coll->channel->node;
     uint64_t sliced = shortest_sliced(coll);
     self->route = ROUTE_PEER;
     self->longest_led = MIN(longest_taken(coll), sliced - 1);
-    group_by_node(&self->group, coll);
+    self->group.coll = coll;
+    self->group.team = &node->team;
+    self->group.control = &node->control;
     /* A full agreement follows a round that has told all ranks the longest block. */
     if (!coll->start.leader_decides && coll->start.all.longest >= sliced) {
-        self->group.launchers = coll->channel->node.launchers;
+        self->group.launchers = node->launchers;
     }
     return direct_propose(coll);
 }

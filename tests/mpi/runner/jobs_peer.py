@@ -76,7 +76,7 @@ RESULTS = [
     *on((THREE,), "peer-stream-order", "reductions stream-order", mca=PEER),
     *on((one_gpu(4), TWO_DEVICES), "peer-neighbors", f"{NEIGHBORS} {sliced(4, 15)}", mca=PEER),
     *on((THREE_DEVICES,), "peer-neighbors", "neighbors among-others", **BY_DEFAULT),
-    *on((THREE,), "peer-overlap", f"overlap --count={1 << 20}", mca=PEER),
+    *on((THREE,), "peer-overlap", "overlap --count=360000", mca=PEER),
     *on((THREE,), "peer-progress", f"progress --unprimed {sliced(3, 20)}", mca=PEER),
     *on((THREE,), "peer-reallocation", f"reallocation {GRAPHS}", mca=PEER),
     *on((THREE,), "peer-reallocation-sliced", f"reallocation {sliced(3, 30)}", mca=PEER),
