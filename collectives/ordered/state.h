@@ -21,8 +21,10 @@ typedef struct {
     exchange_arguments_t blank; /* with all but the messages filled in */
     CUdeviceptr own;
     int export; /* or -1 */
-    /* Of all ranks. Each posts its inbox there, takes a step for every call that blocks, and
-     * abandons it on a failure. */
+    /*
+     * The control block of all ranks. Each posts its inbox there, takes a step for every call that
+     * blocks, and abandons the block after a failure.
+     */
     control_t *control;
 } inboxes_t;
 
@@ -30,9 +32,8 @@ typedef struct {
     work_link_t link;
     atomic_bool fatal; /* whether the error handler ended the job at the last call */
     bool warned;
-    /* By peer: since when a kernel has waited for it, and since when it is in a later blocking
-     * call. */
-    uint64_t waiting_since[EXCHANGE_RANKS], ahead_since[EXCHANGE_RANKS];
+    uint64_t waiting_since[EXCHANGE_RANKS]; /* when a kernel began to wait for that peer */
+    uint64_t ahead_since[EXCHANGE_RANKS];   /* when that peer went on to a later blocking call */
     char name[MPI_MAX_OBJECT_NAME];
 } watchdog_t;
 

@@ -2,8 +2,10 @@
 #include "tests/mpi/support/errors.h"
 #include "tests/mpi/support/ordered.h"
 
+#include <glob.h>
 #include <signal.h>
 #include <stdio.h>
+#include <unistd.h>
 
 static CUstream stream;
 static MPI_Comm comm;
@@ -132,6 +134,45 @@ static void rank_stays_away(void)
     check_failure(world_rank != 1);
 }
 
+/* With coll_nccl_fail_after=1, the others give up on it after 11 seconds. */
+static void rank_frees_late(void)
+{
+    open_comm();
+    sum_works();
+    if (world_rank == 1)
+        sleep(15);
+    double start = MPI_Wtime();
+    MPI_Comm_free(&comm);
+    CHECK(MPI_Wtime() - start < (world_rank == 1 ? 5 : 14), "MPI_Comm_free waited too long");
+    works();
+}
+
+static size_t thread_count(void)
+{
+    glob_t tasks = {0};
+    glob("/proc/self/task/*", GLOB_NOSORT, NULL, &tasks);
+    size_t count = tasks.gl_pathc;
+    globfree(&tasks);
+    return count;
+}
+
+/* One thread watches them all, also after others have been freed. */
+static void many_communicators(void)
+{
+    MPI_Comm others[20];
+    open_comm();
+    size_t threads = thread_count();
+    for (int i = 0; i < LENGTH(others); i++)
+        others[i] = stream_comm_of(MPI_COMM_WORLD, stream);
+    CHECK(thread_count() < threads + LENGTH(others) / 2, "they took %zu threads",
+          thread_count() - threads);
+    for (int i = 0; i < LENGTH(others); i++)
+        MPI_Comm_free(&others[i * 7 % LENGTH(others)]);
+    if (world_rank != 1)
+        sum_enqueue(&sum, comm);
+    check_failure(world_rank != 1);
+}
+
 static void sizes_differ(void)
 {
     open_comm();
@@ -195,6 +236,8 @@ int main(int argc, char **argv)
                                         {"works", works},
                                         {"only-blocks", only_blocks},
                                         {"rank-stays-away", rank_stays_away},
+                                        {"rank-frees-late", rank_frees_late},
+                                        {"many", many_communicators},
                                         {"sizes-differ", sizes_differ},
                                         {"captures-differ", captures_differ},
                                         {"rank-dies", rank_dies},

@@ -67,6 +67,16 @@ JOBS = [
         sanitizers=("address", "thread"),
     ),
     *fault("rank-stays-away", APART, NCCL, mca=LIMIT, says=["has not ended within"]),
+    *fault("rank-frees-late", THREE, KERNELS, mca=LIMIT, says=["has not freed"], driver="sim"),
+    *fault("many", TWO, KERNELS, mca=LIMIT, says=["rank 1 has not arrived"]),
+    *fault(
+        "only-blocks",
+        THREE,
+        "no way",
+        name="settings-differ",
+        rank_env={1: {"OMPI_MCA_coll_nccl_scratch_size": "1M"}},
+        says=["block: ranks differ"],
+    ),
     *fault("sizes-differ", THREE, KERNELS, says=["gave another size"]),
     *fault("sizes-differ", THREE, KERNELS, "--halve", name="kernels-differ", says=["another size"]),
     *fault(

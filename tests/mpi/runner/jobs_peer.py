@@ -41,7 +41,7 @@ def sliced(ranks: int, percent: int = 100) -> str:
 RESULTS = [
     drawn("peer-", one_gpu(4), 31, mca=PEER, quick=True),
     drawn("peer-sliced-", THREE, 32, sliced(3, 20), mca=PEER, sanitizers=ASAN),
-    drawn("peer-graphs-", THREE, 38, f"--cases=40 {sliced(3, 10)} {GRAPHS}", mca=PEER),
+    drawn("peer-graphs-", THREE, 38, f"--cases=40 {sliced(3, 30)} {GRAPHS}", mca=PEER),
     drawn("peer-sliced-", devices(0, 1, 1, 2, 0), 33, sliced(5, 15), mca=PEER),
     drawn(
         "peer-windows-",
