@@ -31,7 +31,7 @@ SUITE_LIST = "\n".join(
         *(f"  {name:19}{suite.title}" for name, suite in SUITES.items()),
         f"  {'messages':19}ping-pong, halo and faces",
         f"  {'exchanges':19}Those three, neighbor, pool and host-messages",
-        f"  {'one-sided':19}put-get, fence and host-windows",
+        f"  {'one-sided':19}put-get, allocated, fence and host-windows",
         f"  {'several-gpus':19}peer, unattended, threads, stream and replay",
         f"  {'pitfalls':19}mixed, busy, outstanding and rotation",
         f"  {'crossover':19}The three crossover suites",

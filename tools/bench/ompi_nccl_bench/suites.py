@@ -200,6 +200,15 @@ def put_get(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
         yield one_sided(setup, call, entry("plugin", method=call.lower()))
 
 
+def allocated(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
+    for call, copy in (("Put", "copy-down"), ("Get", "copy-up")):
+        entries = [
+            entry("plugin", method=f"{call.lower()}-allocated"),
+            entry("cuMemcpy", "floor", method=copy),
+        ]
+        yield Heat(replace(setup, cuda="after"), entries, call, in_release=False)
+
+
 def fence(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
     yield one_sided(setup, "", entry("plugin", method="fence"), entry("messages", "plugin"))
 
@@ -400,6 +409,9 @@ SUITES = {
         ("ping-pong",),
         both_mps_modes=True,
     ),
+    "allocated": Suite(
+        "Put or Get on an MPI_Win_allocate window", allocated, (MIB, 64 * MIB), ("ping-pong",)
+    ),
     "fence": Suite(
         "A fence epoch of 26 Puts", fence, (512, 64 * KIB, MIB), ("halo",), both_mps_modes=True
     ),
@@ -420,7 +432,7 @@ SUITE_GROUPS = {
     "crossover": CROSSOVERS,
     "messages": ("ping-pong", "halo", "faces"),
     "exchanges": ("host-messages", "ping-pong", "halo", "faces", "neighbor", "pool"),
-    "one-sided": ("put-get", "fence", "host-windows"),
+    "one-sided": ("put-get", "allocated", "fence", "host-windows"),
     "several-gpus": ("peer", "unattended", "threads", "stream", "replay"),
     "pitfalls": ("mixed", "busy", "outstanding", "rotation"),
     "targets": tuple(name for name in SUITES if name not in CROSSOVERS),

@@ -240,6 +240,7 @@ COMPARISONS = {
     "put-get": [
         against("plugin", "floor", under_mps(by_size((0, 1.3), (MIB + 1, None), (64 * MIB, 1.1))))
     ],
+    "allocated": [against("plugin", "cuMemcpy", by_size((0, None), (64 * MIB, 1.5)))],
     "fence": [against("plugin", "messages", under_mps(always(1))), against("plugin", "floor")],
     "host-windows": [against("plugin", "stock", always(1.05))],
     "mixed": [against("plugin", "apart"), speed_up(always(1))],

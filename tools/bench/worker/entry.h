@@ -40,6 +40,7 @@ struct entry {
     size_t count; /* the collective's count argument, in elements */
     call_t call;
     MPI_Win window;
+    void *window_memory;     /* if MPI_Win_allocate has made it */
     struct ordered *ordered; /* a stream communicator */
     const entry_t *baseline; /* the first entry of the race */
 

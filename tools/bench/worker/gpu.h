@@ -37,6 +37,7 @@
     X(cuMemHostUnregister)                                                                         \
     X(cuMemMap)                                                                                    \
     X(cuMemSetAccess)                                                                              \
+    X(cuMemcpy)                                                                                    \
     X(cuMemcpyAsync)                                                                               \
     X(cuMemsetD8Async)                                                                             \
     X(cuModuleGetFunction)                                                                         \

@@ -1,6 +1,7 @@
 /* The data of a ping-pong or a halo, moved by one-sided calls, and what windows cost by existing.
  */
 #include "tools/bench/worker/exchange.h"
+#include "tools/bench/worker/gpu.h"
 #include "tools/bench/worker/job.h"
 #include "tools/bench/worker/methods.h"
 
@@ -30,6 +31,33 @@ static bool lock_input(entry_t *entry)
     return expose(entry, &entry->input) && MPI_Win_lock_all(0, entry->window) == MPI_SUCCESS;
 }
 
+static size_t window_bytes(const entry_t *entry)
+{
+    return pattern_span(&entry->input.pattern);
+}
+
+static bool allocate_and_lock(entry_t *entry)
+{
+    entry->window = MPI_WIN_NULL;
+    if (OMPI_MAJOR_VERSION < 5)
+        return false;
+    MPI_Win_allocate((MPI_Aint)window_bytes(entry), (int)entry->input.pattern.element,
+                     MPI_INFO_NULL, entry->call.comm, &entry->window_memory, &entry->window);
+    return MPI_Win_lock_all(0, entry->window) == MPI_SUCCESS;
+}
+
+static void fill_window(entry_t *entry)
+{
+    gpu_copy(entry->window_memory, entry->call.input, window_bytes(entry));
+    bare_barrier();
+}
+
+static void read_window(entry_t *entry)
+{
+    bare_barrier();
+    gpu_copy(entry->call.output, entry->window_memory, window_bytes(entry));
+}
+
 static void free_window(entry_t *entry)
 {
     if (entry->window != MPI_WIN_NULL)
@@ -44,33 +72,64 @@ static void unlock_and_free(entry_t *entry)
 }
 
 /* Ranks 0 and 1 take turns, with a barrier between them as in the floor. */
-static void take_turns(entry_t *entry, bool puts)
+static void take_turns(entry_t *entry, void (*turn)(const entry_t *entry, int peer))
 {
-    const call_t *call = &entry->call;
-    int peer = 1 - job.rank;
     for (int leg = 0; leg < 2 * entry->round_trips; leg++) {
         if (leg > 0)
             bare_barrier();
-        if (leg % 2 != job.rank)
-            continue;
-        if (puts)
-            MPI_Put(call->input, call->count, call->type, peer, 0, call->count, call->type,
-                    entry->window);
-        else
-            MPI_Get(call->output, call->count, call->type, peer, 0, call->count, call->type,
-                    entry->window);
-        MPI_Win_flush(peer, entry->window);
+        if (leg % 2 == job.rank)
+            turn(entry, 1 - job.rank);
     }
+}
+
+static void put(const entry_t *entry, int peer)
+{
+    const call_t *call = &entry->call;
+    MPI_Put(call->input, call->count, call->type, peer, 0, call->count, call->type, entry->window);
+    MPI_Win_flush(peer, entry->window);
+}
+
+static void get(const entry_t *entry, int peer)
+{
+    const call_t *call = &entry->call;
+    MPI_Get(call->output, call->count, call->type, peer, 0, call->count, call->type, entry->window);
+    MPI_Win_flush(peer, entry->window);
+}
+
+static void copy_down(const entry_t *entry, int peer)
+{
+    (void)peer;
+    CUDA(cuMemcpy, (CUdeviceptr)entry->window_memory, (CUdeviceptr)entry->call.input,
+         window_bytes(entry));
+}
+
+/* From pageable memory, cuMemcpy returns before its last part has arrived. */
+static void copy_up(const entry_t *entry, int peer)
+{
+    (void)peer;
+    CUDA(cuMemcpy, (CUdeviceptr)entry->call.output, (CUdeviceptr)entry->window_memory,
+         window_bytes(entry));
+    CUDA(cuStreamSynchronize, NULL);
 }
 
 static void run_put(entry_t *entry)
 {
-    take_turns(entry, true);
+    take_turns(entry, put);
 }
 
 static void run_get(entry_t *entry)
 {
-    take_turns(entry, false);
+    take_turns(entry, get);
+}
+
+static void run_copy_down(entry_t *entry)
+{
+    take_turns(entry, copy_down);
+}
+
+static void run_copy_up(entry_t *entry)
+{
+    take_turns(entry, copy_up);
 }
 
 static void run_fence(entry_t *entry)
@@ -121,6 +180,14 @@ const method_t put_method = {
     .name = "put", .run = run_put, .set_up = lock_output, .tear_down = unlock_and_free, MPI_METHOD};
 const method_t get_method = {
     .name = "get", .run = run_get, .set_up = lock_input, .tear_down = unlock_and_free, MPI_METHOD};
+#define ALLOCATED .set_up = allocate_and_lock, .tear_down = unlock_and_free
+const method_t put_allocated_method = {
+    .name = "put-allocated", .run = run_put, .tidy = read_window, ALLOCATED, MPI_METHOD};
+const method_t get_allocated_method = {
+    .name = "get-allocated", .run = run_get, .begin_round = fill_window, ALLOCATED, MPI_METHOD};
+const method_t copy_down_method = {.name = "copy-down", .run = run_copy_down, ALLOCATED};
+const method_t copy_up_method = {
+    .name = "copy-up", .run = run_copy_up, .begin_round = fill_window, ALLOCATED};
 const method_t fence_method = {.name = "fence",
                                .run = run_fence,
                                .set_up = expose_output,
