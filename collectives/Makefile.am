@@ -77,15 +77,14 @@ libcollectives_la_SOURCES = \
 	routes/nccl/state.h \
 	routes/peer/peer.c routes/peer/peer.h \
 	routes/shared/shared.c routes/shared/shared.h \
-	routes/staged/kernel_copy.c routes/staged/kernel_copy.h \
 	routes/staged/mirror.c routes/staged/mirror.h \
 	routes/staged/rank_order.c routes/staged/rank_order.h \
 	routes/staged/short_axes.c routes/staged/short_axes.h \
 	routes/staged/stage.c routes/staged/stage.h \
-	routes/staged/staged.c routes/staged/staged.h \
-	routes/staged/transfer.c routes/staged/transfer.h
+	routes/staged/staged.c routes/staged/staged.h
 
-libcollectives_la_LIBADD = $(top_builddir)/compat/libcoll.la
+libcollectives_la_LIBADD = $(top_builddir)/compat/libcoll.la \
+	$(top_builddir)/messages/libompi_nccl_messages.la
 
 mca_coll_nccl_la_SOURCES = \
 	mca/component.c \
@@ -105,7 +104,7 @@ mca_coll_nccl_la_SOURCES = \
 	ordered/watchdog.c ordered/watchdog.h \
 	ordered/state.h
 mca_coll_nccl_la_LDFLAGS = -module -avoid-version -Wl,-z,nodelete -Wl,-rpath,'$$ORIGIN'
-mca_coll_nccl_la_LIBADD = libcollectives.la $(top_builddir)/messages/libstaging.la \
+mca_coll_nccl_la_LIBADD = libcollectives.la \
 	$(top_builddir)/runtime/libompi_nccl_runtime.la $(OMPI_LIBS) -ldl
 
 AM_CPPFLAGS = -I$(top_srcdir) $(OMPI_CPPFLAGS) $(CUDA_CPPFLAGS)

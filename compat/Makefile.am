@@ -2,20 +2,17 @@
 noinst_LTLIBRARIES = libcoll.la libpml.la
 noinst_HEADERS = counts.h datatype.h help.h info.h ulfm.h version.h
 
-libcoll_la_SOURCES = coll.c coll.h modex.c modex.h
-libpml_la_SOURCES = imports.c imports.h pml.c pml.h whole_packing.c whole_packing.h
+libcoll_la_SOURCES = coll.c coll.h lifetime.c lifetime.h modex.c modex.h
+libpml_la_SOURCES = imports.c imports.h lifetime.c lifetime.h pml.c pml.h \
+	whole_packing.c whole_packing.h
 
 if HAVE_ACCELERATOR
+libpml_la_SOURCES += convertor.c convertor.h frameworks.c frameworks.h modex.c modex.h ob1.c ob1.h
 noinst_LTLIBRARIES += libosc.la libtransports.la
-libosc_la_SOURCES = frameworks.c frameworks.h imports.c imports.h \
+libosc_la_SOURCES = frameworks.c frameworks.h imports.c imports.h lifetime.c lifetime.h \
 	modex.c modex.h osc.c osc.h pml.c pml.h
-libtransports_la_SOURCES = \
-	accelerator.c accelerator.h \
-	convertor.c convertor.h frameworks.c frameworks.h imports.c imports.h ob1.c ob1.h \
-	modex.c modex.h rcache_open.c single_copy.c smcuda.c transports.h
-if ALLOWS_SMCUDA
-libtransports_la_SOURCES += ipc_caches.c
-endif
+libtransports_la_SOURCES = accelerator.c accelerator.h frameworks.c frameworks.h \
+	imports.c imports.h rcache_open.c single_copy.c smcuda.c transports.h
 endif
 
 AM_CPPFLAGS = -I$(top_srcdir) $(OMPI_CPPFLAGS) $(CUDA_CPPFLAGS)

@@ -4,10 +4,6 @@
 #include "ompi/mca/coll/base/coll_tags.h"
 #include "ompi/mca/pml/pml.h"
 
-#if OMPI_MAJOR_VERSION >= 5
-#include "ompi/instance/instance.h"
-#endif
-
 #include <string.h>
 
 #if OMPI_MAJOR_VERSION >= 6
@@ -120,32 +116,6 @@ int compat_spare_tag(compat_tag_range_t range, unsigned index)
     return -half - offset - (range == COMPAT_TAGS_OF_CALLS ? length : 0);
 }
 
-#if OMPI_MAJOR_VERSION >= 5
-
-void compat_at_finalize(void (*function)(void))
-{
-    ompi_mpi_instance_append_finalize(function);
-}
-
-#else
-
-static int call_function(MPI_Comm comm, int keyval, void *function, void *unused)
-{
-    (void)comm, (void)keyval, (void)unused;
-    ((void (*)(void))function)();
-    return MPI_SUCCESS;
-}
-
-void compat_at_finalize(void (*function)(void))
-{
-    int keyval = MPI_KEYVAL_INVALID;
-    PMPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, call_function, &keyval, NULL);
-    PMPI_Comm_set_attr(MPI_COMM_SELF, keyval, (void *)function);
-    PMPI_Comm_free_keyval(&keyval);
-}
-
-#endif
-
 int compat_nbc_swap_tag(ompi_communicator_t *comm, int tag)
 {
     int next = comm->c_nbc_tag;
@@ -181,16 +151,6 @@ bool compat_nbc_has_begun(ompi_communicator_t *comm, int tag)
 void compat_retire_communicator_id(ompi_communicator_t *comm)
 {
     if (!OMPI_COMM_IS_INTRINSIC(comm)) {
-        OBJ_RETAIN(comm);
-    }
-}
-
-/* Open MPI frees a failed request and then asks its communicator for the error handler. */
-void compat_keep_communicator_of_failed(const ompi_request_t *request)
-{
-    ompi_communicator_t *comm = request->req_mpi_object.comm;
-    if (request->req_status.MPI_ERROR != MPI_SUCCESS &&
-        ((opal_object_t *)comm)->obj_reference_count == 1) {
         OBJ_RETAIN(comm);
     }
 }

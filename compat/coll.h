@@ -5,7 +5,7 @@
 #ifndef ONC_COMPAT_COLL_H
 #define ONC_COMPAT_COLL_H
 
-#include "compat/version.h"
+#include "compat/lifetime.h"
 
 #include "ompi/communicator/communicator.h"
 #include "ompi/mca/coll/coll.h"
@@ -82,9 +82,6 @@ int compat_nbc_swap_tag(ompi_communicator_t *comm, int tag);
 bool compat_blocking_move_has_begun(ompi_communicator_t *comm);
 bool compat_nbc_has_begun(ompi_communicator_t *comm, int tag);
 
-/* Has MPI_Finalize, or the last MPI_Session_finalize, call `function` while messages still work. */
-void compat_at_finalize(void (*function)(void));
-
 /*
  * Keeps the communicator's id from being used again. pml/ob1 would hand a late message for this
  * communicator to the next one with that id, which would then hang.
@@ -100,8 +97,5 @@ static inline bool compat_errors_end_job(const ompi_communicator_t *comm)
 #endif
     return comm->error_handler == MPI_ERRORS_ARE_FATAL;
 }
-
-/* Call it before a request lets go of its communicator. */
-void compat_keep_communicator_of_failed(const ompi_request_t *request);
 
 #endif

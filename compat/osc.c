@@ -4,15 +4,24 @@
 #include "compat/imports.h"
 #include "compat/pml.h"
 
-#include "ompi/instance/instance.h"
 #include "ompi/mca/osc/base/base.h"
 
 #include <stdatomic.h>
 #include <string.h>
 
+static bool is_named(const ompi_osc_base_component_t *component, const char *name)
+{
+    return strcmp(component->osc_version.mca_component_name, name) == 0;
+}
+
 static bool is_ucx(const ompi_osc_base_component_t *component)
 {
-    return strcmp(component->osc_version.mca_component_name, "ucx") == 0;
+    return is_named(component, "ucx");
+}
+
+bool compat_osc_shares_memory(const ompi_osc_base_component_t *lower)
+{
+    return is_named(lower, "sm");
 }
 
 const ompi_osc_base_component_t *compat_osc_lower(const ompi_osc_base_component_t *ours,
@@ -96,11 +105,6 @@ void compat_osc_restore(void)
     if (atomic_exchange(&redirected, false) && ucx_progress != NULL) {
         compat_restore_import(ucx_progress_name, ucx_progress);
     }
-}
-
-void compat_osc_at_finalize(void (*function)(void))
-{
-    ompi_mpi_instance_append_finalize(function);
 }
 
 bool compat_osc_is_monitored(void)

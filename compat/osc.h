@@ -16,6 +16,12 @@ const ompi_osc_base_component_t *compat_osc_lower(const ompi_osc_base_component_
 bool compat_osc_takes(const ompi_osc_base_component_t *lower, ompi_win_t *win,
                       ompi_communicator_t *comm, void *base, size_t bytes);
 
+/*
+ * Whether it maps each rank's part of a window into all. It gives the addresses only for the
+ * flavour MPI_WIN_FLAVOR_SHARED, which it otherwise treats just like MPI_WIN_FLAVOR_ALLOCATE.
+ */
+bool compat_osc_shares_memory(const ompi_osc_base_component_t *lower);
+
 /* Whether it takes device memory as the origin of a Put or a Get. None does for an atomic call. */
 bool compat_osc_takes_origins(const ompi_osc_base_component_t *lower);
 
@@ -35,9 +41,6 @@ static inline bool compat_osc_is_out_of_range(int error)
  */
 void compat_osc_progress_while_waiting(const ompi_osc_base_component_t *lower);
 void compat_osc_restore(void);
-
-/* Has MPI_Finalize, or the last MPI_Session_finalize, call `function` while communicators exist. */
-void compat_osc_at_finalize(void (*function)(void));
 
 /* osc/monitoring counts nothing unless the component next below it is one of Open MPI's. */
 bool compat_osc_is_monitored(void);

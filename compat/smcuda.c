@@ -4,37 +4,24 @@
 
 #include "opal/mca/btl/base/base.h"
 
-enum {
-    SMCUDA_QUEUES = 4
-};
-
-/* Senders that share a queue slow each other. All ranks of the node make this same change. */
-static void give_smcuda_more_queues(void)
+/* From release 6 it would need the accelerator's IPC entries; see accelerator.c. */
+static bool is_only_way_within_node(void)
 {
-    int *queues = NULL;
-    mca_base_var_source_t source = MCA_BASE_VAR_SOURCE_DEFAULT;
-    int index = mca_base_var_find("opal", "btl", "smcuda", "num_fifos");
-    if (mca_base_var_get_value(index, (void *)&queues, &source, NULL) == OPAL_SUCCESS &&
-        queues != NULL && source == MCA_BASE_VAR_SOURCE_DEFAULT) {
-        *queues = SMCUDA_QUEUES;
-    }
+    return OMPI_MAJOR_VERSION == 5 && compat_open_component(&opal_btl_base_framework, "sm") == NULL;
 }
 
-bool compat_transports_have_started(void)
+bool compat_smcuda_must_stay_off(void)
 {
     /* Open MPI closes a transport that fails to start, so one that is open runs or is starting. */
-    return compat_open_component(&opal_btl_base_framework, "smcuda") == NULL ||
-           compat_running_btl("smcuda") != NULL;
-}
-
-bool compat_smcuda_must_stay_off(bool (*wanted)(void))
-{
-    if (compat_transports_have_started()) {
+    if (compat_open_component(&opal_btl_base_framework, "smcuda") == NULL ||
+        compat_running_btl("smcuda") != NULL) {
         return false;
     }
-    if (!COMPAT_ALLOWS_SMCUDA || !wanted()) {
-        return true;
+    /* Its caches of CUDA IPC handles assume one context that lasts, so it goes through the host. */
+    int *uses_ipc = NULL;
+    int index = mca_base_var_find("opal", "btl", "smcuda", "use_cuda_ipc");
+    if (mca_base_var_get_value(index, (void *)&uses_ipc, NULL, NULL) == OPAL_SUCCESS) {
+        *uses_ipc = 0;
     }
-    give_smcuda_more_queues();
-    return false;
+    return !is_only_way_within_node();
 }

@@ -24,9 +24,6 @@
 #define COMPAT_COLL_VERSION MCA_COLL_BASE_VERSION_2_0_0
 #endif
 
-/* From release 6, btl/smcuda would need the accelerator's IPC entries; see accelerator.c. */
-#define COMPAT_ALLOWS_SMCUDA (OMPI_MAJOR_VERSION == 5)
-
 /* See routes/staged/short_axes.h. Release 6 is right, and a fix for those after 5.0.11 is under
  * way. */
 #define COMPAT_LIBNBC_CROSSES_BLOCKS                                                               \

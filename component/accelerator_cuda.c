@@ -4,6 +4,7 @@
 #include "component/selection.h"
 #include "messages/messages.h"
 #include "runtime/cuda/settings.h"
+#include "runtime/observe/sends.h"
 #include "runtime/util/abi.h"
 
 static opal_accelerator_base_module_t module = {
@@ -34,17 +35,9 @@ static int register_parameters(void)
         return OPAL_ERR_NOT_AVAILABLE;
     }
     onc_accelerator_settings_register(&mca_accelerator_cuda_component.base_version);
-    onc_messages_register(&mca_accelerator_cuda_component.base_version);
+    onc_sends_register(&mca_accelerator_cuda_component.base_version);
     onc_cuda_settings_register();
     return OPAL_SUCCESS;
-}
-
-static void join_node(void)
-{
-    if (onc_accelerator_settings.select_device == ONC_SELECT_NEAREST) {
-        onc_select_device();
-    }
-    onc_messages_announce(onc_accelerator_settings.ipc);
 }
 
 static int wait_for_default_stream(int device)
@@ -61,7 +54,10 @@ static opal_accelerator_base_module_t *start(void)
         return NULL;
     }
     onc_gpus_retain();
-    compat_before_transports_start(join_node);
+    onc_messages_use_accelerator(onc_accelerator_settings.ipc);
+    if (onc_accelerator_settings.select_device == ONC_SELECT_NEAREST) {
+        compat_before_transports_start(onc_select_device);
+    }
     return compat_accelerator(&module, wait_for_default_stream);
 }
 

@@ -29,7 +29,7 @@ int onc_check_addr(const void *address, int *device, uint64_t *flags)
     return 1;
 }
 
-/* Succeeds without a context too: btl/smcuda asks on any thread, and complains of a failure. */
+/* Succeeds without a context too, since Open MPI asks on any thread. */
 int onc_get_device(int *device)
 {
     if (device == NULL) {
@@ -87,7 +87,7 @@ int onc_get_device_pci_attr(int device, opal_accelerator_pci_attr_t *pci)
     return quiet_status_of("cuDeviceGetPCIBusId", result);
 }
 
-/* btl/smcuda passes a peer's device number, which need not exist in this process. */
+/* The peer's device number need not exist in this process. */
 int onc_device_can_access_peer(int *access, int device, int peer)
 {
     if (access == NULL) {

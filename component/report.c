@@ -30,6 +30,6 @@ int onc_status_of(const char *call, CUresult result)
         return OPAL_SUCCESS;
     }
     onc_help(accelerator_topics, topic_of(result), call, onc_cuda_error_name(result),
-             onc_hostname());
+             onc_hostname(), onc_cuda_failure(result));
     return result == CUDA_ERROR_OUT_OF_MEMORY ? OPAL_ERR_OUT_OF_RESOURCE : OPAL_ERROR;
 }

@@ -17,12 +17,6 @@ static onc_parameter_t parameters[] = {
      .choices = selections},
     {"ipc", ONC_PARAMETER_BOOL, &onc_accelerator_settings.ipc, "true", 4,
      .help = "Use CUDA IPC for messages within a node. With false they all go through the host"},
-    {"ipc_without_context", ONC_PARAMETER_BOOL, &onc_accelerator_settings.ipc_without_context,
-     "false", 4, .help = "Where btl/smcuda is needed, use it also if CUDA starts after MPI_Init"},
-    {"startup_wait", ONC_PARAMETER_INT, &onc_accelerator_settings.startup_wait, "30", 6,
-     "Seconds that MPI_Init waits for the node's other ranks before it does without btl/smcuda, "
-     "or selects devices without knowing their cores",
-     .least = 0, .most = 86400},
 };
 
 void onc_accelerator_settings_register(const void *component)

@@ -13,8 +13,6 @@ typedef struct {
     int verbose;
     int select_device;
     bool ipc;
-    bool ipc_without_context;
-    int startup_wait;
 } onc_accelerator_settings_t;
 
 extern onc_accelerator_settings_t onc_accelerator_settings;

@@ -2,8 +2,6 @@
  * so they hold nothing of CUDA's until a copy ties them to the GPU of its memory. */
 #include "compat/transports.h"
 #include "component/entries.h"
-#include "component/smcuda.h"
-#include "messages/messages.h"
 #include "runtime/cuda/order.h"
 
 #include <stdlib.h>
@@ -88,15 +86,11 @@ int onc_create_stream(ONC_UNUSED int device, opal_accelerator_stream_t **stream)
     if (stream == NULL) {
         return OPAL_ERR_BAD_PARAM;
     }
-    if (compat_smcuda_must_stay_off(onc_smcuda_wanted)) {
+    if (compat_smcuda_must_stay_off()) {
         *stream = NULL;
         return OPAL_ERR_NOT_AVAILABLE;
     }
-    compat_guard_ipc_caches(onc_wait_for_application);
     compat_guard_single_copy();
-    if (compat_transports_have_started()) {
-        onc_messages_start();
-    }
     *stream = (opal_accelerator_stream_t *)OBJ_NEW(onc_lazy_stream_t);
     return *stream != NULL ? OPAL_SUCCESS : OPAL_ERR_OUT_OF_RESOURCE;
 }

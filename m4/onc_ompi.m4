@@ -1,5 +1,5 @@
 # ONC_CHECK_OMPI: finds Open MPI through its ompi_info. Sets OMPI_INFO, OMPI_VERSION, OMPI_PREFIX,
-# MPIRUN and the conditionals HAVE_ACCELERATOR and ALLOWS_SMCUDA;
+# MPIRUN and the conditional HAVE_ACCELERATOR;
 # MPI_CPPFLAGS and MPI_LIBS for programs;
 # OMPI_CPPFLAGS, OMPI_LIBS and OPAL_LIBS for plug-ins.
 AC_DEFUN([ONC_CHECK_OMPI], [
@@ -25,7 +25,6 @@ AC_DEFUN([ONC_CHECK_OMPI], [
         [""], [AC_MSG_ERROR([$OMPI_INFO does not run; config.log has its message])],
         [AC_MSG_ERROR([Open MPI $OMPI_VERSION is not supported; name a 4.1, 5.0 or 6.0 with --with-ompi=DIR])])
     AM_CONDITIONAL([HAVE_ACCELERATOR], [test "${OMPI_VERSION%%.*}" -ge 5])
-    AM_CONDITIONAL([ALLOWS_SMCUDA], [test "${OMPI_VERSION%%.*}" = 5])
 
     AC_SUBST([OMPI_PREFIX], [_ONC_OMPI_PATH([prefix])])
     onc_ompi_libdir=_ONC_OMPI_PATH([libdir])

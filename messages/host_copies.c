@@ -1,9 +1,7 @@
 #include "messages/host_copies.h"
 
 #include "messages/location.h"
-#include "runtime/util/lock.h"
-
-#include "opal/mca/accelerator/accelerator.h"
+#include "runtime/transfer/host_copy.h"
 
 #include <sys/mman.h>
 
@@ -12,7 +10,7 @@ typedef struct {
     block_t block;
     void *mapping;
     size_t mapped_bytes;
-} mirror_t;
+} shadow_t;
 
 typedef struct lent_buffer {
     struct lent_buffer *next;
@@ -30,52 +28,39 @@ static bool on_device(const void *address)
 }
 
 /* Only the pages that hold data are ever touched, however far apart they lie. */
-static bool mirror_open(mirror_t *mirror, block_t block)
+static bool shadow_open(shadow_t *shadow, block_t block)
 {
-    *mirror = (mirror_t){.block = block};
+    *shadow = (shadow_t){.block = block};
     if (block_bytes(block) == 0 ||
         !(block.base != 0 ? on_device((void *)block_start(block)) : touches_device(block))) {
         return true;
     }
     bounds_t bounds = onc_block_bounds(block);
     size_t shift = bounds.low % _Alignof(max_align_t);
-    mirror->mapped_bytes = shift + bounds.high - bounds.low;
-    void *mapping = mmap(NULL, mirror->mapped_bytes, PROT_READ | PROT_WRITE,
+    shadow->mapped_bytes = shift + bounds.high - bounds.low;
+    void *mapping = mmap(NULL, shadow->mapped_bytes, PROT_READ | PROT_WRITE,
                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    mirror->mapping = mapping != MAP_FAILED ? mapping : NULL;
-    mirror->block.base += (uintptr_t)mapping + shift - bounds.low;
+    shadow->mapping = mapping != MAP_FAILED ? mapping : NULL;
+    shadow->block.base += (uintptr_t)mapping + shift - bounds.low;
     return mapping != MAP_FAILED;
 }
 
-static void mirror_close(const mirror_t *mirror)
+static void shadow_close(const shadow_t *shadow)
 {
-    if (mirror->mapping != NULL) {
-        munmap(mirror->mapping, mirror->mapped_bytes);
+    if (shadow->mapping != NULL) {
+        munmap(shadow->mapping, shadow->mapped_bytes);
     }
 }
 
-/* Through the packed form, which kernels make and take apart. */
 static int copy_block(block_t to, block_t from)
 {
-    size_t bytes = block_bytes(to);
-    void *packed = to.base != from.base && bytes <= COMPAT_LARGEST_COUNT ? malloc(bytes) : NULL;
-    if (packed == NULL) {
-        return to.base == from.base ? MPI_SUCCESS : MPI_ERR_NO_MEM;
-    }
-    int status = ompi_datatype_sndrcv((void *)from.base, (compat_count_t)from.count, from.type,
-                                      packed, (compat_count_t)bytes, MPI_PACKED);
-    if (status == MPI_SUCCESS) {
-        status = ompi_datatype_sndrcv(packed, (compat_count_t)bytes, MPI_PACKED, (void *)to.base,
-                                      (compat_count_t)to.count, to.type);
-    }
-    free(packed);
-    return status;
+    return to.base != from.base ? onc_transfer_error(onc_block_copy(to, from)) : MPI_SUCCESS;
 }
 
 static int copy_bytes(void *to, const void *from, MPI_Aint bytes)
 {
-    return opal_accelerator.mem_copy(MCA_ACCELERATOR_NO_DEVICE_ID, MCA_ACCELERATOR_NO_DEVICE_ID, to,
-                                     from, (size_t)bytes, MCA_ACCELERATOR_TRANSFER_UNSPEC);
+    return copy_block((block_t){(uintptr_t)to, (size_t)bytes, MPI_BYTE},
+                      (block_t){(uintptr_t)from, (size_t)bytes, MPI_BYTE});
 }
 
 /* Host memory for the packed form, if that is on a device and fits. Open MPI refuses a misfit. */
@@ -94,24 +79,24 @@ int pack_external(const char *representation, const void *data, compat_count_t c
                   ompi_datatype_t *type, void *packed, MPI_Aint size, MPI_Aint *position)
 {
     block_t block = {(uintptr_t)data, (size_t)count, type};
-    mirror_t mirror;
+    shadow_t shadow;
     char *start = (char *)packed + *position;
     char *host = NULL;
     MPI_Aint bytes = 0;
-    int status = mirror_open(&mirror, block) ? copy_block(mirror.block, block) : MPI_ERR_NO_MEM;
+    int status = shadow_open(&shadow, block) ? copy_block(shadow.block, block) : MPI_ERR_NO_MEM;
     if (status == MPI_SUCCESS) {
         status = stand_in_for(start, size - *position, block, &host, &bytes);
     }
     if (status == MPI_SUCCESS) {
         status =
-            ompi_datatype_pack_external(representation, (void *)mirror.block.base, count, type,
+            ompi_datatype_pack_external(representation, (void *)shadow.block.base, count, type,
                                         host != NULL ? host - *position : packed, size, position);
     }
     if (status == MPI_SUCCESS && host != NULL) {
         status = copy_bytes(start, host, bytes);
     }
     free(host);
-    mirror_close(&mirror);
+    shadow_close(&shadow);
     return status;
 }
 
@@ -119,11 +104,11 @@ int unpack_external(const char *representation, const void *packed, MPI_Aint siz
                     MPI_Aint *position, void *data, compat_count_t count, ompi_datatype_t *type)
 {
     block_t block = {(uintptr_t)data, (size_t)count, type};
-    mirror_t mirror;
+    shadow_t shadow;
     const char *start = (const char *)packed + *position;
     char *host = NULL;
     MPI_Aint bytes = 0;
-    int status = mirror_open(&mirror, block)
+    int status = shadow_open(&shadow, block)
                      ? stand_in_for(start, size - *position, block, &host, &bytes)
                      : MPI_ERR_NO_MEM;
     if (status == MPI_SUCCESS && host != NULL) {
@@ -132,13 +117,13 @@ int unpack_external(const char *representation, const void *packed, MPI_Aint siz
     if (status == MPI_SUCCESS) {
         status =
             ompi_datatype_unpack_external(representation, host != NULL ? host - *position : packed,
-                                          size, position, (void *)mirror.block.base, count, type);
+                                          size, position, (void *)shadow.block.base, count, type);
     }
     if (status == MPI_SUCCESS) {
-        status = copy_block(block, mirror.block);
+        status = copy_block(block, shadow.block);
     }
     free(host);
-    mirror_close(&mirror);
+    shadow_close(&shadow);
     return status;
 }
 

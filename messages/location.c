@@ -55,16 +55,6 @@ bool has_few_stretches(block_t block)
     return onc_block_walk(block, count_few, &stretches);
 }
 
-CUresult copy_to_host(onc_gpu_t *gpu, void *to, uint64_t from, size_t bytes)
-{
-    bool switched = onc_gpu_enter(gpu);
-    CUstream stream = gpu->streams[ONC_STREAM_SETUP];
-    CUresult result = ONC_CUDA(cuMemcpyAsync, (CUdeviceptr)to, from, bytes, stream);
-    result = result == CUDA_SUCCESS ? ONC_CUDA(cuStreamSynchronize, stream) : result;
-    onc_gpu_leave(switched);
-    return result;
-}
-
 send_reason_t reason_for(CUresult result, send_reason_t otherwise)
 {
     if (result == CUDA_SUCCESS) {

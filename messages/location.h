@@ -2,9 +2,8 @@
 #ifndef ONC_MESSAGES_LOCATION_H
 #define ONC_MESSAGES_LOCATION_H
 
-#include "runtime/cuda/gpu.h"
-#include "runtime/datatype/block.h"
 #include "runtime/observe/send_reasons.h"
+#include "runtime/transfer/end.h"
 
 typedef struct {
     block_t block;
@@ -24,8 +23,14 @@ bool touches_device(block_t block);
 /* Whether it has so few stretches that a copy for each beats a kernel. */
 bool has_few_stretches(block_t block);
 
-/* Waits for none of the application's work, and returns when the copy has finished. */
-CUresult copy_to_host(onc_gpu_t *gpu, void *to, uint64_t from, size_t bytes);
+/* As the end of a transfer that begins at byte `first` of the data. */
+static inline onc_end_t location_end(const location_t *location, size_t first)
+{
+    onc_end_t end =
+        end_of_block(location->block, location->pointer.managed ? ONC_MANAGED : ONC_DEVICE);
+    end.data.first = first;
+    return end;
+}
 
 send_reason_t reason_for(CUresult result, send_reason_t otherwise);
 

@@ -1,116 +1,99 @@
 #include "messages/messages.h"
 
+#include "compat/pml.h"
+#include "messages/direct.h"
 #include "messages/packing.h"
-#include "messages/progress.h"
-#include "messages/receive.h"
-#include "messages/send.h"
-#include "messages/settings.h"
 #include "runtime/observe/sends.h"
 #include "runtime/runtime.h"
 
 #include "opal/runtime/opal.h"
 
-static bool announced, started;
+static bool has_accelerator, has_ipc, has_staging, announced, started;
+static staging_choice_t staging_choice;
+static onc_message_path_t path;
 
-void onc_messages_register(const void *component)
+void onc_messages_use_accelerator(bool may_use_ipc)
 {
-    message_settings_register(component);
-    onc_sends_register(component);
+    has_accelerator = true;
+    has_ipc = may_use_ipc;
 }
 
-static void start_without_ob1(void)
+void onc_messages_use_staging(staging_choice_t choice)
 {
-    announced = false;
-    onc_messages_start();
+    has_staging = true;
+    staging_choice = choice;
 }
 
-/* A rank's failure may end a request at any moment, even while a kernel works on its buffer. */
-void onc_messages_announce(bool may_use_ipc)
+onc_message_path_t onc_message_path(void)
 {
-    announced = may_use_ipc && message_settings.messages && !compat_tolerates_faults();
-    if (announced) {
-        neighbours_announce();
+    return path;
+}
+
+#if COMPAT_HAS_ACCELERATOR
+
+void onc_messages_announce(void)
+{
+    announced = announced || (has_ipc && direct_announce());
+}
+
+static void start_with_accelerator(compat_pml_ability_t ability)
+{
+    if (ability == COMPAT_PML_TAKES_CONTIGUOUS || ability == COMPAT_PML_KEEPS_ORDER) {
+        path = ONC_MESSAGES_BY_PML;
     }
-    onc_start_packing = start_without_ob1;
-}
-
-bool onc_messages_cover_node(void)
-{
-    return announced && compat_sm_is_open();
-}
-
-/* A notice need not be aligned, so it is copied first. */
-static void notified(compat_link_t link, const void *bytes, size_t size)
-{
-    union {
-        uint64_t notice;
-        hello_t hello;
-        descriptor_t descriptor;
-        reply_t reply;
-        data_t data;
-        pull_t pull;
-        piece_t piece;
-    } notice;
-    memcpy(&notice, bytes, size < sizeof notice ? size : sizeof notice);
-    neighbour_t *sender = neighbour_of(link, NULL);
-    if (sender == NULL) {
-        give_up("malloc", CUDA_ERROR_OUT_OF_MEMORY);
+    announced = announced && compat_pml_is("ob1");
+    if (announced && direct_start() && ability >= COMPAT_PML_TAKES_ALL) {
+        path = ONC_MESSAGES_ON_GPU;
     }
-    switch ((notice_t)notice.notice) {
-    case NOTICE_HELLO:
-        neighbour_greeted(sender, &notice.hello);
-        break;
-    case NOTICE_DESCRIPTOR:
-        receive_described(sender, &notice.descriptor);
-        break;
-    case NOTICE_REPLY:
-        send_replied(&notice.reply);
-        break;
-    case NOTICE_PULL:
-        send_pulled(&notice.pull);
-        break;
-    case NOTICE_PIECE:
-        receive_piece(&notice.piece);
-        break;
-    case NOTICE_DATA:
-        receive_data(sender, notice.data.ticket, (const char *)bytes + sizeof(data_t),
-                     size - sizeof(data_t));
-        break;
-    }
+    packing_hooks_start();
+    /* This runs while Open MPI still has its transports. */
+    opal_finalize_register_cleanup(onc_messages_stop);
 }
 
-static void stop(void)
+static void stop_with_accelerator(void)
 {
     if (announced) {
-        onc_pml_keeps_data_on_gpu = false;
-        messages_flush();
-        compat_ob1_detach();
-        sends_stop();
-        receives_stop();
-        neighbours_stop();
+        direct_stop();
     }
     packing_hooks_stop();
-    onc_sends_stop();
-    onc_gpus_drop_part(ONC_PART_OUTBOX);
-    onc_runtime_stop();
-    onc_start_packing = NULL;
-    started = false;
 }
+
+#else
+
+void onc_messages_announce(void)
+{
+}
+
+#define start_with_accelerator(ability) (void)(ability)
+#define stop_with_accelerator()
+
+#endif
 
 void onc_messages_start(void)
 {
-    static const compat_ob1_hooks_t hooks = {send_start, receive_matched, notified};
     if (started) {
         return;
     }
     started = true;
     onc_runtime_start(NULL);
-    if (announced) {
-        compat_ob1_attach(&hooks);
-        onc_pml_keeps_data_on_gpu = compat_sm_is_open() && !onc_messages_are_staged;
+    compat_pml_ability_t ability =
+        has_staging ? staging_start(staging_choice) : compat_pml_ability();
+    if (has_accelerator) {
+        start_with_accelerator(ability);
     }
-    if (message_settings.pack_kernels) {
-        packing_hooks_start();
+}
+
+void onc_messages_stop(void)
+{
+    if (!started) {
+        return;
     }
-    opal_finalize_register_cleanup(stop);
+    if (has_accelerator) {
+        stop_with_accelerator();
+    }
+    staging_stop();
+    onc_sends_stop();
+    onc_runtime_stop();
+    has_accelerator = has_ipc = has_staging = announced = started = false;
+    path = ONC_MESSAGES_BY_HOST;
 }

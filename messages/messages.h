@@ -1,19 +1,33 @@
-/* Point-to-point messages and packing on device memory. The accelerator starts them. */
+/*
+ * Point-to-point messages and packing on device memory. This is one library, which starts with the
+ * first of coll/nccl and osc/cuda to start. Calls that come again do nothing.
+ */
 #ifndef ONC_MESSAGES_MESSAGES_H
 #define ONC_MESSAGES_MESSAGES_H
 
-#include <stdbool.h>
+#include "messages/staging/staging.h"
+#include "runtime/util/export.h"
 
-/* `component` is an mca_base_component_t. */
-void onc_messages_register(const void *component);
+/* The accelerator has started. Without it, messages can only be staged. */
+ONC_EXPORT void onc_messages_use_accelerator(bool may_use_ipc);
+
+/* Without this call, the PML gets every message as it is. */
+ONC_EXPORT void onc_messages_use_staging(staging_choice_t choice);
 
 /* Before ranks exchange their start-up data. */
-void onc_messages_announce(bool may_use_ipc);
+ONC_EXPORT void onc_messages_announce(void);
 
-/* Whether device messages within the node will be ours, so that btl/smcuda is not needed. */
-bool onc_messages_cover_node(void);
+/* Once the PML has been selected, and before any message. */
+ONC_EXPORT void onc_messages_start(void);
+ONC_EXPORT void onc_messages_stop(void);
 
-/* When pml/ob1 starts. Later calls do nothing, and the end of the session stops messages. */
-void onc_messages_start(void);
+/* How a message between contiguous device buffers travels. */
+typedef enum {
+    ONC_MESSAGES_BY_HOST,
+    ONC_MESSAGES_BY_PML, /* which takes the device memory, as it does without us */
+    ONC_MESSAGES_ON_GPU  /* within a node, and otherwise by the PML */
+} onc_message_path_t;
+
+ONC_EXPORT onc_message_path_t onc_message_path(void);
 
 #endif

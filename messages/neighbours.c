@@ -40,7 +40,8 @@ neighbour_t *neighbour_of(compat_link_t link, const ompi_proc_t *process)
     bool has_plugin = process == NULL || is_self || has_announced(process);
     onc_lock(&lock);
     neighbour = find(link);
-    if (neighbour == NULL && (neighbour = malloc(sizeof *neighbour)) != NULL) {
+    if (neighbour == NULL) {
+        neighbour = allocate_or_abort(sizeof *neighbour);
         *neighbour =
             (neighbour_t){.next = all, .link = link, .has_plugin = has_plugin, .is_self = is_self};
         all = neighbour;
@@ -67,7 +68,7 @@ bool neighbour_greet(neighbour_t *neighbour)
     if (neighbour->is_self) {
         neighbour->peer = onc_segment_own();
     } else {
-        hello_t hello = {.notice = NOTICE_HELLO, .gpu = gpu_without_mps()};
+        hello_t hello = {.kind = PACKET_HELLO, .gpu = gpu_without_mps()};
         onc_segment_name(&hello.segment);
         compat_notify(neighbour->link, &hello, sizeof hello);
     }
@@ -79,7 +80,7 @@ void neighbour_greeted(neighbour_t *neighbour, const hello_t *hello)
 {
     const CUuuid none = {{0}};
     const CUuuid own = gpu_without_mps();
-    neighbour->switches =
+    neighbour->takes_turns =
         memcmp(&own, &none, sizeof own) != 0 && memcmp(&own, &hello->gpu, sizeof own) == 0;
     neighbour->peer = onc_segment_attach(&hello->segment);
     if (onc_driver_started()) {

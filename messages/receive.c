@@ -1,340 +1,379 @@
-/*
- * A message is in one list at a time: unmatched, matched, waiting, the three batches, and last a
- * list of finished ones. One that comes in pieces goes from there to pulling, and back to matched.
- * The thread that holds `progressing` owns waiting and the batches.
- */
 #include "messages/receive.h"
 
-#include "messages/fetch.h"
-#include "messages/progress.h"
-#include "runtime/cuda/order.h"
+#include "messages/location.h"
+#include "runtime/ipc/mappings.h"
 #include "runtime/ipc/reaper.h"
+#include "runtime/progress/progress.h"
 
-#include <sched.h>
 #include <sys/param.h>
 
-static onc_mutex_t lock = ONC_MUTEX(ONC_LOCK_ARRIVALS);
-static struct arrival_list unmatched = TAILQ_HEAD_INITIALIZER(unmatched);
-static struct arrival_list matched = TAILQ_HEAD_INITIALIZER(matched);
-static struct arrival_list pulling = TAILQ_HEAD_INITIALIZER(pulling);
-/* Eager messages of which only the descriptor has come, and only the data. */
-static struct arrival_list ticketed = TAILQ_HEAD_INITIALIZER(ticketed);
-static struct arrival_list undescribed = TAILQ_HEAD_INITIALIZER(undescribed);
-static atomic_int under_way; /* matched and not finished */
+enum {
+    /* A refused mapping is slow and flushes the cache, and the next is likely to be refused too. */
+    MAPPING_BACKOFF = 255
+};
 
-static atomic_flag progressing = ATOMIC_FLAG_INIT;
-static struct arrival_list waiting = TAILQ_HEAD_INITIALIZER(waiting);
+typedef struct receive {
+    TAILQ_ENTRY(receive) link;       /* among all */
+    TAILQ_ENTRY(receive) eager_link; /* while only one of its RTS and its data has come */
+    work_link_t work;
+    neighbour_t *sender;
+    rts_t rts;
+    compat_ack_t ack;
+    bool to_device;
+    location_t target;
+    /* What is copied next: all of the target, or one fragment. */
+    offer_t offer;
+    size_t first, bytes;
+    onc_transfer_t transfer;
+    mapping_t *mapping;
+    bool has_waited;       /* for the application's work on the target */
+    bool is_copied;        /* or the transfer has failed */
+    bool sender_has_claim; /* so the data comes through the host */
+    bool has_signalled;    /* so the sender needs no FIN */
+    void *_Atomic data;    /* that the sender has sent through the host */
+    send_reason_t declined;
+} receive_t;
 
-/* Behind the application's earlier work, which may still use the buffers. */
-static fetch_batch_t following = {.arrivals = TAILQ_HEAD_INITIALIZER(following.arrivals)};
-static bool following_is_marked;
-/* Past that work. They gather here until the copies before them have finished. */
-static fetch_batch_t cleared = {.arrivals = TAILQ_HEAD_INITIALIZER(cleared.arrivals)};
-static fetch_batch_t copying = {.arrivals = TAILQ_HEAD_INITIALIZER(copying.arrivals)};
+TAILQ_HEAD(receive_list, receive);
 
-static void move(arrival_t *arrival, struct arrival_list *from, struct arrival_list *to)
+static int poll_receives(void);
+
+static onc_mutex_t lock = ONC_MUTEX(ONC_LOCK_RECEIVES);
+static struct receive_list all = TAILQ_HEAD_INITIALIZER(all);
+static struct receive_list without_data = TAILQ_HEAD_INITIALIZER(without_data);
+static struct receive_list without_rts = TAILQ_HEAD_INITIALIZER(without_rts);
+/* Those that are matched, unless they are with the engine or await a fragment. */
+static worklist_t matched;
+static onc_poller_t poller = {.poll = poll_receives};
+
+/* With the lock held. With threads, an eager message's data may come before its RTS. */
+static receive_t *find_or_add(neighbour_t *sender, uint64_t number, struct receive_list *incomplete,
+                              struct receive_list *otherwise)
 {
-    TAILQ_REMOVE(from, arrival, link);
-    TAILQ_INSERT_TAIL(to, arrival, link);
+    receive_t *receive = number != 0 ? TAILQ_FIRST(incomplete) : NULL;
+    while (receive != NULL && (receive->sender != sender || receive->rts.eager_number != number)) {
+        receive = TAILQ_NEXT(receive, eager_link);
+    }
+    if (receive != NULL) {
+        TAILQ_REMOVE(incomplete, receive, eager_link);
+    } else {
+        receive = allocate_or_abort(sizeof *receive);
+        *receive = (receive_t){.sender = sender, .rts.eager_number = number};
+        TAILQ_INSERT_TAIL(&all, receive, link);
+        if (number != 0) {
+            TAILQ_INSERT_TAIL(otherwise, receive, eager_link);
+        }
+    }
+    return receive;
 }
 
-/* With the lock held. With threads, a message's data may come before its descriptor. */
-static arrival_t *find_or_add(neighbour_t *sender, uint64_t ticket, struct arrival_list *incomplete,
-                              struct arrival_list *otherwise)
+void receive_rts(neighbour_t *sender, const rts_t *rts)
 {
-    arrival_t *arrival = ticket != 0 ? TAILQ_FIRST(incomplete) : NULL;
-    while (arrival != NULL && (arrival->sender != sender || arrival->descriptor.ticket != ticket)) {
-        arrival = TAILQ_NEXT(arrival, ticket_link);
-    }
-    if (arrival != NULL) {
-        TAILQ_REMOVE(incomplete, arrival, ticket_link);
-        return arrival;
-    }
-    arrival = allocate(sizeof *arrival);
-    *arrival = (arrival_t){.sender = sender, .descriptor.ticket = ticket};
-    TAILQ_INSERT_TAIL(&unmatched, arrival, link);
-    if (ticket != 0) {
-        TAILQ_INSERT_TAIL(otherwise, arrival, ticket_link);
-    }
-    return arrival;
-}
-
-void receive_described(neighbour_t *sender, const descriptor_t *descriptor)
-{
-    progress_needed();
     onc_lock(&lock);
-    arrival_t *arrival = find_or_add(sender, descriptor->ticket, &undescribed, &ticketed);
-    arrival->descriptor = *descriptor;
+    receive_t *receive = find_or_add(sender, rts->eager_number, &without_rts, &without_data);
+    receive->rts = *rts;
     onc_unlock(&lock);
-    compat_match(sender->link, descriptor->envelope, arrival);
+    compat_match(sender->link, rts->envelope, receive);
+}
+
+void receive_eager_data(neighbour_t *sender, uint64_t number, const void *data, size_t bytes)
+{
+    void *copy = memcpy(allocate_or_abort(bytes), data, bytes);
+    onc_lock(&lock);
+    find_or_add(sender, number, &without_data, &without_rts)->data = copy;
+    onc_unlock(&lock);
 }
 
 void receive_matched(void *message, mca_pml_base_request_t *request, const compat_ack_t *ack)
 {
-    arrival_t *arrival = message;
+    receive_t *receive = message;
     block_t block = {(uintptr_t)request->req_addr, request->req_count, request->req_datatype};
-    size_t bytes = MIN(arrival->descriptor.envelope.bytes, block_bytes(block));
-    arrival->ack = *ack;
-    arrival->target = (location_t){.block = block, .bytes = bytes, .dense = block_is_dense(block)};
-    arrival->place = arrival->descriptor.place;
-    arrival->bytes = comes_in_pieces(&arrival->descriptor) ? 0 : bytes;
-    arrival->to_device = (request->req_convertor.flags & CONVERTOR_ACCELERATOR) != 0;
-    onc_lock(&lock);
-    move(arrival, &unmatched, &matched);
-    under_way++;
-    onc_unlock(&lock);
+    size_t bytes = MIN(receive->rts.envelope.bytes, block_bytes(block));
+    receive->ack = *ack;
+    receive->target = (location_t){.block = block, .bytes = bytes, .dense = block_is_dense(block)};
+    receive->offer = receive->rts.data;
+    receive->bytes = comes_in_fragments(&receive->rts) ? 0 : bytes;
+    receive->to_device = (request->req_convertor.flags & CONVERTOR_ACCELERATOR) != 0;
+    onc_poller_hold(&poller);
+    worklist_add(&matched, &receive->work);
 }
 
-void receive_piece(const piece_t *piece)
+void receive_fragment(const fragment_t *fragment)
 {
-    arrival_t *arrival = (arrival_t *)piece->arrival;
-    onc_lock(&lock);
-    arrival->place = piece->place;
-    arrival->bytes = piece->bytes;
-    arrival->declined = (send_reason_t)piece->reason;
-    move(arrival, &pulling, &matched);
-    onc_unlock(&lock);
+    receive_t *receive = (receive_t *)fragment->receive;
+    receive->offer = fragment->data;
+    receive->bytes = fragment->bytes;
+    receive->declined = (send_reason_t)fragment->reason;
+    worklist_add(&matched, &receive->work);
 }
 
-void receive_data(neighbour_t *sender, uint64_t ticket, const void *data, size_t bytes)
+/* False if the sender moves the data, as it may for an eager message. */
+static bool claim(receive_t *receive)
 {
-    void *copy = memcpy(allocate(bytes), data, bytes);
-    onc_lock(&lock);
-    find_or_add(sender, ticket, &ticketed, &undescribed)->data = copy;
-    onc_unlock(&lock);
+    const peer_t *sender = receive->sender->peer;
+    uint64_t number = receive->rts.eager_number;
+    if (number != 0 && !receive->sender_has_claim) {
+        receive->sender_has_claim = receive->data != NULL || sender == NULL ||
+                                    !take_claim(&receive->rts, sender, number + CLAIM_TAKEN);
+    }
+    return !receive->sender_has_claim;
 }
 
-/* False if the sender is to move the data, as it may for an eager message. */
-static bool may_fetch(arrival_t *arrival)
+static CUresult map_source(receive_t *receive)
 {
-    const peer_t *sender = arrival->sender->peer;
-    if (arrival->descriptor.ticket != 0 && !arrival->sender_claimed) {
-        arrival->sender_claimed =
-            arrival->data != NULL || sender == NULL || !claim(&arrival->descriptor, sender);
+    neighbour_t *sender = receive->sender;
+    int export = (int)receive->offer.export;
+    if (sender->mapping_backoff > 0) {
+        sender->mapping_backoff--;
+        return CUDA_ERROR_MAP_FAILED;
     }
-    return !arrival->sender_claimed;
+    CUresult result = onc_mapping_acquire(receive->transfer.gpu, sender->peer, export,
+                                          &receive->mapping, &receive->transfer.from.data.base);
+    /* After any other kind has been refused, the sender uses its scratch. */
+    if (reason_for(result, REASON_NO_IPC) == REASON_NO_IPC &&
+        sender->peer->segment->exports[export].kind == EXPORT_PLAIN) {
+        sender->mapping_backoff = MAPPING_BACKOFF;
+    }
+    return result;
 }
 
-/* Deals with a message that needs no batch. False if it has to wait for its data. */
-static bool settle(arrival_t *arrival, send_reason_t declined)
+static receive_t *receive_of(onc_transfer_t *transfer)
 {
-    if (!may_fetch(arrival)) {
-        return arrival->data != NULL;
-    }
-    arrival->declined = declined;
-    if (declined == REASON_NONE && arrival->target.bytes > 0) {
-        fetch_to_host(arrival);
-    }
-    return true;
+    return WORK_OF(transfer, receive_t, transfer);
 }
 
-static bool may_join(fetch_batch_t *batch, onc_gpu_t *gpu)
+/* An eager message is claimed only now, so that its sender never waits for our streams. */
+static CUresult claim_and_map(onc_transfer_t *transfer)
 {
-    batch->gpu = TAILQ_EMPTY(&batch->arrivals) ? gpu : batch->gpu;
-    return batch->gpu == gpu;
+    receive_t *receive = receive_of(transfer);
+    receive->has_waited = true;
+    if (transfer->from.memory == ONC_PAGEABLE) {
+        return CUDA_SUCCESS;
+    }
+    if (!claim(receive)) {
+        return CUDA_ERROR_ALREADY_ACQUIRED;
+    }
+    CUresult result = receive->sender->is_self ? CUDA_SUCCESS : map_source(receive);
+    receive->declined = reason_for(result, REASON_NO_IPC);
+    return result;
 }
 
-/* Returns the list that a waiting message belongs in now. */
-static struct arrival_list *sort(arrival_t *arrival, struct arrival_list *finished)
+static void signal_sender(onc_transfer_t *transfer, onc_signal_t copied)
 {
-    location_t *target = &arrival->target;
-    const peer_t *sender = arrival->sender->peer;
-    if (comes_in_pieces(&arrival->descriptor) && arrival->declined != REASON_NONE) {
-        return finished;
+    receive_t *receive = receive_of(transfer);
+    eager_claim_t *claim = claim_of(&receive->rts, receive->sender->peer);
+    claim->copied = copied;
+    claim->state = receive->rts.eager_number + CLAIM_LAUNCHED;
+    receive->has_signalled = true;
+}
+
+static void note_end(onc_transfer_t *transfer, CUresult result)
+{
+    receive_t *receive = receive_of(transfer);
+    bool from_host = transfer->from.memory == ONC_PAGEABLE;
+    if (result != CUDA_SUCCESS && receive->has_signalled) {
+        onc_transfer_abort(result);
     }
-    if (arrival->data == NULL && sender == NULL) {
-        return settle(arrival, REASON_NO_SHARED_MEMORY) ? finished : &waiting;
+    /* Data that is still there afterwards is for ob1 to unpack. */
+    if (result == CUDA_SUCCESS && from_host) {
+        free(atomic_exchange(&receive->data, NULL));
     }
-    if (arrival->data == NULL && (arrival->sender_claimed || !is_ready(&arrival->place, sender))) {
-        return &waiting;
+    receive->is_copied =
+        from_host || (receive->has_waited ? !receive->sender_has_claim : claim(receive));
+    if (receive->is_copied && receive->declined == REASON_NONE) {
+        receive->declined = reason_for(result, REASON_CUDA_FAILED);
     }
-    if (!arrival->to_device || target->bytes == 0) {
-        return settle(arrival, REASON_NONE) ? finished : &waiting;
+    worklist_add(&matched, &receive->work);
+}
+
+/* Leaves the transfer without a GPU if ob1's fragments suit the host buffer better. */
+static void describe_to_host(const receive_t *receive, onc_transfer_t *transfer)
+{
+    if (receive->target.dense && !end_has_gaps(&transfer->from) &&
+        !comes_in_fragments(&receive->rts)) {
+        transfer->gpu = onc_gpu_any();
+    }
+    transfer->to = end_at(block_start(receive->target.block), ONC_PAGEABLE);
+}
+
+/* REASON_NONE if the engine can make the copy. */
+static send_reason_t describe(receive_t *receive)
+{
+    static const onc_transfer_hooks_t hooks = {claim_and_map, signal_sender, note_end};
+    onc_transfer_t *transfer = &receive->transfer;
+    location_t *target = &receive->target;
+    void *data = receive->data;
+    *transfer = (onc_transfer_t){.from = {ONC_DEVICE, receive->offer.layout},
+                                 .bytes = receive->bytes,
+                                 .is_observed = data == NULL && receive->rts.sees_signals != 0,
+                                 .hooks = &hooks};
+    if (!receive->to_device) {
+        describe_to_host(receive, transfer);
+        return transfer->gpu != NULL && data == NULL ? REASON_NONE : REASON_HOST_RECEIVER;
     }
     if (target->gpu == NULL && !locate(target->block, target->bytes, target)) {
         target->gpu = NULL;
-        return settle(arrival, REASON_SCATTERED) ? finished : &waiting;
+        return REASON_SCATTERED;
     }
-    if (arrival->bytes == 0) {
-        return finished; /* with nothing, so that it pulls its first piece */
+    transfer->gpu = target->gpu;
+    transfer->to = location_end(target, receive->first);
+    transfer->order = receive->has_waited ? ONC_AT_ONCE : ONC_AFTER_APPLICATION;
+    if (data != NULL) {
+        receive->sender_has_claim = true;
+        transfer->from = end_at((uintptr_t)data, ONC_PAGEABLE);
+        transfer->by_kernel = true;
+    } else if (receive->sender->is_self && receive->rts.gpu != target->gpu->serial) {
+        transfer->from.memory = ONC_MANAGED;
+        return target->dense && !end_has_gaps(&transfer->from) ? REASON_NONE : REASON_SCATTERED;
     }
-    return !following_is_marked && may_join(&following, target->gpu) ? &following.arrivals
-                                                                     : &waiting;
+    return REASON_NONE;
 }
 
-static void sort_waiting(struct arrival_list *finished)
+typedef enum {
+    RECEIVE_WAITS,
+    RECEIVE_SUBMITTED,
+    RECEIVE_IS_OVER
+} receive_step_t;
+
+/* For a message that the engine is not to copy. */
+static receive_step_t decline(receive_t *receive, send_reason_t reason)
 {
-    onc_lock(&lock);
-    TAILQ_CONCAT(&waiting, &matched, link);
-    onc_unlock(&lock);
-    for (arrival_t *arrival = TAILQ_FIRST(&waiting), *next = NULL; arrival != NULL;
-         arrival = next) {
-        next = TAILQ_NEXT(arrival, link);
-        struct arrival_list *list = sort(arrival, finished);
-        if (list != &waiting) {
-            move(arrival, &waiting, list);
-        }
+    if (!claim(receive)) {
+        return receive->data != NULL ? RECEIVE_IS_OVER : RECEIVE_WAITS;
     }
+    receive->declined = reason;
+    return RECEIVE_IS_OVER;
 }
 
-/*
- * Eager messages are claimed only now, so that their senders never wait for our streams. Returns
- * whether any was.
- */
-static bool advance_following(struct arrival_list *finished)
+static receive_step_t step(receive_t *receive)
 {
-    if (TAILQ_EMPTY(&following.arrivals) || !may_join(&cleared, following.gpu)) {
+    const peer_t *sender = receive->sender->peer;
+    if (receive->is_copied || receive->declined != REASON_NONE) {
+        return RECEIVE_IS_OVER;
+    }
+    if (receive->data == NULL && sender == NULL) {
+        return decline(receive, REASON_NO_SHARED_MEMORY);
+    }
+    if (receive->data == NULL &&
+        (receive->sender_has_claim || !onc_signal_is_given(receive->offer.ready, sender))) {
+        return RECEIVE_WAITS;
+    }
+    if (receive->target.bytes == 0) {
+        return decline(receive, REASON_NONE);
+    }
+    send_reason_t reason = describe(receive);
+    if (reason != REASON_NONE) {
+        return decline(receive, reason);
+    }
+    if (receive->bytes == 0) {
+        return RECEIVE_IS_OVER; /* with nothing, so that it asks for its first fragment */
+    }
+    /* Our greeting comes with the reaper, which unmaps what the sender frees. */
+    if (!receive->sender_has_claim && !neighbour_greet(receive->sender)) {
+        return decline(receive, REASON_NO_SHARED_MEMORY);
+    }
+    onc_transfer_submit(&receive->transfer);
+    return RECEIVE_SUBMITTED;
+}
+
+static bool step_in_pass(work_link_t *work, void *over)
+{
+    receive_step_t next = step(WORK_OF(work, receive_t, work));
+    if (next == RECEIVE_IS_OVER) {
+        worklist_add(over, work);
+    }
+    return next != RECEIVE_WAITS;
+}
+
+static void discard(receive_t *receive)
+{
+    TAILQ_REMOVE(&all, receive, link);
+    free(receive->data);
+    free(receive);
+}
+
+/* False if the message has no further fragment for us. */
+static bool ask_for_fragment(receive_t *receive)
+{
+    size_t first = receive->first + receive->bytes;
+    if (receive->declined != REASON_NONE || first == receive->target.bytes) {
         return false;
     }
-    CUresult result =
-        following_is_marked ? CUDA_SUCCESS : onc_order_mark(&following.event, following.gpu);
-    result = result == CUDA_SUCCESS ? onc_event_poll(&following.event) : result;
-    following_is_marked = result == CUDA_ERROR_NOT_READY;
-    if (following_is_marked) {
-        return false;
-    }
-    bool claimed = false;
-    onc_event_clear(&following.event);
-    for (arrival_t *arrival = NULL; (arrival = TAILQ_FIRST(&following.arrivals)) != NULL;) {
-        struct arrival_list *list = result == CUDA_SUCCESS ? &cleared.arrivals : finished;
-        arrival->declined = reason_for(result, REASON_CUDA_FAILED);
-        bool ours = may_fetch(arrival);
-        claimed = claimed || (ours && arrival->descriptor.ticket != 0);
-        move(arrival, &following.arrivals, ours || arrival->data != NULL ? list : &waiting);
-    }
-    return claimed;
-}
-
-static void advance_copying(struct arrival_list *finished)
-{
-    CUresult result =
-        TAILQ_EMPTY(&copying.arrivals) ? CUDA_ERROR_NOT_READY : onc_event_poll(&copying.event);
-    if (result != CUDA_ERROR_NOT_READY) {
-        fetch_end(&copying, result);
-        TAILQ_CONCAT(finished, &copying.arrivals, link);
-    }
-}
-
-static void start_copying(void)
-{
-    if (TAILQ_EMPTY(&copying.arrivals) && !TAILQ_EMPTY(&cleared.arrivals)) {
-        TAILQ_CONCAT(&copying.arrivals, &cleared.arrivals, link);
-        copying.gpu = cleared.gpu;
-        fetch_to_device(&copying);
-    }
-}
-
-static void reply(const arrival_t *arrival)
-{
-    reply_t reply = {NOTICE_REPLY, arrival->descriptor.send, arrival->declined, arrival->ack};
-    compat_notify(arrival->sender->link, &reply, sizeof reply);
-}
-
-/* False if the message has no further piece for us. */
-static bool pull_next_piece(arrival_t *arrival)
-{
-    size_t first = arrival->first + arrival->bytes;
-    if (arrival->declined != REASON_NONE || first == arrival->target.bytes) {
-        return false;
-    }
-    pull_t pull = {NOTICE_PULL, arrival->descriptor.send, (uintptr_t)arrival, first,
-                   arrival->target.bytes - first};
-    compat_link_t link = arrival->sender->link;
-    arrival->first = first;
-    onc_lock(&lock);
-    TAILQ_INSERT_TAIL(&pulling, arrival, link);
-    onc_unlock(&lock);
-    compat_notify(link, &pull, sizeof pull);
+    cts_t cts = {PACKET_CTS, receive->rts.send, (uintptr_t)receive, first,
+                 receive->target.bytes - first};
+    receive->first = first;
+    receive->is_copied = false;
+    compat_notify(receive->sender->link, &cts, sizeof cts);
     return true;
 }
 
-static void finish(arrival_t *arrival)
+static bool finish(work_link_t *work, void *completed)
 {
-    bool eager = arrival->descriptor.ticket != 0;
+    receive_t *receive = WORK_OF(work, receive_t, work);
+    bool eager = receive->rts.eager_number != 0;
+    bool declined = receive->declined != REASON_NONE;
     /* This comes first, since the sender may free its buffer on hearing from us. */
-    if (arrival->mapping != NULL) {
-        onc_mappings_release(&arrival->mapping, 1);
-        arrival->mapping = NULL;
+    if (receive->mapping != NULL) {
+        onc_mappings_release(&receive->mapping, 1);
+        receive->mapping = NULL;
     }
-    if (pull_next_piece(arrival)) {
-        return;
+    if (ask_for_fragment(receive)) {
+        return true;
     }
-    if (!arrival->sender_claimed) {
-        reply(arrival);
-        bool data_follows = eager && arrival->declined != REASON_NONE;
-        onc_lock(&lock);
-        if (data_follows) {
-            arrival->sender_claimed = true;
-            TAILQ_INSERT_TAIL(&matched, arrival, link);
-        } else if (eager) {
-            TAILQ_REMOVE(&ticketed, arrival, ticket_link);
-        }
-        onc_unlock(&lock);
-        if (data_follows) {
-            return;
-        }
+    if (!receive->sender_has_claim && !receive->has_signalled) {
+        fin_t fin = {PACKET_FIN, receive->rts.send, receive->declined, receive->ack};
+        compat_notify(receive->sender->link, &fin, sizeof fin);
     }
-    if (eager || arrival->declined == REASON_NONE) {
-        compat_receive_complete(arrival->sender->link, &arrival->ack, arrival->data,
-                                arrival->descriptor.envelope.bytes);
+    if (eager && declined && !receive->sender_has_claim) {
+        receive->sender_has_claim = true;
+        receive->is_copied = false;
+        receive->declined = REASON_NONE;
+        worklist_add(&matched, work);
+        return true;
     }
-    under_way--;
-    free(arrival->data);
-    free(arrival);
+    if (eager || !declined) {
+        compat_receive_complete(receive->sender->link, &receive->ack, receive->data,
+                                receive->rts.envelope.bytes);
+    }
+    onc_poller_release(&poller);
+    onc_lock(&lock);
+    if (eager && !receive->sender_has_claim) {
+        TAILQ_REMOVE(&without_data, receive, eager_link);
+    }
+    discard(receive);
+    onc_unlock(&lock);
+    ++*(int *)completed;
+    return true;
 }
 
-/* A completion callback may start and wait for other messages, so nothing is held during one. */
-int receives_progress(void)
+/* A completion callback may start and wait for other messages, so it runs outside the pass. */
+static int poll_receives(void)
 {
-    if (under_way == 0 || onc_driver_forbidden() || atomic_flag_test_and_set(&progressing)) {
+    worklist_t over = {0};
+    int completed = 0;
+    if (onc_driver_forbidden()) {
         return 0;
     }
     onc_reaper_give_way();
-    struct arrival_list finished = TAILQ_HEAD_INITIALIZER(finished);
-    advance_copying(&finished);
-    sort_waiting(&finished);
-    bool claimed = advance_following(&finished);
-    start_copying();
-    /* The sender of an eager message must not have to wait for our next MPI call. */
-    while (claimed && !TAILQ_EMPTY(&copying.arrivals)) {
-        if (opal_progress_yield_when_idle) {
-            sched_yield();
-        }
-        advance_copying(&finished);
-        start_copying();
+    worklist_pass(&matched, step_in_pass, &over);
+    onc_transfers_poll();
+    if (matched.added != NULL) {
+        worklist_pass(&matched, step_in_pass, &over);
     }
-    atomic_flag_clear(&progressing);
-    int count = 0;
-    for (arrival_t *arrival = NULL; (arrival = TAILQ_FIRST(&finished)) != NULL; count++) {
-        TAILQ_REMOVE(&finished, arrival, link);
-        finish(arrival);
-    }
-    return count;
+    worklist_pass(&over, finish, &completed);
+    return completed;
 }
 
 void receives_stop(void)
 {
-    onc_event_clear(&following.event);
-    onc_event_clear(&copying.event);
-    following_is_marked = false;
-    fetch_end(&copying, CUDA_SUCCESS);
-    TAILQ_CONCAT(&unmatched, &matched, link);
-    TAILQ_CONCAT(&unmatched, &pulling, link);
-    TAILQ_CONCAT(&unmatched, &waiting, link);
-    TAILQ_CONCAT(&unmatched, &following.arrivals, link);
-    TAILQ_CONCAT(&unmatched, &cleared.arrivals, link);
-    TAILQ_CONCAT(&unmatched, &copying.arrivals, link);
-    for (arrival_t *arrival = TAILQ_FIRST(&unmatched), *next = NULL; arrival != NULL;
-         arrival = next) {
-        next = TAILQ_NEXT(arrival, link);
-        if (arrival->mapping != NULL) {
-            onc_mappings_release(&arrival->mapping, 1);
+    while (!TAILQ_EMPTY(&all)) {
+        if (TAILQ_FIRST(&all)->mapping != NULL) {
+            onc_mappings_release(&TAILQ_FIRST(&all)->mapping, 1);
         }
-        free(arrival->data);
-        free(arrival);
+        discard(TAILQ_FIRST(&all));
     }
-    TAILQ_INIT(&unmatched);
-    TAILQ_INIT(&ticketed);
-    TAILQ_INIT(&undescribed);
-    under_way = 0;
+    TAILQ_INIT(&without_data);
+    TAILQ_INIT(&without_rts);
+    worklist_clear(&matched);
+    poller.pending = 0;
 }

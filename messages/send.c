@@ -1,70 +1,103 @@
 #include "messages/send.h"
 
-#include "messages/progress.h"
-#include "messages/settings.h"
 #include "messages/source.h"
-#include "runtime/cuda/event.h"
 #include "runtime/ipc/reaper.h"
 #include "runtime/observe/sends.h"
+#include "runtime/progress/progress.h"
+#include "runtime/transfer/host_copy.h"
 #include "runtime/util/clock.h"
 
 #include <sys/param.h>
-#include <sys/queue.h>
 
 enum {
-    /* Small messages that go through the host at once, after a lone one has waited in vain. */
-    EAGER_PAUSE = 15,
-    MOST_PATIENT = 64, /* messages that add to the sender's patience */
+    /* Eager messages that go through the host at once, after a lone one has timed out. */
+    EAGER_BACKOFF = 15,
+    /* The time-out of eager sends grows with their number, up to this many. */
+    LARGEST_TIMED_BURST = 64,
     POLLS_PER_FAULT_CHECK = 1 << 14
 };
 
+/* About as long as it takes to send one through the host. */
+static const uint64_t timeout_per_message = 5 * MICROSECOND;
+
+typedef enum {
+    SEND_UNCLAIMED,   /* eager, and we may have to send the data ourselves */
+    SEND_CLAIMED,     /* eager, and the receiver copies it */
+    SEND_DOWNLOADING, /* eager, and on its way through the host */
+    SEND_AWAITING,    /* a rendezvous, which waits for a FIN or a CTS */
+    SEND_CLEARED,     /* it has a CTS, and waits for room for the fragment */
+    SEND_STATES,
+    SEND_UNLISTED = SEND_STATES
+} send_state_t;
+
 typedef struct send {
     TAILQ_ENTRY(send) link;
-    struct send_list *list;
+    send_state_t state;
     compat_send_t ob1;
-    descriptor_t descriptor;
+    rts_t rts;
     source_t source;
-    pull_t pull; /* the latest */
+    cts_t cts; /* the latest */
     send_reason_t declined;
     observation_t observation;
+    struct {
+        onc_transfer_t transfer;
+        eager_data_t packet;
+    } * download;
 } send_t;
 
-TAILQ_HEAD(send_list, send);
+static int poll_sends(void);
 
 static onc_mutex_t lock = ONC_MUTEX(ONC_LOCK_SENDS);
-/* Eager sends that we may have to carry out ourselves, and sends that only wait for a reply. */
-static struct send_list open_sends = TAILQ_HEAD_INITIALIZER(open_sends);
-static struct send_list awaiting = TAILQ_HEAD_INITIALIZER(awaiting);
-static struct send_list pulled = TAILQ_HEAD_INITIALIZER(pulled); /* wait for room for a piece */
-static atomic_int open_count, pulled_count, total_count;
-static int most_open;          /* since there were none */
-static uint64_t waiting_since; /* for a receiver to claim one of the open sends */
+static TAILQ_HEAD(send_list, send) lists[SEND_STATES];
+static atomic_int counts[SEND_STATES + 1];
+static onc_poller_t poller = {.poll = poll_sends};
+static int burst;              /* the most that were unclaimed at once, since there were none */
+static uint64_t waiting_since; /* for a receiver to claim one */
 
-/* With the lock held. `list` is NULL for none. */
-static void move_to(send_t *send, struct send_list *list)
+/* With the lock held. */
+static void move_to(send_t *send, send_state_t state)
 {
-    if (send->list != NULL) {
-        TAILQ_REMOVE(send->list, send, link);
+    if (send->state != SEND_UNLISTED) {
+        TAILQ_REMOVE(&lists[send->state], send, link);
     }
-    if (list != NULL) {
-        TAILQ_INSERT_TAIL(list, send, link);
+    if (state != SEND_UNLISTED) {
+        if (counts[state] == 0) {
+            TAILQ_INIT(&lists[state]);
+        }
+        TAILQ_INSERT_TAIL(&lists[state], send, link);
     }
-    open_count += (list == &open_sends) - (send->list == &open_sends);
-    pulled_count += (list == &pulled) - (send->list == &pulled);
-    total_count += (list != NULL) - (send->list != NULL);
-    most_open = open_count > 0 ? MAX(most_open, open_count) : 0;
-    waiting_since = open_count > 0 ? waiting_since : 0;
-    send->list = list;
+    counts[send->state]--;
+    counts[state]++;
+    burst = counts[SEND_UNCLAIMED] > 0 ? MAX(burst, counts[SEND_UNCLAIMED]) : 0;
+    waiting_since = burst > 0 ? waiting_since : 0;
+    send->state = state;
 }
 
-/* Gives what ob1 needs to hear of the end. */
-static compat_send_t finish(send_t *send, send_reason_t reason)
+static void discard(send_t *send)
+{
+    source_release(&send->source);
+    free(send->download);
+    free(send);
+    onc_poller_release(&poller);
+}
+
+/* Once it is in no list. `ack` is ob1's request for the data, if the receiver has declined. */
+static void complete(send_t *send, send_reason_t reason, const compat_ack_t *ack)
 {
     compat_send_t ob1 = send->ob1;
+    void *download = send->download;
+    const eager_data_t *packet = download != NULL ? &send->download->packet : NULL;
     onc_send_end(&send->observation, ob1.request, ob1.eager, reason);
-    source_release(&send->source);
-    free(send);
-    return ob1;
+    send->download = NULL;
+    discard(send);
+    if (packet != NULL) {
+        compat_send_in_notice(&ob1, packet, sizeof *packet + ob1.envelope.bytes);
+    } else if (reason == REASON_NONE) {
+        compat_send_complete(&ob1);
+    } else {
+        compat_send_resume(&ob1, *ack);
+    }
+    free(download);
 }
 
 static send_reason_t describe(send_t *send)
@@ -73,13 +106,13 @@ static send_reason_t describe(send_t *send)
     block_t block = {(uintptr_t)convertor->pBaseBuf, convertor->count,
                      (ompi_datatype_t *)convertor->pDesc};
     source_t *source = &send->source;
-    if (source->receiver == NULL || !source->receiver->has_plugin) {
+    if (!source->receiver->has_plugin) {
         return REASON_NO_PLUGIN;
     }
     if (!locate(block, send->ob1.envelope.bytes, &source->data)) {
         return REASON_SCATTERED;
     }
-    return neighbour_greet(source->receiver) ? source_describe(source, &send->descriptor)
+    return neighbour_greet(source->receiver) ? source_describe(source, &send->rts)
                                              : REASON_NO_SHARED_MEMORY;
 }
 
@@ -90,184 +123,216 @@ bool send_start(const compat_send_t *started)
     if (send == NULL) {
         return false;
     }
-    *send = (send_t){.ob1 = *started,
-                     .descriptor = {NOTICE_DESCRIPTOR, started->envelope, (uintptr_t)send},
+    *send = (send_t){.state = SEND_UNLISTED,
+                     .ob1 = *started,
+                     .rts = {PACKET_RTS, started->envelope, .send = (uintptr_t)send},
                      .source = {neighbour_of(started->link, started->request->req_proc),
-                                started->eager, total_count == 0, .export = -1}};
+                                started->eager, poller.pending == 0, .export = -1}};
+    onc_poller_hold(&poller);
     onc_send_begin(&send->observation, started->request, started->envelope.bytes);
     send_reason_t reason = describe(send);
     if (reason != REASON_NONE) {
-        finish(send, reason);
+        onc_send_end(&send->observation, started->request, started->eager, reason);
+        discard(send);
         return false;
     }
     /* Another thread may finish the send as soon as it is in a list. */
-    descriptor_t descriptor = send->descriptor;
-    progress_needed();
+    rts_t rts = send->rts;
     onc_lock(&lock);
-    move_to(send, started->eager ? &open_sends : &awaiting);
+    move_to(send, started->eager ? SEND_UNCLAIMED : SEND_AWAITING);
     onc_unlock(&lock);
-    compat_notify(started->link, &descriptor, sizeof descriptor);
+    compat_notify(started->link, &rts, sizeof rts);
     return true;
 }
 
-void send_replied(const reply_t *reply)
+void send_fin(const fin_t *fin)
 {
-    send_t *send = (send_t *)reply->send;
-    send_reason_t reason = (send_reason_t)reply->reason;
+    send_t *send = (send_t *)fin->send;
+    send_reason_t reason = (send_reason_t)fin->reason;
+    bool is_ours_again = send->ob1.eager && reason != REASON_NONE;
     onc_lock(&lock);
-    bool ours_again = send->ob1.eager && reason != REASON_NONE;
     send->declined = reason;
-    move_to(send, ours_again ? &open_sends : NULL);
+    move_to(send, is_ours_again ? SEND_UNCLAIMED : SEND_UNLISTED);
     waiting_since = 0;
     onc_unlock(&lock);
-    if (ours_again) {
-        return;
-    }
-    compat_send_t ob1 = finish(send, reason);
-    if (reason == REASON_NONE) {
-        compat_send_complete(&ob1);
-    } else {
-        compat_send_resume(&ob1, reply->ack);
+    if (!is_ours_again) {
+        complete(send, reason, &fin->ack);
     }
 }
 
-void send_pulled(const pull_t *pull)
+void send_cts(const cts_t *cts)
 {
-    send_t *send = (send_t *)pull->send;
+    send_t *send = (send_t *)cts->send;
     onc_lock(&lock);
     source_release(&send->source);
-    send->pull = *pull;
-    move_to(send, &pulled);
+    send->cts = *cts;
+    move_to(send, SEND_CLEARED);
     onc_unlock(&lock);
 }
 
-/* False if no pull can be answered now. */
-static bool answer_pull(void)
+static send_t *first_in(send_state_t state)
+{
+    return counts[state] > 0 ? TAILQ_FIRST(&lists[state]) : NULL;
+}
+
+/* False if no CTS can be answered now. */
+static bool send_fragment(void)
 {
     onc_lock(&lock);
-    send_t *send = TAILQ_FIRST(&pulled);
+    send_t *send = first_in(SEND_CLEARED);
     if (send != NULL) {
-        move_to(send, &awaiting);
+        move_to(send, SEND_AWAITING);
     }
     onc_unlock(&lock);
     if (send == NULL) {
         return false;
     }
-    piece_t piece;
+    fragment_t fragment;
     compat_link_t link = send->ob1.link;
-    bool answered = source_next_piece(&send->source, &send->pull, &piece);
+    bool has_room = source_next_fragment(&send->source, &send->cts, &fragment);
     onc_lock(&lock);
-    if (answered) {
-        send->descriptor.place = piece.place;
+    if (has_room) {
+        send->rts.data = fragment.data;
     } else {
-        move_to(send, &pulled);
+        move_to(send, SEND_CLEARED);
     }
     onc_unlock(&lock);
-    if (answered) {
-        compat_notify(link, &piece, sizeof piece);
+    if (has_room) {
+        compat_notify(link, &fragment, sizeof fragment);
     }
-    return answered;
+    return has_room;
 }
 
-static void send_through_host(send_t *send)
+static bool is_ready(const send_t *send)
 {
-    size_t bytes = send->ob1.envelope.bytes;
-    data_t *notice = allocate(sizeof *notice + bytes);
-    CUresult result =
-        copy_to_host(send->source.data.gpu, notice + 1, send->descriptor.place.source.base, bytes);
-    if (result != CUDA_SUCCESS) {
-        give_up("cuMemcpyAsync", result);
-    }
-    *notice = (data_t){NOTICE_DATA, send->descriptor.ticket};
-    compat_send_t ob1 =
-        finish(send, send->declined != REASON_NONE ? send->declined : REASON_LATE_RECEIVER);
-    compat_send_in_notice(&ob1, notice, sizeof *notice + bytes);
-    free(notice);
+    return onc_signal_is_given(send->rts.data.ready, onc_segment_own());
 }
 
-/* Copying a message to the host takes about as long as we wait for it. */
-static bool patience_has_ended(void)
+static bool has_timed_out(void)
 {
     uint64_t now = clock_now();
-    uint64_t messages = 1 + (uint64_t)MIN(most_open, MOST_PATIENT);
     waiting_since = waiting_since != 0 ? waiting_since : now;
-    return now - waiting_since >= messages * (uint64_t)message_settings.message_patience_us * 1000;
+    return now - waiting_since >=
+           (1 + (uint64_t)MIN(burst, LARGEST_TIMED_BURST)) * timeout_per_message;
 }
 
-/* With the lock held: the oldest open send, if it is ours to carry out now. */
-static send_t *take_overdue(void)
+static void start_download(send_t *send)
+{
+    size_t bytes = send->ob1.envelope.bytes;
+    send->download = allocate_or_abort(sizeof *send->download + bytes);
+    send->download->packet = (eager_data_t){PACKET_EAGER_DATA, send->rts.eager_number};
+    send->download->transfer = host_transfer(
+        send->source.data.gpu, end_at(send->rts.data.layout.base, ONC_DEVICE),
+        end_at((uintptr_t)(&send->download->packet + 1), ONC_PAGEABLE), bytes, TO_PACKED);
+    if (send->declined != REASON_NONE || burst == 1) {
+        send->source.receiver->eager_backoff = EAGER_BACKOFF;
+    }
+    move_to(send, SEND_DOWNLOADING);
+    onc_transfer_submit(&send->download->transfer);
+}
+
+/* With the lock held. Takes back one message at a time, so that a late receiver gets the rest. */
+static void check_unclaimed(void)
 {
     const peer_t *own = onc_segment_own();
-    for (send_t *send = NULL; (send = TAILQ_FIRST(&open_sends)) != NULL;) {
-        const descriptor_t *descriptor = &send->descriptor;
+    for (send_t *send = first_in(SEND_UNCLAIMED), *next = NULL; send != NULL; send = next) {
+        next = TAILQ_NEXT(send, link);
         bool declined = send->declined != REASON_NONE;
-        if (!declined && *word_at(own, descriptor->ticket_offset) != descriptor->ticket) {
-            move_to(send, &awaiting);
+        if (!declined && claim_of(&send->rts, own)->state != send->rts.eager_number + CLAIM_OPEN) {
+            move_to(send, SEND_CLAIMED);
             waiting_since = 0;
-        } else if (!is_ready(&descriptor->place, own) || (!declined && !patience_has_ended())) {
-            return NULL;
-        } else if (declined || claim(descriptor, own)) {
-            if (declined || most_open == 1) {
-                send->source.receiver->eager_pause = EAGER_PAUSE;
+        } else if (is_ready(send)) {
+            if (declined || (counts[SEND_DOWNLOADING] == 0 && has_timed_out() &&
+                             take_claim(&send->rts, own, send->rts.eager_number + CLAIM_TAKEN))) {
+                start_download(send);
             }
-            move_to(send, NULL);
-            return send;
+            return;
         }
     }
-    return NULL;
 }
 
-/* With the lock held. Work that has failed never sets the flag that the receiver waits for. */
-static void check_for_fault(const struct send_list *list)
+static bool has_been_copied(const send_t *send)
 {
-    const send_t *send = TAILQ_FIRST(list);
-    while (send != NULL && is_ready(&send->descriptor.place, onc_segment_own())) {
+    const eager_claim_t *claim = claim_of(&send->rts, onc_segment_own());
+    return claim->state == send->rts.eager_number + CLAIM_LAUNCHED &&
+           onc_signal_is_given(claim->copied, send->source.receiver->peer);
+}
+
+static bool has_been_downloaded(const send_t *send)
+{
+    CUresult result = onc_transfer_result(&send->download->transfer);
+    if (result != CUDA_SUCCESS && result != CUDA_ERROR_NOT_READY) {
+        onc_transfer_abort(result);
+    }
+    return result == CUDA_SUCCESS;
+}
+
+/* With the lock held. Puts those that are over in a list, by their `link`. */
+static void take_those(send_state_t state, bool (*is_over)(const send_t *), struct send_list *over)
+{
+    for (send_t *send = first_in(state), *next = NULL; send != NULL; send = next) {
+        next = TAILQ_NEXT(send, link);
+        if (is_over(send)) {
+            move_to(send, SEND_UNLISTED);
+            TAILQ_INSERT_TAIL(over, send, link);
+        }
+    }
+}
+
+/* With the lock held. Work that has failed never gives the signal that the receiver waits for. */
+static void check_for_fault(send_state_t state)
+{
+    const send_t *send = first_in(state);
+    while (send != NULL && is_ready(send)) {
         send = TAILQ_NEXT(send, link);
     }
-    CUresult state =
+    CUresult result =
         send != NULL ? onc_stream_state(send->source.data.gpu, ONC_STREAM_MEMCPY) : CUDA_SUCCESS;
-    if (state != CUDA_SUCCESS && state != CUDA_ERROR_NOT_READY) {
-        give_up("cuStreamQuery", state);
+    if (result != CUDA_SUCCESS && result != CUDA_ERROR_NOT_READY) {
+        onc_transfer_abort(result);
     }
 }
 
-int sends_progress(void)
+static int poll_sends(void)
 {
     static _Thread_local unsigned polls;
-    bool checks = total_count > 0 && ++polls % POLLS_PER_FAULT_CHECK == 0;
-    if ((open_count == 0 && pulled_count == 0 && !checks) || onc_driver_forbidden()) {
+    bool checks = ++polls % POLLS_PER_FAULT_CHECK == 0;
+    if ((poller.pending == counts[SEND_AWAITING] && !checks) || onc_driver_forbidden()) {
         return 0;
     }
-    while (pulled_count > 0 && answer_pull()) {
+    while (counts[SEND_CLEARED] > 0 && send_fragment()) {
     }
+    struct send_list over = TAILQ_HEAD_INITIALIZER(over);
     onc_lock(&lock);
     if (checks) {
-        check_for_fault(&open_sends);
-        check_for_fault(&awaiting);
+        check_for_fault(SEND_UNCLAIMED);
+        check_for_fault(SEND_AWAITING);
     }
-    send_t *overdue = take_overdue();
+    check_unclaimed();
+    take_those(SEND_CLAIMED, has_been_copied, &over);
+    take_those(SEND_DOWNLOADING, has_been_downloaded, &over);
     onc_unlock(&lock);
-    if (overdue != NULL) {
-        send_through_host(overdue);
+    int completed = 0;
+    for (send_t *send = TAILQ_FIRST(&over), *next = NULL; send != NULL; send = next, completed++) {
+        next = TAILQ_NEXT(send, link);
+        bool is_late = send->download != NULL && send->declined == REASON_NONE;
+        complete(send, is_late ? REASON_LATE_RECEIVER : send->declined, NULL);
     }
-    return overdue != NULL;
+    return completed;
 }
 
 bool sends_are_open(void)
 {
-    return open_count > 0;
+    return counts[SEND_UNCLAIMED] > 0 || counts[SEND_DOWNLOADING] > 0;
 }
 
 void sends_stop(void)
 {
-    TAILQ_CONCAT(&awaiting, &open_sends, link);
-    TAILQ_CONCAT(&awaiting, &pulled, link);
-    for (send_t *send = TAILQ_FIRST(&awaiting), *next = NULL; send != NULL; send = next) {
-        next = TAILQ_NEXT(send, link);
-        source_release(&send->source);
-        free(send);
+    for (send_state_t state = 0; state < SEND_STATES; state++) {
+        for (send_t *send = NULL; (send = first_in(state)) != NULL;) {
+            move_to(send, SEND_UNLISTED);
+            discard(send);
+        }
     }
-    TAILQ_INIT(&awaiting);
-    open_count = pulled_count = total_count = 0;
     sources_stop();
 }

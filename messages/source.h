@@ -4,21 +4,22 @@
 
 #include "messages/location.h"
 #include "messages/neighbours.h"
-#include "messages/outbox.h"
+#include "runtime/memory/scratch.h"
 
 typedef struct {
     neighbour_t *receiver;
     bool eager, alone; /* no other send is under way */
     location_t data;
-    chunk_t *chunk; /* if the data, or a piece of it, is in scratch */
-    int export;     /* or -1 */
+    scratch_chunk_t *chunk; /* if the data, or a fragment of it, is in scratch */
+    int export;             /* or -1 */
+    eager_claim_t *claim;
 } source_t;
 
-/* Fills in the descriptor's place, ticket and GPU. Otherwise the data is to go through the host. */
-send_reason_t source_describe(source_t *source, descriptor_t *descriptor);
+/* Fills in what follows the RTS's envelope. Otherwise the data is to go through the host. */
+send_reason_t source_describe(source_t *source, rts_t *rts);
 
-/* Fills in the answer to a pull. False if that has to wait for room. */
-bool source_next_piece(source_t *source, const pull_t *pull, piece_t *piece);
+/* Fills in the answer to a CTS. False if that has to wait for room. */
+bool source_next_fragment(source_t *source, const cts_t *cts, fragment_t *fragment);
 
 /* Once the receiver has read what it was last told of, or never will. */
 void source_release(source_t *source);

@@ -6,9 +6,9 @@ plugin_LTLIBRARIES = mca_osc_cuda.la
 mca_osc_cuda_la_SOURCES = \
 	access.c access.h \
 	back_channel.c back_channel.h \
-	batch.c batch.h \
 	by_host.c by_host.h \
 	component.c \
+	copies.c copies.h \
 	dispatch.c dispatch.h \
 	entries.c entries.h \
 	epochs.c epochs.h \
@@ -20,5 +20,6 @@ mca_osc_cuda_la_SOURCES = \
 	window.c window.h
 mca_osc_cuda_la_LDFLAGS = -module -avoid-version -Wl,-z,nodelete -Wl,-rpath,'$$ORIGIN'
 mca_osc_cuda_la_LIBADD = $(top_builddir)/compat/libosc.la \
+	$(top_builddir)/messages/libompi_nccl_messages.la \
 	$(top_builddir)/runtime/libompi_nccl_runtime.la $(OMPI_LIBS) $(OPAL_LIBS) -ldl
 endif

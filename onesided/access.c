@@ -1,18 +1,17 @@
 #include "onesided/access.h"
 
 #include "onesided/observing.h"
-#include "runtime/util/help.h"
 
 typedef struct {
     ompi_request_t super;
     atomic_int owners; /* the application, and the access */
-} request_t;
+} rma_request_t;
 
-static OBJ_CLASS_INSTANCE(request_t, ompi_request_t, NULL, NULL);
+static OBJ_CLASS_INSTANCE(rma_request_t, ompi_request_t, NULL, NULL);
 
 static int disown(ompi_request_t **handle)
 {
-    request_t *request = (request_t *)*handle;
+    rma_request_t *request = (rma_request_t *)*handle;
     if (--request->owners == 0) {
         OMPI_REQUEST_FINI(&request->super);
         OBJ_RELEASE(request);
@@ -23,7 +22,7 @@ static int disown(ompi_request_t **handle)
 
 static ompi_request_t *request_new(struct ompi_win_t *win)
 {
-    request_t *request = OBJ_NEW(request_t);
+    rma_request_t *request = OBJ_NEW(rma_request_t);
     if (request == NULL) {
         return NULL;
     }
@@ -38,15 +37,17 @@ static ompi_request_t *request_new(struct ompi_win_t *win)
     return base;
 }
 
-access_t *access_new(const call_t *call, struct ompi_win_t *win, ompi_request_t **request)
+access_t *access_new(const rma_call_t *call, struct ompi_win_t *win, ompi_request_t **request)
 {
     access_t *access = malloc(sizeof *access);
     if (access == NULL || (request != NULL && (*request = request_new(win)) == NULL)) {
         free(access);
         return NULL;
     }
-    *access = (access_t){
-        .call = *call, .bytes = call_bytes(call), .request = request != NULL ? *request : NULL};
+    memset(access, 0, offsetof(access_t, transfer));
+    access->call = *call;
+    access->bytes = call_bytes(call);
+    access->request = request != NULL ? *request : NULL;
     OMPI_DATATYPE_RETAIN(call->origin.type);
     OMPI_DATATYPE_RETAIN(call->result.type);
     OMPI_DATATYPE_RETAIN(call->target.type);
@@ -72,6 +73,15 @@ static void release_type(ompi_datatype_t *type)
     }
 }
 
+void access_free_buffers(access_t *access)
+{
+    free(access->sent);
+    free(access->fetched);
+    onc_pinned_give_back(access->pinned);
+    access->sent = access->fetched = NULL;
+    access->pinned = NULL;
+}
+
 void access_end(access_t *access, int error)
 {
     ompi_request_t *request = access->request;
@@ -88,8 +98,7 @@ void access_end(access_t *access, int error)
     release_type(access->call.result.type);
     release_type(access->call.target.type);
     release_type(access->own_type);
-    free(access->sent);
-    free(access->fetched);
+    access_free_buffers(access);
     free(access);
     if (request != NULL) {
         request->req_status.MPI_ERROR = error;
@@ -101,20 +110,8 @@ void access_end(access_t *access, int error)
 int access_refuse(access_t *access, int error)
 {
     if (access->request != NULL) {
-        ((request_t *)access->request)->owners = 1;
+        ((rma_request_t *)access->request)->owners = 1;
     }
     access_end(access, error);
     return error;
-}
-
-int error_for(CUresult result)
-{
-    static atomic_bool told;
-    if (result == CUDA_SUCCESS) {
-        return MPI_SUCCESS;
-    }
-    if (!atomic_exchange(&told, true)) {
-        onc_help(onc_runtime_topics(), "window failed", onc_hostname(), onc_cuda_failure(result));
-    }
-    return result == CUDA_ERROR_OUT_OF_MEMORY ? MPI_ERR_NO_MEM : MPI_ERR_OTHER;
 }

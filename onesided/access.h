@@ -5,6 +5,7 @@
 #include "onesided/regions.h"
 #include "runtime/ipc/mappings.h"
 #include "runtime/observe/observation.h"
+#include "runtime/transfer/transfer.h"
 
 #include "ompi/op/op.h"
 #include "ompi/request/request.h"
@@ -19,7 +20,7 @@ typedef enum {
     KIND_FETCH_AND_OP,
     KIND_COMPARE_AND_SWAP,
     KIND_COUNT
-} kind_t;
+} rma_kind_t;
 
 /* Why data went through the host. */
 typedef enum {
@@ -32,17 +33,17 @@ typedef enum {
     REASON_OTHER_NODE,
     REASON_UNMAPPED,
     REASON_COUNT
-} reason_t;
+} rma_reason_t;
 
 /* A Put has the op MPI_REPLACE, and a Get MPI_NO_OP. A block that is not used has a count of 0. */
 typedef struct {
-    kind_t kind;
+    rma_kind_t kind;
     ompi_op_t *op;
     block_t origin, result;
     const void *compare;
     int rank;
     block_t target; /* its base is the displacement */
-} call_t;
+} rma_call_t;
 
 enum {
     MOST_AWAITED = 3
@@ -50,7 +51,7 @@ enum {
 
 typedef struct access {
     TAILQ_ENTRY(access) link;
-    call_t call;
+    rma_call_t call;
     size_t bytes;
     ompi_request_t *request; /* the application's, or NULL */
     /* For mapped memory. */
@@ -58,49 +59,66 @@ typedef struct access {
     onc_gpu_t *gpu;
     mapping_t *mapping;
     regions_t *regions;
+    reduction_t reduction;
+    int *lock_holders; /* see reach_t */
+    bool holds_lock, is_under_way;
     /* For data on its way through the host. */
     char *sent, *fetched;
+    pinned_t *pinned; /* in their place, for a large Put or Get */
     ompi_datatype_t *own_type;
     ompi_request_t *awaited[MOST_AWAITED];
-    reason_t reason;
+    rma_reason_t reason;
     observation_t observation;
+    onc_transfer_t transfer; /* last, since only those who use it initialise it */
 } access_t;
 
 TAILQ_HEAD(access_list, access);
 
-static inline bool call_is_atomic(const call_t *call)
+static inline bool call_is_atomic(const rma_call_t *call)
 {
     return call->kind >= KIND_ACCUMULATE;
 }
 
-static inline bool call_writes(const call_t *call)
+static inline bool call_writes(const rma_call_t *call)
 {
     return call->op != MPI_NO_OP;
 }
 
-static inline bool call_fetches(const call_t *call)
+static inline bool call_fetches(const rma_call_t *call)
 {
     return call->kind != KIND_PUT && call->kind != KIND_ACCUMULATE;
 }
 
-static inline size_t call_bytes(const call_t *call)
+/* The origin's buffer, or that for the result if the call only reads. */
+static inline block_t call_own_block(const rma_call_t *call)
+{
+    return call_writes(call) ? call->origin : call->result;
+}
+
+static inline size_t call_bytes(const rma_call_t *call)
 {
     return block_bytes(call_writes(call) ? call->origin : call->target);
 }
 
+/* Of an access to mapped memory. Only our own may span allocations. */
+static inline onc_end_t access_target_end(const access_t *access)
+{
+    return access->mapping != NULL ? end_of_block(access->mapped, ONC_DEVICE)
+                                   : end_of_buffer(access->mapped);
+}
+
 /* Makes `*request` too, unless that is NULL. NULL if out of memory. */
-access_t *access_new(const call_t *call, struct ompi_win_t *win, ompi_request_t **request);
+access_t *access_new(const rma_call_t *call, struct ompi_win_t *win, ompi_request_t **request);
 
 /* Whether all that it awaits has completed. */
 bool access_is_answered(const access_t *access);
+
+void access_free_buffers(access_t *access);
 
 /* Frees it, and completes its request. */
 void access_end(access_t *access, int error);
 
 /* For a call that returns the error itself, and so gives no request. */
 int access_refuse(access_t *access, int error);
-
-/* Says what has failed, once. */
-int error_for(CUresult result);
 
 #endif

@@ -1,5 +1,6 @@
 #include "onesided/back_channel.h"
 
+#include "compat/lifetime.h"
 #include "onesided/regions.h"
 
 #include "ompi/communicator/communicator.h"
@@ -73,7 +74,7 @@ static void finish(void)
 back_channel_t *back_channel_take(ompi_communicator_t *parent)
 {
     if (!atomic_exchange(&registered, true)) {
-        compat_osc_at_finalize(finish);
+        compat_at_finalize(finish);
     }
     regions_lock(&listing);
     back_channel_t *channel = listed;

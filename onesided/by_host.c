@@ -1,17 +1,17 @@
 #include "onesided/by_host.h"
 
-#include "runtime/datatype/host_copy.h"
+#include "runtime/transfer/host_copy.h"
 
 #include <sys/param.h>
 
-size_t by_host_sent_bytes(const call_t *call, size_t bytes)
+size_t by_host_sent_bytes(const rma_call_t *call, size_t bytes)
 {
     return call_writes(call) ? (call->kind == KIND_COMPARE_AND_SWAP ? 2 : 1) * bytes : 0;
 }
 
 int by_host_read_origin(const access_t *access, char *sent)
 {
-    const call_t *call = &access->call;
+    const rma_call_t *call = &access->call;
     CUresult result = call_writes(call)
                           ? onc_host_copy(call->origin, access->bytes, sent, TO_PACKED)
                           : CUDA_SUCCESS;
@@ -19,14 +19,7 @@ int by_host_read_origin(const access_t *access, char *sent)
         block_t compare = {(uintptr_t)call->compare, 1, call->origin.type};
         result = onc_host_copy(compare, access->bytes, sent + access->bytes, TO_PACKED);
     }
-    return error_for(result);
-}
-
-int by_host_write_result(const access_t *access, char *fetched)
-{
-    return call_fetches(&access->call)
-               ? error_for(onc_host_copy(access->call.result, access->bytes, fetched, FROM_PACKED))
-               : MPI_SUCCESS;
+    return onc_transfer_error(result);
 }
 
 ompi_datatype_t *element_of(block_t block)
@@ -40,7 +33,7 @@ char *elements_from(char *packed, size_t bytes, ompi_datatype_t *element)
     size_t count = bytes / element->super.size;
     char *array = calloc(count, (size_t)type_extent(element));
     if (array != NULL) {
-        onc_host_copy((block_t){(uintptr_t)array, count, element}, bytes, packed, FROM_PACKED);
+        onc_cpu_copy((block_t){(uintptr_t)array, count, element}, bytes, packed, FROM_PACKED);
     }
     return array;
 }
@@ -54,60 +47,58 @@ static CUresult reduce(ompi_op_t *op, ompi_datatype_t *element, size_t bytes, ch
     bool has_room = in != NULL && out != NULL;
     if (has_room) {
         ompi_op_reduce(op, in, out, count, element);
-        onc_host_copy((block_t){(uintptr_t)out, count, element}, bytes, sent, TO_PACKED);
+        onc_cpu_copy((block_t){(uintptr_t)out, count, element}, bytes, sent, TO_PACKED);
     }
     free(in);
     free(out);
     return has_room ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }
 
-static CUresult update(const call_t *call, onc_gpu_t *gpu, block_t target, size_t bytes, char *sent,
-                       char *old)
+static CUresult copy(onc_gpu_t *gpu, onc_end_t target, size_t bytes, char *host,
+                     direction_t direction)
 {
-    CUresult result =
-        old != NULL ? onc_host_copy_on(gpu, target, bytes, old, TO_PACKED) : CUDA_SUCCESS;
-    if (result != CUDA_SUCCESS || !call_writes(call) ||
-        (call->kind == KIND_COMPARE_AND_SWAP && old != NULL &&
-         memcmp(old, sent + bytes, bytes) != 0)) {
-        return result;
-    }
-    if (call->op != MPI_REPLACE) {
-        result = reduce(call->op, element_of(target), bytes, sent, old);
-    }
-    return result == CUDA_SUCCESS ? onc_host_copy_on(gpu, target, bytes, sent, FROM_PACKED)
-                                  : result;
+    onc_transfer_t transfer =
+        host_transfer(gpu, target, end_at((uintptr_t)host, ONC_PAGEABLE), bytes, direction);
+    return onc_transfer_run(&transfer);
 }
 
-int by_host_apply(const call_t *call, onc_gpu_t *gpu, regions_t *regions, block_t target,
-                  size_t bytes, char *sent, char *fetched)
+int by_host_update(const rma_call_t *call, onc_gpu_t *gpu, onc_end_t target, size_t bytes,
+                   char *sent, char *old)
 {
-    char *own = NULL;
-    if (!call_fetches(call) && call->op != MPI_REPLACE && (own = malloc(bytes)) == NULL) {
-        return MPI_ERR_NO_MEM;
+    CUresult result =
+        by_host_reads_target(call) ? copy(gpu, target, bytes, old, TO_PACKED) : CUDA_SUCCESS;
+    if (result != CUDA_SUCCESS || !call_writes(call) ||
+        (call->kind == KIND_COMPARE_AND_SWAP && memcmp(old, sent + bytes, bytes) != 0)) {
+        return onc_transfer_error(result);
     }
-    bool locks = call_is_atomic(call);
-    if (locks) {
-        regions_lock(&regions->accumulating);
+    if (call->op != MPI_REPLACE) {
+        result = reduce(call->op, element_of(call->target), bytes, sent, old);
     }
-    CUresult result = update(call, gpu, target, bytes, sent, call_fetches(call) ? fetched : own);
-    if (locks) {
-        regions_unlock(&regions->accumulating);
-    }
-    free(own);
-    return error_for(result);
+    return onc_transfer_error(result == CUDA_SUCCESS ? copy(gpu, target, bytes, sent, FROM_PACKED)
+                                                     : result);
 }
 
 int by_host_run(access_t *access)
 {
-    const call_t *call = &access->call;
+    const rma_call_t *call = &access->call;
     access->sent = malloc(MAX(1, by_host_sent_bytes(call, access->bytes)));
-    access->fetched = malloc(call_fetches(call) ? access->bytes : 1);
+    access->fetched = malloc(by_host_reads_target(call) ? access->bytes : 1);
     int error = access->sent != NULL && access->fetched != NULL
                     ? by_host_read_origin(access, access->sent)
                     : MPI_ERR_NO_MEM;
-    if (error == MPI_SUCCESS) {
-        error = by_host_apply(call, access->gpu, access->regions, access->mapped, access->bytes,
-                              access->sent, access->fetched);
+    if (error != MPI_SUCCESS) {
+        return error;
     }
-    return error == MPI_SUCCESS ? by_host_write_result(access, access->fetched) : error;
+    if (call_is_atomic(call)) {
+        regions_lock(&access->regions->accumulating);
+    }
+    error = by_host_update(call, access->gpu, access_target_end(access), access->bytes,
+                           access->sent, access->fetched);
+    if (call_is_atomic(call)) {
+        regions_unlock(&access->regions->accumulating);
+    }
+    return error == MPI_SUCCESS && call_fetches(call)
+               ? onc_transfer_error(
+                     onc_host_copy(call->result, access->bytes, access->fetched, FROM_PACKED))
+               : error;
 }

@@ -5,15 +5,20 @@
 #include "onesided/access.h"
 
 /* How many bytes by_host_read_origin writes: the origin's, and then those to compare with. */
-size_t by_host_sent_bytes(const call_t *call, size_t bytes);
+size_t by_host_sent_bytes(const rma_call_t *call, size_t bytes);
 int by_host_read_origin(const access_t *access, char *sent);
-int by_host_write_result(const access_t *access, char *fetched);
 
-/* The target's part, on memory that `gpu` reaches. Only the kind and the op of the call count. */
-int by_host_apply(const call_t *call, onc_gpu_t *gpu, regions_t *regions, block_t target,
-                  size_t bytes, char *sent, char *fetched);
+static inline bool by_host_reads_target(const rma_call_t *call)
+{
+    return call_fetches(call) || call->op != MPI_REPLACE;
+}
 
-/* All three, for an access to mapped memory. */
+/* The target's part. The caller has locked it for an atomic call. `old` gets the earlier values, if
+ * they are read. */
+int by_host_update(const rma_call_t *call, onc_gpu_t *gpu, onc_end_t target, size_t bytes,
+                   char *sent, char *old);
+
+/* All of an access to mapped memory. */
 int by_host_run(access_t *access);
 
 /* The one predefined type that the block consists of, or MPI_BYTE. */

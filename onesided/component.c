@@ -2,6 +2,7 @@
  */
 #include "compat/modex.h"
 #include "compat/ulfm.h"
+#include "messages/messages.h"
 #include "onesided/entries.h"
 #include "onesided/epochs.h"
 #include "onesided/observing.h"
@@ -9,7 +10,6 @@
 #include "runtime/cuda/settings.h"
 #include "runtime/runtime.h"
 #include "runtime/util/abi.h"
-#include "runtime/util/parameters.h"
 
 #include "opal/class/opal_hash_table.h"
 
@@ -23,7 +23,7 @@ static const char key[] = "ompi-nccl.windows.2";
 
 ONC_EXPORT extern ompi_osc_base_component_t mca_osc_cuda_component;
 
-static bool enabled, started;
+static bool started;
 
 /* From process names to what they have published, since a look-up takes microseconds. */
 static opal_hash_table_t known;
@@ -35,17 +35,11 @@ enum {
     HAS_DRIVER
 };
 
-static onc_parameter_t parameters[] = {
-    {"windows", ONC_PARAMETER_BOOL, &enabled, "true", 4,
-     .help = "Accept device memory in one-sided calls, as a window or as an origin buffer. With "
-             "false, Open MPI's own components get every window untouched"}};
-
 static int register_component(void)
 {
     if (!onc_abi_matches()) {
         return OMPI_ERR_NOT_AVAILABLE;
     }
-    onc_parameters_register(&mca_osc_cuda_component.osc_version, parameters, 1);
     onc_cuda_settings_register();
     observe_register(&mca_osc_cuda_component.osc_version);
     return OMPI_SUCCESS;
@@ -53,17 +47,17 @@ static int register_component(void)
 
 static int open_component(void)
 {
-    if (enabled) {
-        bool has_driver = onc_driver_load();
-        compat_modex_publish(key, &has_driver, sizeof has_driver);
-    }
+    bool has_driver = onc_driver_load();
+    compat_modex_publish(key, &has_driver, sizeof has_driver);
+    onc_messages_announce();
     return OMPI_SUCCESS;
 }
 
 static int start(bool progress_threads, bool mpi_threads)
 {
     (void)progress_threads, (void)mpi_threads;
-    if (!enabled || compat_ulfm_is_on()) {
+    onc_messages_start();
+    if (compat_ulfm_is_on()) {
         return OMPI_ERR_NOT_AVAILABLE;
     }
     onc_runtime_start(NULL);
@@ -78,7 +72,6 @@ static int stop(void)
 {
     if (started) {
         compat_osc_restore();
-        epochs_stop();
         windows_stop();
         observe_stop();
         OBJ_DESTRUCT(&known);
@@ -154,13 +147,14 @@ static int make_window(ompi_win_t *win, void **base, size_t bytes, compat_unit_t
 
     int error = MPI_SUCCESS;
     void *none = NULL;
-    onc_is_making_window = true;
+    onc_set_making_window(true);
     window_t *window = window_open(win, comm, &own, &error);
     if (window != NULL) {
-        error = lower->osc_select(win, own.on_device ? &none : base, own.on_device ? 0 : bytes,
-                                  unit, comm, info, flavor, model);
+        error = lower->osc_select(
+            win, own.on_device ? &none : base, own.on_device ? 0 : bytes, unit, comm, info,
+            compat_osc_shares_memory(lower) ? MPI_WIN_FLAVOR_SHARED : flavor, model);
     }
-    onc_is_making_window = false;
+    onc_set_making_window(false);
     if (window == NULL) {
         return error;
     }
@@ -176,12 +170,12 @@ static int make_window(ompi_win_t *win, void **base, size_t bytes, compat_unit_t
     window->lower = *win->w_osc_module;
     window->component = lower;
     window->lower_takes_origins = compat_osc_takes_origins(lower);
+    window->shares_memory = compat_osc_shares_memory(lower);
     entries_install(win->w_osc_module);
     epochs_install(win->w_osc_module);
     if (window->regions != NULL) {
         server_start(window);
         compat_osc_progress_while_waiting(lower);
-        progress_needed();
     }
     return OMPI_SUCCESS;
 }

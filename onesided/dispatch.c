@@ -1,13 +1,13 @@
 #include "onesided/dispatch.h"
 
-#include "onesided/batch.h"
 #include "onesided/by_host.h"
+#include "onesided/copies.h"
 #include "onesided/epochs.h"
 #include "onesided/lower.h"
 #include "onesided/observing.h"
 #include "onesided/remote.h"
 #include "runtime/cuda/idle.h"
-#include "runtime/datatype/host_copy.h"
+#include "runtime/datatype/survey.h"
 #include "runtime/ipc/reaper.h"
 
 /* Where the origin's own buffers are. */
@@ -43,7 +43,7 @@ static void add_buffer(own_side_t *side, block_t block)
     side->gpu = side->gpu != NULL ? side->gpu : gpu;
 }
 
-static own_side_t find_own_side(const call_t *call)
+static own_side_t find_own_side(const rma_call_t *call)
 {
     own_side_t side = {0};
     if (!onc_driver_started()) {
@@ -60,7 +60,7 @@ static own_side_t find_own_side(const call_t *call)
 }
 
 /* Also gives the target as a block in its own process, and its region if we can read that. */
-static target_memory_t find_target(window_t *window, const ompi_win_t *win, const call_t *call,
+static target_memory_t find_target(window_t *window, const ompi_win_t *win, const rma_call_t *call,
                                    block_t *target, region_t *region)
 {
     *target = call->target;
@@ -93,7 +93,7 @@ static target_memory_t find_target(window_t *window, const ompi_win_t *win, cons
     return exposure->on_device ? TARGET_ON_DEVICE : TARGET_ON_HOST;
 }
 
-static reason_t map_own(access_t *access, own_side_t *side)
+static rma_reason_t map_own(access_t *access, own_side_t *side)
 {
     onc_pointer_t pointer;
     if (!onc_block_on_device(access->mapped, &pointer) ||
@@ -106,7 +106,7 @@ static reason_t map_own(access_t *access, own_side_t *side)
 }
 
 /* A process without a context is not given one. */
-static reason_t map_target(access_t *access, const reach_t *reach, int export, own_side_t *side)
+static rma_reason_t map_target(access_t *access, const reach_t *reach, int export, own_side_t *side)
 {
     access->regions = reach->regions;
     access->gpu = side->gpu;
@@ -116,61 +116,63 @@ static reason_t map_target(access_t *access, const reach_t *reach, int export, o
     if (reach->peer == NULL || export < 0) {
         return reach->on_node ? REASON_UNMAPPED : REASON_OTHER_NODE;
     }
-    if (access->gpu == NULL &&
-        (!onc_driver_started() || (onc_gpu_current(&access->gpu) != CUDA_SUCCESS &&
-                                   (access->gpu = onc_gpu_latest()) == NULL))) {
+    if (access->gpu == NULL && (access->gpu = onc_gpu_any()) == NULL) {
         return REASON_HOST_SIDE;
     }
     if (onc_segment_own() == NULL || !onc_reaper_start()) {
         return REASON_UNMAPPED;
     }
-    uint64_t shift = 0;
-    mapping_t *mapping = NULL;
-    bool switched = onc_gpu_enter(access->gpu);
-    onc_idle_rearm(access->gpu);
-    CUresult result = onc_mapping_acquire(access->gpu, reach->peer, export, &mapping, &shift);
-    onc_gpu_leave(switched);
+    uint64_t base = access->mapped.base;
+    CUresult result =
+        onc_mapping_acquire(access->gpu, reach->peer, export, &access->mapping, &base);
     if (result != CUDA_SUCCESS) {
         return result == ONC_ERROR_BUSY ? REASON_GPU_BUSY : REASON_UNMAPPED;
     }
-    access->mapping = mapping;
-    access->mapped.base += shift;
+    access->mapped.base = base;
     return REASON_NONE;
 }
 
-static reason_t obstacle_to_kernels(const access_t *access, const own_side_t *side)
+static rma_reason_t obstacle_to_kernels(access_t *access, const own_side_t *side)
 {
     if (side->on_host) {
         return REASON_HOST_SIDE;
     }
-    reason_t reason = batch_obstacle(access);
+    rma_reason_t reason = copies_obstacle(access);
     return reason == REASON_NONE && side->beyond_kernels ? REASON_NO_KERNEL : reason;
 }
 
-/* Accumulates keep their order: none overtakes a batch, or one that its target has yet to serve. */
+/* Accumulates keep their order: none overtakes one in the engine, or one that its target has yet to
+ * serve. */
 static int access_device(window_t *window, ompi_win_t *win, access_t *access, block_t target,
                          int export, own_side_t side)
 {
-    const call_t *call = &access->call;
+    const rma_call_t *call = &access->call;
     bool atomic = call_is_atomic(call);
     access->mapped = target;
-    reason_t unmapped = map_target(access, window_reach(window, win, call->rank), export, &side);
+    reach_t *reach = window_reach(window, win, call->rank);
+    rma_reason_t unmapped = map_target(access, reach, export, &side);
     if (unmapped == REASON_NONE && atomic && remote_is_pending(window, call->rank, false)) {
         unmapped = REASON_GPU_BUSY;
     }
-    reason_t reason = unmapped != REASON_NONE ? unmapped : obstacle_to_kernels(access, &side);
+    rma_reason_t reason = unmapped != REASON_NONE ? unmapped : obstacle_to_kernels(access, &side);
     if (reason == REASON_NONE) {
-        batch_add(window, access);
+        copies_start(window, access, reach);
         return MPI_SUCCESS;
     }
     if (!observe_staging(access, reason)) {
         return MPI_ERR_UNSUPPORTED_OPERATION;
     }
     if (atomic) {
-        batch_drain(window);
+        copies_drain(window);
     }
     if (unmapped != REASON_NONE) {
         return remote_start(window, access, target.base);
+    }
+    if (!atomic && side.on_host && block_is_dense(call_own_block(call))) {
+        copies_start_with_host(window, access,
+                               end_at(block_start(call_own_block(call)), ONC_PAGEABLE),
+                               access_target_end(access));
+        return MPI_SUCCESS;
     }
     int error = by_host_run(access);
     if (error == MPI_SUCCESS) {
@@ -182,36 +184,34 @@ static int access_device(window_t *window, ompi_win_t *win, access_t *access, bl
 static int start(window_t *window, ompi_win_t *win, access_t *access, target_memory_t memory,
                  block_t target, int export, own_side_t side)
 {
-    const call_t *call = &access->call;
+    const rma_call_t *call = &access->call;
     if (access->bytes > block_bytes(call->target) ||
         (call_fetches(call) && access->bytes > block_bytes(call->result))) {
         return MPI_ERR_TRUNCATE;
     }
     if (memory != TARGET_ON_DEVICE) {
         observe_staging(access, REASON_HOST_SIDE);
-        int error = lower_lend(window, win, access);
+        access->gpu = side.gpu;
+        int error = lower_start(window, win, access);
         if (memory == TARGET_ON_HOST || !compat_osc_is_out_of_range(error)) {
             return error;
         }
-        free(access->sent);
-        free(access->fetched);
-        access->sent = access->fetched = NULL;
+        access_free_buffers(access);
     }
     int error = lower_check_epoch(window, win, call->rank);
     return error == MPI_SUCCESS ? access_device(window, win, access, target, export, side) : error;
 }
 
 /* A component that takes device memory follows no stream. */
-static int pass_on(const window_t *window, ompi_win_t *win, const call_t *call,
+static int pass_on(const window_t *window, ompi_win_t *win, const rma_call_t *call,
                    ompi_request_t **request, own_side_t side)
 {
-    int error = side.on_device ? await_application((void *)block_start(
-                                     call_writes(call) ? call->origin : call->result))
-                               : MPI_SUCCESS;
+    int error =
+        side.on_device ? await_application((void *)block_start(call_own_block(call))) : MPI_SUCCESS;
     return error == MPI_SUCCESS ? lower_call(window, win, call, request) : error;
 }
 
-int dispatch(ompi_win_t *win, const call_t *call, ompi_request_t **request)
+int dispatch(ompi_win_t *win, const rma_call_t *call, ompi_request_t **request)
 {
     window_t *window = window_of(win);
     if ((window->comm == NULL && !onc_driver_started()) || call_bytes(call) == 0 ||
@@ -219,7 +219,7 @@ int dispatch(ompi_win_t *win, const call_t *call, ompi_request_t **request)
         return lower_call(window, win, call, request);
     }
     own_side_t side = find_own_side(call);
-    bool lends = side.on_device && (!window->lower_takes_origins || call_is_atomic(call));
+    bool bounces = side.on_device && (!window->lower_takes_origins || call_is_atomic(call));
     if (window->comm == NULL && !side.on_device) {
         return lower_call(window, win, call, request);
     }
@@ -229,7 +229,7 @@ int dispatch(ompi_win_t *win, const call_t *call, ompi_request_t **request)
     if (memory == TARGET_OUTSIDE) {
         return MPI_ERR_RMA_RANGE;
     }
-    if (memory != TARGET_ON_DEVICE && !lends) {
+    if (memory != TARGET_ON_DEVICE && !bounces) {
         /* Open MPI knows all host memory that is attached, so the rest may be on a device. */
         int error = pass_on(window, win, call, request, side);
         if (memory == TARGET_ON_HOST || !compat_osc_is_out_of_range(error)) {
@@ -240,9 +240,6 @@ int dispatch(ompi_win_t *win, const call_t *call, ompi_request_t **request)
     access_t *access = access_new(call, win, request);
     if (access == NULL) {
         return MPI_ERR_NO_MEM;
-    }
-    if (request != NULL) {
-        progress_needed();
     }
     window_enter(window);
     int error = start(window, win, access, memory, target, region.export, side);

@@ -5,6 +5,6 @@
 #include "onesided/window.h"
 
 /* `request` is NULL for the forms that have none. */
-int dispatch(ompi_win_t *win, const call_t *call, ompi_request_t **request);
+int dispatch(ompi_win_t *win, const rma_call_t *call, ompi_request_t **request);
 
 #endif

@@ -15,12 +15,12 @@
 #define BOTH_FORMS(name, parameters, kind, op, origin, result)                                     \
     static int r##name(UNWRAP parameters, ompi_win_t *win, ompi_request_t **request)               \
     {                                                                                              \
-        return dispatch(win, &(call_t){kind, op, origin, result, NULL, rank, BLOCK(target)},       \
+        return dispatch(win, &(rma_call_t){kind, op, origin, result, NULL, rank, BLOCK(target)},   \
                         request);                                                                  \
     }                                                                                              \
     static int name(UNWRAP parameters, ompi_win_t *win)                                            \
     {                                                                                              \
-        return dispatch(win, &(call_t){kind, op, origin, result, NULL, rank, BLOCK(target)},       \
+        return dispatch(win, &(rma_call_t){kind, op, origin, result, NULL, rank, BLOCK(target)},   \
                         NULL);                                                                     \
     }
 
@@ -40,17 +40,17 @@ static int fetch_and_op(const void *origin, void *result, ompi_datatype_t *type,
     /* With MPI_NO_OP the origin may be anything, yet osc/ucx reads it. */
     static const max_align_t zeros[2];
     origin = op != MPI_NO_OP ? origin : zeros;
-    call_t call = {KIND_FETCH_AND_OP, op, ELEMENT(origin), ELEMENT(result), NULL, rank,
-                   ELEMENT(target)};
+    rma_call_t call = {KIND_FETCH_AND_OP, op, ELEMENT(origin), ELEMENT(result), NULL, rank,
+                       ELEMENT(target)};
     return dispatch(win, &call, NULL);
 }
 
 static int compare_and_swap(const void *origin, const void *compare, void *result,
                             ompi_datatype_t *type, int rank, ptrdiff_t target, ompi_win_t *win)
 {
-    call_t call = {KIND_COMPARE_AND_SWAP, MPI_REPLACE, ELEMENT(origin),
-                   ELEMENT(result),       compare,     rank,
-                   ELEMENT(target)};
+    rma_call_t call = {KIND_COMPARE_AND_SWAP, MPI_REPLACE, ELEMENT(origin),
+                       ELEMENT(result),       compare,     rank,
+                       ELEMENT(target)};
     return dispatch(win, &call, NULL);
 }
 

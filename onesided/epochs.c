@@ -1,19 +1,16 @@
 #include "onesided/epochs.h"
 
-#include "onesided/batch.h"
+#include "onesided/copies.h"
 #include "onesided/lower.h"
 #include "onesided/remote.h"
 #include "onesided/server.h"
 #include "runtime/cuda/order.h"
 #include "runtime/ipc/rdma_flush.h"
 
-static atomic_bool registered;
-
 static int advance(window_t *window)
 {
-    return onc_driver_forbidden()
-               ? 0
-               : batch_advance(window) + remote_poll(window) + lower_poll(window);
+    return onc_driver_forbidden() ? 0
+                                  : copies_poll(window) + remote_poll(window) + lower_poll(window);
 }
 
 static int progress(void)
@@ -21,19 +18,7 @@ static int progress(void)
     return windows_visit(advance, server_poll);
 }
 
-void progress_needed(void)
-{
-    if (!registered && !atomic_exchange(&registered, true)) {
-        opal_progress_register(progress);
-    }
-}
-
-void epochs_stop(void)
-{
-    if (atomic_exchange(&registered, false)) {
-        opal_progress_unregister(progress);
-    }
-}
+onc_poller_t windows_poller = {.poll = progress};
 
 /* Leaves `*gpu` NULL for memory that has been freed. */
 static CUresult find_gpu(const void *memory, onc_gpu_t **gpu)
@@ -60,7 +45,7 @@ int await_application(const void *device_memory)
 {
     onc_gpu_t *gpu = NULL;
     CUresult result = find_gpu(device_memory, &gpu);
-    return error_for(result == CUDA_SUCCESS && gpu != NULL ? await_gpu(gpu) : result);
+    return onc_transfer_error(result == CUDA_SUCCESS && gpu != NULL ? await_gpu(gpu) : result);
 }
 
 static CUresult hand_over(regions_t *regions)
@@ -88,7 +73,7 @@ static CUresult hand_over(regions_t *regions)
 static int hand_over_own_memory(const window_t *window)
 {
     CUresult result = hand_over(window->regions);
-    return error_for(result == CUDA_SUCCESS ? hand_over(window->left_below) : result);
+    return onc_transfer_error(result == CUDA_SUCCESS ? hand_over(window->left_below) : result);
 }
 
 static int first_error(int earlier, int later)
@@ -103,12 +88,12 @@ static bool before(window_t *window, int rank, bool locally)
         return false;
     }
     window_enter(window);
-    batch_drain(window);
     while (remote_is_pending(window, rank, locally)) {
         opal_progress();
         remote_poll(window);
     }
     remote_poll(window);
+    copies_drain(window);
     return true;
 }
 
@@ -118,7 +103,8 @@ static int after(window_t *window, bool entered, int rank, int error)
         return error;
     }
     if (error == MPI_SUCCESS) {
-        lower_take_back(window, rank);
+        lower_end_bounced(window, rank);
+        copies_drain(window);
         error = window->error;
         window->error = MPI_SUCCESS;
         window->has_error = false;
@@ -137,13 +123,13 @@ static int flush(int rank, ompi_win_t *win)
     COMPLETE(rank, false, osc_flush(rank, win));
 }
 
-/* Targets of lent buffers are flushed by name: osc/rdma overlooks those locked one by one. */
+/* Targets of bounce buffers are flushed by name: osc/rdma overlooks those locked one by one. */
 static int flush_every_target(ompi_win_t *win, bool locally)
 {
     window_t *window = window_of(win);
     bool entered = before(window, ALL_RANKS, locally);
     if (entered) {
-        lower_flush_lent(window, win);
+        lower_flush_bounced(window, win);
     }
     return after(window, entered, ALL_RANKS,
                  (locally ? window->lower.osc_flush_local_all : window->lower.osc_flush_all)(win));
@@ -218,7 +204,7 @@ static int free_window(ompi_win_t *win)
     window_t *window = window_of(win);
     int error = MPI_SUCCESS;
     if (before(window, ALL_RANKS, false)) {
-        lower_flush_lent(window, win);
+        lower_flush_bounced(window, win);
         error = after(window, true, ALL_RANKS, MPI_SUCCESS);
     }
     for (int rank = 0; window->reaches != NULL && rank < window->size; rank++) {

@@ -12,8 +12,4 @@ void epochs_install(ompi_osc_base_module_t *module);
  */
 int await_application(const void *device_memory);
 
-/* From now on, requests and servers advance within any MPI call. */
-void progress_needed(void);
-void epochs_stop(void);
-
 #endif

@@ -1,10 +1,17 @@
 #include "onesided/lower.h"
 
 #include "onesided/by_host.h"
-#include "runtime/datatype/host_copy.h"
+#include "onesided/copies.h"
+#include "runtime/transfer/host_copy.h"
 
 #include <limits.h>
 #include <sys/param.h>
+
+enum {
+    /* From this size, the page faults of a fresh buffer cost more than pinned memory from the pool.
+     */
+    LEAST_PINNED_BYTES = 256 << 10
+};
 
 #define BUFFER(block) (void *)(block).base, (compat_count_t)(block).count, (block).type
 #define TARGET                                                                                     \
@@ -13,7 +20,7 @@
     (request != NULL ? lower->osc_r##name(__VA_ARGS__, win, request)                               \
                      : lower->osc_##name(__VA_ARGS__, win))
 
-int lower_call(const window_t *window, ompi_win_t *win, const call_t *call,
+int lower_call(const window_t *window, ompi_win_t *win, const rma_call_t *call,
                ompi_request_t **request)
 {
     const ompi_osc_base_module_t *lower = &window->lower;
@@ -48,7 +55,7 @@ int lower_check_epoch(const window_t *window, ompi_win_t *win, int rank)
     return error == OMPI_ERR_RMA_SYNC ? error : MPI_SUCCESS;
 }
 
-static ompi_datatype_t *host_element(const call_t *call)
+static ompi_datatype_t *host_element(const rma_call_t *call)
 {
     return call_is_atomic(call) ? element_of(call->target) : MPI_BYTE;
 }
@@ -57,7 +64,7 @@ static ompi_datatype_t *host_element(const call_t *call)
  */
 static block_t host_block(access_t *access)
 {
-    const call_t *call = &access->call;
+    const rma_call_t *call = &access->call;
     ompi_datatype_t *element = host_element(call);
     size_t count = access->bytes / element->super.size;
     if (count <= COMPAT_LARGEST_COUNT) {
@@ -88,61 +95,119 @@ static int fill_sent(access_t *access, ompi_datatype_t *element)
     return error;
 }
 
-int lower_lend(window_t *window, ompi_win_t *win, access_t *access)
+/* Puts bounce buffers into the call, in the place of the origin's. */
+static int use_allocated_buffers(access_t *access, block_t block, rma_call_t *call)
 {
-    call_t call = access->call;
+    int error = fill_sent(access, host_element(call));
+    if (call_writes(call)) {
+        call->origin = (block_t){(uintptr_t)access->sent, block.count, block.type};
+        call->compare = access->sent + access->bytes;
+    }
+    if (error == MPI_SUCCESS && call_fetches(call)) {
+        access->fetched = malloc(block.count * (size_t)type_extent(block.type));
+        call->result = (block_t){(uintptr_t)access->fetched, block.count, block.type};
+        error = access->fetched != NULL ? MPI_SUCCESS : MPI_ERR_NO_MEM;
+    }
+    return error;
+}
+
+static int use_pinned_buffer(access_t *access, block_t block, rma_call_t *call)
+{
+    onc_transfer_t download = {access->gpu, end_of_buffer(call->origin),
+                               end_in_pinned(access->pinned, 0), access->bytes,
+                               .order = ONC_AFTER_APPLICATION};
+    block.base = (uintptr_t)access->pinned->memory;
+    *(call_writes(call) ? &call->origin : &call->result) = block;
+    return call_writes(call) ? onc_transfer_error(onc_transfer_run(&download)) : MPI_SUCCESS;
+}
+
+/* The address in this process of a contiguous target, or 0. */
+static uintptr_t shared_address(const window_t *window, ompi_win_t *win, const rma_call_t *call)
+{
+    size_t bytes = 0;
+    compat_unit_t unit = 0;
+    char *base = NULL;
+    block_t target = call->target;
+    if (!window->shares_memory ||
+        window->lower.osc_win_shared_query(win, call->rank, &bytes, &unit, (void *)&base) !=
+            MPI_SUCCESS ||
+        target.base > bytes / (size_t)unit) {
+        return 0;
+    }
+    target.base = (uintptr_t)base + target.base * (size_t)unit;
+    bounds_t bounds = onc_block_bounds(target);
+    return block_is_dense(target) && bounds.low >= (uintptr_t)base &&
+                   bounds.high <= (uintptr_t)base + bytes
+               ? bounds.low
+               : 0;
+}
+
+int lower_start(window_t *window, ompi_win_t *win, access_t *access)
+{
+    rma_call_t call = access->call;
+    bool only_copies = !call_is_atomic(&call) && access->gpu != NULL;
+    uintptr_t target = only_copies ? shared_address(window, win, &call) : 0;
+    if (target != 0) {
+        copies_start_with_host(window, access, end_of_buffer(call_own_block(&call)),
+                               end_at(target, ONC_PAGEABLE));
+        return MPI_SUCCESS;
+    }
     block_t block = host_block(access);
     if (block.type == NULL) {
         return MPI_ERR_COUNT;
     }
-    int error = fill_sent(access, host_element(&call));
-    if (call_writes(&call)) {
-        call.origin = (block_t){(uintptr_t)access->sent, block.count, block.type};
-        call.compare = access->sent + access->bytes;
+    if (only_copies && access->bytes >= LEAST_PINNED_BYTES) {
+        access->pinned = onc_pinned_take(access->gpu, access->bytes);
     }
-    if (error == MPI_SUCCESS && call_fetches(&call)) {
-        access->fetched = malloc(block.count * (size_t)type_extent(block.type));
-        call.result = (block_t){(uintptr_t)access->fetched, block.count, block.type};
-        error = access->fetched != NULL ? MPI_SUCCESS : MPI_ERR_NO_MEM;
-    }
+    int error =
+        (access->pinned != NULL ? use_pinned_buffer : use_allocated_buffers)(access, block, &call);
     ompi_request_t *request = NULL;
     if (error == MPI_SUCCESS) {
         error = lower_call(window, win, &call, access->request != NULL ? &request : NULL);
     }
     if (error == MPI_SUCCESS) {
         access->awaited[0] = request;
-        window_add(window, &window->lent, access);
+        window_add(window, &window->bounced, access);
     }
     return error;
 }
 
-static int deliver(access_t *access)
+/* Takes the padding out of the fetched elements. */
+static int pack_fetched(access_t *access)
 {
     ompi_datatype_t *element = host_element(&access->call);
-    if (!call_fetches(&access->call) || (size_t)type_extent(element) == element->super.size) {
-        return by_host_write_result(access, access->fetched);
+    if ((size_t)type_extent(element) == element->super.size) {
+        return MPI_SUCCESS;
     }
     block_t array = {(uintptr_t)access->fetched, access->bytes / element->super.size, element};
     char *packed = malloc(access->bytes);
     if (packed == NULL) {
         return MPI_ERR_NO_MEM;
     }
-    onc_host_copy(array, access->bytes, packed, TO_PACKED);
-    int error = by_host_write_result(access, packed);
-    free(packed);
-    return error;
+    onc_cpu_copy(array, access->bytes, packed, TO_PACKED);
+    free(access->fetched);
+    access->fetched = packed;
+    return MPI_SUCCESS;
 }
 
 static void end(window_t *window, access_t *access)
 {
     int error = access->awaited[0] != NULL ? access->awaited[0]->req_status.MPI_ERROR : MPI_SUCCESS;
-    window_finish(window, &window->lent, access, error == MPI_SUCCESS ? deliver(access) : error);
+    TAILQ_REMOVE(&window->bounced, access, link);
+    if (error == MPI_SUCCESS && call_fetches(&access->call) &&
+        (error = pack_fetched(access)) == MPI_SUCCESS) {
+        copies_deliver(window, access,
+                       access->pinned != NULL ? end_in_pinned(access->pinned, 0)
+                                              : end_at((uintptr_t)access->fetched, ONC_PAGEABLE));
+    } else {
+        window_end(window, access, error);
+    }
 }
 
 int lower_poll(window_t *window)
 {
     int ended = 0;
-    for (access_t *access = TAILQ_FIRST(&window->lent), *next = NULL; access != NULL;
+    for (access_t *access = TAILQ_FIRST(&window->bounced), *next = NULL; access != NULL;
          access = next) {
         next = TAILQ_NEXT(access, link);
         if (access->awaited[0] != NULL && access_is_answered(access)) {
@@ -153,11 +218,11 @@ int lower_poll(window_t *window)
     return ended;
 }
 
-void lower_flush_lent(const window_t *window, ompi_win_t *win)
+void lower_flush_bounced(const window_t *window, ompi_win_t *win)
 {
     const access_t *access = NULL;
     int flushed = ALL_RANKS;
-    TAILQ_FOREACH(access, &window->lent, link)
+    TAILQ_FOREACH(access, &window->bounced, link)
     {
         if (access->call.rank != flushed) {
             flushed = access->call.rank;
@@ -166,9 +231,9 @@ void lower_flush_lent(const window_t *window, ompi_win_t *win)
     }
 }
 
-void lower_take_back(window_t *window, int rank)
+void lower_end_bounced(window_t *window, int rank)
 {
-    for (access_t *access = TAILQ_FIRST(&window->lent), *next = NULL; access != NULL;
+    for (access_t *access = TAILQ_FIRST(&window->bounced), *next = NULL; access != NULL;
          access = next) {
         next = TAILQ_NEXT(access, link);
         if (rank == ALL_RANKS || access->call.rank == rank) {

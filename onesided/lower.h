@@ -8,22 +8,25 @@ enum {
     ALL_RANKS = -1
 };
 
-int lower_call(const window_t *window, ompi_win_t *win, const call_t *call,
+int lower_call(const window_t *window, ompi_win_t *win, const rma_call_t *call,
                ompi_request_t **request);
 
 /* MPI_ERR_RMA_SYNC unless an epoch is open to that rank. It also takes a lock that was put off. */
 int lower_check_epoch(const window_t *window, ompi_win_t *win, int rank);
 
-/* Lends it host copies of the origin's buffers. After an error the access is still the caller's. */
-int lower_lend(window_t *window, ompi_win_t *win, access_t *access);
+/*
+ * For an origin with buffers on `access->gpu`. Open MPI gets bounce buffers in their place, unless
+ * the engine can reach the target. After an error the access is still the caller's.
+ */
+int lower_start(window_t *window, ompi_win_t *win, access_t *access);
 
-/* Ends the lent accesses whose requests have completed, and returns how many. */
+/* Delivers the bounced accesses whose requests have completed, and returns how many. */
 int lower_poll(window_t *window);
 
 /* Has Open MPI complete them, if a passive epoch is open. */
-void lower_flush_lent(const window_t *window, ompi_win_t *win);
+void lower_flush_bounced(const window_t *window, ompi_win_t *win);
 
-/* Ends those to a rank, or to ALL_RANKS, once Open MPI has completed them locally. */
-void lower_take_back(window_t *window, int rank);
+/* Delivers those to a rank, or to ALL_RANKS, once Open MPI has completed them locally. */
+void lower_end_bounced(window_t *window, int rank);
 
 #endif

@@ -115,7 +115,7 @@ void observe_end(const access_t *access, int error)
                      error);
 }
 
-bool observe_staging(access_t *access, reason_t reason)
+bool observe_staging(access_t *access, rma_reason_t reason)
 {
     static atomic_bool told[REASON_COUNT];
     bool refused = onc_observing.strict && reason >= REASON_NO_KERNEL;

@@ -11,6 +11,6 @@ void observe_begin(access_t *access, const struct ompi_win_t *win);
 void observe_end(const access_t *access, int error);
 
 /* Notes why the access goes through the host. False if strict mode forbids that. */
-bool observe_staging(access_t *access, reason_t reason);
+bool observe_staging(access_t *access, rma_reason_t reason);
 
 #endif

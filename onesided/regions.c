@@ -10,7 +10,7 @@
 
 void regions_lock(atomic_flag *lock)
 {
-    while (atomic_flag_test_and_set_explicit(lock, memory_order_acquire)) {
+    while (!regions_try_lock(lock)) {
         sched_yield();
     }
 }

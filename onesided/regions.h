@@ -46,8 +46,13 @@ bool regions_find(regions_t *regions, bounds_t bounds, region_t *found);
 /* Unmaps a peer's regions from this process. */
 void regions_unmap(regions_t *regions, const peer_t *owner);
 
-/* No holder waits for another rank, or makes MPI progress. */
+/* No holder waits for another rank, or needs an MPI call to let go. */
 void regions_lock(atomic_flag *lock);
+
+static inline bool regions_try_lock(atomic_flag *lock)
+{
+    return !atomic_flag_test_and_set_explicit(lock, memory_order_acquire);
+}
 
 static inline void regions_unlock(atomic_flag *lock)
 {

@@ -1,6 +1,7 @@
 #include "onesided/remote.h"
 
 #include "onesided/by_host.h"
+#include "onesided/copies.h"
 #include "onesided/lower.h"
 #include "runtime/util/help.h"
 
@@ -20,14 +21,15 @@ static int send_part(const window_t *window, access_t *access, int tag, const ch
 
 int remote_start(window_t *window, access_t *access, uint64_t address)
 {
-    const call_t *call = &access->call;
+    const rma_call_t *call = &access->call;
     const void *description = NULL;
     int error = ompi_datatype_get_pack_description(call->target.type, &description);
-    header_t header = {call->kind,    (uint64_t)call->op->o_f_to_c_index,
-                       address,       call->target.count,
-                       access->bytes, ompi_datatype_pack_description_length(call->target.type)};
+    remote_header_t header = {
+        call->kind,    (uint64_t)call->op->o_f_to_c_index,
+        address,       call->target.count,
+        access->bytes, ompi_datatype_pack_description_length(call->target.type)};
     size_t body_bytes = header.description_bytes + by_host_sent_bytes(call, access->bytes);
-    size_t reply_bytes = sizeof(reply_t) + (call_fetches(call) ? access->bytes : 0);
+    size_t reply_bytes = sizeof(remote_reply_t) + (call_fetches(call) ? access->bytes : 0);
     access->sent = malloc(sizeof header + body_bytes);
     access->fetched = malloc(reply_bytes);
     if (error != MPI_SUCCESS || access->sent == NULL || access->fetched == NULL) {
@@ -56,11 +58,15 @@ int remote_poll(window_t *window)
          access = next) {
         next = TAILQ_NEXT(access, link);
         if (access_is_answered(access)) {
-            reply_t *reply = (reply_t *)access->fetched;
+            remote_reply_t *reply = (remote_reply_t *)access->fetched;
             int error = access->awaited[TAG_REPLY]->req_status.MPI_ERROR;
             error = error == MPI_SUCCESS ? (int)reply->error : error;
-            error = error == MPI_SUCCESS ? by_host_write_result(access, reply->fetched) : error;
-            window_finish(window, &window->remote, access, error);
+            TAILQ_REMOVE(&window->remote, access, link);
+            if (error == MPI_SUCCESS && call_fetches(&access->call)) {
+                copies_deliver(window, access, end_at((uintptr_t)reply->fetched, ONC_PAGEABLE));
+            } else {
+                window_end(window, access, error);
+            }
             ended++;
         }
     }

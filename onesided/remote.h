@@ -24,12 +24,12 @@ typedef struct {
     uint64_t kind, op;
     uint64_t address, count, bytes;
     uint64_t description_bytes;
-} header_t;
+} remote_header_t;
 
 typedef struct {
     int64_t error;
     char fetched[];
-} reply_t;
+} remote_reply_t;
 
 /* `address` is the target's base in its own process. After an error the access is still the
  * caller's. */

@@ -2,25 +2,38 @@
 
 #include "onesided/by_host.h"
 #include "onesided/remote.h"
+#include "runtime/transfer/host_copy.h"
 
 #include "ompi/communicator/communicator.h"
 #include "ompi/mca/pml/pml.h"
 
-typedef struct job {
-    TAILQ_ENTRY(job) link;
-    header_t header;
+#include <sys/param.h>
+
+enum {
+    /* One poll updates no more than this. Atomicity is by element, so others may come in between.
+     */
+    SLICE_BYTES = 256 << 10
+};
+
+typedef struct service {
+    TAILQ_ENTRY(service) link;
+    remote_header_t header;
+    rma_call_t call; /* its kind, its op and, once the body has come, its target */
     int origin;
     ompi_request_t *request; /* that receives the body, and then that sends the reply */
-    char *data;
-} job_t;
+    char *body;
+    remote_reply_t *reply;
+    onc_transfer_t transfer; /* of a Put or a Get */
+    size_t updated_bytes;    /* of an atomic call */
+} service_t;
 
-TAILQ_HEAD(job_list, job);
+TAILQ_HEAD(service_list, service);
 
 typedef struct server {
-    header_t header;
+    remote_header_t header;
     ompi_request_t *listening; /* persistent, so that its callback is set before it can complete */
     atomic_bool has_header;
-    struct job_list arriving, replying;
+    struct service_list arriving, replying;
 } server_t;
 
 static void *allocate(size_t bytes)
@@ -61,9 +74,9 @@ void server_start(window_t *window)
     window_wake(window);
 }
 
-static call_t call_in(const header_t *header)
+static rma_call_t call_in(const remote_header_t *header)
 {
-    return (call_t){.kind = (kind_t)header->kind, .op = PMPI_Op_f2c((MPI_Fint)header->op)};
+    return (rma_call_t){.kind = (rma_kind_t)header->kind, .op = PMPI_Op_f2c((MPI_Fint)header->op)};
 }
 
 static bool has_succeeded(const ompi_request_t *request)
@@ -91,77 +104,134 @@ static void take_headers(window_t *window)
     server_t *server = window->server;
     for (; server->has_header && has_succeeded(server->listening); await_header(window)) {
         int origin = server->listening->req_status.MPI_SOURCE;
-        call_t call = call_in(&server->header);
+        rma_call_t call = call_in(&server->header);
         size_t bytes =
             server->header.description_bytes + by_host_sent_bytes(&call, server->header.bytes);
-        job_t *job = allocate(sizeof *job);
-        *job = (job_t){.header = server->header, .origin = origin, .data = allocate(bytes)};
-        remote_require(MCA_PML_CALL(irecv(job->data, bytes, MPI_BYTE, origin,
+        service_t *service = allocate(sizeof *service);
+        *service = (service_t){
+            .header = server->header, .call = call, .origin = origin, .body = allocate(bytes)};
+        remote_require(MCA_PML_CALL(irecv(service->body, bytes, MPI_BYTE, origin,
                                           remote_tag(window, window->rank, TAG_BODY), window->comm,
-                                          &job->request)));
-        TAILQ_INSERT_TAIL(&server->arriving, job, link);
+                                          &service->request)));
+        TAILQ_INSERT_TAIL(&server->arriving, service, link);
     }
 }
 
-static int carry_out(const window_t *window, const job_t *job, char *fetched)
+static size_t fetched_bytes(const service_t *service)
 {
-    const header_t *header = &job->header;
-    call_t call = call_in(header);
-    void *description = job->data;
-    ompi_datatype_t *type = ompi_datatype_create_from_packed_description(
-        &description, ompi_comm_peer_lookup(window->comm, job->origin));
-    if (type == NULL) {
+    return call_fetches(&service->call) ? service->header.bytes : 0;
+}
+
+/* Finds the target, and submits a Put or a Get. Returns an MPI error code. */
+static int begin(const window_t *window, service_t *service)
+{
+    const remote_header_t *header = &service->header;
+    rma_call_t *call = &service->call;
+    void *description = service->body;
+    call->target =
+        (block_t){header->address, header->count,
+                  ompi_datatype_create_from_packed_description(
+                      &description, ompi_comm_peer_lookup(window->comm, service->origin))};
+    if (call->target.type == NULL) {
         return MPI_ERR_TYPE;
     }
-    block_t target = {header->address, header->count, type};
-    bounds_t bounds = onc_block_bounds(target);
+    bounds_t bounds = onc_block_bounds(call->target);
     region_t region;
     onc_pointer_t pointer;
     onc_gpu_t *gpu = NULL;
-    int error = MPI_ERR_RMA_RANGE;
-    if (regions_find(window->regions, bounds, &region) &&
-        onc_pointer_on_device((void *)bounds.low, &pointer)) {
-        error = error_for(onc_gpu_of(&pointer, &gpu));
+    if (!regions_find(window->regions, bounds, &region) ||
+        !onc_pointer_on_device((void *)bounds.low, &pointer)) {
+        return MPI_ERR_RMA_RANGE;
     }
-    if (error == MPI_SUCCESS) {
-        error = by_host_apply(&call, gpu, window->regions, target, header->bytes,
-                              job->data + header->description_bytes, fetched);
+    CUresult result = onc_gpu_of(&pointer, &gpu);
+    char *host =
+        call_writes(call) ? service->body + header->description_bytes : service->reply->fetched;
+    service->transfer =
+        host_transfer(gpu, end_of_buffer(call->target), end_at((uintptr_t)host, ONC_PAGEABLE),
+                      header->bytes, call_writes(call) ? FROM_PACKED : TO_PACKED);
+    if (result == CUDA_SUCCESS && !call_is_atomic(call)) {
+        onc_transfer_submit(&service->transfer);
     }
-    OMPI_DATATYPE_RELEASE(type);
-    return error;
+    return onc_transfer_error(result);
 }
 
-static void serve(const window_t *window, job_t *job)
+static void update_slice(const window_t *window, service_t *service)
 {
-    call_t call = call_in(&job->header);
-    size_t fetched_bytes = call_fetches(&call) ? job->header.bytes : 0;
-    reply_t *reply = allocate(sizeof *reply + fetched_bytes);
-    reply->error = carry_out(window, job, reply->fetched);
-    free(job->data);
-    job->data = (char *)reply;
-    size_t bytes = sizeof *reply + (reply->error == MPI_SUCCESS ? fetched_bytes : 0);
-    remote_require(MCA_PML_CALL(isend(reply, bytes, MPI_BYTE, job->origin,
-                                      remote_tag(window, window->rank, TAG_REPLY),
-                                      MCA_PML_BASE_SEND_STANDARD, window->comm, &job->request)));
+    const rma_call_t *call = &service->call;
+    size_t first = service->updated_bytes;
+    size_t bytes = MIN(service->header.bytes - first,
+                       SLICE_BYTES - SLICE_BYTES % element_of(call->target)->super.size);
+    char *old = call_fetches(call) ? service->reply->fetched + first : allocate(bytes);
+    onc_end_t target = end_of_buffer(call->target);
+    target.data.first = first;
+    service->reply->error = by_host_update(
+        call, service->transfer.gpu, target, bytes,
+        service->body + service->header.description_bytes + (call_writes(call) ? first : 0), old);
+    service->updated_bytes += bytes;
+    regions_unlock(&window->regions->accumulating);
+    if (!call_fetches(call)) {
+        free(old);
+    }
 }
 
-static bool is_next_of_its_origin(const server_t *server, const job_t *job)
+/* True once the reply is ready. */
+static bool advance(const window_t *window, service_t *service)
 {
-    const job_t *first = TAILQ_FIRST(&server->arriving);
-    while (first != job && first->origin != job->origin) {
+    if (service->reply == NULL) {
+        if (!has_ended(&service->request)) {
+            return false;
+        }
+        service->reply = allocate(sizeof *service->reply + fetched_bytes(service));
+        service->reply->error = begin(window, service);
+        onc_transfers_poll();
+    }
+    if (service->reply->error != MPI_SUCCESS) {
+        return true;
+    }
+    if (call_is_atomic(&service->call)) {
+        if (regions_try_lock(&window->regions->accumulating)) {
+            update_slice(window, service);
+        }
+        return service->updated_bytes == service->header.bytes;
+    }
+    CUresult result = onc_transfer_result(&service->transfer);
+    if (result != CUDA_ERROR_NOT_READY) {
+        service->reply->error = onc_transfer_error(result);
+    }
+    return result != CUDA_ERROR_NOT_READY;
+}
+
+static void send_reply(const window_t *window, service_t *service)
+{
+    remote_reply_t *reply = service->reply;
+    if (service->call.target.type != NULL) {
+        OMPI_DATATYPE_RELEASE(service->call.target.type);
+    }
+    free(service->body);
+    size_t bytes = sizeof *reply + (reply->error == MPI_SUCCESS ? fetched_bytes(service) : 0);
+    remote_require(MCA_PML_CALL(
+        isend(reply, bytes, MPI_BYTE, service->origin, remote_tag(window, window->rank, TAG_REPLY),
+              MCA_PML_BASE_SEND_STANDARD, window->comm, &service->request)));
+}
+
+static bool is_next_of_its_origin(const server_t *server, const service_t *service)
+{
+    const service_t *first = TAILQ_FIRST(&server->arriving);
+    while (first != service && first->origin != service->origin) {
         first = TAILQ_NEXT(first, link);
     }
-    return first == job;
+    return first == service;
 }
 
 static void free_replies(server_t *server)
 {
-    for (job_t *job = TAILQ_FIRST(&server->replying), *next = NULL; job != NULL; job = next) {
-        next = TAILQ_NEXT(job, link);
-        if (has_ended(&job->request)) {
-            TAILQ_REMOVE(&server->replying, job, link);
-            free(job->data);
-            free(job);
+    for (service_t *service = TAILQ_FIRST(&server->replying), *next = NULL; service != NULL;
+         service = next) {
+        next = TAILQ_NEXT(service, link);
+        if (has_ended(&service->request)) {
+            TAILQ_REMOVE(&server->replying, service, link);
+            free(service->reply);
+            free(service);
         }
     }
 }
@@ -171,13 +241,14 @@ int server_poll(window_t *window)
     server_t *server = window->server;
     int served = 0;
     take_headers(window);
-    for (job_t *job = TAILQ_FIRST(&server->arriving), *next = NULL; job != NULL; job = next) {
-        next = TAILQ_NEXT(job, link);
-        if (is_next_of_its_origin(server, job) && !onc_driver_forbidden() &&
-            has_ended(&job->request)) {
-            serve(window, job);
-            TAILQ_REMOVE(&server->arriving, job, link);
-            TAILQ_INSERT_TAIL(&server->replying, job, link);
+    for (service_t *service = TAILQ_FIRST(&server->arriving), *next = NULL; service != NULL;
+         service = next) {
+        next = TAILQ_NEXT(service, link);
+        if (is_next_of_its_origin(server, service) && !onc_driver_forbidden() &&
+            advance(window, service)) {
+            send_reply(window, service);
+            TAILQ_REMOVE(&server->arriving, service, link);
+            TAILQ_INSERT_TAIL(&server->replying, service, link);
             served++;
         }
     }

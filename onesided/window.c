@@ -1,7 +1,6 @@
 #include "onesided/window.h"
 
 #include "onesided/remote.h"
-#include "runtime/shm/arena.h"
 
 #include "ompi/communicator/communicator.h"
 
@@ -10,28 +9,29 @@ enum {
 };
 
 /* Other threads search the lists without a lock, so an entry is used again and never freed. */
-typedef struct entry {
+typedef struct window_slot {
     window_t window;
     const ompi_win_t *_Atomic win; /* NULL if it is vacant */
     int number;                    /* among all entries */
     atomic_bool active, woken, served;
     atomic_flag entered, serving;
-    struct entry *next_in_bucket, *next;
-} entry_t;
+    struct window_slot *next_in_bucket, *next;
+} window_slot_t;
 
-static entry_t *_Atomic buckets[BUCKETS];
-static entry_t *_Atomic entries;
+static window_slot_t *_Atomic buckets[BUCKETS];
+static window_slot_t *_Atomic entries;
 static atomic_flag adding;
-static atomic_int wanting; /* how many of the entries' `active` and `woken` are set */
 
 static void set_want(atomic_bool *want, bool value)
 {
-    wanting += value - atomic_exchange(want, value);
+    if (atomic_exchange(want, value) != value) {
+        (value ? onc_poller_hold : onc_poller_release)(&windows_poller);
+    }
 }
 
-static entry_t *find(const ompi_win_t *hashed, const ompi_win_t *win)
+static window_slot_t *find(const ompi_win_t *hashed, const ompi_win_t *win)
 {
-    entry_t *entry = buckets[(uintptr_t)hashed % BUCKETS];
+    window_slot_t *entry = buckets[(uintptr_t)hashed % BUCKETS];
     while (entry != NULL && entry->win != win) {
         entry = entry->next_in_bucket;
     }
@@ -43,10 +43,10 @@ window_t *window_of(const ompi_win_t *win)
     return &find(win, win)->window;
 }
 
-static entry_t *take_entry(const ompi_win_t *win)
+static window_slot_t *take_entry(const ompi_win_t *win)
 {
     regions_lock(&adding);
-    entry_t *entry = find(win, NULL);
+    window_slot_t *entry = find(win, NULL);
     if (entry == NULL && (entry = calloc(1, sizeof *entry)) != NULL) {
         entry->next_in_bucket = buckets[(uintptr_t)win % BUCKETS];
         entry->next = entries;
@@ -105,13 +105,10 @@ static int share_exposures(window_t *window, ompi_communicator_t *comm, const ex
                : error;
 }
 
-static void release(entry_t *entry)
+static void release(window_slot_t *entry)
 {
     window_t *window = &entry->window;
     regions_free(window->regions, window->regions_unit);
-    if (window->flag_unit >= 0) {
-        onc_arena_give_back(window->flag_unit, NULL, 0);
-    }
     regions_free(window->left_below, -1);
     back_channel_release(window->back_channel);
     free(window->exposures);
@@ -119,24 +116,22 @@ static void release(entry_t *entry)
     entry->win = NULL;
 }
 
-static window_t *open_entry(entry_t *entry, ompi_communicator_t *comm, int flavor)
+static window_t *open_entry(window_slot_t *entry, ompi_communicator_t *comm, int flavor)
 {
     window_t *window = &entry->window;
     *window = (window_t){.dynamic = flavor == MPI_WIN_FLAVOR_DYNAMIC,
                          .rank = ompi_comm_rank(comm),
                          .size = ompi_comm_size(comm),
-                         .regions_unit = -1,
-                         .flag_unit = -1};
-    TAILQ_INIT(&window->queued);
-    TAILQ_INIT(&window->launched);
+                         .regions_unit = -1};
+    TAILQ_INIT(&window->copying);
     TAILQ_INIT(&window->remote);
-    TAILQ_INIT(&window->lent);
+    TAILQ_INIT(&window->bounced);
     return window;
 }
 
 window_t *window_open(ompi_win_t *win, ompi_communicator_t *comm, exposure_t *own, int *error)
 {
-    entry_t *entry = take_entry(win);
+    window_slot_t *entry = take_entry(win);
     window_t *window = entry != NULL ? open_entry(entry, comm, win->w_flavor) : NULL;
     own->regions_unit = -1;
     own->first_tag = entry != NULL ? entry->number * TAG_COUNT : 0;
@@ -170,7 +165,7 @@ bool window_leave_below(window_t *window, void *base, size_t bytes)
 
 void window_close(ompi_win_t *win)
 {
-    entry_t *entry = find(win, win);
+    window_slot_t *entry = find(win, win);
     /* Wait for a thread that is looking at it. */
     window_enter(&entry->window);
     set_want(&entry->active, false);
@@ -180,20 +175,21 @@ void window_close(ompi_win_t *win)
 
 void window_enter(window_t *window)
 {
-    while (atomic_flag_test_and_set(&((entry_t *)window)->entered)) {
+    while (atomic_flag_test_and_set(&((window_slot_t *)window)->entered)) {
         opal_progress();
     }
 }
 
 void window_leave(window_t *window)
 {
-    atomic_flag_clear_explicit(&((entry_t *)window)->entered, memory_order_release);
+    atomic_flag_clear_explicit(&((window_slot_t *)window)->entered, memory_order_release);
 }
 
 int windows_visit(int (*visit)(window_t *window), int (*serve)(window_t *window))
 {
     int completed = 0;
-    for (entry_t *entry = entries; entry != NULL && wanting != 0; entry = entry->next) {
+    for (window_slot_t *entry = entries; entry != NULL && windows_poller.pending != 0;
+         entry = entry->next) {
         if (entry->active && !atomic_flag_test_and_set(&entry->entered)) {
             completed += entry->active ? visit(&entry->window) : 0;
             window_leave(&entry->window);
@@ -209,18 +205,18 @@ int windows_visit(int (*visit)(window_t *window), int (*serve)(window_t *window)
 
 void window_wake(window_t *window)
 {
-    set_want(&((entry_t *)window)->woken, true);
+    set_want(&((window_slot_t *)window)->woken, true);
 }
 
 void window_set_served(window_t *window, bool served)
 {
-    entry_t *entry = (entry_t *)window;
+    window_slot_t *entry = (window_slot_t *)window;
     regions_lock(&entry->serving);
     entry->served = served;
     regions_unlock(&entry->serving);
 }
 
-const reach_t *window_reach(window_t *window, const ompi_win_t *win, int rank)
+reach_t *window_reach(window_t *window, const ompi_win_t *win, int rank)
 {
     reach_t *reach = &window->reaches[rank];
     if (reach->known) {
@@ -248,20 +244,23 @@ const reach_t *window_reach(window_t *window, const ompi_win_t *win, int rank)
 void window_add(window_t *window, struct access_list *list, access_t *access)
 {
     TAILQ_INSERT_TAIL(list, access, link);
+    if (access->is_under_way) {
+        return;
+    }
+    access->is_under_way = true;
     window->under_way++;
     if (access->request != NULL && window->requests++ == 0) {
-        set_want(&((entry_t *)window)->active, true);
+        set_want(&((window_slot_t *)window)->active, true);
     }
 }
 
-void window_finish(window_t *window, struct access_list *list, access_t *access, int error)
+void window_end(window_t *window, access_t *access, int error)
 {
-    TAILQ_REMOVE(list, access, link);
     if (access->request == NULL && window->error == MPI_SUCCESS) {
         window->error = error;
     }
     if (access->request != NULL && --window->requests == 0) {
-        set_want(&((entry_t *)window)->active, false);
+        set_want(&((window_slot_t *)window)->active, false);
     }
     access_end(access, error);
     /* An error keeps synchronisation from taking its short cut. */
@@ -271,7 +270,7 @@ void window_finish(window_t *window, struct access_list *list, access_t *access,
 
 void windows_stop(void)
 {
-    for (entry_t *entry = atomic_exchange(&entries, NULL), *next = NULL; entry != NULL;
+    for (window_slot_t *entry = atomic_exchange(&entries, NULL), *next = NULL; entry != NULL;
          entry = next) {
         next = entry->next;
         free(entry);
@@ -279,5 +278,5 @@ void windows_stop(void)
     for (int i = 0; i < BUCKETS; i++) {
         buckets[i] = NULL;
     }
-    wanting = 0;
+    windows_poller.pending = 0;
 }

@@ -8,7 +8,7 @@
 #include "compat/osc.h"
 #include "onesided/access.h"
 #include "onesided/back_channel.h"
-#include "runtime/cuda/event.h"
+#include "runtime/progress/progress.h"
 
 /* What a rank tells the others when the window is made. */
 typedef struct {
@@ -26,12 +26,13 @@ typedef struct {
     bool on_node;
     peer_t *peer;       /* NULL for this rank itself */
     regions_t *regions; /* NULL if they are out of reach */
+    int lock_holders;   /* our atomic updates that hold their lock; the engine counts them */
 } reach_t;
 
 typedef struct {
     ompi_osc_base_module_t lower;
     const ompi_osc_base_component_t *component;
-    bool dynamic, lower_takes_origins;
+    bool dynamic, lower_takes_origins, shares_memory;
     int rank, size;
     /* Both NULL for host memory on several nodes or without CUDA, whose sizes are left to Open MPI.
      */
@@ -42,18 +43,19 @@ typedef struct {
     regions_t *regions;        /* our own; NULL if this rank can have none */
     regions_t *_Atomic
         left_below; /* our device memory that Open MPI's window has; NULL if there is none */
-    int regions_unit, flag_unit;
+    int regions_unit;
     struct server *server;
 
     atomic_int under_way;
     atomic_bool has_error;
     /* The rest belongs to the thread that has entered the window. */
     int requests;
-    int error; /* for the next synchronisation to return */
-    struct access_list queued, launched, remote, lent;
-    int queued_count;
-    bool awaits_application; /* the launched ones have not really begun */
-    onc_event_t event;
+    int error;                  /* for the next synchronisation to return */
+    struct access_list copying; /* see copies.h */
+    struct access_list remote;  /* see remote.h */
+    struct access_list bounced; /* see lower.h */
+    unsigned copies;            /* that have started since `copying` was empty */
+    onc_gpu_t *atomic_gpu;      /* of the latest atomic update */
 } window_t;
 
 /* Collective, before the lower window is made. If it fails on any rank, all get NULL and an error.
@@ -69,9 +71,12 @@ window_t *window_of(const ompi_win_t *win);
 void window_enter(window_t *window);
 void window_leave(window_t *window);
 
+/* It has work while windows_visit would find any. */
+extern onc_poller_t windows_poller;
+
 /*
  * Calls `visit` for each window with requests, and `serve` once for each that is served and has
- * been woken, unless they are busy. It costs nothing while there are no such windows.
+ * been woken, unless they are busy.
  */
 int windows_visit(int (*visit)(window_t *window), int (*serve)(window_t *window));
 
@@ -83,11 +88,13 @@ void window_set_served(window_t *window, bool served);
 /* Notes device memory that is left to Open MPI's window. False if there is no room. */
 bool window_leave_below(window_t *window, void *base, size_t bytes);
 
-const reach_t *window_reach(window_t *window, const ompi_win_t *win, int rank);
+reach_t *window_reach(window_t *window, const ompi_win_t *win, int rank);
 
-/* Puts an access into a list of the window, or takes it from there and ends it. */
+/* Puts an access into a list of the window. It is under way from the first time. */
 void window_add(window_t *window, struct access_list *list, access_t *access);
-void window_finish(window_t *window, struct access_list *list, access_t *access, int error);
+
+/* Ends one that has been taken from its list. */
+void window_end(window_t *window, access_t *access, int error);
 
 void windows_stop(void);
 

@@ -15,15 +15,12 @@ libompi_nccl_runtime_la_SOURCES = \
 	cuda/region.c cuda/region.h \
 	cuda/streams.c cuda/streams.h \
 	datatype/block.c datatype/block.h \
-	datatype/copier.c datatype/copier.h \
-	datatype/host_copy.c datatype/host_copy.h \
 	datatype/layout.c datatype/layout.h \
 	datatype/packing.c datatype/packing.h \
 	datatype/reduction.c datatype/reduction.h \
 	datatype/survey.c datatype/survey.h \
 	ipc/eligibility.c ipc/eligibility.h \
 	ipc/exports.c ipc/exports.h \
-	ipc/flush.c ipc/flush.h \
 	ipc/handles.c ipc/handles.h \
 	ipc/imports.c ipc/imports.h \
 	ipc/mapping_table.c ipc/mapping_table.h \
@@ -58,6 +55,13 @@ libompi_nccl_runtime_la_SOURCES = \
 	shm/segment.c shm/segment.h \
 	topology/numa.c topology/numa.h \
 	topology/nvml.c topology/nvml.h \
+	transfer/batch.c transfer/batch.h \
+	transfer/copier.c transfer/copier.h \
+	transfer/end.h \
+	transfer/failure.c \
+	transfer/host_copy.c transfer/host_copy.h \
+	transfer/signals.c transfer/signals.h \
+	transfer/transfer.c transfer/transfer.h \
 	util/abi.c util/abi.h \
 	util/clock.h \
 	util/export.h \

@@ -2,7 +2,6 @@
 
 #include "runtime/datatype/packing.h"
 #include "runtime/ipc/exports.h"
-#include "runtime/ipc/flush.h"
 #include "runtime/ipc/mappings.h"
 #include "runtime/ipc/reaper.h"
 #include "runtime/memory/pinned.h"
@@ -11,15 +10,13 @@
 #include "runtime/shm/arena.h"
 #include "runtime/util/invariant.h"
 
-bool onc_pml_keeps_data_on_gpu, onc_pml_takes_device_memory, onc_messages_are_staged;
-_Thread_local bool onc_is_making_window;
-void (*onc_start_packing)(void);
-
 static int users;
+static _Thread_local bool making_window;
 
 void onc_runtime_start(const onc_limits_t *limits)
 {
-    static const onc_limits_t usual = {.mapped_bytes = (size_t)64 << 30,
+    static const onc_limits_t usual = {.scratch_bytes = (size_t)96 << 20,
+                                       .mapped_bytes = (size_t)64 << 30,
                                        .pinned_bytes = (size_t)256 << 20};
     /* Releases of Open MPI start the plug-ins in different orders. */
     if (limits != NULL || users == 0) {
@@ -30,7 +27,6 @@ void onc_runtime_start(const onc_limits_t *limits)
     }
     onc_driver_load();
     onc_gpus_retain();
-    onc_ipc_set_flush(ONC_IPC_RUNTIME, onc_mappings_flush);
 }
 
 void onc_runtime_stop(void)
@@ -42,6 +38,9 @@ void onc_runtime_stop(void)
     progress_stop();
     reaper_stop();
     background_stop();
+    onc_gpus_drop_part(ONC_PART_TRANSFERS);
+    onc_gpus_drop_part(ONC_PART_SIGNALS);
+    onc_gpus_drop_part(ONC_PART_SCRATCH);
     mappings_stop();
     exports_stop();
     arena_stop();
@@ -53,4 +52,14 @@ void onc_runtime_stop(void)
     pinned_stop();
     onc_gpus_drop_part(ONC_PART_IDLE);
     onc_gpus_release();
+}
+
+void onc_set_making_window(bool making)
+{
+    making_window = making;
+}
+
+bool onc_is_making_window(void)
+{
+    return making_window;
 }

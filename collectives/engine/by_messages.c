@@ -2,7 +2,7 @@
 
 #include "collectives/call/settings.h"
 #include "collectives/call/topology.h"
-#include "runtime/runtime.h"
+#include "messages/messages.h"
 
 #include "opal/util/proc.h"
 
@@ -78,9 +78,8 @@ static bool takes_turns_on_gpu(const collective_t *coll)
 /* A call that ranks have not agreed on takes the way of Open MPI without us, under UCX too. */
 static bool pml_suits(reason_t reason)
 {
-    bool has_accelerator = onc_start_packing != NULL;
-    return onc_pml_keeps_data_on_gpu ||
-           (reason == REASON_NOT_AGREED && has_accelerator && onc_pml_takes_device_memory);
+    return onc_message_path() == ONC_MESSAGES_ON_GPU ||
+           (reason == REASON_NOT_AGREED && onc_message_path() == ONC_MESSAGES_BY_PML);
 }
 
 bool messages_beat_staging(const collective_t *coll, reason_t reason)

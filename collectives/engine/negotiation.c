@@ -22,10 +22,7 @@ static onc_gpu_t *find_gpu(const collective_t *coll)
     if (gpu != NULL && onc_gpu_alive(gpu)) {
         return gpu;
     }
-    if (!patterns[coll->call.kind].uneven) {
-        return NULL;
-    }
-    return onc_gpu_current(&gpu) == CUDA_SUCCESS ? gpu : onc_gpu_latest();
+    return patterns[coll->call.kind].uneven ? onc_gpu_any() : NULL;
 }
 
 next_t step_admit(operation_t *op)

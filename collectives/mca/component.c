@@ -6,7 +6,7 @@
 #include "collectives/mca/request.h"
 #include "collectives/ordered/ordered.h"
 #include "compat/version.h"
-#include "messages/staging/staging.h"
+#include "messages/messages.h"
 #include "runtime/cuda/settings.h"
 #include "runtime/runtime.h"
 #include "runtime/util/abi.h"
@@ -78,6 +78,8 @@ static int register_component(void)
 static int open_component(void)
 {
     peers_publish();
+    onc_messages_use_staging((staging_choice_t)settings.stage_messages);
+    onc_messages_announce();
     return OMPI_SUCCESS;
 }
 
@@ -92,7 +94,7 @@ static int start(bool progress_threads, bool mpi_threads)
         onc_cuda_settings.idle_test &= !settings.strict;
         requests_start();
         observe_start((int)OMPI_PROC_MY_NAME->vpid);
-        staging_start((staging_choice_t)settings.stage_messages);
+        onc_messages_start();
         ordered_enable(true);
         started = true;
     }
@@ -103,7 +105,7 @@ static int stop(void)
 {
     if (started) {
         ordered_enable(false);
-        staging_stop();
+        onc_messages_stop();
         observe_stop();
         engine_stop();
         requests_stop();

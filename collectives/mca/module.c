@@ -130,7 +130,7 @@ int module_dispatch(mca_coll_base_module_t *base, call_t *call, ompi_request_t *
     coll_module_t *module = (coll_module_t *)base;
     call_describe(call);
     call->within_intercomm = module->within_intercomm;
-    call->within_window = call->form == FORM_BLOCKING && onc_is_making_window;
+    call->within_window = call->form == FORM_BLOCKING && onc_is_making_window();
     call->neighbors_agree = patterns[call->kind].neighbors && !may_miss_a_rank(call) &&
                             may_share_gpu(module, call->comm);
     int error = address_lower(module, call);

@@ -68,9 +68,9 @@ static onc_parameter_t table[] = {
               "CUDA), always or never. With never, they still wait for the default stream.",
               .choices = staging_choices),
     PARAMETER(scratch_size, SIZE, "96M", 5,
-              "Most device memory that a rank takes for scratch, in thirds and when first needed. "
-              "Larger messages go through it in parts.",
-              .least = 48 << 10),
+              "Device memory that a rank may take for scratch, on each GPU and when first needed: "
+              "this much for collectives, and a third more than this for messages. Larger calls go "
+              "through it in parts."),
     PARAMETER(mapped_limit, SIZE, "64G", 4,
               "Most bytes of other ranks' allocations that a rank keeps mapped between calls. With "
               "0 all are unmapped before a call returns, which is slow, but memory then returns "

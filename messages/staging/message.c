@@ -2,7 +2,7 @@
 
 #include "compat/pml.h"
 #include "runtime/cuda/order.h"
-#include "runtime/util/help.h"
+#include "runtime/transfer/host_copy.h"
 
 #include <sys/param.h>
 
@@ -11,25 +11,22 @@ enum {
     LEAST_GUARDED_BYTES = 2
 };
 
-static staged_state_t end_with(staged_t *message, int error)
+static staging_state_t end_with(staged_message_t *message, int error)
 {
     message->status.MPI_ERROR = error;
     return STAGED_DONE;
 }
 
-static staged_state_t next_unless_failed(staged_t *message, CUresult result, staged_state_t next)
+static staging_state_t next_unless_failed(staged_message_t *message, CUresult result,
+                                          staging_state_t next)
 {
-    static atomic_bool told;
     if (result == CUDA_SUCCESS || result == CUDA_ERROR_NOT_READY) {
         return result == CUDA_SUCCESS ? next : message->state;
     }
-    if (!atomic_exchange(&told, true)) {
-        onc_help(onc_runtime_topics(), "staging failed", onc_hostname(), onc_cuda_failure(result));
-    }
-    return end_with(message, result == CUDA_ERROR_OUT_OF_MEMORY ? MPI_ERR_NO_MEM : MPI_ERR_OTHER);
+    return end_with(message, onc_transfer_error(result));
 }
 
-static staged_state_t post(staged_t *message)
+static staging_state_t post(staged_message_t *message)
 {
     const mca_pml_base_request_t *call = &message->super;
     block_t block = message->block;
@@ -67,7 +64,7 @@ static staged_state_t post(staged_t *message)
 }
 
 /* Open MPI's PMLs cancel no send, and no matched receive. */
-void staged_cancel(staged_t *message)
+void staged_cancel(staged_message_t *message)
 {
     if (staged_is_send(message) || message->matched != NULL) {
         return;
@@ -79,7 +76,7 @@ void staged_cancel(staged_t *message)
     }
 }
 
-static CUresult mark_and_take_host_memory(staged_t *message, const passage_t *passage)
+static CUresult mark_and_take_host_memory(staged_message_t *message, const passage_t *passage)
 {
     CUresult result = onc_gpu_of(&passage->pointer, &message->gpu);
     onc_gpu_t *gpu = message->gpu;
@@ -87,10 +84,10 @@ static CUresult mark_and_take_host_memory(staged_t *message, const passage_t *pa
         (message->packed = onc_pinned_take(gpu, block_bytes(message->block))) == NULL) {
         return CUDA_ERROR_OUT_OF_MEMORY;
     }
-    return result == CUDA_SUCCESS ? onc_order_mark(&message->event, gpu) : result;
+    return result == CUDA_SUCCESS ? onc_order_mark(&message->mark, gpu) : result;
 }
 
-void staged_begin(staged_t *message, const passage_t *passage, ompi_message_t *matched,
+void staged_begin(staged_message_t *message, const passage_t *passage, ompi_message_t *matched,
                   bool in_turn)
 {
     bool stages = passage->kind == PASSAGE_THROUGH_HOST;
@@ -108,26 +105,33 @@ void staged_begin(staged_t *message, const passage_t *passage, ompi_message_t *m
             message, mark_and_take_host_memory(message, passage),
             stages && !staged_is_send(message) ? STAGED_HELD : STAGED_BEFORE_DOWNLOAD);
     }
-    if (message->state == STAGED_BEFORE_DOWNLOAD) {
-        staged_step(message);
+    if (message->state == STAGED_BEFORE_DOWNLOAD && staged_step(message)) {
+        onc_transfers_poll();
     }
     if (message->state == STAGED_HELD && in_turn) {
         staged_step(message);
     }
 }
 
-static staged_state_t copy_when_ready(staged_t *message, size_t bytes, direction_t direction,
-                                      staged_state_t copying)
+static staging_state_t copy_when_ready(staged_message_t *message, size_t bytes,
+                                       direction_t direction, staging_state_t copying)
 {
-    CUresult result = onc_event_poll(&message->event);
+    CUresult result = onc_event_poll(&message->mark);
     if (result == CUDA_SUCCESS) {
-        result = onc_host_copy_start(message->block, bytes, &message->packed, direction,
-                                     &message->event);
+        pinned_t *packed = message->packed;
+        /* A short message for a long receive is not worth pinning all of its block. */
+        bool bounces = packed->device_address == 0 && bytes < packed->capacity / 4 &&
+                       packed->capacity > SMALLEST_PINNED;
+        onc_end_t host =
+            bounces ? end_at((uintptr_t)packed->memory, ONC_PAGEABLE) : end_in_pinned(packed, 0);
+        message->transfer =
+            host_transfer(message->gpu, end_of_buffer(message->block), host, bytes, direction);
+        onc_transfer_submit(&message->transfer);
     }
     return next_unless_failed(message, result, copying);
 }
 
-static staged_state_t take_status(staged_t *message)
+static staging_state_t take_status(staged_message_t *message)
 {
     ompi_status_public_t *status = &message->status;
     opal_atomic_rmb();
@@ -145,7 +149,7 @@ static staged_state_t take_status(staged_t *message)
     return arrived && status->_ucount > 0 ? STAGED_BEFORE_UPLOAD : STAGED_DONE;
 }
 
-static staged_state_t next_state(staged_t *message)
+static staging_state_t next_state(staged_message_t *message)
 {
     if (message->state < STAGED_POSTED && message->cancelled) {
         message->status._cancelled = 1;
@@ -154,11 +158,11 @@ static staged_state_t next_state(staged_t *message)
     switch (message->state) {
     case STAGED_BEFORE_DOWNLOAD:
         if (message->packed == NULL) {
-            return next_unless_failed(message, onc_event_poll(&message->event), STAGED_HELD);
+            return next_unless_failed(message, onc_event_poll(&message->mark), STAGED_HELD);
         }
         return copy_when_ready(message, block_bytes(message->block), TO_PACKED, STAGED_DOWNLOADING);
     case STAGED_DOWNLOADING:
-        return next_unless_failed(message, onc_event_poll(&message->event), STAGED_HELD);
+        return next_unless_failed(message, onc_transfer_result(&message->transfer), STAGED_HELD);
     case STAGED_HELD:
         return post(message);
     case STAGED_POSTED:
@@ -166,23 +170,23 @@ static staged_state_t next_state(staged_t *message)
     case STAGED_BEFORE_UPLOAD:
         return copy_when_ready(message, message->status._ucount, FROM_PACKED, STAGED_UPLOADING);
     case STAGED_UPLOADING:
-        return next_unless_failed(message, onc_event_poll(&message->event), STAGED_DONE);
+        return next_unless_failed(message, onc_transfer_result(&message->transfer), STAGED_DONE);
     default:
         return STAGED_DONE;
     }
 }
 
-bool staged_step(staged_t *message)
+bool staged_step(staged_message_t *message)
 {
-    staged_state_t before = message->state;
+    staging_state_t before = message->state;
     message->state = next_state(message);
     return message->state != before;
 }
 
-void staged_end(staged_t *message)
+void staged_end(staged_message_t *message)
 {
     message->super.req_ompi.req_status = message->status;
-    onc_event_clear(&message->event);
+    onc_event_clear(&message->mark);
     if (message->packed == NULL) {
         return;
     }

@@ -5,8 +5,8 @@
 #ifndef ONC_MESSAGES_STAGING_MESSAGE_H
 #define ONC_MESSAGES_STAGING_MESSAGE_H
 
-#include "runtime/datatype/host_copy.h"
 #include "runtime/observe/sends.h"
+#include "runtime/transfer/transfer.h"
 
 #include "ompi/mca/pml/pml.h"
 #include "ompi/message/message.h"
@@ -20,18 +20,18 @@ typedef enum {
     STAGED_POSTED,
     STAGED_BEFORE_UPLOAD,
     STAGED_UPLOADING,
-    STAGED_DONE,
-    STAGED_STATE_COUNT
-} staged_state_t;
+    STAGED_DONE
+} staging_state_t;
 
 typedef struct staged {
     mca_pml_base_request_t super;
     block_t block;
     mca_pml_base_send_mode_t mode;
-    staged_state_t state;
+    staging_state_t state;
     pinned_t *packed; /* NULL if the PML takes the block itself */
     onc_gpu_t *gpu;   /* NULL for host memory */
-    onc_event_t event;
+    onc_event_t mark; /* of the application's work before the call */
+    onc_transfer_t transfer;
     ompi_message_t *matched; /* of a matched receive, until it is posted */
     atomic_bool cancelled;
     ompi_request_t *_Atomic lower;
@@ -39,12 +39,11 @@ typedef struct staged {
     observation_t observation;
     /* The rest is the queue's. */
     atomic_int owners;
-    struct staged *next;
+    work_link_t work;
     TAILQ_ENTRY(staged) unposted;
+} staged_message_t;
 
-} staged_t;
-
-static inline bool staged_is_send(const staged_t *message)
+static inline bool staged_is_send(const staged_message_t *message)
 {
     return message->super.req_type == MCA_PML_REQUEST_SEND;
 }
@@ -60,15 +59,15 @@ typedef struct {
 } passage_t;
 
 /* `matched` is NULL for all but a matched receive. Unless it is `in_turn`, it stops at HELD. */
-void staged_begin(staged_t *message, const passage_t *passage, ompi_message_t *matched,
+void staged_begin(staged_message_t *message, const passage_t *passage, ompi_message_t *matched,
                   bool in_turn);
 
-void staged_cancel(staged_t *message);
+void staged_cancel(staged_message_t *message);
 
 /* False if the state stays as it is. */
-bool staged_step(staged_t *message);
+bool staged_step(staged_message_t *message);
 
 /* Once it is done: leaves its status in the request. */
-void staged_end(staged_t *message);
+void staged_end(staged_message_t *message);
 
 #endif

@@ -1,22 +1,20 @@
 #include "messages/staging/queue.h"
 
-#include "compat/coll.h"
+#include "compat/lifetime.h"
+#include "runtime/progress/progress.h"
 
-#include "opal/runtime/opal_progress.h"
+static int progress(void);
 
 /* Never held across a call of the PML, which may call back into the collectives. */
 static onc_mutex_t lock = ONC_MUTEX(ONC_LOCK_STAGED_MESSAGES);
 static TAILQ_HEAD(line, staged) unposted = TAILQ_HEAD_INITIALIZER(unposted);
 static atomic_int unposted_count;
 
-/* Any thread pushes onto `added`. Whoever is progressing moves that to `running`. */
-static staged_t *_Atomic added;
-static staged_t *running;
-static atomic_int under_way;
-static atomic_flag progressing;
+static worklist_t under_way;
+static onc_poller_t poller = {.poll = progress};
 static _Thread_local bool within_progress;
-static atomic_bool registered;
-static void (*_Atomic when_done)(staged_t *message);
+static atomic_bool flushes_at_finalize;
+static void (*_Atomic when_done)(staged_message_t *message);
 
 /* A wildcard could match two sends, and MPI_ANY_TAG does not match the negative tags of
  * collectives. */
@@ -35,10 +33,10 @@ static bool must_keep_order(envelope_t one, envelope_t other)
 }
 
 /* Looks at those before `message`, or at all if that is NULL. */
-static bool follows_unposted(envelope_t envelope, staged_t *message)
+static bool follows_unposted(envelope_t envelope, staged_message_t *message)
 {
     onc_lock(&lock);
-    staged_t *ahead =
+    staged_message_t *ahead =
         message != NULL ? TAILQ_PREV(message, line, unposted) : TAILQ_LAST(&unposted, line);
     while (ahead != NULL && !must_keep_order(envelope_of(ahead), envelope)) {
         ahead = TAILQ_PREV(ahead, line, unposted);
@@ -47,18 +45,18 @@ static bool follows_unposted(envelope_t envelope, staged_t *message)
     return ahead != NULL;
 }
 
-static bool is_unposted(const staged_t *message)
+static bool is_unposted(const staged_message_t *message)
 {
     return message->state < STAGED_POSTED;
 }
 
 /* A matched receive needs no order. */
-static bool is_in_line(const staged_t *message)
+static bool is_in_line(const staged_message_t *message)
 {
     return is_unposted(message) && message->matched == NULL;
 }
 
-static void line_up(staged_t *message)
+static void line_up(staged_message_t *message)
 {
     onc_lock(&lock);
     TAILQ_INSERT_TAIL(&unposted, message, unposted);
@@ -66,7 +64,7 @@ static void line_up(staged_t *message)
     onc_unlock(&lock);
 }
 
-static void leave_line(staged_t *message)
+static void leave_line(staged_message_t *message)
 {
     onc_lock(&lock);
     TAILQ_REMOVE(&unposted, message, unposted);
@@ -74,76 +72,68 @@ static void leave_line(staged_t *message)
     onc_unlock(&lock);
 }
 
-/*
- * Events take a microsecond to poll, and come in order, so one that is not reached
- * speaks for all.
- */
-static void advance(staged_t *message, const onc_gpu_t *behind[STAGED_STATE_COUNT])
+typedef struct {
+    /*
+     * A GPU with a mark that has not been reached. Marks are reached in the order of their
+     * messages, and a query takes a microsecond, so the pass does not ask about that GPU's later
+     * ones.
+     */
+    const onc_gpu_t *busy;
+    int completed;
+} staging_pass_t;
+
+static bool awaits_mark(const staged_message_t *message)
 {
-    bool was_in_line = is_in_line(message);
-    for (bool going = true; going;) {
-        bool polls = message->event.handle != NULL && message->state != STAGED_HELD &&
-                     message->state != STAGED_POSTED;
-        bool waits = message->state == STAGED_HELD
-                         ? was_in_line && follows_unposted(envelope_of(message), message)
-                         : polls && behind[message->state] == message->event.gpu;
-        going = (!waits || (is_unposted(message) && message->cancelled)) && staged_step(message);
-        if (!going && polls) {
-            behind[message->state] = message->event.gpu;
-        }
+    return message->state == STAGED_BEFORE_DOWNLOAD || message->state == STAGED_BEFORE_UPLOAD;
+}
+
+static bool may_step(staged_message_t *message, const staging_pass_t *pass)
+{
+    if (is_unposted(message) && message->cancelled) {
+        return true;
     }
+    if (message->state == STAGED_HELD && is_in_line(message)) {
+        return !follows_unposted(envelope_of(message), message);
+    }
+    return !awaits_mark(message) || message->gpu != pass->busy;
+}
+
+static bool advance(work_link_t *work, void *context)
+{
+    staged_message_t *message = WORK_OF(work, staged_message_t, work);
+    staging_pass_t *pass = context;
+    bool was_in_line = is_in_line(message);
+    while (may_step(message, pass) && staged_step(message)) {
+    }
+    pass->busy = awaits_mark(message) ? message->gpu : pass->busy;
     if (was_in_line && !is_unposted(message)) {
         leave_line(message);
     }
-}
-
-/* Oldest first. `end` is the last link of `running`. */
-static void append_added(staged_t **end)
-{
-    staged_t *next = NULL;
-    for (staged_t *message = atomic_exchange(&added, NULL); message != NULL; message = next) {
-        next = message->next;
-        message->next = *end;
-        *end = message;
+    if (message->state != STAGED_DONE) {
+        return false;
     }
+    onc_poller_release(&poller);
+    pass->completed++;
+    atomic_load (&when_done)(message); /* GCC would call it with a plain read */
+    return true;
 }
 
 static int progress(void)
 {
-    if (under_way == 0 || onc_driver_forbidden() || atomic_flag_test_and_set(&progressing)) {
-        return 0;
+    staging_pass_t pass = {0};
+    if (!within_progress && !onc_driver_forbidden()) {
+        within_progress = true;
+        worklist_pass(&under_way, advance, &pass);
+        within_progress = false;
     }
-    within_progress = true;
-    const onc_gpu_t *behind[STAGED_STATE_COUNT] = {NULL};
-    int completed = 0;
-    for (staged_t **link = &running;;) {
-        if (*link == NULL && added != NULL) {
-            append_added(link);
-        }
-        staged_t *message = *link;
-        if (message == NULL) {
-            break;
-        }
-        advance(message, behind);
-        if (message->state == STAGED_DONE) {
-            *link = message->next;
-            under_way--;
-            completed++;
-            atomic_load (&when_done)(message); /* GCC would call it with a plain read */
-        } else {
-            link = &message->next;
-        }
-    }
-    within_progress = false;
-    atomic_flag_clear(&progressing);
-    return completed;
+    return pass.completed;
 }
 
 /* On any communicator if `comm` is NULL. */
 static bool has_unposted(mca_pml_base_request_type_t type, const ompi_communicator_t *comm)
 {
     onc_lock(&lock);
-    staged_t *message = TAILQ_FIRST(&unposted);
+    staged_message_t *message = TAILQ_FIRST(&unposted);
     while (message != NULL &&
            (message->super.req_type != type || (comm != NULL && message->super.req_comm != comm))) {
         message = TAILQ_NEXT(message, unposted);
@@ -156,6 +146,7 @@ void queue_flush(mca_pml_base_request_type_t type, const ompi_communicator_t *co
 {
     while (unposted_count > 0 && !within_progress && !onc_driver_forbidden() &&
            has_unposted(type, comm)) {
+        onc_transfers_poll();
         progress();
     }
 }
@@ -166,20 +157,17 @@ static void flush_all(void)
     queue_flush(MCA_PML_REQUEST_SEND, NULL);
 }
 
-void queue_add(staged_t *message, void (*done)(staged_t *message))
+void queue_add(staged_message_t *message, void (*done)(staged_message_t *message))
 {
     when_done = done;
-    if (!registered && !atomic_exchange(&registered, true)) {
-        opal_progress_register(progress);
+    if (!flushes_at_finalize && !atomic_exchange(&flushes_at_finalize, true)) {
         compat_at_finalize(flush_all);
     }
     if (is_in_line(message)) {
         line_up(message);
     }
-    under_way++;
-    message->next = added;
-    while (!atomic_compare_exchange_weak(&added, &message->next, message)) {
-    }
+    onc_poller_hold(&poller);
+    worklist_add(&under_way, &message->work);
 }
 
 bool queue_is_ahead_of(envelope_t envelope)
@@ -190,10 +178,8 @@ bool queue_is_ahead_of(envelope_t envelope)
 /* Requests that the program never completed are left behind, as the PML's own are. */
 void queue_stop(void)
 {
-    if (atomic_exchange(&registered, false)) {
-        opal_progress_unregister(progress);
-    }
+    flushes_at_finalize = false;
     TAILQ_INIT(&unposted);
-    added = running = NULL;
-    under_way = unposted_count = 0;
+    worklist_clear(&under_way);
+    poller.pending = unposted_count = 0;
 }

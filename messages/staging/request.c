@@ -1,11 +1,11 @@
 #include "messages/staging/request.h"
 
-#include "compat/coll.h"
+#include "compat/lifetime.h"
 
-static OBJ_CLASS_INSTANCE(staged_t, mca_pml_base_request_t, NULL, NULL);
+static OBJ_CLASS_INSTANCE(staged_message_t, mca_pml_base_request_t, NULL, NULL);
 
 /* Not before the next start or the end, because another thread may be cancelling it. */
-static void free_lower(staged_t *message)
+static void free_lower(staged_message_t *message)
 {
     ompi_request_t *lower = atomic_exchange(&message->lower, NULL);
     if (lower != NULL) {
@@ -14,7 +14,7 @@ static void free_lower(staged_t *message)
 }
 
 /* The program owns it until it frees it, and the queue while it is under way. */
-static void disown(staged_t *message)
+static void disown(staged_message_t *message)
 {
     if (--message->owners > 0) {
         return;
@@ -30,7 +30,7 @@ static void disown(staged_t *message)
 
 static int free_request(ompi_request_t **handle)
 {
-    disown((staged_t *)*handle);
+    disown((staged_message_t *)*handle);
     *handle = MPI_REQUEST_NULL;
     return MPI_SUCCESS;
 }
@@ -38,20 +38,20 @@ static int free_request(ompi_request_t **handle)
 static int cancel(ompi_request_t *request, int complete)
 {
     (void)complete;
-    staged_cancel((staged_t *)request);
+    staged_cancel((staged_message_t *)request);
     return MPI_SUCCESS;
 }
 
-static void complete(staged_t *message)
+static void complete(staged_message_t *message)
 {
     staged_end(message);
     ompi_request_complete(&message->super.req_ompi, true);
     disown(message);
 }
 
-staged_t *staged_request_new(const staged_call_t *call, ompi_request_start_fn_t start)
+staged_message_t *staged_request_new(const staged_call_t *call, ompi_request_start_fn_t start)
 {
-    staged_t *message = OBJ_NEW(staged_t);
+    staged_message_t *message = OBJ_NEW(staged_message_t);
     if (message == NULL) {
         return NULL;
     }
@@ -80,7 +80,8 @@ staged_t *staged_request_new(const staged_call_t *call, ompi_request_start_fn_t 
     return message;
 }
 
-void staged_request_start(staged_t *message, const passage_t *passage, ompi_message_t *matched)
+void staged_request_start(staged_message_t *message, const passage_t *passage,
+                          ompi_message_t *matched)
 {
     ompi_request_t *request = &message->super.req_ompi;
     message->owners++;

@@ -11,10 +11,11 @@ typedef struct {
 } staged_call_t;
 
 /* `start` is NULL unless it is persistent. NULL if out of memory. */
-staged_t *staged_request_new(const staged_call_t *call, ompi_request_start_fn_t start);
+staged_message_t *staged_request_new(const staged_call_t *call, ompi_request_start_fn_t start);
 
 /* `matched` is NULL for all but a matched receive. */
-void staged_request_start(staged_t *message, const passage_t *passage, ompi_message_t *matched);
+void staged_request_start(staged_message_t *message, const passage_t *passage,
+                          ompi_message_t *matched);
 
 /* Waits, frees the request and gives its error, as a blocking call does. */
 int staged_request_finish(ompi_request_t *request, ompi_status_public_t *status);

@@ -1,14 +1,13 @@
 #include "messages/staging/staging.h"
 
-#include "compat/pml.h"
 #include "compat/ulfm.h"
 #include "compat/whole_packing.h"
-#include "messages/staging/packing.h"
 #include "messages/staging/queue.h"
 #include "messages/staging/request.h"
 #include "messages/staging/ucx.h"
 #include "runtime/cuda/order.h"
-#include "runtime/runtime.h"
+#include "runtime/datatype/survey.h"
+#include "runtime/transfer/host_copy.h"
 
 static compat_pml_ability_t ability = COMPAT_PML_KEEPS_ORDER;
 
@@ -65,7 +64,7 @@ static int start_if_ours(staged_call_t *call, ompi_message_t **matched, ompi_req
     if (is_ready_for_pml(&passage) && (matched != NULL || !queue_is_ahead_of(call->envelope))) {
         return OMPI_SUCCESS;
     }
-    staged_t *message = staged_request_new(call, NULL);
+    staged_message_t *message = staged_request_new(call, NULL);
     if (message == NULL) {
         return OMPI_ERR_OUT_OF_RESOURCE;
     }
@@ -148,7 +147,7 @@ static int blocking_mrecv(void *buffer, size_t count, ompi_datatype_t *type,
 static int start_staged(size_t count, ompi_request_t **requests)
 {
     for (size_t i = 0; i < count; i++) {
-        staged_t *message = (staged_t *)requests[i];
+        staged_message_t *message = (staged_message_t *)requests[i];
         passage_t passage;
         find_passage(&message->block, message->mode, &passage);
         staged_request_start(message, &passage, NULL);
@@ -198,7 +197,7 @@ static bool is_on_device(block_t block)
 
 static int make_persistent(const staged_call_t *call, ompi_request_t **request)
 {
-    staged_t *message = staged_request_new(call, start_staged);
+    staged_message_t *message = staged_request_new(call, start_staged);
     *request = message != NULL ? &message->super.req_ompi : MPI_REQUEST_NULL;
     return message != NULL ? OMPI_SUCCESS : OMPI_ERR_OUT_OF_RESOURCE;
 }
@@ -272,6 +271,21 @@ static int mprobe(int peer, int tag, ompi_communicator_t *comm, ompi_message_t *
     return compat_lower_pml.pml_mprobe(peer, tag, comm, matched, status);
 }
 
+/* MPI_Sendrecv_replace would not look at an error, and would send what is there. */
+static bool pack_whole(block_t block, void *packed, direction_t direction)
+{
+    block_t bytes = {(uintptr_t)packed, block_bytes(block), MPI_BYTE};
+    if (!is_on_device(block) && !is_on_device(bytes)) {
+        return false;
+    }
+    CUresult result =
+        direction == TO_PACKED ? onc_block_copy(bytes, block) : onc_block_copy(block, bytes);
+    if (result != CUDA_SUCCESS) {
+        onc_transfer_abort(result);
+    }
+    return true;
+}
+
 static compat_pml_ability_t ability_for(staging_choice_t choice)
 {
     if (choice == STAGING_AUTO) {
@@ -284,19 +298,12 @@ static compat_pml_ability_t ability_for(staging_choice_t choice)
  * Fault tolerance ends requests behind our back. It needs ob1 of Open MPI 5, which
  * needs no help.
  */
-void staging_start(staging_choice_t choice)
+compat_pml_ability_t staging_start(staging_choice_t choice)
 {
-    if (onc_start_packing != NULL && !compat_pml_is("ob1")) {
-        onc_start_packing();
-    }
-    if (!onc_driver_load() || compat_ulfm_is_on()) {
-        return;
-    }
-    ability = ability_for(choice);
-    onc_pml_takes_device_memory =
-        ability == COMPAT_PML_TAKES_CONTIGUOUS || ability == COMPAT_PML_KEEPS_ORDER;
+    ability =
+        onc_driver_load() && !compat_ulfm_is_on() ? ability_for(choice) : COMPAT_PML_KEEPS_ORDER;
     if (ability == COMPAT_PML_KEEPS_ORDER) {
-        return;
+        return ability;
     }
     compat_pml_wrap(&(mca_pml_base_module_t){.pml_send = blocking_send,
                                              .pml_isend = isend,
@@ -311,15 +318,14 @@ void staging_start(staging_choice_t choice)
                                              .pml_mprobe = mprobe,
                                              .pml_improbe = improbe,
                                              .pml_start = start_any});
-    onc_messages_are_staged = ability != COMPAT_PML_TAKES_ALL;
-    if (!COMPAT_HAS_ACCELERATOR && onc_messages_are_staged) {
-        compat_whole_packing_attach(staged_packing);
+    if (!COMPAT_HAS_ACCELERATOR && ability != COMPAT_PML_TAKES_ALL) {
+        compat_whole_packing_attach(pack_whole);
     }
+    return ability;
 }
 
 void staging_stop(void)
 {
-    onc_pml_takes_device_memory = false;
     if (ability == COMPAT_PML_KEEPS_ORDER) {
         return;
     }
@@ -328,7 +334,5 @@ void staging_stop(void)
     }
     compat_pml_unwrap();
     queue_stop();
-    onc_sends_stop();
-    onc_messages_are_staged = false;
     ability = COMPAT_PML_KEEPS_ORDER;
 }

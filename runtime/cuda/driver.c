@@ -89,7 +89,8 @@ const char *onc_cuda_failure(CUresult result)
     const char *name = onc_cuda_error_name(result);
     const char *site = result <= CUDA_ERROR_UNKNOWN ? failed_at[result] : NULL;
     char *text = NULL;
-    if (site == NULL || asprintf(&text, "%s at %s", name, basename(site)) < 0) {
+    if (site == NULL || asprintf(&text, "%s failed with %s at %s", site, name,
+                                 basename(site + strlen(site) + 1)) < 0) {
         return name;
     }
     onc_lock(&lock);

@@ -100,6 +100,7 @@ typedef struct {
 
 ONC_EXPORT extern onc_driver_t onc_cuda;
 
+/* `site` is two strings, one after the other: the call, and its place in the source. */
 ONC_EXPORT void onc_cuda_note_failure(CUresult result, const char *site);
 
 static inline CUresult onc_cuda_noted(CUresult result, const char *site)
@@ -114,7 +115,7 @@ static inline CUresult onc_cuda_noted(CUresult result, const char *site)
 
 /* Makes a driver call. If that fails, onc_cuda_failure can say which call it was, and where. */
 #define ONC_CUDA(call, ...)                                                                        \
-    onc_cuda_noted(onc_cuda.call(__VA_ARGS__), __FILE__ ":" ONC_LINE(__LINE__) " (" #call ")")
+    onc_cuda_noted(onc_cuda.call(__VA_ARGS__), #call "\0" __FILE__ ":" ONC_LINE(__LINE__))
 
 /* Fills onc_cuda on the first call; false without a usable driver. Never starts CUDA. */
 ONC_EXPORT bool onc_driver_load(void);
@@ -134,8 +135,7 @@ ONC_EXPORT const char *onc_driver_problem(void);
 ONC_EXPORT const char *onc_cuda_error_name(CUresult result);
 
 /*
- * That name, and the call that last failed with it: "CUDA_ERROR_OUT_OF_MEMORY at scratch.c:45
- * (cuMemAlloc)".
+ * The call that last failed so: "cuMemAlloc failed with CUDA_ERROR_OUT_OF_MEMORY at scratch.c:45".
  */
 ONC_EXPORT const char *onc_cuda_failure(CUresult result);
 

@@ -246,7 +246,7 @@ static CUresult add_gpu(CUcontext context, onc_gpu_t **added)
     for (onc_gpu_t *earlier = registry; earlier != NULL; earlier = earlier->next) {
         if (!onc_gpu_alive(earlier)) {
             destroy_part(earlier, ONC_PART_SCRATCH);
-            destroy_part(earlier, ONC_PART_OUTBOX);
+            destroy_part(earlier, ONC_PART_SIGNALS);
             destroy_part(earlier, ONC_PART_PROBE);
         }
     }
@@ -306,9 +306,13 @@ onc_gpu_t *gpus_first(void)
     return registry;
 }
 
-onc_gpu_t *onc_gpu_latest(void)
+onc_gpu_t *onc_gpu_any(void)
 {
-    onc_gpu_t *gpu = registry;
+    onc_gpu_t *gpu = NULL;
+    if (!onc_driver_started() || onc_gpu_current(&gpu) == CUDA_SUCCESS) {
+        return gpu;
+    }
+    gpu = registry;
     while (gpu != NULL && !onc_gpu_alive(gpu)) {
         gpu = gpu->next;
     }

@@ -8,14 +8,15 @@
 #include <stdatomic.h>
 
 typedef enum {
-    ONC_STREAM_KERNELS,      /* the shared route, packing and staging */
+    ONC_STREAM_KERNELS,      /* the shared route */
     ONC_STREAM_MEMCPY,       /* follows the legacy default stream */
-    ONC_STREAM_DRAIN,        /* copies staged results back while the next fragment goes out */
     ONC_STREAM_NCCL,         /* may wait for other GPUs, so nothing else queues behind it */
     ONC_STREAM_NCCL_ORDERED, /* the same, and follows the legacy default stream */
     ONC_STREAM_MARKS,        /* has no work, so that its events follow the legacy stream alone */
     ONC_STREAM_SETUP,        /* waits for nothing, so that the host may wait for it */
-    ONC_STREAM_RECEIVES,     /* copies messages from their senders */
+    ONC_STREAM_COPIES,       /* transfers within the GPU */
+    ONC_STREAM_DOWNLOADS,    /* transfers to the host */
+    ONC_STREAM_UPLOADS,      /* transfers from the host */
     ONC_STREAM_COUNT
 } onc_stream_t;
 
@@ -33,7 +34,8 @@ typedef enum {
     ONC_PART_KERNELS,
     ONC_PART_EXCHANGE,
     ONC_PART_SCRATCH,
-    ONC_PART_OUTBOX,
+    ONC_PART_TRANSFERS,
+    ONC_PART_SIGNALS,
     ONC_PART_PROBE,
     ONC_PART_FLAGS,
     ONC_PART_EVENTS,
@@ -87,8 +89,8 @@ ONC_EXPORT CUresult onc_gpu_current(onc_gpu_t **gpu);
 /* All of them, newest first, dead ones too. */
 onc_gpu_t *gpus_first(void);
 
-/* The one most recently taken into use whose context is alive, or NULL. */
-ONC_EXPORT onc_gpu_t *onc_gpu_latest(void);
+/* The current one, or else the newest whose context is alive, or NULL. */
+ONC_EXPORT onc_gpu_t *onc_gpu_any(void);
 
 /* False after cudaDeviceReset, cuCtxDestroy or the driver's shutdown: touch nothing of it then. */
 ONC_EXPORT bool onc_gpu_alive(onc_gpu_t *gpu);

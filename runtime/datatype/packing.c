@@ -2,7 +2,6 @@
 
 #include "runtime/cuda/idle.h"
 #include "runtime/datatype/layout.h"
-#include "runtime/kernels/launcher.h"
 #include "runtime/observe/usage.h"
 
 #include <stdlib.h>
@@ -171,66 +170,6 @@ static cached_t *cached_of(ompi_datatype_t *type)
     return cached != NULL ? cached : add_cached(type);
 }
 
-static CUresult describe_type(onc_gpu_t *gpu, ompi_datatype_t *type, packing_t *packing,
-                              uint64_t *address_bits)
-{
-    cached_t *cached = cached_of(type);
-    if (cached == NULL) {
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    }
-    packing->run_count = cached->layout.outer_count;
-    packing->only_run = cached->layout.runs[0];
-    *address_bits |= cached->layout.address_bits;
-    return cached->layout.run_count > 1 ? find_table(cached, gpu, &packing->runs) : CUDA_SUCCESS;
-}
-
-/* Fills in the typed side. `bits` are the other side's addresses and lengths, ored together. */
-static CUresult describe_block(onc_gpu_t *gpu, block_t block, uint64_t bits, packing_t *packing)
-{
-    packing->typed = block.base;
-    packing->element_bytes = block.type->super.size;
-    packing->extent = type_extent(block.type);
-    bits |= VECTOR_BYTES | block.base | (block.count > 1 ? (uint64_t)packing->extent : 0);
-    CUfunction kernel = NULL;
-    CUresult result = onc_module_pack_kernel(gpu, &kernel);
-    if (result != CUDA_SUCCESS) {
-        return result;
-    }
-    onc_lock(&lock);
-    result = describe_type(gpu, block.type, packing, &bits);
-    onc_unlock(&lock);
-    packing->unit = (uint32_t)(bits & -bits);
-    return result;
-}
-
-CUresult onc_packing_enqueue(onc_gpu_t *gpu, onc_stream_t stream, block_t block, uint64_t first,
-                             uint64_t bytes, uint64_t packed, direction_t direction)
-{
-    packing_t packing = {
-        .packed = packed, .first = first, .bytes = bytes, .unpack = direction == FROM_PACKED};
-    CUresult result = describe_block(gpu, block, packed | first | bytes, &packing);
-    return result == CUDA_SUCCESS ? onc_launch_packing(gpu, stream, &packing) : result;
-}
-
-CUresult onc_packing_target(onc_gpu_t *gpu, block_t block, uint64_t first, uint64_t bytes,
-                            const strided_t *source, packing_t *target)
-{
-    uint64_t bits = source->base | first | bytes;
-    for (uint64_t i = 0; i < source->level_count; i++) {
-        bits |= source->levels[i].block_bytes | (uint64_t)source->levels[i].stride;
-    }
-    *target = (packing_t){.first = first, .bytes = bytes};
-    if (!block_is_dense(block)) {
-        return describe_block(gpu, block, bits, target);
-    }
-    bits |= VECTOR_BYTES | block_start(block);
-    target->typed = block_start(block);
-    target->element_bytes = target->only_run.block_bytes = first + bytes;
-    target->run_count = 1;
-    target->unit = (uint32_t)(bits & -bits);
-    return CUDA_SUCCESS;
-}
-
 static bool add_level(strided_t *strided, uint64_t block_bytes, int64_t stride)
 {
     if (strided->level_count == STRIDED_LEVELS) {
@@ -255,17 +194,43 @@ static bool add_levels(strided_t *strided, const layout_t *layout)
     return true;
 }
 
+/* Without a GPU, a type that needs a table gives CUDA_ERROR_NOT_SUPPORTED. */
+CUresult onc_packing_describe(onc_gpu_t *gpu, block_t block, uint64_t first, strided_t *data)
+{
+    strided_t elements = {.base = block.base, .first = first};
+    if (block.count > 1) {
+        add_level(&elements, block.type->super.size, type_extent(block.type));
+    }
+    *data = elements;
+    onc_lock(&lock);
+    cached_t *cached = cached_of(block.type);
+    CUresult result = cached != NULL ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+    if (cached != NULL && !add_levels(data, &cached->layout)) {
+        uint64_t bits = cached->layout.address_bits | VECTOR_BYTES;
+        *data = elements;
+        data->run_count = (uint32_t)cached->layout.outer_count;
+        data->run_unit = (uint16_t)(bits & -bits);
+        result = gpu != NULL ? find_table(cached, gpu, &data->runs) : CUDA_ERROR_NOT_SUPPORTED;
+    }
+    onc_unlock(&lock);
+    return result;
+}
+
 bool onc_packing_strided(block_t block, strided_t *strided)
 {
-    *strided = (strided_t){.base = block.base};
-    if (block.count > 1) {
-        add_level(strided, block.type->super.size, type_extent(block.type));
-    }
-    onc_lock(&lock);
-    const cached_t *cached = cached_of(block.type);
-    bool is_strided = cached != NULL && add_levels(strided, &cached->layout);
-    onc_unlock(&lock);
-    return is_strided;
+    return onc_packing_describe(NULL, block, 0, strided) == CUDA_SUCCESS;
+}
+
+CUresult onc_packing_enqueue(onc_gpu_t *gpu, onc_stream_t stream, block_t block, uint64_t first,
+                             uint64_t bytes, uint64_t packed, direction_t direction)
+{
+    strided_t sides[] = {[TO_PACKED] = {0}, [FROM_PACKED] = {.base = packed}};
+    CUresult result = onc_packing_describe(gpu, block, first, &sides[TO_PACKED]);
+    rows_t arguments = {.rows[0] = row_of(sides[direction], sides[!direction], bytes)};
+    launcher_t launcher;
+    onc_launcher_open(&launcher, gpu, stream, NULL);
+    return result == CUDA_SUCCESS ? onc_launch_rows(&launcher, &arguments, arguments.rows, 1, 0)
+                                  : result;
 }
 
 void packing_stop(void)

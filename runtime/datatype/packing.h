@@ -4,7 +4,7 @@
 
 #include "runtime/cuda/gpu.h"
 #include "runtime/datatype/block.h"
-#include "runtime/kernels/arguments.h"
+#include "runtime/kernels/launcher.h"
 
 typedef enum {
     TO_PACKED,
@@ -16,11 +16,12 @@ ONC_EXPORT CUresult onc_packing_enqueue(onc_gpu_t *gpu, onc_stream_t stream, blo
                                         uint64_t first, uint64_t bytes, uint64_t packed,
                                         direction_t direction);
 
-/* Describes bytes [first, first + bytes) of the block as the target of a transfer from `source`. */
-ONC_EXPORT CUresult onc_packing_target(onc_gpu_t *gpu, block_t block, uint64_t first,
-                                       uint64_t bytes, const strided_t *source, packing_t *target);
+/* The block as kernels read it, from that position. The GPU's context is current. */
+ONC_EXPORT CUresult onc_packing_describe(onc_gpu_t *gpu, block_t block, uint64_t first,
+                                         strided_t *data);
 
-/* False unless the block is a few nested loops, as vectors and subarrays are. */
+/* False unless the block is a few nested loops, as vectors and subarrays are. Those need no
+ * table, so another process can read them too. */
 ONC_EXPORT bool onc_packing_strided(block_t block, strided_t *strided);
 
 void packing_stop(void);

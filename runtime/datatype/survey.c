@@ -133,3 +133,19 @@ void onc_survey_add(onc_survey_t *survey, block_t block)
         visit_items(survey, items, block.base);
     }
 }
+
+bool onc_block_on_device(block_t block, onc_pointer_t *pointer)
+{
+    if (block_bytes(block) == 0) {
+        return false;
+    }
+    if (block.base != (uintptr_t)MPI_BOTTOM) {
+        return onc_pointer_on_device((const void *)block_start(block), pointer);
+    }
+    onc_survey_t survey = {0};
+    if (onc_driver_started()) {
+        onc_survey_add(&survey, block);
+    }
+    *pointer = survey.first;
+    return survey.on_device;
+}

@@ -1,7 +1,6 @@
 #include "runtime/ipc/mappings.h"
 
 #include "runtime/cuda/idle.h"
-#include "runtime/ipc/flush.h"
 #include "runtime/ipc/mapping_table.h"
 #include "runtime/ipc/peer_access.h"
 #include "runtime/observe/usage.h"
@@ -170,7 +169,7 @@ static CUresult map_or_flush(onc_gpu_t *gpu, peer_t *peer, int export, mapping_t
     if (!onc_gpu_idle(gpu)) {
         return ONC_ERROR_BUSY;
     }
-    onc_ipc_flush();
+    onc_mappings_flush();
     return acquire(gpu, peer, export, mapping);
 }
 
@@ -225,11 +224,15 @@ CUresult onc_mappings_acquire(onc_gpu_t *gpu, const onc_import_t *imports, int c
 }
 
 CUresult onc_mapping_acquire(onc_gpu_t *gpu, peer_t *peer, int export, mapping_t **mapping,
-                             uint64_t *shift)
+                             uint64_t *address)
 {
     int unused = 0;
-    *shift = 0;
-    return onc_mappings_acquire(gpu, &(onc_import_t){peer, export, shift}, 1, mapping, &unused);
+    bool switched = onc_gpu_enter(gpu);
+    onc_idle_rearm(gpu);
+    CUresult result =
+        onc_mappings_acquire(gpu, &(onc_import_t){peer, export, address}, 1, mapping, &unused);
+    onc_gpu_leave(switched);
+    return result;
 }
 
 static _Thread_local struct {

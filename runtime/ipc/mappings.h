@@ -22,9 +22,9 @@ typedef struct {
 ONC_EXPORT CUresult onc_mappings_acquire(onc_gpu_t *gpu, const onc_import_t *imports, int count,
                                          mapping_t **mappings, int *acquired);
 
-/* Adding `*shift` to one of the peer's addresses in that allocation gives ours. */
+/* The same for one address, at the start of a call. `*mapping` is set only on success. */
 ONC_EXPORT CUresult onc_mapping_acquire(onc_gpu_t *gpu, peer_t *peer, int export,
-                                        mapping_t **mapping, uint64_t *shift);
+                                        mapping_t **mapping, uint64_t *address);
 
 /* Also unmaps the least recently used idle mappings while more than the limit is mapped. */
 ONC_EXPORT void onc_mappings_release(mapping_t **mappings, int count);

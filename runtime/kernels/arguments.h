@@ -9,7 +9,7 @@ enum {
     RESIDENT_BLOCKS = 2, /* of that size, on each multiprocessor */
     VECTOR_BYTES = 16,
     BATCH_TASKS = 16,
-    BATCH_TRANSFERS = 8,
+    INLINE_ROWS = 4,
     STRIDED_LEVELS = 4,
     /* Launches slow down with the size of their arguments, which is what limits this. */
     MOST_RANKS_PER_GPU = 32,
@@ -59,36 +59,36 @@ typedef struct {
     uint32_t inner_count;  /* 0 for contiguous blocks */
 } run_t;
 
-/* For onc_pack: moves bytes [first, first + bytes) of a typed buffer to or from `packed`. */
-typedef struct {
-    uint64_t typed, packed;
-    uint64_t first, bytes;
-    uint64_t element_bytes;
-    int64_t extent;
-    uint64_t runs; /* in memory that the GPU can read: the outermost runs, then the inner ones */
-    uint64_t run_count; /* of the outermost */
-    run_t only_run;     /* used if run_count is 1, so that simple types need no table */
-    uint32_t unit;      /* 1, 2, 4, 8 or 16: divides every address and length */
-    uint32_t unpack;
-} packing_t;
-
-/* Data in nested loops, which needs no table. With no levels it is contiguous. */
+/*
+ * Data in nested loops. Each block of the innermost is contiguous, unless there is a table of runs.
+ * With no loops and no table, all of it is contiguous.
+ */
 typedef struct {
     uint64_t base;
-    uint64_t level_count;
+    uint64_t first;     /* the position in the packed form at which a copy begins */
+    uint64_t runs;      /* where the GPU can read them: the outermost, then the inner ones */
+    uint32_t run_count; /* of the outermost */
+    uint16_t run_unit;  /* a power of two that divides their offsets and lengths, or 0 */
+    uint16_t level_count;
     struct {
         uint64_t block_bytes;
         int64_t stride;
     } levels[STRIDED_LEVELS]; /* from the outermost inwards */
 } strided_t;
 
-/* For onc_transfer: row y of the grid unpacks source y into target y, whose `packed` is unused. */
+/* One copy. If both ends are contiguous, `unit` is 0 and the task and its addresses describe it. */
+typedef struct {
+    task_t task;
+    uint64_t addresses[2];
+    uint64_t unit; /* 1, 2, 4, 8 or 16: divides every address and length */
+    strided_t from, to;
+} row_t;
+
+/* For onc_transfer. Row y of the grid makes copy y, of the table if there is one. */
 typedef struct {
     signal_t signal;
-    struct {
-        strided_t source;
-        packing_t target;
-    } rows[BATCH_TRANSFERS];
-} transfers_t;
+    uint64_t table;
+    row_t rows[INLINE_ROWS];
+} rows_t;
 
 #endif

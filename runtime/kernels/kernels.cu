@@ -1,4 +1,4 @@
-// Copies, reductions and scans over several ranks' buffers, and datatype packing.
+// Copies, reductions and scans over several ranks' buffers, and copies between datatypes.
 #include "runtime/kernels/access.cuh"
 #include "runtime/kernels/reductions.h"
 
@@ -39,8 +39,8 @@ DEVICE void signal_when_finished(const signal_t &signal)
 
 // One thread reads a position of every source, in order, before it writes that position of any
 // target. That gives every rank the same bits, and lets a target be a source too.
-template <class Op, class Access>
-DEVICE void reduce_at(const batch_t &batch, const task_t &task, uint64_t offset)
+template <class Op, class Access, class Batch>
+DEVICE void reduce_at(const Batch &batch, const task_t &task, uint64_t offset)
 {
     const uint64_t *sources = batch.addresses + task.first_source;
     typename Access::value total{};
@@ -68,8 +68,8 @@ DEVICE void reduce_at(const batch_t &batch, const task_t &task, uint64_t offset)
 
 // Source i + 1 is read before target i is written: an exclusive scan passes its targets shifted
 // by one, so in place those two are the same buffer.
-template <class Op, class Access>
-DEVICE void scan_at(const batch_t &batch, const task_t &task, uint64_t offset)
+template <class Op, class Access, class Batch>
+DEVICE void scan_at(const Batch &batch, const task_t &task, uint64_t offset)
 {
     const uint64_t *sources = batch.addresses + task.first_source;
     const uint64_t *targets = batch.addresses + task.first_target;
@@ -102,8 +102,8 @@ DEVICE share share_of(const task_t &task)
     return {first + threadIdx.x * uint64_t{VECTOR_BYTES}, last < end ? last : end, step};
 }
 
-template <class Op, class Access>
-DEVICE void fold_at(const batch_t &batch, const task_t &task, uint64_t offset)
+template <class Op, class Access, class Batch>
+DEVICE void fold_at(const Batch &batch, const task_t &task, uint64_t offset)
 {
     if (task.fold == FOLD_TOTAL) {
         reduce_at<Op, Access>(batch, task, offset);
@@ -112,8 +112,8 @@ DEVICE void fold_at(const batch_t &batch, const task_t &task, uint64_t offset)
     }
 }
 
-template <class Op, class Access>
-DEVICE void fold_vectors(const batch_t &batch, const task_t &task)
+template <class Op, class Access, class Batch>
+DEVICE void fold_vectors(const Batch &batch, const task_t &task)
 {
     ROLLED
     for (share own = share_of(task); own.at < own.end; own.at += own.step) {
@@ -121,8 +121,8 @@ DEVICE void fold_vectors(const batch_t &batch, const task_t &task)
     }
 }
 
-template <class Op, class T>
-DEVICE void fold_edges(const batch_t &batch, const task_t &task)
+template <class Op, class T, class Batch>
+DEVICE void fold_edges(const Batch &batch, const task_t &task)
 {
     uint64_t body = task.vectors * VECTOR_BYTES;
     ROLLED
@@ -146,8 +146,8 @@ DEVICE void reduce(const batch_t &batch)
 }
 
 // With one source, loads in flight come from several positions.
-template <class Access>
-DEVICE void copy_vectors(const batch_t &batch, const task_t &task)
+template <class Access, class Batch>
+DEVICE void copy_vectors(const Batch &batch, const task_t &task)
 {
     uint64_t source = batch.addresses[task.first_source];
     auto [first, end, step] = share_of(task);
@@ -173,6 +173,17 @@ DEVICE void copy_vectors(const batch_t &batch, const task_t &task)
     }
 }
 
+template <class Batch>
+DEVICE void copy_task(const Batch &batch, const task_t &task)
+{
+    if (task.aligned != 0) {
+        copy_vectors<aligned_access<u32>>(batch, task);
+    } else {
+        copy_vectors<shifted_access<u32>>(batch, task);
+    }
+    fold_edges<op_bor, u8>(batch, task);
+}
+
 DEVICE const run_t &find_run(uint64_t runs, uint32_t first, uint32_t count, uint64_t position)
 {
     for (uint32_t end = first + count; end - first > 1;) {
@@ -186,70 +197,58 @@ DEVICE const run_t &find_run(uint64_t runs, uint32_t first, uint32_t count, uint
     return *memory<run_t>(runs + first * sizeof(run_t));
 }
 
-// Moves `address` to the block of the run that holds `position`, which becomes relative to it.
-DEVICE void enter_run(const run_t &run, uint64_t &address, uint64_t &position)
-{
-    uint64_t in_run = position - run.packed_start;
-    address += run.offset + in_run / run.block_bytes * run.stride;
-    position = in_run % run.block_bytes;
-}
-
-// The address of the byte that has this position in the packed data.
-DEVICE uint64_t typed_address(const packing_t &packing, uint64_t position)
-{
-    uint64_t address = packing.typed + position / packing.element_bytes * packing.extent;
-    position %= packing.element_bytes;
-    uint32_t first = 0;
-    auto count = static_cast<uint32_t>(packing.run_count);
-    if (count == 1) {
-        enter_run(packing.only_run, address, position);
-        first = 1 + packing.only_run.first_inner;
-        count = packing.only_run.inner_count;
-    }
-    ROLLED
-    while (count != 0) {
-        const run_t &run = find_run(packing.runs, first, count, position);
-        enter_run(run, address, position);
-        first = static_cast<uint32_t>(packing.run_count) + run.first_inner;
-        count = run.inner_count;
-    }
-    return address + position;
-}
-
-DEVICE uint64_t strided_address(const strided_t &data, uint64_t position)
+// The address of the byte that has this position in the copy.
+DEVICE uint64_t address_of(const strided_t &data, uint64_t position)
 {
     uint64_t address = data.base;
+    position += data.first;
     ROLLED
     for (unsigned i = 0; i < data.level_count; i++) {
         address += position / data.levels[i].block_bytes * data.levels[i].stride;
         position %= data.levels[i].block_bytes;
     }
+    ROLLED
+    for (uint32_t first = 0, count = data.run_count; count != 0;) {
+        const run_t &run = find_run(data.runs, first, count, position);
+        position -= run.packed_start;
+        address += run.offset + position / run.block_bytes * run.stride;
+        position %= run.block_bytes;
+        first = data.run_count + run.first_inner;
+        count = run.inner_count;
+    }
     return address + position;
 }
 
 template <class Unit>
-DEVICE void transfer_units(const strided_t &source, const packing_t &target)
+DEVICE void copy_units(const row_t &row)
 {
     ROLLED
-    for (uint64_t at = thread_index() * sizeof(Unit); at < target.bytes;
+    for (uint64_t at = thread_index() * sizeof(Unit); at < row.task.bytes;
          at += thread_count() * sizeof(Unit)) {
-        *memory<Unit>(typed_address(target, target.first + at)) =
-            *memory<Unit>(strided_address(source, at));
+        *memory<Unit>(address_of(row.to, at)) = *memory<Unit>(address_of(row.from, at));
     }
 }
 
-template <class Unit>
-DEVICE void pack_units(const packing_t &packing)
+DEVICE void copy_row(const row_t &row)
 {
-    ROLLED
-    for (uint64_t at = thread_index() * sizeof(Unit); at < packing.bytes;
-         at += thread_count() * sizeof(Unit)) {
-        uint64_t typed = typed_address(packing, packing.first + at);
-        if (packing.unpack != 0) {
-            *memory<Unit>(typed) = *memory<Unit>(packing.packed + at);
-        } else {
-            *memory<Unit>(packing.packed + at) = *memory<Unit>(typed);
-        }
+    switch (row.unit) {
+    case 0:
+        copy_task(row, row.task);
+        break;
+    case sizeof(words):
+        copy_units<words>(row);
+        break;
+    case sizeof(u64):
+        copy_units<u64>(row);
+        break;
+    case sizeof(u32):
+        copy_units<u32>(row);
+        break;
+    case sizeof(u16):
+        copy_units<u16>(row);
+        break;
+    default:
+        copy_units<u8>(row);
     }
 }
 
@@ -257,54 +256,27 @@ DEVICE void pack_units(const packing_t &packing)
 
 KERNEL(onc_copy, batch_t)
 {
-    const task_t &task = arguments.tasks[blockIdx.y];
-    if (task.aligned != 0) {
-        copy_vectors<aligned_access<u32>>(arguments, task);
-    } else {
-        copy_vectors<shifted_access<u32>>(arguments, task);
-    }
-    fold_edges<op_bor, u8>(arguments, task);
+    copy_task(arguments, arguments.tasks[blockIdx.y]);
     signal_when_finished(arguments.signal);
 }
 
-KERNEL(onc_pack, packing_t)
+// The table is in host memory, so each block reads its row from there only once.
+KERNEL(onc_transfer, rows_t)
 {
-    switch (arguments.unit) {
-    case sizeof(words):
-        pack_units<words>(arguments);
-        break;
-    case sizeof(u64):
-        pack_units<u64>(arguments);
-        break;
-    case sizeof(u32):
-        pack_units<u32>(arguments);
-        break;
-    case sizeof(u16):
-        pack_units<u16>(arguments);
-        break;
-    default:
-        pack_units<u8>(arguments);
-    }
-}
-
-KERNEL(onc_transfer, transfers_t)
-{
-    const auto &[source, target] = arguments.rows[blockIdx.y];
-    switch (target.unit) {
-    case sizeof(words):
-        transfer_units<words>(source, target);
-        break;
-    case sizeof(u64):
-        transfer_units<u64>(source, target);
-        break;
-    case sizeof(u32):
-        transfer_units<u32>(source, target);
-        break;
-    case sizeof(u16):
-        transfer_units<u16>(source, target);
-        break;
-    default:
-        transfer_units<u8>(source, target);
+    SHARED union {
+        row_t row;
+        uint64_t word[sizeof(row_t) / sizeof(uint64_t)];
+    } own;
+    if (arguments.table == 0) {
+        block_step([&](unsigned) { copy_row(arguments.rows[blockIdx.y]); });
+    } else {
+        uint64_t row = arguments.table + blockIdx.y * sizeof(row_t);
+        block_step([&](unsigned thread) {
+            for (uint64_t i = thread; i < sizeof own / sizeof(uint64_t); i += blockDim.x) {
+                own.word[i] = *memory<uint64_t>(row + i * sizeof(uint64_t));
+            }
+        });
+        block_step([&](unsigned) { copy_row(own.row); });
     }
     signal_when_finished(arguments.signal);
 }

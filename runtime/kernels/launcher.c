@@ -66,6 +66,12 @@ static grid_t share_out(launcher_t *launcher)
     return grid;
 }
 
+static signal_t signal_of(const launcher_t *launcher, uint64_t flag)
+{
+    return (signal_t){flag, onc_module_block_counter(launcher->gpu, launcher->stream),
+                      launcher->writes_to_host || segment_spans_gpus()};
+}
+
 static CUresult launch_batch(launcher_t *launcher, uint64_t flag)
 {
     onc_gpu_t *gpu = launcher->gpu;
@@ -74,8 +80,7 @@ static CUresult launch_batch(launcher_t *launcher, uint64_t flag)
     if (result != CUDA_SUCCESS) {
         return result;
     }
-    launcher->batch.signal = (signal_t){flag, onc_module_block_counter(gpu, launcher->stream),
-                                        launcher->writes_to_host || segment_spans_gpus()};
+    launcher->batch.signal = signal_of(launcher, flag);
     if (launcher->graph_after > 0 &&
         replay(gpu, launcher->stream, &next, launcher->graph_after, &result)) {
         return result;
@@ -168,6 +173,48 @@ void onc_launcher_add_copy(launcher_t *launcher, uint64_t bytes, uint64_t source
     }
 }
 
+void onc_launcher_use(launcher_t *launcher, const reduction_t *reduction)
+{
+    const reduction_t *present = launcher->reduction;
+    bool same = reduction == NULL || present == NULL
+                    ? reduction == present
+                    : reduction->op == present->op && reduction->element == present->element;
+    if (!same && launcher->tasks > 0) {
+        flush(launcher, 0);
+    }
+    launcher->reduction = reduction;
+}
+
+static bool overlap(uint64_t one, uint64_t one_bytes, uint64_t other, uint64_t other_bytes)
+{
+    return one < other + other_bytes && other < one + one_bytes;
+}
+
+/* Tasks of one launch run in any order. Each has one target, and one source besides. */
+static bool must_wait(const launcher_t *launcher, uint64_t bytes, uint64_t source, uint64_t target)
+{
+    const batch_t *batch = &launcher->batch;
+    for (const task_t *task = batch->tasks; task < batch->tasks + launcher->tasks; task++) {
+        uint64_t written = batch->addresses[task->first_target];
+        if (overlap(target, bytes, written, task->bytes) ||
+            overlap(source, bytes, written, task->bytes) ||
+            overlap(target, bytes, batch->addresses[task->first_source], task->bytes)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+void onc_launcher_add_in_order(launcher_t *launcher, const reduction_t *reduction, uint64_t bytes,
+                               const uint64_t *sources, uint64_t target)
+{
+    onc_launcher_use(launcher, reduction);
+    if (must_wait(launcher, bytes, sources[0], target)) {
+        flush(launcher, 0);
+    }
+    onc_launcher_add(launcher, FOLD_TOTAL, bytes, sources, reduction != NULL ? 2 : 1, &target, 1);
+}
+
 CUresult onc_launcher_close(launcher_t *launcher, uint64_t flag)
 {
     bool had_tasks = launcher->tasks > 0;
@@ -186,30 +233,44 @@ CUresult onc_launcher_close(launcher_t *launcher, uint64_t flag)
     return launcher->result;
 }
 
-CUresult onc_launch_packing(onc_gpu_t *gpu, onc_stream_t stream, const packing_t *packing)
+/* All of its addresses and lengths, ored together. */
+static uint64_t address_bits(const strided_t *data)
 {
-    CUfunction kernel = NULL;
-    CUresult result = onc_module_pack_kernel(gpu, &kernel);
-    if (result != CUDA_SUCCESS) {
-        return result;
+    uint64_t bits = data->base | data->first | data->run_unit;
+    for (unsigned i = 0; i < data->level_count; i++) {
+        bits |= data->levels[i].block_bytes | (uint64_t)data->levels[i].stride;
     }
-    return launch(gpu, stream, kernel, packing,
-                  grid_for(gpu, packing->bytes / packing->unit, 1, 2));
+    return bits;
 }
 
-CUresult onc_launch_transfers(onc_gpu_t *gpu, onc_stream_t stream, transfers_t *transfers,
-                              unsigned count, uint64_t flag)
+row_t row_of(strided_t from, strided_t to, uint64_t bytes)
+{
+    row_t row = {.task = {.bytes = bytes, .sources = 1, .first_target = 1, .targets = 1},
+                 .addresses = {from.base + from.first, to.base + to.first},
+                 .from = from,
+                 .to = to};
+    if (strided_is_contiguous(&from) && strided_is_contiguous(&to)) {
+        split_into_vectors(&row.task, row.addresses, NULL);
+    } else {
+        uint64_t bits = VECTOR_BYTES | bytes | address_bits(&from) | address_bits(&to);
+        row.unit = bits & -bits;
+    }
+    return row;
+}
+
+CUresult onc_launch_rows(const launcher_t *launcher, rows_t *arguments, const row_t *rows,
+                         unsigned count, uint64_t flag)
 {
     CUfunction kernel = NULL;
-    CUresult result = module_transfer_kernel(gpu, &kernel);
+    CUresult result = module_transfer_kernel(launcher->gpu, &kernel);
     if (result != CUDA_SUCCESS) {
         return result;
     }
-    uint64_t units = 0;
-    for (unsigned i = 0; i < count; i++) {
-        units = MAX(units, transfers->rows[i].target.bytes / transfers->rows[i].target.unit);
+    uint64_t items = 0;
+    for (const row_t *row = rows; row < rows + count; row++) {
+        items = MAX(items, howmany(row->task.bytes, row->unit != 0 ? row->unit : VECTOR_BYTES));
     }
-    transfers->signal =
-        (signal_t){flag, onc_module_block_counter(gpu, stream), segment_spans_gpus()};
-    return launch(gpu, stream, kernel, transfers, grid_for(gpu, units, count, 2));
+    arguments->signal = signal_of(launcher, flag);
+    return launch(launcher->gpu, launcher->stream, kernel, arguments,
+                  grid_for(launcher->gpu, items, count, 2));
 }

@@ -28,14 +28,28 @@ ONC_EXPORT void onc_launcher_add(launcher_t *launcher, fold_t fold, uint64_t byt
 ONC_EXPORT void onc_launcher_add_copy(launcher_t *launcher, uint64_t bytes, uint64_t source,
                                       uint64_t target);
 
+/* Tasks that are added from now on have this reduction, which must outlast their launch. */
+void onc_launcher_use(launcher_t *launcher, const reduction_t *reduction);
+
+/* Runs after each earlier task whose memory it shares. A reduction has two sources, a copy one. */
+void onc_launcher_add_in_order(launcher_t *launcher, const reduction_t *reduction, uint64_t bytes,
+                               const uint64_t *sources, uint64_t target);
+
 /* Returns the first error. Unless `flag` is 0, 1 is stored at that device address at the end. */
 ONC_EXPORT CUresult onc_launcher_close(launcher_t *launcher, uint64_t flag);
 
-ONC_EXPORT CUresult onc_launch_packing(onc_gpu_t *gpu, onc_stream_t stream,
-                                       const packing_t *packing);
+static inline bool strided_is_contiguous(const strided_t *data)
+{
+    return data->level_count == 0 && data->run_count == 0;
+}
 
-/* Runs the first `count` rows in one launch. `flag` is as for onc_launcher_close. */
-ONC_EXPORT CUresult onc_launch_transfers(onc_gpu_t *gpu, onc_stream_t stream,
-                                         transfers_t *transfers, unsigned count, uint64_t flag);
+row_t row_of(strided_t from, strided_t to, uint64_t bytes);
+
+/*
+ * Makes those copies in one launch, on the launcher's stream. `rows` are those of the arguments, or
+ * the host's view of their table. `flag` is as for onc_launcher_close.
+ */
+CUresult onc_launch_rows(const launcher_t *launcher, rows_t *arguments, const row_t *rows,
+                         unsigned count, uint64_t flag);
 
 #endif

@@ -8,7 +8,7 @@ ONC_EMBED(fat_binary, "kernels.fatbin");
 typedef struct {
     CUmodule module;
     CUdeviceptr block_counters;
-    CUfunction copy, pack, transfer, reductions[OPERATOR_COUNT][ELEMENT_COUNT];
+    CUfunction copy, transfer, reductions[OPERATOR_COUNT][ELEMENT_COUNT];
 } module_t;
 
 static const char *const reduction_names[OPERATOR_COUNT][ELEMENT_COUNT] = {
@@ -39,9 +39,7 @@ bool onc_reduction_has_kernel(reduction_t reduction)
 static CUresult load_kernels(module_t *module)
 {
     CUresult result = ONC_CUDA(cuModuleGetFunction, &module->copy, module->module, "onc_copy");
-    if (result == CUDA_SUCCESS) {
-        result = ONC_CUDA(cuModuleGetFunction, &module->pack, module->module, "onc_pack");
-    }
+
     if (result == CUDA_SUCCESS) {
         result = ONC_CUDA(cuModuleGetFunction, &module->transfer, module->module, "onc_transfer");
     }
@@ -106,16 +104,6 @@ CUresult onc_module_batch_kernel(onc_gpu_t *gpu, const reduction_t *reduction, C
     if (result == CUDA_SUCCESS) {
         *kernel = reduction != NULL ? module->reductions[reduction->op][reduction->element]
                                     : module->copy;
-    }
-    return result;
-}
-
-CUresult onc_module_pack_kernel(onc_gpu_t *gpu, CUfunction *kernel)
-{
-    module_t *module = NULL;
-    CUresult result = load_module(gpu, &module);
-    if (result == CUDA_SUCCESS) {
-        *kernel = module->pack;
     }
     return result;
 }

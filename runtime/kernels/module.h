@@ -17,7 +17,6 @@ ONC_EXPORT bool onc_module_is_loaded(const onc_gpu_t *gpu);
 /* ONC_ERROR_BUSY until the context has been idle once. Without a reduction, the kernel copies. */
 ONC_EXPORT CUresult onc_module_batch_kernel(onc_gpu_t *gpu, const reduction_t *reduction,
                                             CUfunction *kernel);
-ONC_EXPORT CUresult onc_module_pack_kernel(onc_gpu_t *gpu, CUfunction *kernel);
 CUresult module_transfer_kernel(onc_gpu_t *gpu, CUfunction *kernel);
 
 /* For signal_t.finished_blocks, once a kernel has been found. */

@@ -44,6 +44,7 @@ template <class Step>
 inline void block_step(Step step)
 {
     for (unsigned thread = blockDim.x; thread-- > 0;) {
+        threadIdx.x = thread;
         step(thread);
     }
 }

@@ -127,6 +127,9 @@ static pinned_t *trim(size_t limit)
 
 void onc_pinned_give_back(pinned_t *pinned)
 {
+    if (pinned == NULL) {
+        return;
+    }
     onc_gpu_t *gpu = pinned->gpu;
     onc_lock(&lock);
     pinned->next = newest_first;

@@ -22,6 +22,7 @@ ONC_EXPORT pinned_t *onc_pinned_take(onc_gpu_t *gpu, size_t bytes);
 /* Needs the GPU's context to be current. Copies work on unpinned blocks, but kernels do not. */
 ONC_EXPORT CUresult onc_pinned_pin(pinned_t *pinned);
 
+/* It may be NULL. */
 ONC_EXPORT void onc_pinned_give_back(pinned_t *pinned);
 void pinned_stop(void);
 

@@ -4,51 +4,110 @@
 #include "runtime/observe/usage.h"
 #include "runtime/util/limits.h"
 
+#include <sys/param.h>
+
 enum {
-    BEST_ALIGNMENT = 512
+    BEST_ALIGNMENT = 512,
+    SMALLEST_FOR_SENDS = 4 << 20,
+    MOST_CHUNKS = 32
 };
 
 typedef struct {
-    CUdeviceptr addresses[SCRATCH_COUNT];
-} scratches_t;
+    scratch_chunk_t chunks[MOST_CHUNKS];
+    int count;
+    size_t bytes;
+} scratch_pool_t;
 
 uint64_t onc_scratch_share(int parts)
 {
-    uint64_t bytes = onc_limits.scratch_bytes / SCRATCH_COUNT / (uint64_t)parts;
+    uint64_t bytes = onc_limits.scratch_bytes / 3 / (uint64_t)parts;
     return bytes - bytes % (bytes >= BEST_ALIGNMENT ? BEST_ALIGNMENT : VECTOR_BYTES);
 }
 
-static void destroy_scratches(void *part, bool context_alive)
+static void destroy_pools(void *part, bool context_alive)
 {
-    scratches_t *scratches = part;
-    for (int i = 0; i < SCRATCH_COUNT; i++) {
-        if (scratches->addresses[i] != 0) {
-            onc_usage.device_bytes -= onc_limits.scratch_bytes / SCRATCH_COUNT;
-            (void)(context_alive && ONC_CUDA(cuMemFree, scratches->addresses[i]));
+    scratch_pool_t *pools = part;
+    for (const scratch_pool_t *pool = pools; pool < pools + SCRATCH_COUNT; pool++) {
+        for (int i = 0; context_alive && i < pool->count; i++) {
+            ONC_CUDA(cuMemFree, pool->chunks[i].pointer.base);
         }
+        onc_usage.device_bytes -= pool->bytes;
     }
 }
 
-CUresult onc_scratch_get(onc_gpu_t *gpu, scratch_t which, uint64_t *address)
+/* Each is at least as large as all before it, so that few are needed. */
+static CUresult add_chunk(const onc_gpu_t *gpu, scratch_t kind, scratch_pool_t *pool, size_t bytes)
 {
-    static const onc_part_class_t class = {sizeof(scratches_t), NULL, destroy_scratches};
-    scratches_t *scratches = NULL;
-    CUresult result = onc_gpu_part(gpu, ONC_PART_SCRATCH, &class, (void **)&scratches);
+    bool is_for_sends = kind == SCRATCH_SENDS;
+    size_t room = onc_limits.scratch_bytes / (is_for_sends ? 1 : 3) - pool->bytes;
+    size_t size =
+        MIN(room, MAX(roundup(bytes, is_for_sends ? SMALLEST_FOR_SENDS : 1), pool->bytes));
+    if (pool->count == MOST_CHUNKS || bytes > size || size == 0) {
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    }
+    CUdeviceptr address = 0;
+    bool switched = onc_gpu_enter(gpu);
+    CUresult result = ONC_CUDA(cuMemAlloc, &address, size);
+    if (result == CUDA_SUCCESS) {
+        onc_pointer_on_device((void *)address, &pool->chunks[pool->count++].pointer);
+        pool->bytes += size;
+        onc_usage.device_bytes += size;
+    }
+    onc_gpu_leave(switched);
+    return result;
+}
+
+static bool has_room(scratch_chunk_t *chunk, size_t bytes)
+{
+    chunk->used = chunk->users > 0 ? chunk->used : 0;
+    return chunk->used + bytes <= chunk->pointer.size;
+}
+
+static CUresult find_pool(onc_gpu_t *gpu, scratch_t kind, scratch_pool_t **pool)
+{
+    static const onc_part_class_t class = {SCRATCH_COUNT * sizeof(scratch_pool_t), NULL,
+                                           destroy_pools};
+    scratch_pool_t *pools = NULL;
+    CUresult result = onc_gpu_part(gpu, ONC_PART_SCRATCH, &class, (void **)&pools);
+    *pool = result == CUDA_SUCCESS ? &pools[kind] : NULL;
+    return result;
+}
+
+CUresult onc_scratch_take(onc_gpu_t *gpu, scratch_t kind, size_t bytes, scratch_chunk_t **chunk,
+                          uint64_t *address)
+{
+    scratch_pool_t *pool = NULL;
+    CUresult result = find_pool(gpu, kind, &pool);
+    if (result != CUDA_SUCCESS) {
+        return result;
+    }
+    int index = 0;
+    onc_lock(&gpu->lock);
+    while (index < pool->count && !has_room(&pool->chunks[index], bytes)) {
+        index++;
+    }
+    result = index == pool->count ? add_chunk(gpu, kind, pool, bytes) : CUDA_SUCCESS;
+    if (result == CUDA_SUCCESS) {
+        *chunk = &pool->chunks[index];
+        *address = (*chunk)->pointer.base + (*chunk)->used;
+        (*chunk)->used += kind == SCRATCH_SENDS ? roundup(bytes, BEST_ALIGNMENT / 2) : bytes;
+        (*chunk)->users++;
+    }
+    onc_unlock(&gpu->lock);
+    return result;
+}
+
+CUresult onc_scratch_get(onc_gpu_t *gpu, scratch_t kind, uint64_t *address)
+{
+    scratch_pool_t *pool = NULL;
+    CUresult result = find_pool(gpu, kind, &pool);
     if (result != CUDA_SUCCESS) {
         return result;
     }
     onc_lock(&gpu->lock);
-    if (scratches->addresses[which] == 0) {
-        CUdeviceptr allocated = 0;
-        bool switched = onc_gpu_enter(gpu);
-        result = ONC_CUDA(cuMemAlloc, &allocated, onc_limits.scratch_bytes / SCRATCH_COUNT);
-        onc_gpu_leave(switched);
-        if (result == CUDA_SUCCESS) {
-            scratches->addresses[which] = allocated;
-            onc_usage.device_bytes += onc_limits.scratch_bytes / SCRATCH_COUNT;
-        }
-    }
-    *address = scratches->addresses[which];
+    result =
+        pool->count == 0 ? add_chunk(gpu, kind, pool, onc_limits.scratch_bytes / 3) : CUDA_SUCCESS;
+    *address = pool->chunks[0].pointer.base;
     onc_unlock(&gpu->lock);
     return result;
 }

@@ -24,9 +24,18 @@ static void *known_segments; /* a tsearch tree, as asking the loader on every ca
 static bool is_mpi_library(const char *path)
 {
     static const char *const patterns[] = {
-        "libmpi.so*",      "libmpi_mpifh.so*", "libmpi_usempi*.so*",       "libmpi_cxx.so*",
-        "libmpi_java.so*", "libopen-pal.so*",  "libopen-rte.so*",          "liboshmem.so*",
-        "mca_*_*.so",      "libmca_common_*",  "libompi_nccl_runtime.so*",
+        "libmpi.so*",
+        "libmpi_mpifh.so*",
+        "libmpi_usempi*.so*",
+        "libmpi_cxx.so*",
+        "libmpi_java.so*",
+        "libopen-pal.so*",
+        "libopen-rte.so*",
+        "liboshmem.so*",
+        "mca_*_*.so",
+        "libmca_common_*",
+        "libompi_nccl_runtime.so*",
+        "libompi_nccl_messages.so*",
     };
     for (size_t i = 0; i < sizeof patterns / sizeof *patterns; i++) {
         if (fnmatch(patterns[i], basename(path), 0) == 0)

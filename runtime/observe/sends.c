@@ -29,7 +29,7 @@ static const struct {
                                  "Check that /dev/shm has room and is common to the ranks of a "
                                  "node."},
     [REASON_NO_SCRATCH] = {"no device memory for scratch",
-                           "Raise accelerator_cuda_message_scratch, or send contiguous data from "
+                           "Raise coll_nccl_scratch_size, or send contiguous data from "
                            "cudaMalloc memory."},
     [REASON_NO_IPC] = {"CUDA IPC refused",
                        "Run the ranks of a node as one user in one container, on GPUs that can "

@@ -1,7 +1,4 @@
-/*
- * Counters, reports, traces and strict mode for the application's sends from device memory. Either
- * plug-in may carry those, depending on the PML.
- */
+/* Counters, reports, traces and strict mode for the application's sends from device memory. */
 #ifndef ONC_RUNTIME_OBSERVE_SENDS_H
 #define ONC_RUNTIME_OBSERVE_SENDS_H
 

@@ -8,12 +8,13 @@
 typedef struct {
     void *(*function)(void *);
     void *argument;
-} entry_t;
+} thread_start_t;
 
 static void *run(void *allocated)
 {
-    entry_t entry = *(entry_t *)allocated;
+    thread_start_t entry = *(thread_start_t *)allocated;
     free(allocated);
+    pthread_setname_np(pthread_self(), "ompi-nccl");
     CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
     ONC_CUDA(cuThreadExchangeStreamCaptureMode, &mode);
     return entry.function(entry.argument);
@@ -21,11 +22,11 @@ static void *run(void *allocated)
 
 bool onc_thread_start(pthread_t *thread, void *(*function)(void *), void *argument)
 {
-    entry_t *entry = malloc(sizeof *entry);
+    thread_start_t *entry = malloc(sizeof *entry);
     if (entry == NULL) {
         return false;
     }
-    *entry = (entry_t){function, argument};
+    *entry = (thread_start_t){function, argument};
     sigset_t all;
     sigset_t before;
     sigfillset(&all);

@@ -12,7 +12,7 @@ static void pass_around(MPI_Comm comm, memory_t kind)
 {
     int previous = (world_rank + world_size - 1) % world_size;
     buffer_t sent = buffer_new(kind, MIB), received = buffer_new(kind, MIB);
-    /* btl/smcuda sets IPC up during the first message. */
+    /* A small buffer is mapped only once it recurs. */
     for (uint32_t step = 1; step <= 3; step++) {
         buffer_set_ramp(&sent, world_rank, step);
         MPI_Sendrecv(sent.data, MIB, MPI_BYTE, (world_rank + 1) % world_size, 0, received.data, MIB,

@@ -1,7 +1,6 @@
 /* Point-to-point messages on device buffers, around a ring.
  * --early-ranks=N: only the first N ranks start CUDA before MPI_Init.
  * --ipc=0|1: whether CUDA IPC must have carried messages (checked on the simulated driver).
- * --queues=N: what btl_smcuda_num_fifos must have come to.
  * --needs-smcuda: skip in an Open MPI built without CUDA. */
 #include "tests/mpi/support/memory.h"
 #include "tests/sim/sim.h"
@@ -113,7 +112,6 @@ static void derived_types(void)
     MPI_Type_free(&alternate);
 }
 
-/* More than the 400 events that btl/smcuda has. */
 static void many_outstanding(void)
 {
     enum {
@@ -242,19 +240,6 @@ static void switching_devices(void)
     gpu_use(gpu_device());
 }
 
-static void check_queues(long wanted)
-{
-    int provided, index, count, queues = 0;
-    MPI_T_cvar_handle handle;
-    MPI_T_init_thread(MPI_THREAD_MULTIPLE, &provided);
-    MPI_T_cvar_get_index("btl_smcuda_num_fifos", &index);
-    MPI_T_cvar_handle_alloc(index, NULL, &handle, &count);
-    MPI_T_cvar_read(handle, &queues);
-    CHECK(queues == wanted, "btl/smcuda has %d queues, not %ld", queues, wanted);
-    MPI_T_cvar_handle_free(&handle);
-    MPI_T_finalize();
-}
-
 int main(int argc, char **argv)
 {
     static const test_case_t cases[] = {
@@ -267,7 +252,6 @@ int main(int argc, char **argv)
         {"context", in_own_context},
         {"switch", switching_devices},
         {"file", through_file},
-        /* Last, since btl/smcuda can crash when the address of its buffer is used again. */
         {"many", many_outstanding},
     };
     int provided;
@@ -283,11 +267,8 @@ int main(int argc, char **argv)
     test_run_cases(cases, LENGTH(cases));
     if (sim_control() != NULL && option_text("ipc", NULL) != NULL) {
         bool mapped = sim_control()->calls("cuIpcOpenMemHandle") > 0;
-        bool wanted = option_number("ipc", 0) && MPIX_CUDA_AWARE_SUPPORT; /* else no btl/smcuda */
+        bool wanted = option_number("ipc", 0);
         CHECK(mapped == wanted, "CUDA IPC was %sused", mapped ? "" : "not ");
-    }
-    if (option_text("queues", NULL) != NULL) {
-        check_queues(option_number("queues", 0));
     }
     return MPI_Finalize();
 }

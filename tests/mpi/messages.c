@@ -7,7 +7,9 @@
 #include "tests/mpi/support/outside.h"
 #include "tests/sim/sim.h"
 
+#include <glob.h>
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -570,6 +572,72 @@ static void strict_mode(void)
     buffer_free(&buffer);
 }
 
+/* A call that copied all of a long message would keep the program waiting for milliseconds. */
+static void each_test_copies_a_part(void)
+{
+    enum {
+        BYTES = 48 << 20
+    };
+    buffer_t buffer = buffer_new(world_rank == 0 ? MEMORY_DEVICE : MEMORY_HOST, BYTES);
+    buffer_set_ramp(&buffer, 1 + world_rank, 1);
+    if (world_rank == 0) {
+        MPI_Send(buffer.data, BYTES, MPI_BYTE, 1, 0, WORLD);
+    } else {
+        MPI_Request request;
+        int tests = 0;
+        gpu_start();
+        MPI_Probe(0, 0, WORLD, MPI_STATUS_IGNORE);
+        MPI_Irecv(buffer.data, BYTES, MPI_BYTE, 0, 0, WORLD, &request);
+        for (int done = 0; !done; tests++) {
+            MPI_Test(&request, &done, MPI_STATUS_IGNORE);
+        }
+        CHECK(tests >= 12, "%d calls of MPI_Test copied it all", tests);
+        buffer_check_ramp(&buffer, 1, 1);
+    }
+    buffer_free(&buffer);
+}
+
+/* Counts our threads, and adds up how often they have gone to sleep. */
+static int own_threads(long *sleeps)
+{
+    glob_t tasks = {0};
+    int threads = 0;
+    *sleeps = 0;
+    glob("/proc/self/task/*/status", GLOB_NOSORT, NULL, &tasks);
+    for (size_t i = 0; i < tasks.gl_pathc; i++) {
+        static const char field[] = "\nvoluntary_ctxt_switches:";
+        char text[4096] = "";
+        FILE *file = fopen(tasks.gl_pathv[i], "r");
+        if (file != NULL && fread(text, 1, sizeof text - 1, file) > 0 &&
+            strstr(text, "Name:\tompi-nccl\n") == text) {
+            threads++;
+            *sleeps += strstr(text, field) != NULL
+                           ? strtol(strstr(text, field) + strlen(field), NULL, 10)
+                           : 0;
+        }
+        (void)(file != NULL && fclose(file));
+    }
+    globfree(&tasks);
+    return threads;
+}
+
+static void one_thread_sleeps_while_idle(void)
+{
+    buffer_t sent = buffer_new(MEMORY_DEVICE, 2 * MIB),
+             received = buffer_new(MEMORY_DEVICE, 2 * MIB);
+    swap(&sent, &received, OTHER, 0);
+    long before = -1, after = 0;
+    for (int tries = 0; tries < 20 && before != after; tries++) {
+        own_threads(&before);
+        usleep(500000);
+        CHECK(own_threads(&after) == 1, "the plug-ins have %d threads", own_threads(&after));
+    }
+    CHECK(before == after, "the thread keeps waking");
+    MPI_Barrier(WORLD);
+    buffer_free(&sent);
+    buffer_free(&received);
+}
+
 int main(int argc, char **argv)
 {
     static const test_case_t cases[] = {
@@ -591,6 +659,8 @@ int main(int argc, char **argv)
         {"packing", packing},
         {"scattered", across_allocations},
         {"switch", lone_message_avoids_switches},
+        {"polls", each_test_copies_a_part},
+        {"idle", one_thread_sleeps_while_idle},
         {"strict", strict_mode},
     };
     return test_main_mpi_first(argc, argv, cases, LENGTH(cases));

@@ -252,6 +252,89 @@ static void an_epoch_shares_launches(void)
     window_free(&window);
 }
 
+/* Far more than a kernel's arguments hold, of which one is much longer than the others. */
+static void puts_with_gaps_share_a_launch(void)
+{
+    enum {
+        PUTS = 60,
+        SHORT = 8,
+        LONG = 100000,
+        WORDS = (PUTS - 1) * SHORT + LONG
+    };
+    window_t window = window_new(MEMORY_DEVICE, 4 * (size_t)WORDS);
+    buffer_t sent = ramp_new(MEMORY_DEVICE, 8 * (size_t)WORDS, world_rank, 1);
+    MPI_Datatype spaced;
+    MPI_Type_create_resized(MPI_UINT32_T, 0, 8, &spaced);
+    MPI_Type_commit(&spaced);
+    for (int pass = 0; pass < 2; pass++) {
+        MPI_Win_fence(0, window.win);
+        uint64_t launches = sim_control() != NULL ? sim_control()->calls("cuLaunchKernel") : 0;
+        for (MPI_Aint i = 0; i < PUTS; i++) {
+            int words = i < PUTS - 1 ? SHORT : LONG;
+            MPI_Put(sent.data + 8 * i * SHORT, words, spaced, NEXT, 4 * i * SHORT, words,
+                    MPI_UINT32_T, window.win);
+        }
+        MPI_Win_fence(0, window.win);
+        if (pass > 0 && sim_control() != NULL) {
+            launches = sim_control()->calls("cuLaunchKernel") - launches;
+            CHECK(launches == 1, "%d Puts took %d launches", PUTS, (int)launches);
+        }
+        buffer_check_ramp(&window.memory, PREVIOUS, 2);
+        buffer_set_ramp(&window.memory, 0, 0);
+    }
+    MPI_Type_free(&spaced);
+    buffer_free(&sent);
+    window_free(&window);
+}
+
+/* The longest takes several bounce buffers, and ends inside one. */
+static void allocated_window(void)
+{
+    static const size_t sizes[] = {4, 300 * KIB, 3 * MIB + 20};
+    for (int i = 0; i < LENGTH(sizes); i++) {
+        buffer_t sent = ramp_new(MEMORY_DEVICE, sizes[i], world_rank, 3);
+        buffer_t fetched = ramp_new(MEMORY_DEVICE, sizes[i], 0, 0);
+        int words = (int)(sizes[i] / 4);
+        uint32_t *memory = NULL;
+        MPI_Win win;
+        MPI_Request request;
+        MPI_Win_allocate(4 * ((MPI_Aint)words + 2), 4, MPI_INFO_NULL, WORLD, &memory, &win);
+        memory[0] = memory[words + 1] = 77;
+        MPI_Win_fence(0, win);
+        MPI_Put(WHOLE(sent), NEXT, 1, words, MPI_UINT32_T, win);
+        MPI_Win_fence(MPI_MODE_NOSUCCEED, win);
+        for (int word = 0; word < words; word++) {
+            CHECK(memory[word + 1] == (uint32_t)(PREVIOUS + 3 * word), "word %d is wrong", word);
+        }
+        CHECK(memory[0] == 77 && memory[words + 1] == 77, "the Put wrote outside its target");
+        MPI_Win_lock_all(0, win);
+        MPI_Rget(WHOLE(fetched), NEXT, 1, words, MPI_UINT32_T, win, &request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        buffer_check_ramp(&fetched, world_rank, 3);
+        close_passive_epoch(win);
+        MPI_Win_free(&win);
+        buffer_free(&fetched);
+        buffer_free(&sent);
+    }
+}
+
+/* A target that serves these updates them slice by slice. */
+static void long_accumulate(void)
+{
+    window_t window = window_new(MEMORY_DEVICE, MIB + 12);
+    buffer_t sent = ramp_new(MEMORY_DEVICE, window.memory.bytes, 5, 1);
+    buffer_t fetched = buffer_new(MEMORY_DEVICE, window.memory.bytes);
+    MPI_Win_fence(0, window.win);
+    MPI_Accumulate(WHOLE(sent), AT_START(NEXT, sent), MPI_SUM, window.win);
+    MPI_Get_accumulate(WHOLE(sent), WHOLE(fetched), AT_START(NEXT, sent), MPI_SUM, window.win);
+    MPI_Win_fence(0, window.win);
+    buffer_check_ramp(&fetched, 5, 1);
+    buffer_check_ramp(&window.memory, 10, 2);
+    buffer_free(&fetched);
+    buffer_free(&sent);
+    window_free(&window);
+}
+
 static void freeing_unmaps(void)
 {
     size_t before = plugin_level("mapped_bytes");
@@ -396,6 +479,9 @@ int main(int argc, char **argv)
         {"epoch", outside_an_epoch},
         {"attach", attach_and_detach},
         {"together", an_epoch_shares_launches},
+        {"table", puts_with_gaps_share_a_launch},
+        {"allocated", allocated_window},
+        {"long", long_accumulate},
         {"unmaps", freeing_unmaps},
         {"absent", target_outside_mpi},
         {"order", behind_the_default_stream},

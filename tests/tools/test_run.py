@@ -55,7 +55,7 @@ class Environment(ToolTest):
         self.assertEqual(self.component_path("--params", "site.conf"), [plugins, "/e"])
 
     def test_parameter_precedence(self):
-        names = ["probe_stride", "warn_after", "fail_after", "handover_us"]
+        names = ["priority", "warn_after", "fail_after", "verbose"]
         lines = [f"coll_nccl_{name} = {{0}}\n" for name in names]
         self.write(f"{self.home}/.openmpi/mca-params.conf", "".join(lines).format(8))
         self.write("first.conf", "# tuned\n\n" + "".join(lines[1:]).format(16))
@@ -63,14 +63,14 @@ class Environment(ToolTest):
         listing = self.tool(
             *("run", "--params", "first.conf", "--params", "second.conf"),
             *("ompi_info", "--parsable", "--level", "9", "--param", "coll", "nccl"),
-            OMPI_MCA_coll_nccl_handover_us="64",
+            OMPI_MCA_coll_nccl_verbose="64",
         ).stdout
         for name, value in zip(names, (8, 16, 32, 64)):
             self.assertIn(f":coll_nccl_{name}:value:{value}\n", listing)
 
     def test_parameter_files_as_typed(self):
         typed = {
-            "probe_stride": ("16384  # note", "16384"),
+            "scratch_size": ("16384  # note", "16384"),
             "warn_after": ('"30"', "30"),
             "route": ("'shared' # always", "shared"),
             "report_dir": ("runs/try #1", "'runs/try #1'"),

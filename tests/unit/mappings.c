@@ -1,7 +1,6 @@
 /* The mapping cache, with a second process as the owner of the memory. */
 #include "runtime/ipc/mappings.h"
 #include "runtime/cuda/idle.h"
-#include "runtime/ipc/flush.h"
 #include "tests/mpi/support/test.h"
 #include "tests/sim/sim.h"
 #include "tests/unit/ipc_peer.h"
@@ -27,10 +26,10 @@ static void stop(void)
 static mapping_t *map(remote_t buffer, unsigned char fill)
 {
     mapping_t *mapping = NULL;
-    uint64_t shift = 0;
+    uint64_t address = buffer.address;
     unsigned char found = 0;
-    CU(onc_mapping_acquire(gpu, peer, buffer.export, &mapping, &shift));
-    CU(cuMemcpyDtoH(&found, buffer.address + shift, 1));
+    CU(onc_mapping_acquire(gpu, peer, buffer.export, &mapping, &address));
+    CU(cuMemcpyDtoH(&found, address, 1));
     ck_assert_uint_eq(found, fill);
     return mapping;
 }
@@ -79,11 +78,11 @@ START_TEST(keeps_mappings_that_are_in_use)
         held[i] = map(peer_allocate(BYTES, i), i);
     }
     use(peer_allocate(BYTES, 9), 9);
-    onc_ipc_flush();
+    onc_mappings_flush();
     assert_mappings(4, 3);
     onc_mappings_release(held, LENGTH(held));
     assert_mappings(4, 2);
-    onc_ipc_flush();
+    onc_mappings_flush();
     assert_mappings(4, 0);
 }
 END_TEST

@@ -172,7 +172,7 @@ static void test_messages(const trial_t *trial)
     const char *pml = selected_pml();
     bool covered = OMPI_MAJOR_VERSION < 5 || strcmp(pml, "ucx") == 0
                        ? has_parameter("coll_nccl_stage_messages")
-                       : strcmp(pml, "ob1") == 0 && has_parameter("accelerator_cuda_messages");
+                       : strcmp(pml, "ob1") == 0 && has_parameter("accelerator_cuda_ipc");
     fact("pml\t%s", pml);
     if (!true_of_any_rank(!covered))
         pass_message(trial);

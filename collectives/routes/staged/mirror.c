@@ -1,10 +1,9 @@
 #include "collectives/routes/staged/mirror.h"
 
-#include "opal/datatype/opal_convertor.h"
+#include "runtime/transfer/host_copy.h"
 
 #include <limits.h>
 #include <stdlib.h>
-#include <sys/uio.h>
 
 enum {
     SPREAD_ALIGNMENT = 64
@@ -118,35 +117,20 @@ void mirror_close(mirror_t *mirror)
     mirror->packed = NULL;
 }
 
-static void convert(const mirror_t *mirror, size_t count, bool to_spread)
+static void convert(const mirror_t *mirror, size_t count, direction_t direction)
 {
-    if (mirror->packed == NULL || mirror->spread == NULL || count == 0) {
-        return;
+    if (mirror->packed != NULL && mirror->spread != NULL) {
+        block_t spread = {(uintptr_t)mirror->host.buffer, count, mirror->host.type};
+        onc_cpu_copy(spread, block_bytes(spread), mirror->packed->memory, direction);
     }
-    const opal_datatype_t *type = &mirror->host.type->super;
-    size_t bytes = count * type->size;
-    struct iovec packed = {mirror->packed->memory, bytes};
-    uint32_t pieces = 1;
-    opal_convertor_t convertor;
-    OBJ_CONSTRUCT(&convertor, opal_convertor_t);
-    if (to_spread) {
-        opal_convertor_copy_and_prepare_for_recv(ompi_mpi_local_convertor, type, count,
-                                                 mirror->host.buffer, 0, &convertor);
-        opal_convertor_unpack(&convertor, &packed, &pieces, &bytes);
-    } else {
-        opal_convertor_copy_and_prepare_for_send(ompi_mpi_local_convertor, type, count,
-                                                 mirror->host.buffer, 0, &convertor);
-        opal_convertor_pack(&convertor, &packed, &pieces, &bytes);
-    }
-    OBJ_DESTRUCT(&convertor);
 }
 
 void mirror_spread(const mirror_t *mirror)
 {
-    convert(mirror, mirror->host.count, true);
+    convert(mirror, mirror->host.count, FROM_PACKED);
 }
 
 void mirror_unspread(const mirror_t *mirror, size_t count)
 {
-    convert(mirror, count, false);
+    convert(mirror, count, TO_PACKED);
 }

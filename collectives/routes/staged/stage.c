@@ -1,6 +1,11 @@
 #include "collectives/routes/staged/stage.h"
 
-#include "collectives/routes/staged/transfer.h"
+#include "collectives/call/residence.h"
+#include "runtime/transfer/host_copy.h"
+
+enum {
+    LARGEST_BY_KERNEL = 32 << 10
+};
 
 int stage_open(stage_t *stage, const call_t *call, onc_gpu_t *send_gpu, onc_gpu_t *receive_gpu)
 {
@@ -19,7 +24,11 @@ int stage_open(stage_t *stage, const call_t *call, onc_gpu_t *send_gpu, onc_gpu_
     }
     stage->host_call.send = stage->send.host;
     stage->host_call.receive = stage->receive.host;
-    return error;
+    size_t blocks = (size_t)side_joined(&stage->send.device).blocks +
+                    (size_t)side_joined(&call->receive).blocks;
+    stage->transfers =
+        blocks <= 2 ? stage->first_transfers : malloc(blocks * sizeof(onc_transfer_t));
+    return stage->transfers != NULL ? error : MPI_ERR_NO_MEM;
 }
 
 static bool reads_receive_buffer(const stage_t *stage)
@@ -28,18 +37,35 @@ static bool reads_receive_buffer(const stage_t *stage)
            stage->may_have_room;
 }
 
-CUresult stage_download(stage_t *stage)
+static void submit_blocks(stage_t *stage, const side_t *side, pinned_t *packed,
+                          direction_t direction)
 {
-    mirror_t *mirrors[] = {&stage->send, &stage->receive};
-    int count = reads_receive_buffer(stage) ? 2 : 1;
-    CUresult result = CUDA_SUCCESS;
-    for (int i = 0; result == CUDA_SUCCESS && i < count; i++) {
-        if (mirrors[i]->packed != NULL) {
-            result = transfer_start(&mirrors[i]->device, mirrors[i]->packed, TO_PACKED,
-                                    stage->may_use_kernel, &stage->events[i]);
+    side_t joined = side_joined(side);
+    size_t offset = 0;
+    for (int i = 0; packed != NULL && i < joined.blocks; i++) {
+        block_t block = side_block(&joined, i);
+        size_t bytes = block_bytes(block);
+        if (bytes > 0 && !side_lacks(&joined, i)) {
+            onc_memory_t memory =
+                residence_may_be_mixed(&joined, block) ? ONC_ANYWHERE : ONC_DEVICE;
+            onc_transfer_t *transfer = &stage->transfers[stage->started++];
+            *transfer = host_transfer(packed->gpu, end_of_block(block, memory),
+                                      end_in_pinned(packed, offset), bytes, direction);
+            transfer->by_kernel = stage->may_use_kernel && packed->bytes <= LARGEST_BY_KERNEL;
+            onc_transfer_submit(transfer);
         }
+        offset += bytes;
     }
-    return result;
+}
+
+void stage_download(stage_t *stage)
+{
+    stage->started = stage->ended = 0;
+    submit_blocks(stage, &stage->send.device, stage->send.packed, TO_PACKED);
+    if (reads_receive_buffer(stage)) {
+        submit_blocks(stage, &stage->receive.device, stage->receive.packed, TO_PACKED);
+    }
+    onc_transfers_poll();
 }
 
 void stage_spread(stage_t *stage)
@@ -50,20 +76,27 @@ void stage_spread(stage_t *stage)
     }
 }
 
-CUresult stage_upload(stage_t *stage)
+void stage_upload(stage_t *stage)
 {
-    if (stage->receive.packed == NULL || stage->output.blocks == 0) {
-        return CUDA_SUCCESS;
+    stage->started = stage->ended = 0;
+    if (stage->output.blocks > 0) {
+        mirror_unspread(&stage->receive, stage->output.count);
+        submit_blocks(stage, &stage->output, stage->receive.packed, FROM_PACKED);
+        onc_transfers_poll();
     }
-    mirror_unspread(&stage->receive, stage->output.count);
-    return transfer_start(&stage->output, stage->receive.packed, FROM_PACKED, stage->may_use_kernel,
-                          &stage->events[1]);
 }
 
 CUresult stage_poll(stage_t *stage)
 {
-    CUresult result = onc_event_poll(&stage->events[0]);
-    return result == CUDA_SUCCESS ? onc_event_poll(&stage->events[1]) : result;
+    if (stage->ended < stage->started) {
+        onc_transfers_poll();
+    }
+    CUresult result = CUDA_SUCCESS;
+    while (result == CUDA_SUCCESS && stage->ended < stage->started) {
+        result = onc_transfer_result(&stage->transfers[stage->ended]);
+        stage->ended += result != CUDA_ERROR_NOT_READY;
+    }
+    return result;
 }
 
 void stage_close(stage_t *stage)
@@ -71,9 +104,11 @@ void stage_close(stage_t *stage)
     if (!stage->open) {
         return;
     }
-    for (int i = 0; i < 2; i++) {
-        while (onc_event_poll(&stage->events[i]) == CUDA_ERROR_NOT_READY) {
-        }
+    while (stage->ended < stage->started) {
+        stage_poll(stage);
+    }
+    if (stage->transfers != stage->first_transfers) {
+        free(stage->transfers);
     }
     /* In this order the next call gets the same blocks, and so the same graphs. */
     mirror_close(&stage->receive);

@@ -4,26 +4,28 @@
 
 #include "collectives/call/call.h"
 #include "collectives/routes/staged/mirror.h"
-#include "runtime/cuda/event.h"
+#include "runtime/transfer/transfer.h"
 
 typedef struct {
     bool open;
     /* The caller sets these two after opening. */
-    bool may_use_kernel; /* see kernel_copy.h */
+    bool may_use_kernel; /* for a small copy, which that makes sooner than a copy engine */
     bool may_have_room; /* a block may be shorter than its receive, whose rest must stay as it is */
     call_t host_call;
     mirror_t send, receive;
     side_t output;
-    onc_event_t events[2];
+    /* One for each block that is being copied. */
+    onc_transfer_t *transfers, first_transfers[2];
+    int started, ended;
 } stage_t;
 
 /* A side without a GPU is in host memory already. Returns an MPI error code. */
 int stage_open(stage_t *stage, const call_t *call, onc_gpu_t *send_gpu, onc_gpu_t *receive_gpu);
 
 /* In order: download, poll, stage_spread, run host_call, upload, poll. */
-CUresult stage_download(stage_t *stage);
+void stage_download(stage_t *stage);
 void stage_spread(stage_t *stage);
-CUresult stage_upload(stage_t *stage);
+void stage_upload(stage_t *stage);
 CUresult stage_poll(stage_t *stage);
 
 /* Waits for copies under way. Does nothing unless the stage is open. */

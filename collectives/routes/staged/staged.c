@@ -127,7 +127,8 @@ static status_t start_download(staged_t *self, size_t chunk)
     }
     stage->may_use_kernel = may_copy_by_kernel(self->coll);
     stage->may_have_room = may_have_room(self->coll);
-    return check_copy(self, stage_download(stage));
+    stage_download(stage);
+    return STATUS_DONE;
 }
 
 static next_t await_stream(staged_t *self)
@@ -202,9 +203,8 @@ static next_t await_lower(staged_t *self)
     if (start->error != MPI_SUCCESS) {
         return STATUS_DONE;
     }
-    status_t status = check_copy(self, stage_upload(stage_of(self, self->chunks_done++)));
-    return then(status,
-                self->chunks_done < self->chunks ? STAGED_START_LOWER : STAGED_AWAIT_UPLOADS);
+    stage_upload(stage_of(self, self->chunks_done++));
+    return self->chunks_done < self->chunks ? STAGED_START_LOWER : STAGED_AWAIT_UPLOADS;
 }
 
 /* It keeps the channel, whose tag it uses. */
@@ -221,8 +221,10 @@ static next_t reduce_in_order(staged_t *self)
         return collective_fail(self->coll, "Reducing on the host",
                                "out of host memory, or a message could not be delivered");
     }
-    return then(status == STATUS_DONE ? check_copy(self, stage_upload(stage)) : status,
-                STAGED_AWAIT_UPLOADS);
+    if (status == STATUS_DONE) {
+        stage_upload(stage);
+    }
+    return then(status, STAGED_AWAIT_UPLOADS);
 }
 
 static next_t await_uploads(staged_t *self)

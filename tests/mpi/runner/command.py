@@ -91,6 +91,8 @@ def job_environment(job: Job, setup: Setup, library_path: str) -> dict[str, obje
             settings["UCX_TLS"] = "self,tcp"
     if setup.sim_lib and not job.no_driver:
         settings["LD_LIBRARY_PATH"] = f"{setup.sim_lib}:{library_path}".rstrip(":")
+    if setup.sim_lib and job.mps:
+        settings["ONC_SIM_MPS"] = 1
     if any(job.layout.devices):
         settings["ONC_SIM_DEVICES"] = max(job.layout.devices) + 1
     if setup.sanitizer:

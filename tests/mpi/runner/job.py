@@ -79,6 +79,7 @@ class Job:
     recorder: bool = False  # load coll/recorder below the plug-in
     mpirun_options: Sequence[str] = ()
     real_arguments: str = ""  # added on a real GPU
+    mps: bool = False  # its routes are those of a GPU under MPS, so it gets that on either driver
     alone: bool = False  # needs the card to itself: runs after the others, without MPS
     exits_in_kernel: bool = False  # which faults all clients of MPS, so it gets its own daemon
     leaves_no_files: bool = False  # in /dev/shm; such a job runs alone on either driver

@@ -9,8 +9,8 @@ from .job import Job, devices, one_gpu
 ENTRIES = "accelerator_entries classify copy move streams allocate register devices"
 ASAN = ["address"]
 LATE = "--early-ranks=0 --ipc=0"
-# These jobs test the ways that messages take when ours are off: btl/smcuda, or the host.
-THEIRS = {"accelerator_cuda_messages": 0}
+# These jobs test the ways that messages take when ours are off.
+THEIRS = {"accelerator_cuda_ipc": 0}
 
 
 def messages(name: str, arguments: str, ranks: int = 2, **options: Any) -> Job:
@@ -21,7 +21,7 @@ def messages(name: str, arguments: str, ranks: int = 2, **options: Any) -> Job:
 
 def failure(name: str, fault: str, **options: Any) -> Job:
     env = {"ONC_SIM_FAIL": fault}
-    return messages(name, "thread --needs-smcuda", env=env, driver="sim", **options)
+    return messages(name, "thread", env=env, driver="sim", **options)
 
 
 def selection(name: str, sockets: str, gpus: str, more: str = "", **options: Any) -> Job:
@@ -66,34 +66,18 @@ JOBS: list[Job] = [
         reopens_session=True,
         seconds=30,
     ),
-    Job(
-        "accelerator-singleton",
-        "accelerator_lifetime singleton",
-        one_gpu(1),
-        mca={"accelerator_cuda_startup_wait": 1000},
-    ),
-    messages("cuda-first", "--ipc=1", quick=True, sanitizers=ASAN),
-    messages("queues", "thread --needs-smcuda --queues=4", ranks=5),
-    messages("queues-chosen", "thread --needs-smcuda --queues=1", mca={"btl_smcuda_num_fifos": 1}),
+    Job("accelerator-singleton", "accelerator_lifetime singleton", one_gpu(1)),
+    messages("cuda-first", "--ipc=0", quick=True, sanitizers=ASAN),
     messages("mpi-first", LATE, quick=True, sanitizers=ASAN),
-    messages("threads-ipc", "thread --ipc=1", sanitizers=["thread"]),
     messages("threads-host", f"thread {LATE}", sanitizers=["thread"]),
     messages("mixed-start", "thread reset --early-ranks=2 --ipc=0", ranks=3),
-    messages("ipc-off", "thread --ipc=0", rank_env={1: {"OMPI_MCA_accelerator_cuda_ipc": "no"}}),
-    messages(
-        "ipc-without-context",
-        "thread reset --early-ranks=0 --ipc=1",
-        mca={"accelerator_cuda_ipc_without_context": 1},
+    Job(
+        "accelerator-ipc-off",
+        "accelerator_messages thread --ipc=0",
+        one_gpu(2),
+        rank_env={1: {"OMPI_MCA_accelerator_cuda_ipc": "no"}},
     ),
-    messages(
-        "rank-never-answers",
-        "thread --ipc=0",
-        mca={"accelerator_cuda_startup_wait": 1},
-        rank_env={1: {"OMPI_MCA_btl": "^smcuda"}},
-    ),
-    messages("ipc-uncached", "thread reset --ipc=1", mca={"rcache_rgpusm_leave_pinned": 0}),
     messages("tcp", "thread derived --ipc=0", mca={"btl": "self,tcp", "btl_tcp_if_include": "lo"}),
-    messages("devices-ipc", "switch reset --ipc=1", layout=devices(0, 1)),
     messages("devices-host", f"switch reset {LATE}", layout=devices(0, 1)),
     messages(
         "own-visible-device",
@@ -102,10 +86,7 @@ JOBS: list[Job] = [
         rank_env={rank: {"CUDA_VISIBLE_DEVICES": rank} for rank in range(2)},
         driver="sim",
     ),
-    failure("export-refused", "cuIpcGetMemHandle"),
-    failure("import-refused", "cuIpcOpenMemHandle", noisy=True),
-    failure("pool-not-pinned", "cuMemHostRegister:nth=2:times=1"),
-    failure("copy-fails", "cuMemcpyAsync", fails=True, says=["cuMemcpyAsync failed"]),
+    failure("copy-fails", "cuMemcpyAsync", fails=True, says=["cuMemcpyAsync failed", r"at copy\.c:\d+"]),
     failure("event-fails", "cuEventQuery", fails=True, says=["cannot complete"]),
     Job(
         "accelerator-select",

@@ -8,25 +8,23 @@ from .job import ASAN, Job, Layout, devices, nccl, one_gpu
 
 TCP = {"btl": "self,tcp", "btl_tcp_if_include": "lo"}
 PAIR = one_gpu(2)
-# So that routes are the same with and without MPS.
-ALWAYS_SCRATCH = {"accelerator_cuda_message_switch_bytes": 0}
-NO_SCRATCH = {"accelerator_cuda_message_scratch": 0}
+NO_SCRATCH = nccl(scratch_size=0)
 STAGING = nccl(stage_messages="always")
 
 
 def cases(name: str, arguments: str, **options: Any) -> Job:
-    options["mca"] = {**ALWAYS_SCRATCH, **options.get("mca", {})}
-    return Job(f"accelerator-messages-{name}", f"messages {arguments}", PAIR, since=5, **options)
+    command = f"messages {arguments}"
+    return Job(f"accelerator-messages-{name}", command, PAIR, since=5, mps=True, **options)
 
 
 def rounds(name: str, seed: int, count: int = 8, ranks: int = 3, **options: Any) -> Job:
-    options["mca"] = {**(ALWAYS_SCRATCH if seed % 2 else {}), **options.get("mca", {})}
     return Job(
         f"accelerator-messages-random-{name}",
         f"messages_property --seed={seed} --rounds={count} {options.pop('more', '--late')}",
         options.pop("layout", one_gpu(ranks)),
         real_arguments=f"--rounds={4 * count} --largest=3000000",
         since=5,
+        mps=seed % 2 == 1,
         **options,
     )
 
@@ -57,8 +55,8 @@ JOBS: list[Job] = [
         beyond_ucx=True,
     ),
     ring("devices", "switch reset self", devices(0, 1)),
-    ring("smcuda-chosen", "thread --needs-smcuda --ipc=1", mca={"btl": "self,smcuda"}, ob1=True),
-    ring_failure("copy-fails", "thread", "cuMemcpyAsync", "cuMemcpyAsync failed"),
+    ring("smcuda-chosen", "thread --needs-smcuda --ipc=0", mca={"btl": "self,smcuda"}, ob1=True),
+    ring_failure("copy-fails", "thread", "cuMemcpyAsync", r"cuMemcpyAsync failed .* at \w+\.c:\d+"),
     ring_failure("kernel-fails", "derived", "kernel", "failed with CUDA_ERROR_LAUNCH_FAILED"),
     cases(
         "direct",
@@ -70,6 +68,7 @@ JOBS: list[Job] = [
     cases("busy", "busy order", sanitizers=ASAN),
     cases("edges", "truncation cancel absent roomy", sanitizers=ASAN, ob1=True),
     Job("accelerator-messages-switch", "messages switch", PAIR, since=5, ob1=True),
+    cases("progress", "polls idle", ob1=True, sanitizers=ASAN),
     cases("many", "many", sanitizers=ASAN),
     cases("threads", "threads", sanitizers=("address", "thread")),
     cases("packing", "packing replace buffered scattered", sanitizers=ASAN),
@@ -83,7 +82,7 @@ JOBS: list[Job] = [
     cases(
         "off",
         "direct unreceived truncation --staged",
-        mca={"accelerator_cuda_messages": 0},
+        mca={"accelerator_cuda_ipc": 0},
         ob1=True,
     ),
     cases(
@@ -120,10 +119,8 @@ JOBS: list[Job] = [
     ),
     rounds("late", 1, 20, quick=True, sanitizers=ASAN),
     rounds("early", 2, ranks=4, more=""),
-    rounds("patient", 3, mca={"accelerator_cuda_message_patience_us": 2000}),
-    rounds("impatient", 16, mca={"accelerator_cuda_message_patience_us": 0}, sanitizers=ASAN),
     rounds("shareable", 18, 20, more="--late --shareable", sanitizers=ASAN),
-    rounds("in-pieces", 19, 20, mca={"accelerator_cuda_message_scratch": "64K"}, sanitizers=ASAN),
+    rounds("in-pieces", 19, 20, mca=nccl(scratch_size="48K"), sanitizers=ASAN),
     rounds("bursts", 20, ranks=4, env={"ONC_SIM_MPS": 1}, sanitizers=ASAN),
     rounds("alone", 4, ranks=1),
     rounds("devices", 5, layout=devices(0, 1, 1)),
@@ -131,7 +128,7 @@ JOBS: list[Job] = [
     rounds("no-single-copy", 7, mca={"smsc": "^cma,xpmem,knem"}),
     rounds("no-scratch", 8, mca=NO_SCRATCH),
     rounds("unmapped", 9, mca=nccl(mapped_limit=0)),
-    rounds("one-without", 10, rank_env={1: {"OMPI_MCA_accelerator_cuda_messages": 0}}),
+    rounds("one-without", 10, rank_env={1: {"OMPI_MCA_accelerator_cuda_ipc": 0}}),
     rounds("ulfm", 17, mca={"mpi_ft_enable": 1}, ob1=True),
     rounds("no-collectives", 11, mca={"coll": "^nccl"}, ob1=True),
     failing("export-refused", 12, "cuIpcGetMemHandle:rank=0"),

@@ -10,7 +10,7 @@ TWO = one_gpu(2)
 TWO_SIMULATED: dict[str, Any] = {"env": {"ONC_SIM_DEVICES": 2}, "driver": "sim"}
 ROTATION = "history buffers-in-rotation --buffers=1200"
 # So that what is mapped does not depend on timing.
-STEADY = {**FIXED_LAUNCHER, "accelerator_cuda_message_switch_bytes": 0}
+STEADY: dict[str, Any] = {"mca": FIXED_LAUNCHER, "mps": True}
 NO_ROOM = "no shared memory between ranks"
 
 
@@ -34,8 +34,8 @@ JOBS = [
     *on((one_gpu(3), APART), "mixed-types", "mixed_types any-mix by-peer", sanitizers=ASAN),
     *on((TWO,), "mixed-types-overrun", "mixed_types overrun", says=["past the end"]),
     *on((TWO,), "mixed-types-devices", "mixed_types two-devices", **TWO_SIMULATED),
-    *on((TWO,), "shareable", "shareable --shareable", mca=STEADY, ob1=True, sanitizers=ASAN),
-    *on((TWO,), "shareable-default-pool", "shareable messages collectives --unmapped", mca=STEADY),
+    *on((TWO,), "shareable", "shareable --shareable", ob1=True, sanitizers=ASAN, **STEADY),
+    *on((TWO,), "shareable-default-pool", "shareable messages collectives --unmapped", **STEADY),
     refused("export", "cuMemPoolExportPointer,cuMemExportToShareableHandle"),
     refused("import", "cuMemPoolImportPointer,cuMemImportFromShareableHandle"),
     full_shm("first-call", "--unprimed", says=[NO_ROOM]),

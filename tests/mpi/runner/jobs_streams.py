@@ -14,7 +14,7 @@ def wait_for(value: str) -> dict[str, object]:
 
 
 def messages(name: str, cases: str, mca: dict[str, object]) -> list[Job]:
-    """Through btl/smcuda, and through the host."""
+    """Through CUDA IPC, and through the host."""
     return [
         Job(
             f"accelerator-streams-{name}-{way}",

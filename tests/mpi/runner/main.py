@@ -125,8 +125,10 @@ def make_setup(parser: argparse.ArgumentParser, options: argparse.Namespace) -> 
     )
 
 
-def run_together(jobs: list[Job], setup: Setup, options: argparse.Namespace) -> Iterator[Outcome]:
-    with private_mps() if options.mps else contextlib.nullcontext():
+def run_together(
+    jobs: list[Job], setup: Setup, options: argparse.Namespace, mps: bool = False
+) -> Iterator[Outcome]:
+    with private_mps() if options.mps or mps else contextlib.nullcontext():
         pool = ThreadPoolExecutor(options.jobs)
         try:
             running = [pool.submit(execute, job, setup) for job in jobs]
@@ -137,7 +139,12 @@ def run_together(jobs: list[Job], setup: Setup, options: argparse.Namespace) -> 
 
 def run_all(jobs: list[Job], setup: Setup, options: argparse.Namespace) -> Iterator[Outcome]:
     alone = [job for job in jobs if job.leaves_no_files or (job.alone and not setup.sim_lib)]
-    others = [job for job in jobs if job not in alone]
+    own_mps = [job for job in jobs if job.mps and not (options.mps or setup.sim_lib)]
+    if own_mps and shutil.which(MPS_CONTROL):
+        yield from run_together(own_mps, setup, options, mps=True)
+    else:
+        yield from (Outcome(job, "skipped", f"{MPS_CONTROL} is not on PATH") for job in own_mps)
+    others = [job for job in jobs if job not in alone + own_mps]
     yield from run_together([job for job in others if not job.exits_in_kernel], setup, options)
     for job in others:
         if job.exits_in_kernel:

@@ -49,8 +49,7 @@ static void run_grid(sim_extent_t grid, unsigned threads, const void *bytes)
 // clang-format off
 const sim_kernel_t sim_kernels[] = {
     LIST(onc_copy, batch_t)
-    LIST(onc_pack, packing_t)
-    LIST(onc_transfer, transfers_t)
+    LIST_IN_STEPS(onc_transfer, rows_t)
     ONC_REDUCTIONS(LIST_REDUCTION)
     LIST_IN_STEPS(onc_exchange_chunks, exchange_arguments_t)
     LIST_IN_STEPS(onc_exchange_packets, exchange_arguments_t)

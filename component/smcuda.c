@@ -1,6 +1,0 @@
-#include "component/smcuda.h"
-
-bool onc_smcuda_wanted(void)
-{
-    return false;
-}

@@ -1,0 +1,284 @@
+#include "runtime/transfer/batch.h"
+
+#include "runtime/cuda/order.h"
+#include "runtime/datatype/survey.h"
+#include "runtime/kernels/launcher.h"
+#include "runtime/kernels/replay.h"
+#include "runtime/transfer/copier.h"
+
+#include <sys/param.h>
+
+enum {
+    /* Larger batches of messages differ each time, and would only displace graphs that recur. */
+    MOST_MESSAGES_IN_GRAPH = 2,
+    SHORTEST_SPLIT = 64 << 10
+};
+
+/* What the parts that go by kernel have in common, apart from atomic ones. */
+typedef struct {
+    unsigned count;
+    size_t bytes;
+    bool has_gaps;
+    bool needs_event; /* a flag does not cover writes to managed pages */
+} kernel_work_t;
+
+CUresult onc_transfer_load_kernels(onc_gpu_t *gpu)
+{
+    CUfunction unused = NULL;
+    CUresult result = onc_module_batch_kernel(gpu, NULL, &unused);
+    if (result == CUDA_SUCCESS && gpu->parts[ONC_PART_REPLAYS] == NULL) {
+        onc_replays_reserve(gpu);
+    }
+    return result;
+}
+
+static bool touches_host(const onc_transfer_t *transfer)
+{
+    return end_is_on_host(&transfer->from) || end_is_on_host(&transfer->to);
+}
+
+static void locate(const onc_gpu_t *gpu, onc_end_t *end)
+{
+    if (end->memory != ONC_ANYWHERE) {
+        return;
+    }
+    onc_survey_t survey = {0};
+    size_t first = end->data.first;
+    onc_survey_add(&survey, end->block);
+    if (survey.on_host || survey.several_gpus || survey.first.device != gpu->device) {
+        end->memory = ONC_MIXED;
+    } else {
+        *end = end_of_block(end->block, ONC_DEVICE);
+        end->data.first = first;
+    }
+}
+
+/* The pinned memory that the GPU uses for an end on the host, and the part's place in it. */
+static pinned_t *host_side(const transfer_batch_t *batch, const batch_part_t *part,
+                           const onc_end_t *end, size_t *offset)
+{
+    if (end->memory == ONC_PAGEABLE) {
+        *offset = part->in_bounce;
+        return batch->bounce;
+    }
+    *offset = end->data.base - (uintptr_t)end->pinned->memory + part->first;
+    return end->pinned;
+}
+
+static CUresult describe_for_kernel(const transfer_batch_t *batch, onc_end_t *end)
+{
+    if (end_is_on_host(end)) {
+        return onc_pinned_pin(end->memory == ONC_PAGEABLE ? batch->bounce : end->pinned);
+    }
+    if (end->memory == ONC_MIXED) {
+        return CUDA_ERROR_NOT_SUPPORTED;
+    }
+    return end->block.type != NULL
+               ? onc_packing_describe(batch->gpu, end->block, end->data.first, &end->data)
+               : CUDA_SUCCESS;
+}
+
+/* CUDA_SUCCESS if a kernel is to make the copy. */
+static CUresult try_kernel(const transfer_batch_t *batch, onc_transfer_t *transfer)
+{
+    onc_end_t *from = &transfer->from;
+    onc_end_t *to = &transfer->to;
+    /* A contiguous send loads nothing, since MPI_Isend would wait for an idle GPU. */
+    if (!end_has_gaps(from) && !end_has_gaps(to) &&
+        (from->memory == ONC_MANAGED || to->memory == ONC_MANAGED ||
+         (touches_host(transfer) && !transfer->by_kernel) ||
+         (batch->is_forgotten && !onc_module_is_loaded(batch->gpu)))) {
+        return CUDA_ERROR_NOT_SUPPORTED;
+    }
+    CUfunction unused = NULL;
+    CUresult result = touches_host(transfer) || batch->is_forgotten
+                          ? onc_module_batch_kernel(batch->gpu, NULL, &unused)
+                          : onc_transfer_load_kernels(batch->gpu);
+    result = result == CUDA_SUCCESS ? describe_for_kernel(batch, from) : result;
+    return result == CUDA_SUCCESS ? describe_for_kernel(batch, to) : result;
+}
+
+/* `obstacle` is what kept a kernel from it, and stands if the copy engines cannot do it either. */
+static void add_to_copier(const transfer_batch_t *batch, const batch_part_t *part, copier_t *copier,
+                          CUresult obstacle)
+{
+    onc_transfer_t *transfer = part->transfer;
+    bool downloads = end_is_on_host(&transfer->to);
+    const onc_end_t *device = downloads ? &transfer->from : &transfer->to;
+    const onc_end_t *other = downloads ? &transfer->to : &transfer->from;
+    bool can_be_walked = device->block.type != NULL && end_is_on_host(other);
+    if (transfer->atomic || end_has_gaps(other) || (end_has_gaps(device) && !can_be_walked)) {
+        transfer->error = obstacle;
+    } else if (end_is_on_host(other)) {
+        size_t offset = 0;
+        pinned_t *host = host_side(batch, part, other, &offset);
+        copier_add(copier, device, part->first, part->bytes, host, offset,
+                   downloads ? TO_PACKED : FROM_PACKED);
+    } else {
+        copier_add_within_gpu(copier, device->data.base + device->data.first,
+                              other->data.base + other->data.first, part->bytes);
+    }
+}
+
+static strided_t kernel_side(const transfer_batch_t *batch, const batch_part_t *part,
+                             const onc_end_t *end)
+{
+    size_t offset = 0;
+    if (end_is_on_host(end)) {
+        const pinned_t *host = host_side(batch, part, end, &offset);
+        return (strided_t){.base = host->device_address + offset};
+    }
+    strided_t data = end->data;
+    data.first += part->first;
+    return data;
+}
+
+static bool is_plain_kernel_part(const batch_part_t *part)
+{
+    return part->by_kernel && !part->transfer->atomic;
+}
+
+static void add_atomic(launcher_t *launcher, const onc_transfer_t *transfer)
+{
+    uint64_t sources[] = {transfer->from.data.base, transfer->to.data.base};
+    if (transfer->old_values != 0) {
+        onc_launcher_add_in_order(launcher, NULL, transfer->bytes, &sources[1],
+                                  transfer->old_values);
+    }
+    onc_launcher_add_in_order(launcher, transfer->reduction, transfer->bytes, sources, sources[1]);
+}
+
+/* A few contiguous copies fit the arguments of the collectives' kernel, which has graphs. */
+static void add_as_tasks(const transfer_batch_t *batch, launcher_t *launcher)
+{
+    for (const batch_part_t *part = batch->parts; part < batch->parts + batch->count; part++) {
+        if (is_plain_kernel_part(part)) {
+            strided_t from = kernel_side(batch, part, &part->transfer->from);
+            strided_t to = kernel_side(batch, part, &part->transfer->to);
+            onc_launcher_use(launcher, NULL);
+            onc_launcher_add_copy(launcher, part->bytes, from.base + from.first,
+                                  to.base + to.first);
+        }
+    }
+}
+
+/*
+ * Every row gets as many blocks as the longest needs. So in a table, parts that are longer than the
+ * mean are split, which at most doubles the rows.
+ */
+static CUresult launch_as_rows(transfer_batch_t *batch, kernel_work_t work,
+                               const launcher_t *launcher)
+{
+    rows_t arguments = {0};
+    size_t capacity = 2 * (size_t)work.count;
+    if (work.count > INLINE_ROWS && batch->table == NULL) {
+        batch->table = onc_pinned_take(batch->gpu, capacity * sizeof(row_t));
+    }
+    bool has_table = batch->table != NULL && onc_pinned_pin(batch->table) == CUDA_SUCCESS;
+    row_t *rows = has_table ? (row_t *)batch->table->memory : arguments.rows;
+    size_t longest = has_table ? roundup(work.bytes / work.count + 1, SHORTEST_SPLIT) : SIZE_MAX;
+    arguments.table = has_table ? batch->table->device_address : 0;
+    unsigned count = 0;
+    CUresult result = CUDA_SUCCESS;
+    for (const batch_part_t *part = batch->parts; part < batch->parts + batch->count; part++) {
+        for (batch_part_t rest = *part; is_plain_kernel_part(part) && rest.bytes > 0;) {
+            if (!has_table && count == INLINE_ROWS) {
+                result = result == CUDA_SUCCESS
+                             ? onc_launch_rows(launcher, &arguments, rows, count, 0)
+                             : result;
+                count = 0;
+            }
+            size_t bytes = MIN(rest.bytes, longest);
+            rows[count++] = row_of(kernel_side(batch, &rest, &part->transfer->from),
+                                   kernel_side(batch, &rest, &part->transfer->to), bytes);
+            rest.first += bytes;
+            rest.in_bounce += bytes;
+            rest.bytes -= bytes;
+        }
+    }
+    return result == CUDA_SUCCESS
+               ? onc_launch_rows(launcher, &arguments, rows, count, batch->flag.device_address)
+               : result;
+}
+
+static void note_kernel_part(kernel_work_t *work, const batch_part_t *part)
+{
+    const onc_transfer_t *transfer = part->transfer;
+    work->count++;
+    work->bytes += part->bytes;
+    work->has_gaps |= end_has_gaps(&transfer->from) || end_has_gaps(&transfer->to);
+    work->needs_event |=
+        transfer->to.memory == ONC_MANAGED || (touches_host(transfer) && !transfer->by_kernel);
+}
+
+/* All that goes by kernel, in one launch unless atomic updates need more. */
+static CUresult launch_kernels(transfer_batch_t *batch)
+{
+    launcher_t launcher;
+    kernel_work_t work = {0};
+    onc_launcher_open(&launcher, batch->gpu, batch->stream, NULL);
+    launcher.graph_after = batch->is_forgotten ? 0 : GRAPH_AFTER;
+    for (const batch_part_t *part = batch->parts; part < batch->parts + batch->count; part++) {
+        if (is_plain_kernel_part(part)) {
+            note_kernel_part(&work, part);
+            launcher.writes_to_host |= end_is_on_host(&part->transfer->to);
+        } else if (part->by_kernel) {
+            add_atomic(&launcher, part->transfer);
+        }
+    }
+    if (work.count > MOST_MESSAGES_IN_GRAPH && batch->parts->transfer->hooks != NULL) {
+        launcher.graph_after = 0;
+    }
+    if ((work.count > 0 || launcher.tasks > 0) && !work.needs_event && !batch->is_forgotten) {
+        batch->flag = flag_take(batch->gpu, batch->stream, &batch->end);
+    }
+    if (!work.has_gaps && work.count <= BATCH_TASKS) {
+        add_as_tasks(batch, &launcher);
+        return onc_launcher_close(&launcher, batch->flag.device_address);
+    }
+    CUresult result = onc_launcher_close(&launcher, 0);
+    return result == CUDA_SUCCESS ? launch_as_rows(batch, work, &launcher) : result;
+}
+
+/* With an error for `kernels`, the copy engines do all that they can. */
+static CUresult enqueue(transfer_batch_t *batch, CUresult kernels)
+{
+    copier_t copier = {.stream = batch->gpu->streams[batch->stream]};
+    for (batch_part_t *part = batch->parts; part < batch->parts + batch->count; part++) {
+        locate(batch->gpu, &part->transfer->from);
+        locate(batch->gpu, &part->transfer->to);
+        CUresult obstacle = kernels == CUDA_SUCCESS ? try_kernel(batch, part->transfer) : kernels;
+        part->by_kernel = obstacle == CUDA_SUCCESS;
+        if (!part->by_kernel) {
+            add_to_copier(batch, part, &copier, obstacle);
+        }
+    }
+    return copier_finish(&copier);
+}
+
+CUresult batch_launch(transfer_batch_t *batch)
+{
+    CUstream stream = batch->gpu->streams[batch->stream];
+    CUresult result = CUDA_SUCCESS;
+    if (onc_stream_is_ordered(batch->stream)) {
+        result = onc_order_stream(&batch->end, batch->gpu, batch->stream);
+        onc_event_clear(&batch->end);
+    }
+    result = result == CUDA_SUCCESS ? enqueue(batch, CUDA_SUCCESS) : result;
+    CUresult kernels = result == CUDA_SUCCESS ? launch_kernels(batch) : CUDA_SUCCESS;
+    /* Making a copy twice does no harm. */
+    if (kernels != CUDA_SUCCESS) {
+        onc_event_clear(&batch->end);
+        flag_give_back(batch->gpu, &batch->flag);
+        result = enqueue(batch, kernels);
+    }
+    if (result == CUDA_SUCCESS && batch->flag.device_address == 0 && !batch->is_forgotten) {
+        result = onc_event_record(&batch->end, batch->gpu, stream);
+    }
+    if (result != CUDA_SUCCESS) {
+        /* What was queued must not outlive its transfers. */
+        onc_event_clear(&batch->end);
+        onc_cuda.cuStreamSynchronize(stream);
+    }
+    return result;
+}

@@ -1,0 +1,34 @@
+/* Transfers, or parts of them, that go into one stream together and end together. */
+#ifndef ONC_RUNTIME_TRANSFER_BATCH_H
+#define ONC_RUNTIME_TRANSFER_BATCH_H
+
+#include "runtime/transfer/transfer.h"
+
+/* Bytes [first, first + bytes) of a transfer. */
+typedef struct {
+    onc_transfer_t *transfer;
+    size_t first, bytes;
+    size_t in_bounce; /* their offset there, if one end is pageable */
+    bool by_kernel;
+} batch_part_t;
+
+typedef struct transfer_batch {
+    STAILQ_ENTRY(transfer_batch) link;
+    onc_gpu_t *gpu;
+    onc_stream_t stream;
+    bool is_forgotten; /* nobody here waits for its end */
+    batch_part_t *parts;
+    unsigned count;
+    pinned_t *bounce; /* stands in for pageable memory */
+    pinned_t *table;  /* the kernel's rows, if its arguments cannot hold them */
+    launch_flag_t flag;
+    onc_event_t end;
+} transfer_batch_t;
+
+/*
+ * Queues its work, with the context current. A transfer that cannot be made gets an error and is
+ * left out. If the result is an error, nothing is under way and all of them have failed.
+ */
+CUresult batch_launch(transfer_batch_t *batch);
+
+#endif
