@@ -1,6 +1,7 @@
 #include "compat/convertor.h"
 
 #include "compat/imports.h"
+#include "runtime/datatype/survey.h"
 
 #include "ompi/mca/pml/base/pml_base_bsend.h"
 #include "opal/datatype/opal_convertor.h"
@@ -83,8 +84,9 @@ static void adopt(opal_convertor_t *convertor)
     if (convertor->local_size == 0 || (convertor->flags & CONVERTOR_HOMOGENEOUS) == 0) {
         return;
     }
+    /* Open MPI takes a buffer that is given as MPI_BOTTOM for host memory. */
     if (convertor->pBaseBuf == NULL && (convertor->flags & CONVERTOR_SKIP_ACCELERATOR_INIT) == 0 &&
-        hooks.touches_device(block_of(convertor))) {
+        onc_block_on_device(block_of(convertor), NULL)) {
         convertor->flags |= CONVERTOR_ACCELERATOR;
     }
     if ((convertor->flags & (CONVERTOR_ACCELERATOR | CONVERTOR_NO_OP)) == CONVERTOR_ACCELERATOR) {
@@ -111,9 +113,8 @@ static int32_t prepare_for_recv(opal_convertor_t *convertor, const opal_datatype
 /* MPI_Pack of host data may be given a device buffer to fill. A message's convertor never is. */
 static void check_packed_side(opal_convertor_t *convertor, const struct iovec *pieces)
 {
-    onc_pointer_t unused;
     if (compat_is_callers_variable(convertor) && (convertor->flags & CONVERTOR_ACCELERATOR) == 0 &&
-        pieces->iov_base != NULL && onc_pointer_on_device(pieces->iov_base, &unused)) {
+        pieces->iov_base != NULL && onc_pointer_on_device(pieces->iov_base, NULL)) {
         convertor->flags |= CONVERTOR_ACCELERATOR;
         /* Release 6 has functions for host memory that never look at that flag. */
         if (OMPI_MAJOR_VERSION >= 6 && (convertor->flags & CONVERTOR_NO_OP) == 0) {

@@ -9,8 +9,6 @@
 #include "ompi/datatype/ompi_datatype.h"
 
 typedef struct {
-    /* For a buffer given as MPI_BOTTOM, which Open MPI takes for host memory. */
-    bool (*touches_device)(block_t block);
     /* Whether `move` should have a device buffer with gaps, in place of Open MPI. */
     bool (*wants)(block_t block);
     /* Moves bytes [first, first + bytes) of the packed form. With false, Open MPI does the rest. */

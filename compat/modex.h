@@ -6,10 +6,18 @@
 
 #include "opal/util/proc.h"
 
-/* It does nothing in a program that has no PMIx, such as ompi_info. */
-void compat_modex_publish(const char *key, const void *value, size_t bytes);
+/* Define it statically, and give the first two. */
+typedef struct {
+    const char *key;
+    size_t bytes;
+    struct opal_hash_table_t *known; /* by process, since a look-up takes microseconds */
+} compat_modex_t;
 
-/* False unless that process has published a value of this size. */
-bool compat_modex_look_up(const char *key, opal_process_name_t name, void *value, size_t bytes);
+/* It does nothing in a program that has no PMIx, such as ompi_info. */
+void compat_modex_publish(const compat_modex_t *modex, const void *value);
+
+/* NULL unless that process has published a value. It lasts until compat_modex_forget. */
+const void *compat_modex_look_up(compat_modex_t *modex, opal_process_name_t name);
+void compat_modex_forget(compat_modex_t *modex);
 
 #endif

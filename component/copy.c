@@ -40,7 +40,7 @@ static int run_copy(onc_gpu_t *gpu, void *to, const void *from, size_t bytes, bo
         return OPAL_SUCCESS;
     }
     CUstream stream = gpu->streams[ONC_STREAM_MEMCPY];
-    bool switched = onc_gpu_enter(gpu);
+    ONC_IN_CONTEXT(gpu);
     onc_event_t earlier_work = {0};
     int status = onc_status_of("Waiting for the application's streams",
                                onc_order_stream(&earlier_work, gpu, ONC_STREAM_MEMCPY));
@@ -51,7 +51,6 @@ static int run_copy(onc_gpu_t *gpu, void *to, const void *from, size_t bytes, bo
     if (status == OPAL_SUCCESS && wait) {
         status = ONC_CHECKED(cuStreamSynchronize, stream);
     }
-    onc_gpu_leave(switched);
     return status;
 }
 
@@ -72,15 +71,10 @@ static int copy_on(opal_accelerator_stream_t *stream, void *to, const void *from
     return status == OPAL_SUCCESS ? run_copy(gpu, to, from, bytes, stream == NULL) : status;
 }
 
-static int copy_now(void *to, const void *from, size_t bytes)
-{
-    return copy_on(NULL, to, from, bytes);
-}
-
 int onc_mem_copy(ONC_UNUSED int to_device, ONC_UNUSED int from_device, void *to, const void *from,
                  size_t bytes, ONC_UNUSED opal_accelerator_transfer_type_t type)
 {
-    return copy_now(to, from, bytes);
+    return copy_on(NULL, to, from, bytes);
 }
 
 int onc_mem_copy_async(ONC_UNUSED int to_device, ONC_UNUSED int from_device, void *to,
@@ -98,9 +92,9 @@ static int move_overlapping(char *to, const char *from, size_t bytes)
     for (size_t done = 0; status == OPAL_SUCCESS && done < bytes; done += bounce_bytes) {
         size_t piece = MIN(bytes - done, bounce_bytes);
         size_t offset = to < from ? done : bytes - done - piece;
-        status = copy_now(bounce, from + offset, piece);
+        status = copy_on(NULL, bounce, from + offset, piece);
         if (status == OPAL_SUCCESS) {
-            status = copy_now(to + offset, bounce, piece);
+            status = copy_on(NULL, to + offset, bounce, piece);
         }
     }
     free(bounce);
@@ -111,5 +105,5 @@ int onc_mem_move(ONC_UNUSED int to_device, ONC_UNUSED int from_device, void *to,
                  size_t bytes, ONC_UNUSED opal_accelerator_transfer_type_t type)
 {
     uintptr_t gap = MAX((uintptr_t)to, (uintptr_t)from) - MIN((uintptr_t)to, (uintptr_t)from);
-    return gap < bytes ? move_overlapping(to, from, bytes) : copy_now(to, from, bytes);
+    return gap < bytes ? move_overlapping(to, from, bytes) : copy_on(NULL, to, from, bytes);
 }

@@ -3,9 +3,10 @@
 
 #include <stdlib.h>
 
+/* It stands in for the current one on a thread that has no context. */
 static atomic_int last_device = MCA_ACCELERATOR_NO_DEVICE_ID;
 
-void onc_remember_device(int device)
+static void remember_device(int device)
 {
     if (atomic_load_explicit(&last_device, memory_order_relaxed) != device) {
         atomic_store_explicit(&last_device, device, memory_order_relaxed);
@@ -25,7 +26,7 @@ int onc_check_addr(const void *address, int *device, uint64_t *flags)
     }
     *device = pointer.device;
     *flags = pointer.managed ? MCA_ACCELERATOR_FLAGS_UNIFIED_MEMORY : 0;
-    onc_remember_device(pointer.device);
+    remember_device(pointer.device);
     return 1;
 }
 
@@ -36,7 +37,7 @@ int onc_get_device(int *device)
         return OPAL_ERR_BAD_PARAM;
     }
     if (ONC_CUDA(cuCtxGetDevice, device) == CUDA_SUCCESS) {
-        onc_remember_device(*device);
+        remember_device(*device);
     } else {
         *device = atomic_load_explicit(&last_device, memory_order_relaxed);
     }
@@ -60,11 +61,10 @@ CUresult onc_gpu_holding(const void *address, onc_pointer_t *pointer, onc_gpu_t 
 /* For queries whose failure Open MPI handles, so that the user need not be told. */
 static int quiet_status_of(const char *call, CUresult result)
 {
-    if (result == CUDA_SUCCESS) {
-        return OPAL_SUCCESS;
+    if (result != CUDA_SUCCESS) {
+        ONC_NOTE("%s failed with %s", call, onc_cuda_failure(result));
     }
-    ONC_NOTE("%s failed with %s", call, onc_cuda_failure(result));
-    return OPAL_ERROR;
+    return result == CUDA_SUCCESS ? OPAL_SUCCESS : OPAL_ERROR;
 }
 
 int onc_get_device_pci_attr(int device, opal_accelerator_pci_attr_t *pci)

@@ -23,9 +23,6 @@ ONC_ENTRY(get_device);
 ONC_ENTRY(get_device_pci_attr);
 ONC_ENTRY(device_can_access_peer);
 
-/* The device seen last stands in for the current one on a thread that has no context. */
-void onc_remember_device(int device);
-
 /* The GPU meant by a device id, which may be MCA_ACCELERATOR_NO_DEVICE_ID. */
 CUresult onc_gpu_numbered(int device, onc_gpu_t **gpu);
 

@@ -21,9 +21,8 @@ int onc_mem_alloc(int device, void **address, size_t bytes)
     CUdeviceptr allocation = 0;
     CUresult result = onc_gpu_numbered(device, &gpu);
     if (result == CUDA_SUCCESS) {
-        bool switched = onc_gpu_enter(gpu);
+        ONC_IN_CONTEXT(gpu);
         result = ONC_CUDA(cuMemAlloc, &allocation, bytes);
-        onc_gpu_leave(switched);
     }
     *address = (void *)allocation;
     return onc_status_of("cuMemAlloc", result);
@@ -31,16 +30,12 @@ int onc_mem_alloc(int device, void **address, size_t bytes)
 
 int onc_mem_release(ONC_UNUSED int device, void *address)
 {
-    if (address == NULL) {
-        return OPAL_SUCCESS;
-    }
     onc_pointer_t pointer;
     onc_gpu_t *gpu = NULL;
-    CUresult result = onc_gpu_holding(address, &pointer, &gpu);
-    if (result == CUDA_SUCCESS) {
-        bool switched = onc_gpu_enter(gpu);
+    CUresult result = address != NULL ? onc_gpu_holding(address, &pointer, &gpu) : CUDA_SUCCESS;
+    if (gpu != NULL) {
+        ONC_IN_CONTEXT(gpu);
         result = ONC_CUDA(cuMemFree, (CUdeviceptr)address);
-        onc_gpu_leave(switched);
     }
     return onc_status_of("cuMemFree", result);
 }
@@ -56,9 +51,8 @@ int onc_get_address_range(ONC_UNUSED int device, const void *address, void **bas
     CUdeviceptr start = 0;
     CUresult result = onc_gpu_holding(address, &pointer, &gpu);
     if (result == CUDA_SUCCESS) {
-        bool switched = onc_gpu_enter(gpu);
+        ONC_IN_CONTEXT(gpu);
         result = ONC_CUDA(cuMemGetAddressRange, &start, bytes, (CUdeviceptr)address);
-        onc_gpu_leave(switched);
     }
     *base = (void *)start;
     return onc_status_of("cuMemGetAddressRange", result);
@@ -85,9 +79,8 @@ int onc_host_register(int device, void *address, size_t bytes)
     registration_t *added = malloc(sizeof *added);
     CUresult result = added ? onc_gpu_numbered(device, &added->gpu) : CUDA_ERROR_OUT_OF_MEMORY;
     if (result == CUDA_SUCCESS) {
-        bool switched = onc_gpu_enter(added->gpu);
+        ONC_IN_CONTEXT(added->gpu);
         result = ONC_CUDA(cuMemHostRegister, address, bytes, CU_MEMHOSTREGISTER_PORTABLE);
-        onc_gpu_leave(switched);
     }
     if (result != CUDA_SUCCESS) {
         ONC_NOTE("cuMemHostRegister of %zu bytes failed with %s; they stay pageable", bytes,
@@ -95,10 +88,9 @@ int onc_host_register(int device, void *address, size_t bytes)
         free(added);
         return OPAL_ERROR;
     }
-    onc_lock(&registrations_lock);
+    ONC_LOCKED(&registrations_lock);
     *added = (registration_t){registrations, address, added->gpu};
     registrations = added;
-    onc_unlock(&registrations_lock);
     return OPAL_SUCCESS;
 }
 
@@ -107,9 +99,8 @@ static CUresult remove_registration(registration_t **link)
     registration_t *removed = *link;
     CUresult result = CUDA_SUCCESS;
     if (onc_gpu_alive(removed->gpu)) {
-        bool switched = onc_gpu_enter(removed->gpu);
+        ONC_IN_CONTEXT(removed->gpu);
         result = ONC_CUDA(cuMemHostUnregister, removed->address);
-        onc_gpu_leave(switched);
     }
     *link = removed->next;
     free(removed);
@@ -118,21 +109,19 @@ static CUresult remove_registration(registration_t **link)
 
 int onc_host_unregister(ONC_UNUSED int device, void *address)
 {
-    onc_lock(&registrations_lock);
+    ONC_LOCKED(&registrations_lock);
     registration_t **link = &registrations;
     while (*link != NULL && (*link)->address != address) {
         link = &(*link)->next;
     }
     CUresult result = *link != NULL ? remove_registration(link) : CUDA_SUCCESS;
-    onc_unlock(&registrations_lock);
     return onc_status_of("cuMemHostUnregister", result);
 }
 
 void onc_host_unregister_all(void)
 {
-    onc_lock(&registrations_lock);
+    ONC_LOCKED(&registrations_lock);
     while (registrations != NULL) {
         remove_registration(&registrations);
     }
-    onc_unlock(&registrations_lock);
 }

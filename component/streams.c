@@ -14,7 +14,7 @@ typedef struct {
 typedef struct {
     opal_accelerator_event_t base;
     onc_gpu_t *gpu; /* NULL if there is nothing to wait for */
-    CUevent handle;
+    onc_event_t point;
     bool failed;
 } onc_lazy_event_t;
 
@@ -50,30 +50,19 @@ static void construct_event(onc_lazy_event_t *event)
 {
     event->base.event = NULL;
     event->gpu = NULL;
+    event->point = (onc_event_t){0};
     event->failed = false;
 }
 
 static void clear_event(onc_lazy_event_t *event)
 {
-    if (if_alive(event->gpu) != NULL) {
-        bool switched = onc_gpu_enter(event->gpu);
-        ONC_CUDA(cuEventDestroy, event->handle);
-        onc_gpu_leave(switched);
-    }
+    onc_event_clear(&event->point);
     hold_gpu(&event->gpu, NULL);
 }
 
 static OBJ_CLASS_INSTANCE(onc_lazy_stream_t, opal_accelerator_stream_t, construct_stream,
                           destruct_stream);
 static OBJ_CLASS_INSTANCE(onc_lazy_event_t, opal_accelerator_event_t, construct_event, clear_event);
-
-static int wait_for_copies(const onc_gpu_t *gpu)
-{
-    bool switched = onc_gpu_enter(gpu);
-    int status = ONC_CHECKED(cuStreamSynchronize, gpu->streams[ONC_STREAM_MEMCPY]);
-    onc_gpu_leave(switched);
-    return status;
-}
 
 int onc_wait_for_application(onc_gpu_t *gpu)
 {
@@ -100,7 +89,8 @@ int onc_stream_move(opal_accelerator_stream_t *stream, onc_gpu_t *gpu)
     onc_gpu_t **held = &((onc_lazy_stream_t *)stream)->gpu;
     int status = OPAL_SUCCESS;
     if (*held != gpu && if_alive(*held) != NULL) {
-        status = wait_for_copies(*held);
+        ONC_IN_CONTEXT(*held);
+        status = ONC_CHECKED(cuStreamSynchronize, (*held)->streams[ONC_STREAM_MEMCPY]);
     }
     hold_gpu(held, gpu);
     return status;
@@ -125,23 +115,12 @@ int onc_record_event(ONC_UNUSED int device, opal_accelerator_event_t *base,
     onc_lazy_event_t *event = (onc_lazy_event_t *)base;
     onc_gpu_t *gpu = if_alive(((onc_lazy_stream_t *)stream)->gpu);
     event->failed = false;
-    if (event->gpu != gpu) {
-        clear_event(event);
-    }
-    if (gpu == NULL) {
-        return OPAL_SUCCESS;
-    }
-    bool switched = onc_gpu_enter(gpu);
-    int status = OPAL_SUCCESS;
-    if (event->gpu != NULL ||
-        ONC_CUDA(cuEventCreate, &event->handle, CU_EVENT_DISABLE_TIMING) == CUDA_SUCCESS) {
-        hold_gpu(&event->gpu, gpu);
-        status = ONC_CHECKED(cuEventRecord, event->handle, gpu->streams[ONC_STREAM_MEMCPY]);
-    } else {
-        status = wait_for_copies(gpu);
-    }
-    onc_gpu_leave(switched);
-    return status;
+    onc_event_clear(&event->point);
+    hold_gpu(&event->gpu, gpu);
+    return gpu != NULL
+               ? onc_status_of("cuEventRecord", onc_event_record(&event->point, gpu,
+                                                                 gpu->streams[ONC_STREAM_MEMCPY]))
+               : OPAL_SUCCESS;
 }
 
 int onc_query_event(ONC_UNUSED int device, opal_accelerator_event_t *base)
@@ -158,11 +137,9 @@ int onc_query_event(ONC_UNUSED int device, opal_accelerator_event_t *base)
     if (if_alive(event->gpu) == NULL) {
         return OPAL_SUCCESS;
     }
-    bool switched = onc_gpu_enter(event->gpu);
-    CUresult result = ONC_CUDA(cuEventQuery, event->handle);
-    onc_gpu_leave(switched);
     /* A host function that makes an MPI call leaves the question to another thread. */
-    if (result == CUDA_ERROR_NOT_READY || result == CUDA_ERROR_NOT_PERMITTED) {
+    CUresult result = onc_driver_forbidden() ? CUDA_ERROR_NOT_READY : onc_event_poll(&event->point);
+    if (result == CUDA_ERROR_NOT_READY) {
         return OPAL_ERR_RESOURCE_BUSY;
     }
     event->failed = result != CUDA_SUCCESS;

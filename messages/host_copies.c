@@ -1,6 +1,6 @@
 #include "messages/host_copies.h"
 
-#include "messages/location.h"
+#include "runtime/datatype/survey.h"
 #include "runtime/transfer/host_copy.h"
 
 #include <sys/mman.h>
@@ -21,18 +21,11 @@ typedef struct lent_buffer {
 static onc_mutex_t lent_lock = ONC_MUTEX(ONC_LOCK_LENT_BUFFERS);
 static lent_buffer_t *lent_buffers;
 
-static bool on_device(const void *address)
-{
-    onc_pointer_t unused;
-    return onc_pointer_on_device(address, &unused);
-}
-
 /* Only the pages that hold data are ever touched, however far apart they lie. */
 static bool shadow_open(shadow_t *shadow, block_t block)
 {
     *shadow = (shadow_t){.block = block};
-    if (block_bytes(block) == 0 ||
-        !(block.base != 0 ? on_device((void *)block_start(block)) : touches_device(block))) {
+    if (!onc_block_on_device(block, NULL)) {
         return true;
     }
     bounds_t bounds = onc_block_bounds(block);
@@ -68,7 +61,7 @@ static int stand_in_for(const void *packed, MPI_Aint room, block_t block, char *
                         MPI_Aint *bytes)
 {
     ompi_datatype_pack_external_size("external32", (compat_count_t)block.count, block.type, bytes);
-    if (*bytes == 0 || *bytes > room || !on_device(packed)) {
+    if (*bytes == 0 || *bytes > room || !onc_pointer_on_device(packed, NULL)) {
         return MPI_SUCCESS;
     }
     *host = malloc((size_t)*bytes);
@@ -130,17 +123,16 @@ int unpack_external(const char *representation, const void *packed, MPI_Aint siz
 /* Open MPI keeps its allocator's lists inside the buffer. */
 void *lend_buffer(void *address, size_t bytes)
 {
-    if (!on_device(address)) {
+    if (!onc_pointer_on_device(address, NULL)) {
         return address;
     }
     lent_buffer_t *lent = malloc(sizeof *lent + bytes);
     if (lent == NULL) {
         return NULL;
     }
-    onc_lock(&lent_lock);
+    ONC_LOCKED(&lent_lock);
     *lent = (lent_buffer_t){.next = lent_buffers, .device = address};
     lent_buffers = lent;
-    onc_unlock(&lent_lock);
     return lent->host;
 }
 

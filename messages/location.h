@@ -17,12 +17,6 @@ typedef struct {
 /* False unless those bytes are all in one device allocation, which a kernel can then work on. */
 bool locate(block_t block, size_t bytes, location_t *location);
 
-/* Whether any of the block's first stretches is on a device; for absolute addresses. */
-bool touches_device(block_t block);
-
-/* Whether it has so few stretches that a copy for each beats a kernel. */
-bool has_few_stretches(block_t block);
-
 /* As the end of a transfer that begins at byte `first` of the data. */
 static inline onc_end_t location_end(const location_t *location, size_t first)
 {

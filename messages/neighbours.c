@@ -5,19 +5,13 @@
 
 #include "ompi/proc/proc.h"
 
+static compat_modex_t modex = {.key = MESSAGES_PROTOCOL, .bytes = sizeof(bool)};
 static onc_mutex_t lock = ONC_MUTEX(ONC_LOCK_NEIGHBOURS);
 static neighbour_t *_Atomic all; /* grows under the lock, is read without it */
 
 void neighbours_announce(void)
 {
-    const bool yes = true;
-    compat_modex_publish(MESSAGES_PROTOCOL, &yes, sizeof yes);
-}
-
-static bool has_announced(const ompi_proc_t *process)
-{
-    bool yes = false;
-    return compat_modex_look_up(MESSAGES_PROTOCOL, process->super.proc_name, &yes, sizeof yes);
+    compat_modex_publish(&modex, &(bool){true});
 }
 
 static neighbour_t *find(compat_link_t link)
@@ -37,8 +31,9 @@ neighbour_t *neighbour_of(compat_link_t link, const ompi_proc_t *process)
         return neighbour;
     }
     bool is_self = process == ompi_proc_local();
-    bool has_plugin = process == NULL || is_self || has_announced(process);
-    onc_lock(&lock);
+    bool has_plugin = process == NULL || is_self ||
+                      compat_modex_look_up(&modex, process->super.proc_name) != NULL;
+    ONC_LOCKED(&lock);
     neighbour = find(link);
     if (neighbour == NULL) {
         neighbour = allocate_or_abort(sizeof *neighbour);
@@ -46,7 +41,6 @@ neighbour_t *neighbour_of(compat_link_t link, const ompi_proc_t *process)
             (neighbour_t){.next = all, .link = link, .has_plugin = has_plugin, .is_self = is_self};
         all = neighbour;
     }
-    onc_unlock(&lock);
     return neighbour;
 }
 
@@ -90,6 +84,7 @@ void neighbour_greeted(neighbour_t *neighbour, const hello_t *hello)
 
 void neighbours_stop(void)
 {
+    compat_modex_forget(&modex);
     while (all != NULL) {
         neighbour_t *neighbour = all;
         all = neighbour->next;

@@ -25,16 +25,26 @@ static bool move(block_t block, size_t first, size_t bytes, void *packed, direct
     return onc_transfer_run(&transfer) == CUDA_SUCCESS;
 }
 
+static bool count_few(void *stretches, uintptr_t address, size_t bytes)
+{
+    enum {
+        FEW_STRETCHES = 4
+    };
+    (void)address, (void)bytes;
+    return ++*(int *)stretches <= FEW_STRETCHES;
+}
+
+/* With fewer, a copy for each beats a kernel. */
 static bool has_many_stretches(block_t block)
 {
-    return !has_few_stretches(block);
+    return !onc_block_walk(block, count_few, &(int){0});
 }
 
 void packing_hooks_start(void)
 {
-    if (!compat_packing_attach(&(compat_packing_hooks_t){touches_device, has_many_stretches, move,
-                                                         pack_external, unpack_external,
-                                                         lend_buffer, take_buffer_back})) {
+    if (!compat_packing_attach(&(compat_packing_hooks_t){has_many_stretches, move, pack_external,
+                                                         unpack_external, lend_buffer,
+                                                         take_buffer_back})) {
         opal_output_verbose(1, opal_accelerator_base_framework.framework_output,
                             "ompi-nccl: libmpi was linked with -Bsymbolic, so external32 data and "
                             "attached buffers must be on the host");

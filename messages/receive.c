@@ -79,9 +79,8 @@ void receive_rts(neighbour_t *sender, const rts_t *rts)
 void receive_eager_data(neighbour_t *sender, uint64_t number, const void *data, size_t bytes)
 {
     void *copy = memcpy(allocate_or_abort(bytes), data, bytes);
-    onc_lock(&lock);
+    ONC_LOCKED(&lock);
     find_or_add(sender, number, &without_data, &without_rts)->data = copy;
-    onc_unlock(&lock);
 }
 
 void receive_matched(void *message, mca_pml_base_request_t *request, const compat_ack_t *ack)

@@ -163,11 +163,10 @@ void send_fin(const fin_t *fin)
 void send_cts(const cts_t *cts)
 {
     send_t *send = (send_t *)cts->send;
-    onc_lock(&lock);
+    ONC_LOCKED(&lock);
     source_release(&send->source);
     send->cts = *cts;
     move_to(send, SEND_CLEARED);
-    onc_unlock(&lock);
 }
 
 static send_t *first_in(send_state_t state)

@@ -28,7 +28,7 @@ static _Atomic uint64_t last_send_time, last_query_nanoseconds;
 static bool open_claim(source_t *source, rts_t *rts)
 {
     const peer_t *own = onc_segment_own();
-    onc_lock(&claim_lock);
+    ONC_LOCKED(&claim_lock);
     if (claim_unit < 0 && (claim_unit = onc_arena_take(CLAIMS * sizeof(eager_claim_t))) >= 0) {
         memset(own->segment->arena[claim_unit], 0, CLAIMS * sizeof(eager_claim_t));
     }
@@ -43,7 +43,6 @@ static bool open_claim(source_t *source, rts_t *rts)
             source->claim = claim;
         }
     }
-    onc_unlock(&claim_lock);
     return source->claim != NULL;
 }
 
@@ -189,9 +188,8 @@ static send_reason_t describe(source_t *source, bool in_burst, rts_t *rts)
 send_reason_t source_describe(source_t *source, rts_t *rts)
 {
     bool in_burst = clock_now() - last_send_time <= BURST_NANOSECONDS;
-    bool switched = onc_gpu_enter(source->data.gpu);
+    ONC_IN_CONTEXT(source->data.gpu);
     send_reason_t reason = describe(source, in_burst, rts);
-    onc_gpu_leave(switched);
     atomic_store_explicit(&last_send_time, clock_now(), memory_order_relaxed);
     return reason;
 }

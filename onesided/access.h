@@ -25,7 +25,6 @@ typedef enum {
 /* Why data went through the host. */
 typedef enum {
     REASON_NONE,
-    /* Strict mode allows these three, which a program cannot or need not avoid. */
     REASON_SMALL,
     REASON_HOST_SIDE,
     REASON_GPU_BUSY,

@@ -11,29 +11,16 @@
 #include "runtime/runtime.h"
 #include "runtime/util/abi.h"
 
-#include "opal/class/opal_hash_table.h"
-
 enum {
-    FIRST_KNOWN = 64,
     PRIORITY = 1000 /* above all of Open MPI's own but osc/monitoring */
 };
 
 /* Raise the number with any change to what ranks tell each other. */
-static const char key[] = "ompi-nccl.windows.2";
+static compat_modex_t modex = {.key = "ompi-nccl.windows.2", .bytes = sizeof(bool)};
 
 ONC_EXPORT extern ompi_osc_base_component_t mca_osc_cuda_component;
 
 static bool started;
-
-/* From process names to what they have published, since a look-up takes microseconds. */
-static opal_hash_table_t known;
-static atomic_flag using_known;
-
-enum {
-    LACKS_COMPONENT,
-    LACKS_DRIVER,
-    HAS_DRIVER
-};
 
 static int register_component(void)
 {
@@ -48,7 +35,7 @@ static int register_component(void)
 static int open_component(void)
 {
     bool has_driver = onc_driver_load();
-    compat_modex_publish(key, &has_driver, sizeof has_driver);
+    compat_modex_publish(&modex, &has_driver);
     onc_messages_announce();
     return OMPI_SUCCESS;
 }
@@ -61,8 +48,6 @@ static int start(bool progress_threads, bool mpi_threads)
         return OMPI_ERR_NOT_AVAILABLE;
     }
     onc_runtime_start(NULL);
-    OBJ_CONSTRUCT(&known, opal_hash_table_t);
-    opal_hash_table_init(&known, FIRST_KNOWN);
     started = true;
     return OMPI_SUCCESS;
 }
@@ -74,31 +59,11 @@ static int stop(void)
         compat_osc_restore();
         windows_stop();
         observe_stop();
-        OBJ_DESTRUCT(&known);
+        compat_modex_forget(&modex);
         onc_runtime_stop();
         started = false;
     }
     return OMPI_SUCCESS;
-}
-
-static uintptr_t state_of(opal_process_name_t name)
-{
-    uint64_t id = (uint64_t)name.jobid << 32 | name.vpid;
-    void *state = NULL;
-    regions_lock(&using_known);
-    bool found = opal_hash_table_get_value_uint64(&known, id, &state) == OPAL_SUCCESS;
-    regions_unlock(&using_known);
-    if (!found) {
-        bool has_driver = false;
-        bool has_component = compat_modex_look_up(key, name, &has_driver, sizeof has_driver);
-        state = (void *)(uintptr_t)(has_driver      ? HAS_DRIVER
-                                    : has_component ? LACKS_DRIVER
-                                                    : LACKS_COMPONENT);
-        regions_lock(&using_known);
-        opal_hash_table_set_value_uint64(&known, id, state);
-        regions_unlock(&using_known);
-    }
-    return (uintptr_t)state;
 }
 
 /* All ranks find the same: whether each has this component, and some has a driver. */
@@ -109,11 +74,12 @@ static bool is_wanted(ompi_communicator_t *comm)
         if (rank == ompi_comm_rank(comm)) {
             continue;
         }
-        uintptr_t state = state_of(ompi_group_get_proc_name(comm->c_local_group, rank));
-        if (state == LACKS_COMPONENT) {
+        const bool *has_driver =
+            compat_modex_look_up(&modex, ompi_group_get_proc_name(comm->c_local_group, rank));
+        if (has_driver == NULL) {
             return false;
         }
-        any_driver |= state == HAS_DRIVER;
+        any_driver |= *has_driver;
     }
     return any_driver;
 }
@@ -133,13 +99,12 @@ static int make_window(ompi_win_t *win, void **base, size_t bytes, compat_unit_t
     if (lower == NULL) {
         return OMPI_ERR_NOT_SUPPORTED;
     }
-    onc_pointer_t unused;
     exposure_t own;
     memset(&own, 0, sizeof own); /* its padding is sent too */
     own.bytes = bytes;
     own.unit = unit;
     bool on_device =
-        flavor == MPI_WIN_FLAVOR_CREATE && bytes > 0 && onc_pointer_on_device(*base, &unused);
+        flavor == MPI_WIN_FLAVOR_CREATE && bytes > 0 && onc_pointer_on_device(*base, NULL);
     own.on_device = on_device && !compat_osc_takes(lower, win, comm, *base, bytes);
     own.base = own.on_device ? (uintptr_t)*base : 0;
     /* The other ranks go on, so the first synchronisation returns such an error. */

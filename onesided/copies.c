@@ -35,10 +35,8 @@ static CUresult load_layout(onc_gpu_t *gpu, block_t block)
     if (block_is_dense(block)) {
         return CUDA_SUCCESS;
     }
-    bool switched = onc_gpu_enter(gpu);
-    CUresult result = onc_packing_describe(gpu, block, 0, &unused);
-    onc_gpu_leave(switched);
-    return result;
+    ONC_IN_CONTEXT(gpu);
+    return onc_packing_describe(gpu, block, 0, &unused);
 }
 
 rma_reason_t copies_obstacle(access_t *access)

@@ -57,8 +57,7 @@ static int compare_and_swap(const void *origin, const void *compare, void *resul
 static int attach(ompi_win_t *win, void *base, size_t bytes)
 {
     window_t *window = window_of(win);
-    onc_pointer_t unused;
-    if (!window->dynamic || bytes == 0 || !onc_pointer_on_device(base, &unused)) {
+    if (!window->dynamic || bytes == 0 || !onc_pointer_on_device(base, NULL)) {
         return window->lower.osc_win_attach(win, base, bytes);
     }
     int error = await_application(base);

@@ -51,19 +51,18 @@ int await_application(const void *device_memory)
 static CUresult hand_over(regions_t *regions)
 {
     onc_gpu_t *awaited = NULL;
-    CUresult result = CUDA_SUCCESS;
-    for (int i = 0; result == CUDA_SUCCESS && regions != NULL && i < regions->count; i++) {
+    for (int i = 0; regions != NULL && i < regions->count; i++) {
         regions_lock(&regions->changing);
         uint64_t base = regions_list(regions)[i].base;
         regions_unlock(&regions->changing);
         onc_gpu_t *gpu = NULL;
-        result = find_gpu((void *)base, &gpu);
-        if (result == CUDA_SUCCESS && gpu != NULL && gpu != awaited) {
-            result = await_gpu(awaited = gpu);
-            result = result == CUDA_SUCCESS ? onc_rdma_flush(gpu) : result;
+        ONC_TRY(find_gpu((void *)base, &gpu));
+        if (gpu != NULL && gpu != awaited) {
+            ONC_TRY(await_gpu(awaited = gpu));
+            ONC_TRY(onc_rdma_flush(gpu));
         }
     }
-    return result;
+    return CUDA_SUCCESS;
 }
 
 /*

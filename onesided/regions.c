@@ -74,10 +74,9 @@ static int export_of(void *base, size_t bytes)
         onc_gpu_of(&pointer, &gpu) != CUDA_SUCCESS || !onc_reaper_start()) {
         return -1;
     }
-    bool switched = onc_gpu_enter(gpu);
+    ONC_IN_CONTEXT(gpu);
     bool exported = (pointer.exportable || onc_export_by_handle(gpu, &pointer, bounds, true)) &&
                     onc_export_acquire(gpu, &pointer, &export) == CUDA_SUCCESS;
-    onc_gpu_leave(switched);
     return exported ? export : -1;
 }
 

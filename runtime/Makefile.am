@@ -49,7 +49,6 @@ libompi_nccl_runtime_la_SOURCES = \
 	progress/background.c progress/background.h \
 	progress/job.c progress/job.h \
 	progress/progress.c progress/progress.h \
-	progress/thread.c progress/thread.h \
 	progress/worklist.h \
 	shm/arena.c shm/arena.h \
 	shm/segment.c shm/segment.h \

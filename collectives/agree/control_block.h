@@ -36,7 +36,7 @@ typedef struct {
     uint64_t flag_address; /* of this member's completion flag, for its GPU */
     member_t *members;
     extent_t *lists;
-    int list_unit, neighbors_unit, copy_unit;
+    int list_unit, neighbors_unit;
     struct edges *edges;
     /* The leader's, after control_map. */
     views_t *views;
@@ -62,9 +62,6 @@ void control_allocate(control_t *control, onc_gpu_t *gpu, control_address_t *add
 void control_attach(control_t *control, const segment_name_t *const *segments,
                     const control_address_t *addresses, int count, int self);
 void control_close(control_t *control);
-
-/* A flag for this member's own copies, and its address on the GPU. NULL if there is no room. */
-_Atomic uint64_t *control_copy_flag(control_t *control, onc_gpu_t *gpu, uint64_t *device_address);
 
 /* Room for this member's list of up to `length` blocks on one side, the same in every call. */
 extent_t *control_list(control_t *control, int length, bool output, int *arena_offset);

@@ -30,7 +30,7 @@ void control_allocate(control_t *control, onc_gpu_t *gpu, control_address_t *add
     control->mappings = calloc(MOST_RANKS_PER_GPU, 2 * sizeof *control->mappings);
     bool ready = own != NULL && control->members != NULL && control->views != NULL &&
                  control->mappings != NULL && onc_reaper_start();
-    control->list_unit = control->neighbors_unit = control->copy_unit = -1;
+    control->list_unit = control->neighbors_unit = -1;
     control->unit = ready ? onc_arena_take(sizeof(slot_t)) : -1;
     if (control->unit >= 0 && onc_arena_flag(gpu, control->unit, &address->flag_offset,
                                              &control->flag_address) != CUDA_SUCCESS) {
@@ -83,9 +83,6 @@ void control_close(control_t *control)
     }
     if (control->members != NULL && control->neighbors_unit >= 0) {
         onc_arena_give_back(control->neighbors_unit, NULL, 0);
-    }
-    if (control->members != NULL && control->copy_unit >= 0) {
-        onc_arena_give_back(control->copy_unit, NULL, 0);
     }
     free(control->edges);
     free(control->members);
@@ -149,17 +146,4 @@ void control_unmap(control_t *control)
         onc_mappings_release(control->mappings, control->mapping_count);
         control->mapping_count = 0;
     }
-}
-
-_Atomic uint64_t *control_copy_flag(control_t *control, onc_gpu_t *gpu, uint64_t *device_address)
-{
-    uint32_t offset = 0;
-    if (control->attached && control->copy_unit < 0) {
-        control->copy_unit = onc_arena_take(ARENA_UNIT);
-    }
-    if (!control->attached || control->copy_unit < 0 ||
-        onc_arena_flag(gpu, control->copy_unit, &offset, device_address) != CUDA_SUCCESS) {
-        return NULL;
-    }
-    return &((flag_t *)((char *)onc_segment_own()->segment + offset))->done;
 }

@@ -65,7 +65,7 @@ decision_t decide(const proposal_t *all)
         reason = REASON_UNEQUAL_ENDS;
     }
     if ((all->flags & PROPOSAL_MOVED) != 0 &&
-        (reason == REASON_NONE || reason_scope(reason) == SCOPE_TEAM)) {
+        (reason == REASON_NONE || reasons[reason].severity == SCOPE_TEAM)) {
         return (decision_t){.action = ACTION_WIRE_UP};
     }
     return reason != REASON_NONE ? on_host(reason) : (decision_t){.action = ACTION_GPU};

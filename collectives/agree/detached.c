@@ -31,20 +31,18 @@ static atomic_bool registered;
 
 static detached_t *take_first(void)
 {
-    onc_lock(&lock);
+    ONC_LOCKED(&lock);
     detached_t *detached = STAILQ_FIRST(&pending);
     if (detached != NULL) {
         STAILQ_REMOVE_HEAD(&pending, link);
     }
-    onc_unlock(&lock);
     return detached;
 }
 
 static void put_last(detached_t *detached)
 {
-    onc_lock(&lock);
+    ONC_LOCKED(&lock);
     STAILQ_INSERT_TAIL(&pending, detached, link);
-    onc_unlock(&lock);
 }
 
 static void ignore(void *context, const void *message)

@@ -29,7 +29,7 @@ static bool is_oldest(const lock_request_t *request)
 
 static lock_status_t ask(lock_request_t *request, uint64_t age, uint64_t tie_break, bool early)
 {
-    onc_lock(&lock);
+    ONC_LOCKED(&lock);
     request->early = early;
     if (!request->queued) {
         request->next = requests;
@@ -49,7 +49,6 @@ static lock_status_t ask(lock_request_t *request, uint64_t age, uint64_t tie_bre
     if (status == LOCK_CONTESTED && holder != NULL && holder->early) {
         status = LOCK_RESERVED;
     }
-    onc_unlock(&lock);
     return status;
 }
 
@@ -66,22 +65,20 @@ void launch_lock_reserve(lock_request_t *request, uint64_t age, uint64_t tie_bre
 void launch_lock_yield(lock_request_t *request)
 {
     if (request->held) {
-        onc_lock(&lock);
+        ONC_LOCKED(&lock);
         INVARIANT(holder == request);
         holder = NULL;
         in_use = false;
         request->held = false;
-        onc_unlock(&lock);
     }
 }
 
 void launch_lock_use(lock_request_t *request)
 {
     if (request->held) {
-        onc_lock(&lock);
+        ONC_LOCKED(&lock);
         INVARIANT(holder == request);
         in_use = true;
-        onc_unlock(&lock);
     }
 }
 
@@ -91,12 +88,11 @@ void launch_lock_release(lock_request_t *request)
         return;
     }
     launch_lock_yield(request);
-    onc_lock(&lock);
+    ONC_LOCKED(&lock);
     lock_request_t **link = &requests;
     while (*link != request) {
         link = &(*link)->next;
     }
     *link = request->next;
     request->queued = false;
-    onc_unlock(&lock);
 }

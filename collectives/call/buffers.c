@@ -11,9 +11,8 @@ static bool names_only_host_memory(const buffers_t *buffers)
     const side_t *sides[] = {&buffers->input.side, &buffers->output.side};
     bool named = false;
     for (int i = 0; i < 2; i++) {
-        onc_pointer_t unused;
         if (sides[i]->blocks > 0 && sides[i]->buffer != NULL) {
-            if (onc_pointer_on_device(sides[i]->buffer, &unused)) {
+            if (onc_pointer_on_device(sides[i]->buffer, NULL)) {
                 return false;
             }
             named = true;
@@ -67,12 +66,11 @@ CUresult buffers_find_gpus(buffers_t *buffers)
 {
     buffer_t *input = &buffers->input;
     buffer_t *output = &buffers->output;
-    CUresult result = CUDA_SUCCESS;
     if (input->residence.memory == MEMORY_DEVICE) {
-        result = onc_gpu_of(&input->residence.pointer, &input->gpu);
+        ONC_TRY(onc_gpu_of(&input->residence.pointer, &input->gpu));
     }
-    if (result != CUDA_SUCCESS || output->residence.memory != MEMORY_DEVICE) {
-        return result;
+    if (output->residence.memory != MEMORY_DEVICE) {
+        return CUDA_SUCCESS;
     }
     if (input->gpu != NULL && input->gpu->context == output->residence.pointer.context &&
         !output->residence.pointer.needs_sync_memops) {

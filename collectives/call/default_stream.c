@@ -14,13 +14,11 @@ void default_stream_defer(default_stream_t *wait, onc_gpu_t *input, onc_gpu_t *o
 CUresult default_stream_wait_on_host(default_stream_t *wait)
 {
     wait->state = DEFAULT_STREAM_ON_HOST;
-    CUresult result = CUDA_SUCCESS;
-    for (int i = 0; result == CUDA_SUCCESS && i < DEFAULT_STREAM_GPUS; i++) {
-        if (wait->gpus[i] != NULL) {
-            result = onc_order_mark(&wait->events[i], wait->gpus[i]);
-        }
+    for (int i = 0; i < DEFAULT_STREAM_GPUS; i++) {
+        ONC_TRY(wait->gpus[i] != NULL ? onc_order_mark(&wait->events[i], wait->gpus[i])
+                                      : CUDA_SUCCESS);
     }
-    return result;
+    return CUDA_SUCCESS;
 }
 
 CUresult default_stream_wait_on_gpu(default_stream_t *wait, onc_gpu_t *gpu, onc_stream_t stream)
@@ -40,17 +38,14 @@ onc_stream_t default_stream_choose(default_stream_t *wait, onc_stream_t plain, o
 
 CUresult default_stream_poll(default_stream_t *wait)
 {
-    CUresult result = CUDA_SUCCESS;
     if (wait->state == DEFAULT_STREAM_DEFERRED) {
-        result = default_stream_wait_on_host(wait);
+        ONC_TRY(default_stream_wait_on_host(wait));
     }
-    for (int i = 0; result == CUDA_SUCCESS && i < DEFAULT_STREAM_GPUS; i++) {
-        result = onc_event_poll(&wait->events[i]);
+    for (int i = 0; i < DEFAULT_STREAM_GPUS; i++) {
+        ONC_TRY(onc_event_poll(&wait->events[i]));
     }
-    if (result == CUDA_SUCCESS) {
-        wait->state = DEFAULT_STREAM_CLEAR;
-    }
-    return result;
+    wait->state = DEFAULT_STREAM_CLEAR;
+    return CUDA_SUCCESS;
 }
 
 void default_stream_close(default_stream_t *wait)

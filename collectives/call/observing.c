@@ -1,5 +1,6 @@
 #include "collectives/call/observing.h"
 
+#include "collectives/call/pattern.h"
 #include "collectives/call/settings.h"
 #include "runtime/observe/usage.h"
 
@@ -7,51 +8,36 @@
 #include <stdio.h>
 
 enum {
-    VERBOSE_EVERY_CALL = 2,
-    NAME_SIZE = 40
+    VERBOSE_EVERY_CALL = 2
 };
 
 _Static_assert((int)KIND_COUNT <= ONC_MOST_KINDS && (int)ROUTE_COUNT <= ONC_MOST_ROUTES,
                "the counters need room for every collective and route");
 
-static char call_names[KIND_COUNT][FORM_COUNT][NAME_SIZE];
+static char call_names[KIND_COUNT * FORM_COUNT][ONC_NAME_SIZE];
+static const char *const form_names[FORM_COUNT] = {"blocking", "nonblocking", "persistent"};
 
 /* As the program spells them: "MPI_Bcast", "MPI_Ibcast", "MPI_Bcast_init". */
 static void spell_call_names(void)
 {
     for (kind_t kind = 0; kind < KIND_COUNT; kind++) {
-        const char *name = kind_name(kind);
-        char(*names)[NAME_SIZE] = call_names[kind];
-        snprintf(names[FORM_BLOCKING], NAME_SIZE, "MPI_%s", name);
-        snprintf(names[FORM_NONBLOCKING], NAME_SIZE, "MPI_I%c%s", tolower(name[0]), name + 1);
-        snprintf(names[FORM_PERSISTENT], NAME_SIZE, "MPI_%s_init", name);
+        const char *name = patterns[kind].name;
+        char(*names)[ONC_NAME_SIZE] = &call_names[(size_t)kind * FORM_COUNT];
+        snprintf(names[FORM_BLOCKING], ONC_NAME_SIZE, "MPI_%s", name);
+        snprintf(names[FORM_NONBLOCKING], ONC_NAME_SIZE, "MPI_I%c%s", tolower(name[0]), name + 1);
+        snprintf(names[FORM_PERSISTENT], ONC_NAME_SIZE, "MPI_%s_init", name);
     }
 }
 
-static const char *call_name(unsigned kind, unsigned form)
-{
-    return call_names[kind][form];
-}
-
-static const onc_vocabulary_t vocabulary = {
-    .component = "coll_nccl",
-    .noun = "collective",
-    .kinds = KIND_COUNT,
-    .forms = FORM_COUNT,
-    .routes = ROUTE_COUNT,
-    .reasons = REASON_COUNT,
-    .kind_name = kind_name,
-    .form_name = form_name,
-    .call_name = call_name,
-    .route_name = route_name,
-    .reason_text = reason_text,
-    .reason_remedy = reason_remedy,
-};
+static const onc_vocabulary_t vocabulary = {"collective", KIND_COUNT,   FORM_COUNT,
+                                            ROUTE_COUNT,  REASON_COUNT, call_names,
+                                            form_names,   route_names,  reasons};
 
 onc_observer_t coll_observer = {.vocabulary = &vocabulary};
 
 void observe_register(const void *component)
 {
+    spell_call_names();
     onc_observer_register(&coll_observer, component);
     onc_counters_register_level(component, "mapped_bytes",
                                 "Bytes of other ranks' device memory that this rank has mapped",
@@ -66,19 +52,15 @@ void observe_register(const void *component)
                                 &onc_usage.nccl_comms);
 }
 
-void observe_start(int world_rank)
+void observe_start(void)
 {
-    const onc_observer_options_t options = {.log = settings.verbose >= VERBOSE_EVERY_CALL,
-                                            .nvtx = settings.nvtx,
-                                            .report_dir = settings.report_dir,
-                                            .trace_dir = settings.trace_dir};
-    onc_observing = (onc_observing_t){options, settings.strict};
-    spell_call_names();
-    onc_observer_start(&coll_observer, world_rank, &options);
+    onc_observing = (onc_observing_t){settings.verbose >= VERBOSE_EVERY_CALL, settings.nvtx,
+                                      settings.strict, settings.report_dir, settings.trace_dir};
+    onc_observer_start(&coll_observer);
 }
 
 void observe_stop(void)
 {
     onc_observer_stop(&coll_observer);
-    onc_observing = (onc_observing_t){.options = {.report_dir = "", .trace_dir = ""}};
+    onc_observing = (onc_observing_t){0};
 }

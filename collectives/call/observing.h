@@ -12,7 +12,7 @@ extern onc_observer_t coll_observer;
 
 /* Each does what the onc_observer_ function of the same ending does. */
 void observe_register(const void *component);
-void observe_start(int world_rank);
+void observe_start(void);
 void observe_stop(void);
 
 #endif

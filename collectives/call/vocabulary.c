@@ -1,11 +1,9 @@
 #include "collectives/call/vocabulary.h"
 
-#include "collectives/call/pattern.h"
+const char *const route_names[ROUTE_COUNT] = {"pass",   "shared",   "nccl",
+                                              "staged", "messages", "peer"};
 
-static const struct {
-    reason_scope_t scope;
-    const char *text, *remedy;
-} reasons[REASON_COUNT] = {
+const onc_reason_t reasons[REASON_COUNT] = {
     [REASON_NONE] = {SCOPE_NONE, "no reason", "Nothing needs to change."},
     [REASON_SMALL] = {SCOPE_SPEED, "small message",
                       "This is the faster way at this size; `ompi-nccl tune` measures where that "
@@ -69,42 +67,9 @@ static const struct {
                              "This happens only as a second thread makes its first collectives."},
 };
 
-reason_scope_t reason_scope(reason_t reason)
-{
-    return reasons[reason].scope;
-}
-
 bool reason_outranks(reason_t reason, reason_t other)
 {
-    return reasons[reason].scope != reasons[other].scope
-               ? reasons[reason].scope > reasons[other].scope
+    return reasons[reason].severity != reasons[other].severity
+               ? reasons[reason].severity > reasons[other].severity
                : reason > other;
-}
-
-const char *kind_name(kind_t kind)
-{
-    return patterns[kind].name;
-}
-
-const char *form_name(form_t form)
-{
-    static const char *const names[FORM_COUNT] = {"blocking", "nonblocking", "persistent"};
-    return names[form];
-}
-
-const char *route_name(route_t route)
-{
-    static const char *const names[ROUTE_COUNT] = {"pass",   "shared",   "nccl",
-                                                   "staged", "messages", "peer"};
-    return names[route];
-}
-
-const char *reason_text(reason_t reason)
-{
-    return reasons[reason].text;
-}
-
-const char *reason_remedy(reason_t reason)
-{
-    return reasons[reason].remedy;
 }

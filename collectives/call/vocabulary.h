@@ -4,6 +4,8 @@
 
 #include <stdbool.h>
 
+#include "runtime/observe/observation.h"
+
 typedef enum {
     KIND_ALLREDUCE,
     KIND_REDUCE,
@@ -88,15 +90,10 @@ typedef enum {
     SCOPE_TEAM     /* the GPUs that the ranks are known to use, so it may not hold after a move */
 } reason_scope_t;
 
-reason_scope_t reason_scope(reason_t reason);
+extern const char *const route_names[ROUTE_COUNT];
+extern const onc_reason_t reasons[REASON_COUNT]; /* the severity of each is its scope */
 
 /* A strict order of all reasons, widest scope first, so that all ranks pick the same one. */
 bool reason_outranks(reason_t reason, reason_t other);
-
-const char *kind_name(kind_t kind);         /* "Allreduce", "Reduce_scatter_block" */
-const char *form_name(form_t form);         /* "blocking", "nonblocking", "persistent" */
-const char *route_name(route_t route);      /* "pass", "shared", "nccl" */
-const char *reason_text(reason_t reason);   /* "user-defined op" */
-const char *reason_remedy(reason_t reason); /* a sentence */
 
 #endif

@@ -12,7 +12,7 @@ static void describe_disagreement(const proposal_t *all, fault_t fault, char *te
     uint64_t most = all->signature.most;
     if (fault == FAULT_COLLECTIVE) {
         (void)snprintf(text, size, "the collective: some called %s and some %s",
-                       kind_name(signature_kind(least)), kind_name(signature_kind(most)));
+                       patterns[signature_kind(least)].name, patterns[signature_kind(most)].name);
     } else if (fault == FAULT_ROOT) {
         (void)snprintf(text, size, "the root: some gave %d and some %d", signature_root(least),
                        signature_root(most));
@@ -40,13 +40,13 @@ next_t step_reject(operation_t *op)
     if (fault == FAULT_RANGE && buffers_out_of_range(buffers)) {
         bool sending = buffers->input.residence.out_of_range;
         const buffer_t *buffer = sending ? &buffers->input : &buffers->output;
-        say("out of range", kind_name(call->kind), call_communicator_name(call),
+        say("out of range", patterns[call->kind].name, call_communicator_name(call),
             sending ? "send" : "receive", rank, side_bytes(&buffer->side), buffer->side.buffer,
             buffer->residence.pointer.size, (void *)buffer->residence.pointer.base);
     } else if (fault != FAULT_RANGE && rank == 0) {
         char text[160];
         describe_disagreement(&op->coll.start.all, fault, text, sizeof text);
-        say("disagreement", kind_name(call->kind), call_communicator_name(call), text);
+        say("disagreement", patterns[call->kind].name, call_communicator_name(call), text);
     }
     op->coll.start.error = errors[fault];
     return OP_FINISH;
@@ -72,7 +72,7 @@ next_t step_fail(operation_t *op)
             return STATUS_AGAIN;
         }
     }
-    say("failure", kind_name(coll->call.kind), call_communicator_name(&coll->call),
+    say("failure", patterns[coll->call.kind].name, call_communicator_name(&coll->call),
         coll->start.cause.doing, ompi_comm_rank(coll->call.comm), onc_hostname(),
         coll->start.cause.problem);
     coll->start.error = MPI_ERR_OTHER;

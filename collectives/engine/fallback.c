@@ -48,15 +48,15 @@ static void explain(const collective_t *coll, reason_t reason)
     }
     const start_t *start = &coll->start;
     int rank = ompi_comm_rank(coll->call.comm);
-    const char *name = kind_name(coll->call.kind);
+    const char *name = patterns[coll->call.kind].name;
     if (reason == REASON_SETTINGS_DIFFER || reason == REASON_NO_PLUGIN) {
         explain_mismatch(&coll->call, reason);
     } else if (start->cause.doing != NULL && start->all.reason_rank == rank &&
                start->own.reason == reason) {
-        say(start->by_messages ? "fall back to messages" : "fall back", name, reason_text(reason),
-            start->cause.doing, rank, onc_hostname(), start->cause.problem, reason_remedy(reason));
+        say(start->by_messages ? "fall back to messages" : "fall back", name, reasons[reason].text,
+            start->cause.doing, rank, onc_hostname(), start->cause.problem, reasons[reason].remedy);
     } else if (coll->buffers.on_device) {
-        log_detail("%s: %s, %s", name, reason_text(reason),
+        log_detail("%s: %s, %s", name, reasons[reason].text,
                    start->by_messages ? "sent as device messages" : "staged through the host");
     }
 }
@@ -80,8 +80,8 @@ static void apply_strictness(operation_t *op, reason_t reason)
         return;
     }
     if (!together || ompi_comm_rank(call->comm) == 0) {
-        say("strict", kind_name(call->kind), call_communicator_name(call), reason_text(reason),
-            reason_remedy(reason));
+        say("strict", patterns[call->kind].name, call_communicator_name(call), reasons[reason].text,
+            reasons[reason].remedy);
     }
     if (together || op->coll.channel == NULL) {
         op->coll.start.error = MPI_ERR_UNSUPPORTED_OPERATION;
@@ -114,7 +114,7 @@ static bool needs_rank_order(const operation_t *op, reason_t reason)
            ((route != NULL && route->reduces_in_rank_order) ||
             coll->channel->node.state == NODE_UNCHECKED) &&
            coll->channel->team.size <= MOST_RANKS_PER_GPU &&
-           (reason_scope(reason) == SCOPE_TEAM || reason == REASON_OTHER_THREAD) &&
+           (reasons[reason].severity == SCOPE_TEAM || reason == REASON_OTHER_THREAD) &&
            coll->start.reduction.op != OPERATOR_COUNT;
 }
 
@@ -133,7 +133,7 @@ next_t step_fall_back(operation_t *op)
     switch_route(op, fallback_route);
     op->engine.fell_back = true;
     if (on_device && coll->channel != NULL && coll->channel->gpu_lost) {
-        say("gpu lost", kind_name(coll->call.kind), call_communicator_name(&coll->call));
+        say("gpu lost", patterns[coll->call.kind].name, call_communicator_name(&coll->call));
         start->error = MPI_ERR_OTHER;
     } else if (settings.strict && !start->by_messages) {
         apply_strictness(op, reason);

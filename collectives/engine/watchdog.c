@@ -24,7 +24,7 @@ static next_t check_time_limits(operation_t *op, uint64_t waited)
     if (time_limit_has_passed(settings.warn_after, waited) && !warned &&
         describe_absentees(coll->channel, op->engine.agreed, description, sizeof description) &&
         !atomic_exchange(&warned, true)) {
-        say("long wait", kind_name(coll->call.kind), call_communicator_name(&coll->call),
+        say("long wait", patterns[coll->call.kind].name, call_communicator_name(&coll->call),
             settings.warn_after, ompi_comm_rank(coll->call.comm), description);
     }
     return STATUS_AGAIN;

@@ -93,7 +93,7 @@ static int start(bool progress_threads, bool mpi_threads)
         /* Where calls may not be staged, their set-up has to wait for running kernels. */
         onc_cuda_settings.idle_test &= !settings.strict;
         requests_start();
-        observe_start((int)OMPI_PROC_MY_NAME->vpid);
+        observe_start();
         onc_messages_start();
         ordered_enable(true);
         started = true;

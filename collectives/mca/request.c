@@ -26,34 +26,29 @@ static onc_mutex_t lock = ONC_RECURSIVE_MUTEX(ONC_LOCK_COMPLETION);
 
 static coll_request_t *take_spare(void)
 {
-    onc_lock(&lock);
+    ONC_LOCKED(&lock);
     opal_free_list_item_t *item = opal_free_list_get_st(&spare);
-    onc_unlock(&lock);
     return (coll_request_t *)item;
 }
 
 static void keep_spare(coll_request_t *request)
 {
-    onc_lock(&lock);
+    ONC_LOCKED(&lock);
     opal_free_list_return_st(&spare, &request->super.super.super);
-    onc_unlock(&lock);
 }
 
 static void complete(operation_t *op)
 {
     coll_request_t *request = (coll_request_t *)((char *)op - offsetof(coll_request_t, op));
     request->super.super.req_status.MPI_ERROR = op->coll.start.error;
-    onc_lock(&lock);
+    ONC_LOCKED(&lock);
     ompi_request_complete(&request->super.super, true);
-    onc_unlock(&lock);
 }
 
 static bool is_complete(const ompi_request_t *request)
 {
-    onc_lock(&lock);
-    bool completed = REQUEST_COMPLETE(request);
-    onc_unlock(&lock);
-    return completed;
+    ONC_LOCKED(&lock);
+    return REQUEST_COMPLETE(request);
 }
 
 static void activate(coll_request_t *request)

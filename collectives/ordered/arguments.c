@@ -17,7 +17,7 @@ typedef struct {
 
 int arguments_refuse(const stream_comm_t *self, const call_t *call, int error, const char *why)
 {
-    say("not in stream order", kind_name(call->kind), self->rank, why);
+    say("not in stream order", patterns[call->kind].name, self->rank, why);
     return error;
 }
 

@@ -134,8 +134,8 @@ static CUresult reduce(const stream_comm_t *self, const ordered_call_t *call)
         return reduce_shares(self, call, (shares_t){total, 0}, output);
     }
     shares_t shares = {total, roundup(howmany(total, size), SHARE_ALIGNMENT)};
-    CUresult result = reduce_shares(self, call, shares, output + start_of(shares, self->rank));
-    return result == CUDA_SUCCESS ? gather_shares(self, call, shares, output) : result;
+    ONC_TRY(reduce_shares(self, call, shares, output + start_of(shares, self->rank)));
+    return gather_shares(self, call, shares, output);
 }
 
 CUresult by_kernels_enqueue(const stream_comm_t *self, const ordered_call_t *call)

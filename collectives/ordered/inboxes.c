@@ -2,6 +2,7 @@
 
 #include "collectives/ordered/await.h"
 #include "runtime/cuda/idle.h"
+#include "runtime/cuda/streams.h"
 #include "runtime/ipc/exports.h"
 #include "runtime/observe/usage.h"
 
@@ -19,7 +20,6 @@ static size_t inbox_bytes(const inboxes_t *inboxes)
 static CUresult make_inbox(stream_comm_t *self)
 {
     inboxes_t *inboxes = &self->inboxes;
-    CUstream stream = self->gpu->streams[ONC_STREAM_SETUP];
     onc_pointer_t pointer;
     CUresult result = ONC_CUDA(cuMemAlloc, &inboxes->own, inbox_bytes(inboxes));
     if (result != CUDA_SUCCESS) {
@@ -27,8 +27,7 @@ static CUresult make_inbox(stream_comm_t *self)
         return result;
     }
     onc_usage.device_bytes += inbox_bytes(inboxes);
-    result = ONC_CUDA(cuMemsetD8Async, inboxes->own, 0, sizeof(inbox_t), stream);
-    result = result == CUDA_SUCCESS ? ONC_CUDA(cuStreamSynchronize, stream) : result;
+    result = onc_gpu_fill(self->gpu, inboxes->own, NULL, sizeof(inbox_t));
     if (result == CUDA_SUCCESS && self->size > 1 &&
         onc_pointer_on_device((void *)inboxes->own, &pointer)) {
         result = onc_export_acquire(self->gpu, &pointer, &inboxes->export);

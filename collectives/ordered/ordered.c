@@ -37,12 +37,11 @@ static int fail_unless_null(stream_comm_t *self, const char *problem)
 
 static int prepare_to_block(stream_comm_t *self)
 {
-    bool switched = onc_gpu_enter(self->gpu);
+    ONC_IN_CONTEXT(self->gpu);
     CUresult result = CUDA_SUCCESS;
     while ((result = ONC_CUDA(cuStreamQuery, self->stream)) == CUDA_ERROR_NOT_READY) {
         opal_progress();
     }
-    onc_gpu_leave(switched);
     if (self->way == WAY_KERNELS) {
         control_arrive(self->inboxes.control);
     }

@@ -21,28 +21,17 @@ enum {
 static CUresult find_gpu(stream_comm_t *self)
 {
     CUcontext context = NULL;
-    CUresult result = onc_driver_started() ? ONC_CUDA(cuStreamGetCtx, self->stream, &context)
-                                           : CUDA_ERROR_NOT_INITIALIZED;
-    result = result == CUDA_SUCCESS ? ONC_CUDA(cuCtxPushCurrent, context) : result;
-    if (result == CUDA_SUCCESS) {
-        result = onc_gpu_current(&self->gpu);
-        ONC_CUDA(cuCtxPopCurrent, &context);
-    }
+    ONC_TRY(onc_driver_started() ? ONC_CUDA(cuStreamGetCtx, self->stream, &context)
+                                 : CUDA_ERROR_NOT_INITIALIZED);
+    ONC_TRY(ONC_CUDA(cuCtxPushCurrent, context));
+    CUresult result = onc_gpu_current(&self->gpu);
+    ONC_CUDA(cuCtxPopCurrent, &context);
     return result;
 }
 
 static size_t page_bytes(void)
 {
     return (size_t)sysconf(_SC_PAGESIZE);
-}
-
-static CUresult register_status(stream_comm_t *self)
-{
-    CUresult result =
-        ONC_CUDA(cuMemHostRegister, self->status, page_bytes(), CU_MEMHOSTREGISTER_DEVICEMAP);
-    return result == CUDA_SUCCESS
-               ? ONC_CUDA(cuMemHostGetDevicePointer, &self->status_on_gpu, self->status, 0)
-               : result;
 }
 
 /* The first route, in the collectives' order, that can run calls on a stream for these ranks. */
@@ -84,7 +73,8 @@ static const char *choose_way(stream_comm_t *self)
     wireup_attach_agreement(&self->channel, false);
     start->own.flags |= self->gpu->primary ? 0 : PROPOSAL_OWN_CONTEXT;
     start->own.flags |= team->card_users > 1 && !self->gpu->under_mps ? PROPOSAL_TIME_SLICED : 0;
-    if (!await_success(self, "cuMemHostRegister", register_status(self))) {
+    if (!await_success(self, "cuMemHostRegister",
+                       onc_host_map(self->status, page_bytes(), &self->status_on_gpu))) {
         return "host memory could not be registered with CUDA";
     }
     uint64_t flags = start->all.flags;

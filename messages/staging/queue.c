@@ -35,13 +35,12 @@ static bool must_keep_order(envelope_t one, envelope_t other)
 /* Looks at those before `message`, or at all if that is NULL. */
 static bool follows_unposted(envelope_t envelope, staged_message_t *message)
 {
-    onc_lock(&lock);
+    ONC_LOCKED(&lock);
     staged_message_t *ahead =
         message != NULL ? TAILQ_PREV(message, line, unposted) : TAILQ_LAST(&unposted, line);
     while (ahead != NULL && !must_keep_order(envelope_of(ahead), envelope)) {
         ahead = TAILQ_PREV(ahead, line, unposted);
     }
-    onc_unlock(&lock);
     return ahead != NULL;
 }
 
@@ -58,18 +57,16 @@ static bool is_in_line(const staged_message_t *message)
 
 static void line_up(staged_message_t *message)
 {
-    onc_lock(&lock);
+    ONC_LOCKED(&lock);
     TAILQ_INSERT_TAIL(&unposted, message, unposted);
     unposted_count++;
-    onc_unlock(&lock);
 }
 
 static void leave_line(staged_message_t *message)
 {
-    onc_lock(&lock);
+    ONC_LOCKED(&lock);
     TAILQ_REMOVE(&unposted, message, unposted);
     unposted_count--;
-    onc_unlock(&lock);
 }
 
 typedef struct {
@@ -132,13 +129,12 @@ static int progress(void)
 /* On any communicator if `comm` is NULL. */
 static bool has_unposted(mca_pml_base_request_type_t type, const ompi_communicator_t *comm)
 {
-    onc_lock(&lock);
+    ONC_LOCKED(&lock);
     staged_message_t *message = TAILQ_FIRST(&unposted);
     while (message != NULL &&
            (message->super.req_type != type || (comm != NULL && message->super.req_comm != comm))) {
         message = TAILQ_NEXT(message, unposted);
     }
-    onc_unlock(&lock);
     return message != NULL;
 }
 

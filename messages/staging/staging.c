@@ -189,12 +189,6 @@ static int start_any(size_t count, ompi_request_t **requests)
     return error;
 }
 
-static bool is_on_device(block_t block)
-{
-    onc_pointer_t unused;
-    return onc_block_on_device(block, &unused);
-}
-
 static int make_persistent(const staged_call_t *call, ompi_request_t **request)
 {
     staged_message_t *message = staged_request_new(call, start_staged);
@@ -205,7 +199,7 @@ static int make_persistent(const staged_call_t *call, ompi_request_t **request)
 static int isend_init(SEND_PARAMETERS, ompi_request_t **request)
 {
     staged_call_t call = SEND_CALL;
-    if (is_on_device(call.block)) {
+    if (onc_block_on_device(call.block, NULL)) {
         return make_persistent(&call, request);
     }
     int error = compat_lower_pml.pml_isend_init(SPREAD(call.block), peer, tag, mode, comm, request);
@@ -218,7 +212,7 @@ static int isend_init(SEND_PARAMETERS, ompi_request_t **request)
 static int irecv_init(RECEIVE_PARAMETERS, ompi_request_t **request)
 {
     staged_call_t call = RECEIVE_CALL(peer, tag, comm);
-    if (is_on_device(call.block)) {
+    if (onc_block_on_device(call.block, NULL)) {
         return make_persistent(&call, request);
     }
     int error = compat_lower_pml.pml_irecv_init(SPREAD(call.block), peer, tag, comm, request);
@@ -275,7 +269,7 @@ static int mprobe(int peer, int tag, ompi_communicator_t *comm, ompi_message_t *
 static bool pack_whole(block_t block, void *packed, direction_t direction)
 {
     block_t bytes = {(uintptr_t)packed, block_bytes(block), MPI_BYTE};
-    if (!is_on_device(block) && !is_on_device(bytes)) {
+    if (!onc_block_on_device(block, NULL) && !onc_block_on_device(bytes, NULL)) {
         return false;
     }
     CUresult result =

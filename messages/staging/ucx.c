@@ -13,11 +13,10 @@ static bool has_room(onc_gpu_t *gpu)
     if (!gpu->had_room_for_ucx) {
         size_t left = 0;
         size_t total = 0;
-        bool switched = onc_gpu_enter(gpu);
+        ONC_IN_CONTEXT(gpu);
         if (ONC_CUDA(cuMemGetInfo, &left, &total) == CUDA_SUCCESS && left >= ROOM_FOR_STREAMS) {
             gpu->had_room_for_ucx = true;
         }
-        onc_gpu_leave(switched);
     }
     return gpu->had_room_for_ucx;
 }

@@ -117,6 +117,15 @@ static inline CUresult onc_cuda_noted(CUresult result, const char *site)
 #define ONC_CUDA(call, ...)                                                                        \
     onc_cuda_noted(onc_cuda.call(__VA_ARGS__), #call "\0" __FILE__ ":" ONC_LINE(__LINE__))
 
+/* Returns from the function with the result, unless that is success. */
+#define ONC_TRY(call)                                                                              \
+    do {                                                                                           \
+        CUresult tried = (call);                                                                   \
+        if (tried != CUDA_SUCCESS) {                                                               \
+            return tried;                                                                          \
+        }                                                                                          \
+    } while (0)
+
 /* Fills onc_cuda on the first call; false without a usable driver. Never starts CUDA. */
 ONC_EXPORT bool onc_driver_load(void);
 

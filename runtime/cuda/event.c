@@ -18,26 +18,24 @@ static void destroy_spare(void *part, bool context_alive)
     }
 }
 
-static CUresult take_event(onc_gpu_t *gpu, CUevent *event)
+static CUresult take_event(onc_event_t *event, onc_gpu_t *gpu)
 {
+    onc_event_clear(event);
+    event->gpu = gpu;
     static const onc_part_class_t class = {sizeof(spare_t), NULL, destroy_spare};
     spare_t *spare = NULL;
-    CUresult result = onc_gpu_part(gpu, ONC_PART_EVENTS, &class, (void **)&spare);
-    if (result != CUDA_SUCCESS) {
-        return result;
-    }
+    ONC_TRY(onc_gpu_part(gpu, ONC_PART_EVENTS, &class, (void **)&spare));
     onc_lock(&gpu->lock);
-    *event = spare->count > 0 ? spare->events[--spare->count] : NULL;
+    event->handle = spare->count > 0 ? spare->events[--spare->count] : NULL;
     onc_unlock(&gpu->lock);
-    return *event != NULL ? CUDA_SUCCESS : ONC_CUDA(cuEventCreate, event, CU_EVENT_DISABLE_TIMING);
+    return event->handle != NULL ? CUDA_SUCCESS
+                                 : ONC_CUDA(cuEventCreate, &event->handle, CU_EVENT_DISABLE_TIMING);
 }
 
 CUresult onc_event_record(onc_event_t *event, onc_gpu_t *gpu, CUstream stream)
 {
-    onc_event_clear(event);
-    event->gpu = gpu;
-    bool switched = onc_gpu_enter(gpu);
-    CUresult result = take_event(gpu, &event->handle);
+    ONC_IN_CONTEXT(gpu);
+    CUresult result = take_event(event, gpu);
     if (result == CUDA_SUCCESS) {
         result = ONC_CUDA(cuEventRecord, event->handle, stream);
     } else if (result == CUDA_ERROR_OUT_OF_MEMORY) {
@@ -46,29 +44,22 @@ CUresult onc_event_record(onc_event_t *event, onc_gpu_t *gpu, CUstream stream)
         bool marks = stream == gpu->streams[ONC_STREAM_MARKS];
         result = ONC_CUDA(cuStreamSynchronize, marks ? CU_STREAM_LEGACY : stream);
     }
-    onc_gpu_leave(switched);
     return result;
 }
 
 CUresult event_record_green(onc_event_t *event, onc_gpu_t *gpu, CUcontext green)
 {
-    onc_event_clear(event);
-    event->gpu = gpu;
-    bool has_event = take_event(gpu, &event->handle) == CUDA_SUCCESS;
-    CUresult result = ONC_CUDA(cuCtxPushCurrent, green);
-    if (result == CUDA_SUCCESS) {
-        result = has_event ? ONC_CUDA(cuEventRecord, event->handle, CU_STREAM_LEGACY)
-                           : ONC_CUDA(cuStreamSynchronize, CU_STREAM_LEGACY);
-        ONC_CUDA(cuCtxPopCurrent, &green);
-    }
+    bool has_event = take_event(event, gpu) == CUDA_SUCCESS;
+    ONC_TRY(ONC_CUDA(cuCtxPushCurrent, green));
+    CUresult result = has_event ? ONC_CUDA(cuEventRecord, event->handle, CU_STREAM_LEGACY)
+                                : ONC_CUDA(cuStreamSynchronize, CU_STREAM_LEGACY);
+    ONC_CUDA(cuCtxPopCurrent, &green);
     return result;
 }
 
 CUresult event_record_context(onc_event_t *event, onc_gpu_t *gpu)
 {
-    onc_event_clear(event);
-    event->gpu = gpu;
-    CUresult result = take_event(gpu, &event->handle);
+    CUresult result = take_event(event, gpu);
     return result == CUDA_SUCCESS ? ONC_CUDA(cuCtxRecordEvent, gpu->context, event->handle)
                                   : ONC_CUDA(cuCtxSynchronize);
 }
@@ -78,10 +69,8 @@ CUresult onc_stream_state(onc_gpu_t *gpu, onc_stream_t stream)
     if (gpu == NULL || !onc_gpu_alive(gpu)) {
         return CUDA_ERROR_CONTEXT_IS_DESTROYED;
     }
-    bool switched = onc_gpu_enter(gpu);
-    CUresult result = ONC_CUDA(cuStreamQuery, gpu->streams[stream]);
-    onc_gpu_leave(switched);
-    return result;
+    ONC_IN_CONTEXT(gpu);
+    return ONC_CUDA(cuStreamQuery, gpu->streams[stream]);
 }
 
 CUresult onc_context_fault(onc_gpu_t *gpu)
@@ -123,9 +112,8 @@ CUresult onc_event_poll(onc_event_t *event)
     }
     CUresult result = CUDA_ERROR_CONTEXT_IS_DESTROYED;
     if (onc_gpu_alive(event->gpu)) {
-        bool switched = onc_gpu_enter(event->gpu);
+        ONC_IN_CONTEXT(event->gpu);
         result = ONC_CUDA(cuEventQuery, event->handle);
-        onc_gpu_leave(switched);
     }
     if (result != CUDA_ERROR_NOT_READY) {
         onc_event_clear(event);
@@ -148,9 +136,8 @@ void onc_event_clear(onc_event_t *event)
     }
     onc_unlock(&gpu->lock);
     if (!kept && onc_gpu_alive(gpu)) {
-        bool switched = onc_gpu_enter(gpu);
+        ONC_IN_CONTEXT(gpu);
         ONC_CUDA(cuEventDestroy, event->handle);
-        onc_gpu_leave(switched);
     }
     event->handle = NULL;
 }

@@ -24,8 +24,8 @@ CUresult event_record_green(onc_event_t *event, onc_gpu_t *gpu, CUcontext green)
 CUresult event_record_context(onc_event_t *event, onc_gpu_t *gpu);
 
 /* Clears a word of pinned memory. The event is reached when work queued later sets the word. */
-ONC_EXPORT void onc_event_watch_flag(onc_event_t *event, onc_gpu_t *gpu, onc_stream_t stream,
-                                     _Atomic uint64_t *flag);
+void onc_event_watch_flag(onc_event_t *event, onc_gpu_t *gpu, onc_stream_t stream,
+                          _Atomic uint64_t *flag);
 
 /* CUDA_ERROR_NOT_READY until the stream gets there. Any other result clears the event. */
 ONC_EXPORT CUresult onc_event_poll(onc_event_t *event);

@@ -211,20 +211,15 @@ static void *make_checkmem(void)
 
 static CUresult start_gpu(onc_gpu_t *gpu)
 {
-    CUresult result = ONC_CUDA(cuCtxGetId, gpu->context, &gpu->context_id);
-    if (result == CUDA_SUCCESS) {
-        result = ONC_CUDA(cuCtxGetDevice, &gpu->device);
-    }
-    if (result == CUDA_SUCCESS) {
-        describe_device(gpu);
-        gpu->checkmem = gpu->primary ? NULL : make_checkmem();
-        result = ONC_CUDA(cuDeviceGetUuid_v2, &gpu->uuid, gpu->device);
-    }
-    if (result == CUDA_SUCCESS) {
-        result = ONC_CUDA(cuDeviceGetAttribute, &gpu->multiprocessors,
-                          CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, gpu->device);
-    }
-    return result == CUDA_SUCCESS ? streams_create(gpu) : result;
+    ONC_IN_CONTEXT(gpu);
+    ONC_TRY(ONC_CUDA(cuCtxGetId, gpu->context, &gpu->context_id));
+    ONC_TRY(ONC_CUDA(cuCtxGetDevice, &gpu->device));
+    describe_device(gpu);
+    gpu->checkmem = gpu->primary ? NULL : make_checkmem();
+    ONC_TRY(ONC_CUDA(cuDeviceGetUuid_v2, &gpu->uuid, gpu->device));
+    ONC_TRY(ONC_CUDA(cuDeviceGetAttribute, &gpu->multiprocessors,
+                     CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, gpu->device));
+    return streams_create(gpu);
 }
 
 static CUresult add_gpu(CUcontext context, onc_gpu_t **added)
@@ -235,9 +230,7 @@ static CUresult add_gpu(CUcontext context, onc_gpu_t **added)
     }
     gpu->context = context;
     gpu->lock = (onc_mutex_t)ONC_MUTEX(ONC_LOCK_GPU);
-    bool switched = onc_gpu_enter(gpu);
     CUresult result = start_gpu(gpu);
-    onc_gpu_leave(switched);
     if (result != CUDA_SUCCESS) {
         destroy_gpu(gpu);
         return result;
@@ -276,10 +269,9 @@ static CUresult gpu_in_context(CUcontext context, onc_gpu_t **gpu)
     if (context == NULL) {
         return CUDA_ERROR_INVALID_CONTEXT;
     }
-    onc_lock(&registry_lock);
+    ONC_LOCKED(&registry_lock);
     *gpu = find_gpu(context);
     CUresult result = *gpu != NULL ? CUDA_SUCCESS : add_gpu(context, gpu);
-    onc_unlock(&registry_lock);
     return result == CUDA_ERROR_CONTEXT_IS_DESTROYED ? CUDA_ERROR_INVALID_CONTEXT : result;
 }
 
@@ -372,13 +364,12 @@ static void sync_memops(onc_gpu_t *gpu, const onc_pointer_t *pointer)
     if (pointer->context == NULL && gpu->syncs_memops) {
         return;
     }
-    bool switched = onc_gpu_enter(gpu);
+    ONC_IN_CONTEXT(gpu);
     if (pointer->context != NULL) {
         ONC_CUDA(cuPointerSetAttribute, &yes, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, pointer->base);
     } else if (sync_memops_of_context(gpu)) {
         gpu->syncs_memops = true;
     }
-    onc_gpu_leave(switched);
 }
 
 CUresult onc_gpu_of(const onc_pointer_t *pointer, onc_gpu_t **gpu)
@@ -397,7 +388,7 @@ static CUresult create_part(onc_gpu_t *gpu, onc_part_t which, const onc_part_cla
     if (part == NULL) {
         return CUDA_ERROR_OUT_OF_MEMORY;
     }
-    bool switched = onc_gpu_enter(gpu);
+    ONC_IN_CONTEXT(gpu);
     CUresult result = class->create != NULL ? class->create(gpu, part) : CUDA_SUCCESS;
     if (result == CUDA_SUCCESS) {
         gpu->part_classes[which] = class;
@@ -406,34 +397,29 @@ static CUresult create_part(onc_gpu_t *gpu, onc_part_t which, const onc_part_cla
         class->destroy(part, true);
         free(part);
     }
-    onc_gpu_leave(switched);
     return result;
 }
 
 CUresult onc_gpu_part(onc_gpu_t *gpu, onc_part_t which, const onc_part_class_t *class, void **part)
 {
-    CUresult result = CUDA_SUCCESS;
-    if (atomic_load_explicit(&gpu->parts[which], memory_order_acquire) == NULL) {
-        onc_lock(&gpu->lock);
-        if (gpu->parts[which] == NULL) {
-            result = create_part(gpu, which, class);
-        }
-        onc_unlock(&gpu->lock);
+    *part = atomic_load_explicit(&gpu->parts[which], memory_order_acquire);
+    if (*part == NULL) {
+        ONC_LOCKED(&gpu->lock);
+        ONC_TRY(gpu->parts[which] == NULL ? create_part(gpu, which, class) : CUDA_SUCCESS);
+        *part = gpu->parts[which];
     }
-    *part = gpu->parts[which];
-    return result;
+    return CUDA_SUCCESS;
 }
 
 void onc_gpus_retain(void)
 {
-    onc_lock(&registry_lock);
+    ONC_LOCKED(&registry_lock);
     holders++;
-    onc_unlock(&registry_lock);
 }
 
 void onc_gpus_release(void)
 {
-    onc_lock(&registry_lock);
+    ONC_LOCKED(&registry_lock);
     INVARIANT(holders > 0);
     holders--;
     while (holders == 0 && registry != NULL) {
@@ -441,5 +427,4 @@ void onc_gpus_release(void)
         registry = gpu->next;
         destroy_gpu(gpu);
     }
-    onc_unlock(&registry_lock);
 }

@@ -103,6 +103,15 @@ ONC_EXPORT bool onc_gpu_alive(onc_gpu_t *gpu);
 ONC_EXPORT bool onc_gpu_enter(const onc_gpu_t *gpu);
 ONC_EXPORT void onc_gpu_leave(bool switched);
 
+static inline void onc_gpu_leave_block(const bool *switched)
+{
+    onc_gpu_leave(*switched);
+}
+
+/* Enters the GPU until the end of the block. */
+#define ONC_IN_CONTEXT(gpu)                                                                        \
+    __attribute__((cleanup(onc_gpu_leave_block), unused)) const bool in_context = onc_gpu_enter(gpu)
+
 /* The green context on this GPU that the application has current on this thread, or NULL. */
 ONC_EXPORT CUcontext onc_gpu_green_context(const onc_gpu_t *gpu);
 

@@ -127,10 +127,8 @@ static bool test_context(onc_gpu_t *gpu, idle_t *idle)
 
 static bool test_with_event(onc_gpu_t *gpu, idle_t *idle)
 {
-    onc_lock(&idle->lock);
-    bool is_idle = test_context(gpu, idle);
-    onc_unlock(&idle->lock);
-    return is_idle;
+    ONC_LOCKED(&idle->lock);
+    return test_context(gpu, idle);
 }
 
 /* The application may be resetting the device, and CUDA crashes on a module that is gone. */
@@ -162,13 +160,12 @@ static bool test_with_sentinel(onc_gpu_t *gpu, idle_t *idle)
 
 static void load_sentinels(idle_t *idle)
 {
-    onc_lock(&idle->lock);
+    ONC_LOCKED(&idle->lock);
     while (idle->sentinel_count < SENTINELS &&
            ONC_CUDA(cuModuleLoadData, &idle->sentinels[idle->sentinel_count], sentinel_image) ==
                CUDA_SUCCESS) {
         idle->sentinel_count++;
     }
-    onc_unlock(&idle->lock);
 }
 
 static bool use_if_idle(onc_gpu_t *gpu, bool (*test)(onc_gpu_t *, idle_t *), bool (*confirm)(void))

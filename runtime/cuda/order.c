@@ -48,11 +48,9 @@ static CUresult follow_green_context(onc_event_t *event, onc_gpu_t *gpu, onc_str
     if (green == NULL) {
         return CUDA_SUCCESS;
     }
-    bool switched = onc_gpu_enter(gpu);
-    CUresult result = event_record_green(event, gpu, green);
-    result = result == CUDA_SUCCESS ? follow(event, gpu->streams[stream]) : result;
-    onc_gpu_leave(switched);
-    return result;
+    ONC_IN_CONTEXT(gpu);
+    ONC_TRY(event_record_green(event, gpu, green));
+    return follow(event, gpu->streams[stream]);
 }
 
 static CUresult mark(onc_event_t *event, onc_gpu_t *gpu)
@@ -61,9 +59,8 @@ static CUresult mark(onc_event_t *event, onc_gpu_t *gpu)
         return onc_cuda_settings.wait_for == ONC_WAIT_FOR_CONTEXT ? mark_context(event, gpu)
                                                                   : CUDA_SUCCESS;
     }
-    CUresult result = follow_green_context(event, gpu, ONC_STREAM_MARKS);
-    return result == CUDA_SUCCESS ? onc_event_record(event, gpu, gpu->streams[ONC_STREAM_MARKS])
-                                  : result;
+    ONC_TRY(follow_green_context(event, gpu, ONC_STREAM_MARKS));
+    return onc_event_record(event, gpu, gpu->streams[ONC_STREAM_MARKS]);
 }
 
 /* CUDA_ERROR_NOT_READY if there may be something to wait for. */
@@ -82,14 +79,10 @@ static CUresult query(onc_gpu_t *gpu)
  * has been seen to capture always gets the event. */
 CUresult onc_order_mark(onc_event_t *event, onc_gpu_t *gpu)
 {
-    bool switched = onc_gpu_enter(gpu);
+    ONC_IN_CONTEXT(gpu);
     bool may_query = onc_cuda_settings.wait_for == ONC_WAIT_FOR_LEGACY && !gpu->has_captured;
     CUresult result = may_query ? query(gpu) : CUDA_ERROR_NOT_READY;
-    if (result == CUDA_ERROR_NOT_READY) {
-        result = mark(event, gpu);
-    }
-    onc_gpu_leave(switched);
-    return result;
+    return result == CUDA_ERROR_NOT_READY ? mark(event, gpu) : result;
 }
 
 bool onc_order_is_clear(onc_gpu_t *gpu)
@@ -105,22 +98,19 @@ CUresult onc_order_stream(onc_event_t *event, onc_gpu_t *gpu, onc_stream_t strea
     if (onc_stream_is_ordered(stream) && onc_cuda_settings.wait_for != ONC_WAIT_FOR_CONTEXT) {
         return follow_green_context(event, gpu, stream);
     }
-    bool switched = onc_gpu_enter(gpu);
-    CUresult result = mark(event, gpu);
-    result = result == CUDA_SUCCESS ? follow(event, gpu->streams[stream]) : result;
-    onc_gpu_leave(switched);
-    return result;
+    ONC_IN_CONTEXT(gpu);
+    ONC_TRY(mark(event, gpu));
+    return follow(event, gpu->streams[stream]);
 }
 
 CUresult onc_order_thread(onc_gpu_t *gpu)
 {
     onc_event_t event = {0};
-    bool switched = onc_gpu_enter(gpu);
+    ONC_IN_CONTEXT(gpu);
     CUresult result = onc_order_mark(&event, gpu);
     if (result == CUDA_SUCCESS && event.handle != NULL) {
         result = ONC_CUDA(cuEventSynchronize, event.handle);
     }
     onc_event_clear(&event);
-    onc_gpu_leave(switched);
     return result;
 }

@@ -69,6 +69,17 @@ bool onc_pointer_is_pageable(const void *address)
 
 bool onc_pointer_on_device(const void *address, onc_pointer_t *pointer)
 {
+    onc_pointer_t unused;
     return onc_driver_started() && !host_memory_is_known((uintptr_t)address) &&
-           ask_driver(address, pointer);
+           ask_driver(address, pointer != NULL ? pointer : &unused);
+}
+
+CUresult onc_host_map(void *memory, size_t bytes, CUdeviceptr *device_address)
+{
+    ONC_TRY(ONC_CUDA(cuMemHostRegister, memory, bytes, CU_MEMHOSTREGISTER_DEVICEMAP));
+    CUresult result = ONC_CUDA(cuMemHostGetDevicePointer, device_address, memory, 0);
+    if (result != CUDA_SUCCESS) {
+        ONC_CUDA(cuMemHostUnregister, memory);
+    }
+    return result;
 }

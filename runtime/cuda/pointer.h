@@ -25,7 +25,10 @@ static inline CUresult pointer_attribute(CUdeviceptr address, CUpointer_attribut
     return ONC_CUDA(cuPointerGetAttributes, 1, &attribute, &value, address);
 }
 
-/* False for host memory, pinned or not, and while CUDA is absent or not started. */
+/* Lets the current context's kernels reach that memory. After an error it is not registered. */
+ONC_EXPORT CUresult onc_host_map(void *memory, size_t bytes, CUdeviceptr *device_address);
+
+/* False for host memory, pinned or not, and while CUDA has not started. `pointer` may be NULL. */
 ONC_EXPORT bool onc_pointer_on_device(const void *address, onc_pointer_t *pointer);
 
 /* A quicker test, once the driver has started. True implies that the address is on no device. */

@@ -16,9 +16,8 @@ size_t onc_region_find(onc_region_t *region, uintptr_t address, size_t bytes)
     /*
      * CUDA knows nothing of host allocations, so a range with both ends on the host counts as that.
      */
-    onc_pointer_t last;
     if (!region->on_device && address + bytes > region->high &&
-        !onc_pointer_on_device((const void *)(address + bytes - 1), &last)) {
+        !onc_pointer_on_device((const void *)(address + bytes - 1), NULL)) {
         region->high = address + bytes;
     }
     return MIN(bytes, region->high - address);

@@ -16,14 +16,12 @@ static CUresult create_stream(onc_gpu_t *gpu, onc_stream_t stream)
     const int highest_priority = -100; /* CUDA takes the nearest that the device has */
     bool ordered = onc_stream_is_ordered(stream) && onc_cuda_settings.wait_for != ONC_WAIT_FOR_NONE;
     CUstream made = NULL;
-    CUresult result = ONC_CUDA(cuStreamCreateWithPriority, &made,
-                               ordered ? CU_STREAM_DEFAULT : CU_STREAM_NON_BLOCKING,
-                               is_for_nccl(stream) ? 0 : highest_priority);
-    if (result == CUDA_SUCCESS) {
-        gpu->streams[stream] = made;
-        gpu->own_streams |= 1U << stream;
-    }
-    return result;
+    ONC_TRY(ONC_CUDA(cuStreamCreateWithPriority, &made,
+                     ordered ? CU_STREAM_DEFAULT : CU_STREAM_NON_BLOCKING,
+                     is_for_nccl(stream) ? 0 : highest_priority));
+    gpu->streams[stream] = made;
+    gpu->own_streams |= 1U << stream;
+    return CUDA_SUCCESS;
 }
 
 CUresult streams_create(onc_gpu_t *gpu)
@@ -57,19 +55,21 @@ void streams_destroy(onc_gpu_t *gpu)
 
 CUresult onc_streams_create_for_nccl(onc_gpu_t *gpu)
 {
-    if (onc_stream_exists(gpu, ONC_STREAM_NCCL) &&
-        onc_stream_exists(gpu, ONC_STREAM_NCCL_ORDERED)) {
+    if (onc_stream_exists(gpu, ONC_STREAM_NCCL_ORDERED)) {
         return CUDA_SUCCESS;
     }
-    CUresult result = CUDA_SUCCESS;
-    bool switched = onc_gpu_enter(gpu);
-    onc_lock(&gpu->lock);
-    for (onc_stream_t stream = 0; result == CUDA_SUCCESS && stream < ONC_STREAM_COUNT; stream++) {
-        if (is_for_nccl(stream) && !onc_stream_exists(gpu, stream)) {
-            result = create_stream(gpu, stream);
-        }
+    ONC_IN_CONTEXT(gpu);
+    ONC_LOCKED(&gpu->lock);
+    for (onc_stream_t stream = ONC_STREAM_NCCL; stream <= ONC_STREAM_NCCL_ORDERED; stream++) {
+        ONC_TRY(onc_stream_exists(gpu, stream) ? CUDA_SUCCESS : create_stream(gpu, stream));
     }
-    onc_unlock(&gpu->lock);
-    onc_gpu_leave(switched);
-    return result;
+    return CUDA_SUCCESS;
+}
+
+CUresult onc_gpu_fill(const onc_gpu_t *gpu, CUdeviceptr address, const void *data, size_t bytes)
+{
+    CUstream stream = gpu->streams[ONC_STREAM_SETUP];
+    ONC_TRY(data != NULL ? ONC_CUDA(cuMemcpyAsync, address, (CUdeviceptr)data, bytes, stream)
+                         : ONC_CUDA(cuMemsetD8Async, address, 0, bytes, stream));
+    return ONC_CUDA(cuStreamSynchronize, stream);
 }

@@ -17,6 +17,10 @@ static inline bool onc_stream_exists(const onc_gpu_t *gpu, onc_stream_t stream)
     return (gpu->own_streams >> stream & 1) != 0;
 }
 
+/* For set-up: fills new device memory, with zeros if `data` is NULL, and waits for that. */
+ONC_EXPORT CUresult onc_gpu_fill(const onc_gpu_t *gpu, CUdeviceptr address, const void *data,
+                                 size_t bytes);
+
 /* NCCL's streams wait for other GPUs, so no other can stand in for them. */
 ONC_EXPORT CUresult onc_streams_create_for_nccl(onc_gpu_t *gpu);
 

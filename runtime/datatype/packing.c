@@ -1,6 +1,7 @@
 #include "runtime/datatype/packing.h"
 
 #include "runtime/cuda/idle.h"
+#include "runtime/cuda/streams.h"
 #include "runtime/datatype/layout.h"
 #include "runtime/observe/usage.h"
 
@@ -28,11 +29,6 @@ static LIST_HEAD(, cached) all_cached;
 /* Open MPI holds its attribute lock while it calls forget, so that must not wait for `lock`. */
 static onc_mutex_t list_lock = ONC_MUTEX(ONC_LOCK_LAYOUT_LIST);
 static int keyval = MPI_KEYVAL_INVALID;
-
-static size_t table_bytes(const cached_t *cached)
-{
-    return cached->layout.run_count * sizeof(run_t);
-}
 
 static void free_table(void *unused_table, bool context_alive)
 {
@@ -78,12 +74,11 @@ static cached_t *find_cached(ompi_datatype_t *type)
     cached_t *cached = NULL;
     int found = 0;
     if (ompi_datatype_is_predefined(type)) {
-        onc_lock(&list_lock);
+        ONC_LOCKED(&list_lock);
         cached = LIST_FIRST(&all_cached);
         while (cached != NULL && cached->predefined != type) {
             cached = LIST_NEXT(cached, link);
         }
-        onc_unlock(&list_lock);
         return cached;
     }
     if (keyval == MPI_KEYVAL_INVALID) {
@@ -111,34 +106,21 @@ static cached_t *add_cached(ompi_datatype_t *type)
     return cached;
 }
 
-static CUresult fill_table_on_host(table_t *table, const run_t *runs, size_t bytes)
-{
-    table->on_host = malloc(bytes);
-    if (table->on_host == NULL) {
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    }
-    memcpy(table->on_host, runs, bytes);
-    CUresult result =
-        ONC_CUDA(cuMemHostRegister, table->on_host, bytes, CU_MEMHOSTREGISTER_DEVICEMAP);
-    return result == CUDA_SUCCESS
-               ? ONC_CUDA(cuMemHostGetDevicePointer, &table->address, table->on_host, 0)
-               : result;
-}
-
 static CUresult fill_table(cached_t *cached, table_t *table)
 {
-    size_t bytes = table_bytes(cached);
+    size_t bytes = cached->layout.run_count * sizeof(run_t);
     const run_t *runs = cached->layout.runs;
     CUdeviceptr address = 0;
     if (ONC_CUDA(cuMemAlloc, &address, bytes) != CUDA_SUCCESS) {
-        return fill_table_on_host(table, runs, bytes);
+        table->on_host = malloc(bytes);
+        return table->on_host != NULL
+                   ? onc_host_map(memcpy(table->on_host, runs, bytes), bytes, &table->address)
+                   : CUDA_ERROR_OUT_OF_MEMORY;
     }
     table->address = address;
     table->device_bytes = bytes;
     onc_usage.device_bytes += bytes;
-    CUstream stream = table->gpu->streams[ONC_STREAM_SETUP];
-    CUresult result = ONC_CUDA(cuMemcpyAsync, address, (CUdeviceptr)runs, bytes, stream);
-    return result == CUDA_SUCCESS ? ONC_CUDA(cuStreamSynchronize, stream) : result;
+    return onc_gpu_fill(table->gpu, address, runs, bytes);
 }
 
 static CUresult find_table(cached_t *cached, onc_gpu_t *gpu, uint64_t *address)
@@ -162,12 +144,6 @@ static CUresult find_table(cached_t *cached, onc_gpu_t *gpu, uint64_t *address)
     }
     *address = table->address;
     return CUDA_SUCCESS;
-}
-
-static cached_t *cached_of(ompi_datatype_t *type)
-{
-    cached_t *cached = find_cached(type);
-    return cached != NULL ? cached : add_cached(type);
 }
 
 static bool add_level(strided_t *strided, uint64_t block_bytes, int64_t stride)
@@ -202,8 +178,9 @@ CUresult onc_packing_describe(onc_gpu_t *gpu, block_t block, uint64_t first, str
         add_level(&elements, block.type->super.size, type_extent(block.type));
     }
     *data = elements;
-    onc_lock(&lock);
-    cached_t *cached = cached_of(block.type);
+    ONC_LOCKED(&lock);
+    cached_t *cached = find_cached(block.type);
+    cached = cached != NULL ? cached : add_cached(block.type);
     CUresult result = cached != NULL ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
     if (cached != NULL && !add_levels(data, &cached->layout)) {
         uint64_t bits = cached->layout.address_bits | VECTOR_BYTES;
@@ -212,7 +189,6 @@ CUresult onc_packing_describe(onc_gpu_t *gpu, block_t block, uint64_t first, str
         data->run_unit = (uint16_t)(bits & -bits);
         result = gpu != NULL ? find_table(cached, gpu, &data->runs) : CUDA_ERROR_NOT_SUPPORTED;
     }
-    onc_unlock(&lock);
     return result;
 }
 
@@ -225,12 +201,11 @@ CUresult onc_packing_enqueue(onc_gpu_t *gpu, onc_stream_t stream, block_t block,
                              uint64_t bytes, uint64_t packed, direction_t direction)
 {
     strided_t sides[] = {[TO_PACKED] = {0}, [FROM_PACKED] = {.base = packed}};
-    CUresult result = onc_packing_describe(gpu, block, first, &sides[TO_PACKED]);
+    ONC_TRY(onc_packing_describe(gpu, block, first, &sides[TO_PACKED]));
     rows_t arguments = {.rows[0] = row_of(sides[direction], sides[!direction], bytes)};
     launcher_t launcher;
     onc_launcher_open(&launcher, gpu, stream, NULL);
-    return result == CUDA_SUCCESS ? onc_launch_rows(&launcher, &arguments, arguments.rows, 1, 0)
-                                  : result;
+    return onc_launch_rows(&launcher, &arguments, arguments.rows, 1, 0);
 }
 
 void packing_stop(void)

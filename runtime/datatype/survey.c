@@ -146,6 +146,8 @@ bool onc_block_on_device(block_t block, onc_pointer_t *pointer)
     if (onc_driver_started()) {
         onc_survey_add(&survey, block);
     }
-    *pointer = survey.first;
+    if (pointer != NULL) {
+        *pointer = survey.first;
+    }
     return survey.on_device;
 }

@@ -23,7 +23,7 @@ typedef struct {
  */
 ONC_EXPORT void onc_survey_add(onc_survey_t *survey, block_t block);
 
-/* False if the block is empty or in host memory. */
+/* False if the block is empty or in host memory. `pointer` may be NULL. */
 ONC_EXPORT bool onc_block_on_device(block_t block, onc_pointer_t *pointer);
 
 #endif

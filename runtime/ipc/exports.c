@@ -186,10 +186,9 @@ static uint64_t sweep_in_background(void)
         onc_exports_sweep_all();
         next_full_sweep = clock_now() + full_sweep_period;
     }
-    onc_lock(&lock);
+    ONC_LOCKED(&lock);
     sweep();
     bool any = live_count > 0;
-    onc_unlock(&lock);
     return any ? sweep_period : ONC_UNTIL_WOKEN;
 }
 
@@ -228,12 +227,8 @@ static CUresult add_export(onc_gpu_t *gpu, const onc_pointer_t *pointer, export_
         return ONC_ERROR_NO_SHARED_MEMORY;
     }
     export_t *export = export_of(entry);
-    bool switched = onc_gpu_enter(gpu);
-    CUresult result = handle_make(export, pointer);
-    onc_gpu_leave(switched);
-    if (result != CUDA_SUCCESS) {
-        return result;
-    }
+    ONC_IN_CONTEXT(gpu);
+    ONC_TRY(handle_make(export, pointer));
     export->gpu = gpu->uuid;
     export->base = pointer->base;
     export->size = pointer->size;
@@ -253,31 +248,28 @@ static CUresult add_export(onc_gpu_t *gpu, const onc_pointer_t *pointer, export_
 
 CUresult onc_export_acquire(onc_gpu_t *gpu, const onc_pointer_t *pointer, int *index)
 {
-    onc_lock(&lock);
+    ONC_LOCKED(&lock);
     if (segment == NULL) {
         segment = onc_segment_own()->segment;
     }
     export_entry_t *entry = find_live(pointer);
     /* Only a peer's first mapping tells whether it is on another GPU. */
-    CUresult result = entry == NULL || segment->spans_gpus ? onc_rdma_flush(gpu) : CUDA_SUCCESS;
-    if (result == CUDA_SUCCESS && entry != NULL) {
+    ONC_TRY(entry == NULL || segment->spans_gpus ? onc_rdma_flush(gpu) : CUDA_SUCCESS);
+    if (entry != NULL) {
         TAILQ_REMOVE(&live, entry, link);
-    } else if (result == CUDA_SUCCESS) {
-        result = add_export(gpu, pointer, &entry);
+    } else {
+        ONC_TRY(add_export(gpu, pointer, &entry));
     }
-    if (result == CUDA_SUCCESS) {
-        TAILQ_INSERT_HEAD(&live, entry, link);
-        entry->users++;
-        *index = (int)(entry - entries);
-    }
-    onc_unlock(&lock);
-    return result;
+    TAILQ_INSERT_HEAD(&live, entry, link);
+    entry->users++;
+    *index = (int)(entry - entries);
+    return CUDA_SUCCESS;
 }
 
 void onc_export_release(int index)
 {
     export_entry_t *entry = &entries[index];
-    onc_lock(&lock);
+    ONC_LOCKED(&lock);
     INVARIANT(entry->users > 0);
     entry->users--;
     if (export_of(entry)->buffer_id != 0) {
@@ -285,14 +277,12 @@ void onc_export_release(int index)
     } else if (entry->users == 0) {
         TAILQ_INSERT_TAIL(&withdrawn, entry, link);
     }
-    onc_unlock(&lock);
 }
 
 void onc_exports_sweep(void)
 {
-    onc_lock(&lock);
+    ONC_LOCKED(&lock);
     sweep();
-    onc_unlock(&lock);
 }
 
 /* Releases the lock while it asks the driver. */
@@ -319,11 +309,10 @@ static void sweep_entry(export_entry_t *entry)
 
 void onc_exports_sweep_all(void)
 {
-    onc_lock(&lock);
+    ONC_LOCKED(&lock);
     for (int i = 0; i < high_water_mark; i++) {
         sweep_entry(&entries[i]);
     }
-    onc_unlock(&lock);
 }
 
 bool onc_exports_obstruct(const onc_pointer_t *pointer)
@@ -331,7 +320,7 @@ bool onc_exports_obstruct(const onc_pointer_t *pointer)
     const uint64_t granule = 2 << 20; /* CUDA maps small allocations with all others in theirs */
     export_t near = {.base = pointer->base / granule * granule};
     near.size = roundup(pointer->base + pointer->size, granule) - near.base;
-    onc_lock(&lock);
+    ONC_LOCKED(&lock);
     for (export_entry_t *entry = TAILQ_FIRST(&live), *next = NULL; entry != NULL; entry = next) {
         next = TAILQ_NEXT(entry, link);
         if (compare_ranges(export_of(entry), &near) == 0) {
@@ -343,7 +332,6 @@ bool onc_exports_obstruct(const onc_pointer_t *pointer)
            (export_of(entry)->importers == 0 || compare_ranges(export_of(entry), &near) != 0)) {
         entry = TAILQ_NEXT(entry, link);
     }
-    onc_unlock(&lock);
     return entry != NULL;
 }
 
@@ -352,14 +340,13 @@ bool onc_exports_returning(void)
     if (unmap_deadline == 0) {
         return false;
     }
-    onc_lock(&lock);
+    ONC_LOCKED(&lock);
     reclaim_withdrawn();
     uint64_t now = clock_now();
     if (TAILQ_EMPTY(&withdrawn) || now > unmap_deadline ||
         segment_peer_busy_since(now - busy_peer_timeout)) {
         unmap_deadline = 0;
     }
-    onc_unlock(&lock);
     return unmap_deadline != 0;
 }
 

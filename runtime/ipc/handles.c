@@ -54,11 +54,9 @@ bool export_was_freed(uint64_t base, uint64_t buffer_id)
 static CUresult export_virtual(export_t *export, uintptr_t base)
 {
     CUmemGenericAllocationHandle memory = 0;
-    CUresult result = ONC_CUDA(cuMemRetainAllocationHandle, &memory, (void *)base);
-    if (result == CUDA_SUCCESS) {
-        result = ONC_CUDA(cuMemExportToShareableHandle, &export->file, memory, by_file, 0);
-        ONC_CUDA(cuMemRelease, memory);
-    }
+    ONC_TRY(ONC_CUDA(cuMemRetainAllocationHandle, &memory, (void *)base));
+    CUresult result = ONC_CUDA(cuMemExportToShareableHandle, &export->file, memory, by_file, 0);
+    ONC_CUDA(cuMemRelease, memory);
     return result;
 }
 
@@ -79,16 +77,12 @@ static CUresult export_pooled(export_t *export, const onc_pointer_t *pointer, CU
 {
     const export_t *sibling = living_export_from(pool);
     export->pool_id = sibling != NULL ? sibling->pool_id : pointer->buffer_id;
-    CUresult result = CUDA_SUCCESS;
     if (sibling == NULL) {
-        result = ONC_CUDA(cuMemPoolExportToShareableHandle, &export->file, pool, by_file, 0);
+        ONC_TRY(ONC_CUDA(cuMemPoolExportToShareableHandle, &export->file, pool, by_file, 0));
     } else if ((export->file = fcntl(sibling->file, F_DUPFD_CLOEXEC, 0)) < 0) {
-        result = CUDA_ERROR_OPERATING_SYSTEM;
+        return CUDA_ERROR_OPERATING_SYSTEM;
     }
-    if (result != CUDA_SUCCESS) {
-        return result;
-    }
-    result = ONC_CUDA(cuMemPoolExportPointer, &export->in_pool, pointer->base);
+    CUresult result = ONC_CUDA(cuMemPoolExportPointer, &export->in_pool, pointer->base);
     if (result != CUDA_SUCCESS) {
         close(export->file);
     }

@@ -28,12 +28,9 @@ static CUmemAccessDesc access_from(const onc_gpu_t *gpu)
 static CUresult map_virtual(const onc_gpu_t *gpu, CUmemGenericAllocationHandle memory,
                             const imported_t *imported)
 {
-    CUresult result = ONC_CUDA(cuMemMap, imported->address, imported->size, 0, memory, 0);
-    if (result != CUDA_SUCCESS) {
-        return result;
-    }
+    ONC_TRY(ONC_CUDA(cuMemMap, imported->address, imported->size, 0, memory, 0));
     CUmemAccessDesc access = access_from(gpu);
-    result = ONC_CUDA(cuMemSetAccess, imported->address, imported->size, &access, 1);
+    CUresult result = ONC_CUDA(cuMemSetAccess, imported->address, imported->size, &access, 1);
     if (result != CUDA_SUCCESS) {
         ONC_CUDA(cuMemUnmap, imported->address, imported->size);
     }
@@ -43,12 +40,8 @@ static CUresult map_virtual(const onc_gpu_t *gpu, CUmemGenericAllocationHandle m
 static CUresult open_virtual(const onc_gpu_t *gpu, int file, imported_t *imported)
 {
     CUmemGenericAllocationHandle memory = 0;
-    CUresult result =
-        ONC_CUDA(cuMemImportFromShareableHandle, &memory, (void *)(intptr_t)file, by_file);
-    if (result != CUDA_SUCCESS) {
-        return result;
-    }
-    result = ONC_CUDA(cuMemAddressReserve, &imported->address, imported->size, 0, 0, 0);
+    ONC_TRY(ONC_CUDA(cuMemImportFromShareableHandle, &memory, (void *)(intptr_t)file, by_file));
+    CUresult result = ONC_CUDA(cuMemAddressReserve, &imported->address, imported->size, 0, 0, 0);
     if (result == CUDA_SUCCESS && (result = map_virtual(gpu, memory, imported)) != CUDA_SUCCESS) {
         ONC_CUDA(cuMemAddressFree, imported->address, imported->size);
     }
@@ -118,12 +111,11 @@ static CUresult open_by_file(const onc_gpu_t *gpu, const peer_t *peer, const exp
     if (export->kind == EXPORT_VIRTUAL) {
         result = open_virtual(gpu, file, imported);
     } else {
-        onc_lock(&lock);
+        ONC_LOCKED(&lock);
         imported->pool = take_pool(gpu, peer, export->pool_id);
         if (imported->pool != NULL) {
             result = open_pooled(gpu, file, export->in_pool, imported);
         }
-        onc_unlock(&lock);
     }
     close(file);
     return result;
@@ -136,7 +128,7 @@ CUresult import_open(onc_gpu_t *gpu, const peer_t *peer, const export_t *export,
     if (memcmp(&export->gpu, &gpu->uuid, sizeof gpu->uuid) != 0 && onc_segment_own() != NULL) {
         peer->segment->spans_gpus = onc_segment_own()->segment->spans_gpus = true;
     }
-    bool switched = onc_gpu_enter(gpu);
+    ONC_IN_CONTEXT(gpu);
     /*
      * Kernels reach another GPU only once peer access is enabled, which this flag does where the
      * pair allows it (CUDA Driver API, cuIpcOpenMemHandle and cuCtxEnablePeerAccess).
@@ -145,7 +137,6 @@ CUresult import_open(onc_gpu_t *gpu, const peer_t *peer, const export_t *export,
                           ? ONC_CUDA(cuIpcOpenMemHandle, &imported->address, export->handle,
                                      CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS)
                           : open_by_file(gpu, peer, export, imported);
-    onc_gpu_leave(switched);
     /* From now on the owner copies such memory through its scratch instead of exporting it. */
     if (result != CUDA_SUCCESS && export->kind != EXPORT_PLAIN) {
         peer->segment->cannot_share_files = true;
@@ -162,9 +153,8 @@ void import_close(onc_gpu_t *gpu, const imported_t *imported)
         ONC_CUDA(cuMemAddressFree, imported->address, imported->size);
     } else if (imported->kind == EXPORT_POOLED) {
         ONC_CUDA(cuMemFree, imported->address);
-        onc_lock(&lock);
+        ONC_LOCKED(&lock);
         release_pool(imported->pool);
-        onc_unlock(&lock);
     } else if (alive) {
         ONC_CUDA(cuIpcCloseMemHandle, imported->address);
     }

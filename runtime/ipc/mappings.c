@@ -38,18 +38,12 @@ static CUresult add_mapping(onc_gpu_t *gpu, peer_t *peer, int index, mapping_t *
 
 static CUresult acquire(onc_gpu_t *gpu, peer_t *peer, int export, mapping_t **mapping)
 {
-    CUresult result = CUDA_SUCCESS;
-    onc_lock(&lock);
+    ONC_LOCKED(&lock);
     mapping_t *found = mapping_table_use(gpu, peer, export);
-    if (found == NULL) {
-        result = add_mapping(gpu, peer, export, &found);
-    }
-    if (result == CUDA_SUCCESS) {
-        found->users++;
-        *mapping = found;
-    }
-    onc_unlock(&lock);
-    return result;
+    ONC_TRY(found == NULL ? add_mapping(gpu, peer, export, &found) : CUDA_SUCCESS);
+    found->users++;
+    *mapping = found;
+    return CUDA_SUCCESS;
 }
 
 /* Closing is slow, so this releases the lock and takes it again. */
@@ -106,23 +100,21 @@ static onc_mutex_t one_at_a_time = ONC_MUTEX(ONC_LOCK_UNMAPPING);
 
 static bool has_unwanted(const onc_gpu_t *gpu, pick_fn pick)
 {
-    onc_lock(&one_at_a_time);
+    ONC_LOCKED(&one_at_a_time);
     onc_lock(&lock);
     bool found = pick(gpu) != NULL;
     onc_unlock(&lock);
-    onc_unlock(&one_at_a_time);
     return found;
 }
 
 static void unmap_unwanted(const onc_gpu_t *gpu, pick_fn pick)
 {
-    onc_lock(&one_at_a_time);
+    ONC_LOCKED(&one_at_a_time);
     onc_lock(&lock);
     for (mapping_t *mapping = NULL; (mapping = pick(gpu)) != NULL;) {
         unmap(mapping);
     }
     onc_unlock(&lock);
-    onc_unlock(&one_at_a_time);
 }
 
 /* False if a busy context keeps some. The idle test may block, so no lock is held meanwhile. */
@@ -183,17 +175,14 @@ static CUresult map_anew(onc_gpu_t *gpu, peer_t *peer, int index, mapping_t **ma
     CUresult result =
         refusal->buffer_id == buffer_id && refusal->gpu == gpu ? refusal->error : CUDA_SUCCESS;
     onc_unlock(&lock);
-    if (result == CUDA_SUCCESS && memcmp(&export->gpu, &gpu->uuid, sizeof gpu->uuid) != 0) {
-        result = onc_peer_access_check(gpu, peer, &export->gpu);
-    }
-    if (result != CUDA_SUCCESS) {
-        return result;
+    ONC_TRY(result);
+    if (memcmp(&export->gpu, &gpu->uuid, sizeof gpu->uuid) != 0) {
+        ONC_TRY(onc_peer_access_check(gpu, peer, &export->gpu));
     }
     result = map_or_flush(gpu, peer, index, mapping);
     if (result != CUDA_SUCCESS && result != ONC_ERROR_BUSY) {
-        onc_lock(&lock);
+        ONC_LOCKED(&lock);
         *refusal = (refused_mapping_t){buffer_id, gpu, result};
-        onc_unlock(&lock);
     }
     return result;
 }
@@ -227,12 +216,9 @@ CUresult onc_mapping_acquire(onc_gpu_t *gpu, peer_t *peer, int export, mapping_t
                              uint64_t *address)
 {
     int unused = 0;
-    bool switched = onc_gpu_enter(gpu);
+    ONC_IN_CONTEXT(gpu);
     onc_idle_rearm(gpu);
-    CUresult result =
-        onc_mappings_acquire(gpu, &(onc_import_t){peer, export, address}, 1, mapping, &unused);
-    onc_gpu_leave(switched);
-    return result;
+    return onc_mappings_acquire(gpu, &(onc_import_t){peer, export, address}, 1, mapping, &unused);
 }
 
 static _Thread_local struct {
@@ -265,10 +251,8 @@ bool onc_mappings_reap(bool (*idle)(onc_gpu_t *))
 
 bool mappings_are_stale(void)
 {
-    onc_lock(&lock);
-    bool found = mapping_table_stale() != NULL;
-    onc_unlock(&lock);
-    return found;
+    ONC_LOCKED(&lock);
+    return mapping_table_stale() != NULL;
 }
 
 void mappings_stop(void)

@@ -1,6 +1,7 @@
 #include "runtime/ipc/peer_access.h"
 
 #include "runtime/cuda/idle.h"
+#include "runtime/cuda/streams.h"
 #include "runtime/ipc/imports.h"
 #include "runtime/kernels/launcher.h"
 #include "runtime/memory/pinned.h"
@@ -65,26 +66,15 @@ static CUresult create_probe(onc_gpu_t *gpu, void *part)
     own_probe_t *offer = part;
     const peer_t *own = onc_segment_own();
     const test_pattern_t offered = pattern_of(own->process, 0);
-    CUstream stream = gpu->streams[ONC_STREAM_SETUP];
     export_t *export = offer->export = take_vacant_probe(own->segment);
-    CUresult result = export != NULL ? ONC_CUDA(cuMemAlloc, &offer->address, sizeof(probe_t))
-                                     : CUDA_ERROR_OUT_OF_MEMORY;
-    if (result == CUDA_SUCCESS) {
-        result =
-            ONC_CUDA(cuMemcpyAsync, offer->address, (CUdeviceptr)&offered, sizeof offered, stream);
-    }
-    if (result == CUDA_SUCCESS) {
-        result = ONC_CUDA(cuStreamSynchronize, stream);
-    }
-    if (result == CUDA_SUCCESS) {
-        result = ONC_CUDA(cuIpcGetMemHandle, &export->handle, offer->address);
-    }
-    if (result == CUDA_SUCCESS) {
-        export->gpu = gpu->uuid;
-        export->size = sizeof(probe_t);
-        export->buffer_id = gpu->serial;
-    }
-    return result;
+    ONC_TRY(export != NULL ? ONC_CUDA(cuMemAlloc, &offer->address, sizeof(probe_t))
+                           : CUDA_ERROR_OUT_OF_MEMORY);
+    ONC_TRY(onc_gpu_fill(gpu, offer->address, &offered, sizeof offered));
+    ONC_TRY(ONC_CUDA(cuIpcGetMemHandle, &export->handle, offer->address));
+    export->gpu = gpu->uuid;
+    export->size = sizeof(probe_t);
+    export->buffer_id = gpu->serial;
+    return CUDA_SUCCESS;
 }
 
 static void destroy_probe(void *part, bool context_alive)
@@ -126,7 +116,8 @@ static CUresult copy_by_kernel(onc_gpu_t *gpu, uint64_t from, uint64_t to)
     launcher_t launcher;
     onc_launcher_open(&launcher, gpu, ONC_STREAM_SETUP, NULL);
     onc_launcher_add_copy(&launcher, sizeof(test_pattern_t), from, to);
-    return onc_launcher_close(&launcher, 0);
+    ONC_TRY(onc_launcher_close(&launcher, 0));
+    return ONC_CUDA(cuStreamSynchronize, gpu->streams[ONC_STREAM_SETUP]);
 }
 
 /*
@@ -144,19 +135,11 @@ static CUresult exchange_patterns(peer_t *peer, uint64_t probe, const pinned_t *
                                    pattern_of(peer->process, turn)};
     *buffers = (test_buffers_t){.sent = wanted.sent};
 
-    CUresult result = copy_by_kernel(gpu, own + offsetof(test_buffers_t, sent), written);
-    if (result == CUDA_SUCCESS) {
-        result = copy_by_kernel(gpu, probe + offsetof(probe_t, offered),
-                                own + offsetof(test_buffers_t, offered));
-    }
-    if (result == CUDA_SUCCESS) {
-        result = copy_by_kernel(gpu, written, own + offsetof(test_buffers_t, written));
-    }
-    CUresult ended = ONC_CUDA(cuStreamSynchronize, gpu->streams[ONC_STREAM_SETUP]);
-    result = result == CUDA_SUCCESS ? ended : result;
-    return result == CUDA_SUCCESS && memcmp(buffers, &wanted, sizeof wanted) != 0
-               ? ONC_ERROR_GARBLED
-               : result;
+    ONC_TRY(copy_by_kernel(gpu, own + offsetof(test_buffers_t, sent), written));
+    ONC_TRY(copy_by_kernel(gpu, probe + offsetof(probe_t, offered),
+                           own + offsetof(test_buffers_t, offered)));
+    ONC_TRY(copy_by_kernel(gpu, written, own + offsetof(test_buffers_t, written)));
+    return memcmp(buffers, &wanted, sizeof wanted) == 0 ? CUDA_SUCCESS : ONC_ERROR_GARBLED;
 }
 
 static void unmap_probe(void *address, bool context_alive)
@@ -171,7 +154,7 @@ static CUresult run_test(onc_gpu_t *gpu, peer_t *peer, const export_t *probe)
         return CUDA_ERROR_OUT_OF_MEMORY;
     }
     imported_t imported;
-    bool switched = onc_gpu_enter(gpu);
+    ONC_IN_CONTEXT(gpu);
     CUresult result = onc_pinned_pin(pinned) == CUDA_SUCCESS
                           ? import_open(gpu, peer, probe, &imported)
                           : CUDA_ERROR_OUT_OF_MEMORY;
@@ -181,7 +164,6 @@ static CUresult run_test(onc_gpu_t *gpu, peer_t *peer, const export_t *probe)
         onc_release_when_idle(gpu, unmap_probe, (void *)imported.address,
                               result == CUDA_SUCCESS ? sizeof(probe_t) : ONC_RELEASE_SOON);
     }
-    onc_gpu_leave(switched);
     onc_pinned_give_back(pinned);
     return result;
 }
@@ -204,13 +186,9 @@ CUresult onc_peer_access_check(onc_gpu_t *gpu, peer_t *peer, const CUuuid *their
             return verdict->result;
         }
     }
-    CUfunction unused = NULL;
-    CUresult result = onc_module_batch_kernel(gpu, NULL, &unused);
-    if (result != CUDA_SUCCESS) {
-        return result;
-    }
+    ONC_TRY(onc_module_load(gpu));
     const export_t *probe = find_probe(peer, theirs);
-    result = probe != NULL ? run_test(gpu, peer, probe) : CUDA_ERROR_OUT_OF_MEMORY;
+    CUresult result = probe != NULL ? run_test(gpu, peer, probe) : CUDA_ERROR_OUT_OF_MEMORY;
     if (result != CUDA_ERROR_OUT_OF_MEMORY) {
         remember(gpu, theirs, result);
     }

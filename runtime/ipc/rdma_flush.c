@@ -19,10 +19,7 @@ CUresult onc_rdma_flush(const onc_gpu_t *gpu)
     if (!gpu->orders_rdma_for_itself || !may_use_network()) {
         return CUDA_SUCCESS;
     }
-    bool switched = onc_gpu_enter(gpu);
-    CUresult result =
-        ONC_CUDA(cuFlushGPUDirectRDMAWrites, CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TARGET_CURRENT_CTX,
-                 CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TO_ALL_DEVICES);
-    onc_gpu_leave(switched);
-    return result;
+    ONC_IN_CONTEXT(gpu);
+    return ONC_CUDA(cuFlushGPUDirectRDMAWrites, CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TARGET_CURRENT_CTX,
+                    CU_FLUSH_GPU_DIRECT_RDMA_WRITES_TO_ALL_DEVICES);
 }

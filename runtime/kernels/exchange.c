@@ -17,14 +17,9 @@ static CUresult create_module(onc_gpu_t *gpu, void *part)
 {
     (void)gpu;
     exchange_kernels_t *loaded = part;
-    CUresult result = ONC_CUDA(cuModuleLoadData, &loaded->module, exchange_image);
-    if (result == CUDA_SUCCESS) {
-        result =
-            ONC_CUDA(cuModuleGetFunction, &loaded->chunks, loaded->module, "onc_exchange_chunks");
-    }
-    return result == CUDA_SUCCESS ? ONC_CUDA(cuModuleGetFunction, &loaded->packets, loaded->module,
-                                             "onc_exchange_packets")
-                                  : result;
+    ONC_TRY(ONC_CUDA(cuModuleLoadData, &loaded->module, exchange_image));
+    ONC_TRY(ONC_CUDA(cuModuleGetFunction, &loaded->chunks, loaded->module, "onc_exchange_chunks"));
+    return ONC_CUDA(cuModuleGetFunction, &loaded->packets, loaded->module, "onc_exchange_packets");
 }
 
 static void destroy_module(void *part, bool context_alive)

@@ -75,11 +75,10 @@ static signal_t signal_of(const launcher_t *launcher, uint64_t flag)
 static CUresult launch_batch(launcher_t *launcher, uint64_t flag)
 {
     onc_gpu_t *gpu = launcher->gpu;
-    launch_t next = {NULL, share_out(launcher), &launcher->batch, launcher->addresses};
-    CUresult result = onc_module_batch_kernel(gpu, launcher->reduction, &next.kernel);
-    if (result != CUDA_SUCCESS) {
-        return result;
-    }
+    ONC_TRY(onc_module_load(gpu));
+    launch_t next = {module_batch_kernel(gpu, launcher->reduction), share_out(launcher),
+                     &launcher->batch, launcher->addresses};
+    CUresult result = CUDA_SUCCESS;
     launcher->batch.signal = signal_of(launcher, flag);
     if (launcher->graph_after > 0 &&
         replay(gpu, launcher->stream, &next, launcher->graph_after, &result)) {
@@ -261,16 +260,12 @@ row_t row_of(strided_t from, strided_t to, uint64_t bytes)
 CUresult onc_launch_rows(const launcher_t *launcher, rows_t *arguments, const row_t *rows,
                          unsigned count, uint64_t flag)
 {
-    CUfunction kernel = NULL;
-    CUresult result = module_transfer_kernel(launcher->gpu, &kernel);
-    if (result != CUDA_SUCCESS) {
-        return result;
-    }
+    ONC_TRY(onc_module_load(launcher->gpu));
     uint64_t items = 0;
     for (const row_t *row = rows; row < rows + count; row++) {
         items = MAX(items, howmany(row->task.bytes, row->unit != 0 ? row->unit : VECTOR_BYTES));
     }
     arguments->signal = signal_of(launcher, flag);
-    return launch(launcher->gpu, launcher->stream, kernel, arguments,
+    return launch(launcher->gpu, launcher->stream, module_transfer_kernel(launcher->gpu), arguments,
                   grid_for(launcher->gpu, items, count, 2));
 }

@@ -1,6 +1,7 @@
 #include "runtime/kernels/module.h"
 
 #include "runtime/cuda/idle.h"
+#include "runtime/cuda/streams.h"
 #include "runtime/util/help.h"
 
 ONC_EMBED(fat_binary, "kernels.fatbin");
@@ -38,38 +39,26 @@ bool onc_reduction_has_kernel(reduction_t reduction)
 /* CUDA loads a kernel when it is first asked for, and makes all later work wait for all earlier. */
 static CUresult load_kernels(module_t *module)
 {
-    CUresult result = ONC_CUDA(cuModuleGetFunction, &module->copy, module->module, "onc_copy");
-
-    if (result == CUDA_SUCCESS) {
-        result = ONC_CUDA(cuModuleGetFunction, &module->transfer, module->module, "onc_transfer");
-    }
+    ONC_TRY(ONC_CUDA(cuModuleGetFunction, &module->copy, module->module, "onc_copy"));
     for (int op = 0; op < OPERATOR_COUNT; op++) {
-        for (int element = 0; result == CUDA_SUCCESS && element < ELEMENT_COUNT; element++) {
+        for (int element = 0; element < ELEMENT_COUNT; element++) {
             if (reduction_names[op][element] != NULL) {
-                result = ONC_CUDA(cuModuleGetFunction, &module->reductions[op][element],
-                                  module->module, reduction_names[op][element]);
+                ONC_TRY(ONC_CUDA(cuModuleGetFunction, &module->reductions[op][element],
+                                 module->module, reduction_names[op][element]));
             }
         }
     }
-    return result;
+    return ONC_CUDA(cuModuleGetFunction, &module->transfer, module->module, "onc_transfer");
 }
 
 static CUresult create_module(onc_gpu_t *gpu, void *part)
 {
     module_t *module = part;
     size_t bytes = ONC_STREAM_COUNT * sizeof(uint32_t);
-    CUstream stream = gpu->streams[ONC_STREAM_SETUP];
-    CUresult result = ONC_CUDA(cuModuleLoadData, &module->module, fat_binary);
-    if (result == CUDA_SUCCESS) {
-        result = load_kernels(module);
-    }
-    if (result == CUDA_SUCCESS) {
-        result = ONC_CUDA(cuMemAlloc, &module->block_counters, bytes);
-    }
-    if (result == CUDA_SUCCESS) {
-        result = ONC_CUDA(cuMemsetD8Async, module->block_counters, 0, bytes, stream);
-    }
-    return result == CUDA_SUCCESS ? ONC_CUDA(cuStreamSynchronize, stream) : result;
+    ONC_TRY(ONC_CUDA(cuModuleLoadData, &module->module, fat_binary));
+    ONC_TRY(load_kernels(module));
+    ONC_TRY(ONC_CUDA(cuMemAlloc, &module->block_counters, bytes));
+    return onc_gpu_fill(gpu, module->block_counters, NULL, bytes);
 }
 
 static void destroy_module(void *part, bool context_alive)
@@ -88,34 +77,24 @@ bool onc_module_is_loaded(const onc_gpu_t *gpu)
     return gpu->parts[ONC_PART_KERNELS] != NULL;
 }
 
-static CUresult load_module(onc_gpu_t *gpu, module_t **module)
+CUresult onc_module_load(onc_gpu_t *gpu)
 {
     static const onc_part_class_t class = {sizeof(module_t), create_module, destroy_module};
-    if (!onc_module_is_loaded(gpu) && !onc_gpu_idle(gpu)) {
-        return ONC_ERROR_BUSY;
-    }
-    return onc_gpu_part(gpu, ONC_PART_KERNELS, &class, (void **)module);
+    void *unused = NULL;
+    return onc_module_is_loaded(gpu) || onc_gpu_idle(gpu)
+               ? onc_gpu_part(gpu, ONC_PART_KERNELS, &class, &unused)
+               : ONC_ERROR_BUSY;
 }
 
-CUresult onc_module_batch_kernel(onc_gpu_t *gpu, const reduction_t *reduction, CUfunction *kernel)
+CUfunction module_batch_kernel(const onc_gpu_t *gpu, const reduction_t *reduction)
 {
-    module_t *module = NULL;
-    CUresult result = load_module(gpu, &module);
-    if (result == CUDA_SUCCESS) {
-        *kernel = reduction != NULL ? module->reductions[reduction->op][reduction->element]
-                                    : module->copy;
-    }
-    return result;
+    const module_t *module = gpu->parts[ONC_PART_KERNELS];
+    return reduction != NULL ? module->reductions[reduction->op][reduction->element] : module->copy;
 }
 
-CUresult module_transfer_kernel(onc_gpu_t *gpu, CUfunction *kernel)
+CUfunction module_transfer_kernel(const onc_gpu_t *gpu)
 {
-    module_t *module = NULL;
-    CUresult result = load_module(gpu, &module);
-    if (result == CUDA_SUCCESS) {
-        *kernel = module->transfer;
-    }
-    return result;
+    return ((const module_t *)gpu->parts[ONC_PART_KERNELS])->transfer;
 }
 
 uint64_t onc_module_block_counter(const onc_gpu_t *gpu, onc_stream_t stream)

@@ -14,12 +14,14 @@ ONC_EXPORT bool onc_reduction_has_kernel(reduction_t reduction);
 
 ONC_EXPORT bool onc_module_is_loaded(const onc_gpu_t *gpu);
 
-/* ONC_ERROR_BUSY until the context has been idle once. Without a reduction, the kernel copies. */
-ONC_EXPORT CUresult onc_module_batch_kernel(onc_gpu_t *gpu, const reduction_t *reduction,
-                                            CUfunction *kernel);
-CUresult module_transfer_kernel(onc_gpu_t *gpu, CUfunction *kernel);
+/* ONC_ERROR_BUSY until the context has been idle once. */
+ONC_EXPORT CUresult onc_module_load(onc_gpu_t *gpu);
 
-/* For signal_t.finished_blocks, once a kernel has been found. */
+/* The rest is for a loaded module. Without a reduction, the first kernel copies. */
+CUfunction module_batch_kernel(const onc_gpu_t *gpu, const reduction_t *reduction);
+CUfunction module_transfer_kernel(const onc_gpu_t *gpu);
+
+/* For signal_t.finished_blocks. */
 ONC_EXPORT uint64_t onc_module_block_counter(const onc_gpu_t *gpu, onc_stream_t stream);
 
 #endif

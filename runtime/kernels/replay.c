@@ -63,11 +63,12 @@ static CUDA_KERNEL_NODE_PARAMS node_of(CUfunction kernel, grid_t grid, void **ar
                                      .kernelParams = arguments};
 }
 
-static void make_graphs(onc_gpu_t *gpu, replays_t *replays, CUfunction kernel)
+static void make_graphs(onc_gpu_t *gpu, replays_t *replays)
 {
     batch_t nothing = {0};
     void *arguments[] = {&nothing};
-    CUDA_KERNEL_NODE_PARAMS node = node_of(kernel, (grid_t){1, 1, 1}, arguments);
+    CUDA_KERNEL_NODE_PARAMS node =
+        node_of(module_batch_kernel(gpu, NULL), (grid_t){1, 1, 1}, arguments);
     CUstream stream = gpu->streams[ONC_STREAM_SETUP];
     if (ONC_CUDA(cuGraphCreate, &replays->original, 0) != CUDA_SUCCESS ||
         ONC_CUDA(cuGraphAddKernelNode, &replays->node, replays->original, NULL, 0, &node) !=
@@ -87,18 +88,15 @@ static void make_graphs(onc_gpu_t *gpu, replays_t *replays, CUfunction kernel)
 void onc_replays_reserve(onc_gpu_t *gpu)
 {
     replays_t *replays = replays_of(gpu);
-    CUfunction kernel = NULL;
-    if (replays == NULL || replays->reserved ||
-        onc_module_batch_kernel(gpu, NULL, &kernel) != CUDA_SUCCESS || !onc_gpu_idle(gpu)) {
+    if (replays == NULL || replays->reserved || onc_module_load(gpu) != CUDA_SUCCESS ||
+        !onc_gpu_idle(gpu)) {
         return;
     }
-    bool switched = onc_gpu_enter(gpu);
-    onc_lock(&gpu->lock);
+    ONC_IN_CONTEXT(gpu);
+    ONC_LOCKED(&gpu->lock);
     if (!atomic_exchange(&replays->reserved, true)) {
-        make_graphs(gpu, replays, kernel);
+        make_graphs(gpu, replays);
     }
-    onc_unlock(&gpu->lock);
-    onc_gpu_leave(switched);
 }
 
 /* hash_more goes byte by byte, which is too slow for every launch. */
@@ -182,9 +180,8 @@ bool replay(onc_gpu_t *gpu, onc_stream_t stream, const launch_t *launch, unsigne
     }
     replays->last_seen[place] = ++replays->clock;
     if (replays->sightings[place] <= after && replays->sightings[place]++ == after) {
-        bool switched = onc_gpu_enter(gpu);
+        ONC_IN_CONTEXT(gpu);
         record(replays, place, launch);
-        onc_gpu_leave(switched);
         /* A busy context is asked again later. */
         replays->sightings[place] *= replays->reserved ? 1 : 0;
     }

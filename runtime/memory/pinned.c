@@ -28,7 +28,7 @@ static size_t capacity_for(size_t bytes)
 
 static pinned_t *take_idle(const onc_gpu_t *gpu, size_t capacity)
 {
-    onc_lock(&lock);
+    ONC_LOCKED(&lock);
     pinned_t **link = &newest_first;
     while (*link != NULL && ((*link)->gpu != gpu || (*link)->capacity != capacity)) {
         link = &(*link)->next;
@@ -39,7 +39,6 @@ static pinned_t *take_idle(const onc_gpu_t *gpu, size_t capacity)
         *link = pinned->next;
         idle_bytes -= capacity;
     }
-    onc_unlock(&lock);
     return pinned;
 }
 
@@ -72,18 +71,9 @@ CUresult onc_pinned_pin(pinned_t *pinned)
     }
     onc_place_near_gpu(pinned->gpu->device, pinned->memory, pinned->capacity);
     madvise(pinned->memory, pinned->capacity, MADV_HUGEPAGE);
-    CUresult result =
-        ONC_CUDA(cuMemHostRegister, pinned->memory, pinned->capacity, CU_MEMHOSTREGISTER_DEVICEMAP);
-    if (result != CUDA_SUCCESS) {
-        return result;
-    }
-    result = ONC_CUDA(cuMemHostGetDevicePointer, &pinned->device_address, pinned->memory, 0);
-    if (result == CUDA_SUCCESS) {
-        onc_usage.pinned_bytes += pinned->capacity;
-    } else {
-        ONC_CUDA(cuMemHostUnregister, pinned->memory);
-    }
-    return result;
+    ONC_TRY(onc_host_map(pinned->memory, pinned->capacity, &pinned->device_address));
+    onc_usage.pinned_bytes += pinned->capacity;
+    return CUDA_SUCCESS;
 }
 
 static void free_block(void *block, bool context_alive)

@@ -46,15 +46,12 @@ static CUresult add_chunk(const onc_gpu_t *gpu, scratch_t kind, scratch_pool_t *
         return CUDA_ERROR_OUT_OF_MEMORY;
     }
     CUdeviceptr address = 0;
-    bool switched = onc_gpu_enter(gpu);
-    CUresult result = ONC_CUDA(cuMemAlloc, &address, size);
-    if (result == CUDA_SUCCESS) {
-        onc_pointer_on_device((void *)address, &pool->chunks[pool->count++].pointer);
-        pool->bytes += size;
-        onc_usage.device_bytes += size;
-    }
-    onc_gpu_leave(switched);
-    return result;
+    ONC_IN_CONTEXT(gpu);
+    ONC_TRY(ONC_CUDA(cuMemAlloc, &address, size));
+    onc_pointer_on_device((void *)address, &pool->chunks[pool->count++].pointer);
+    pool->bytes += size;
+    onc_usage.device_bytes += size;
+    return CUDA_SUCCESS;
 }
 
 static bool has_room(scratch_chunk_t *chunk, size_t bytes)
@@ -63,51 +60,36 @@ static bool has_room(scratch_chunk_t *chunk, size_t bytes)
     return chunk->used + bytes <= chunk->pointer.size;
 }
 
-static CUresult find_pool(onc_gpu_t *gpu, scratch_t kind, scratch_pool_t **pool)
-{
-    static const onc_part_class_t class = {SCRATCH_COUNT * sizeof(scratch_pool_t), NULL,
-                                           destroy_pools};
-    scratch_pool_t *pools = NULL;
-    CUresult result = onc_gpu_part(gpu, ONC_PART_SCRATCH, &class, (void **)&pools);
-    *pool = result == CUDA_SUCCESS ? &pools[kind] : NULL;
-    return result;
-}
+static const onc_part_class_t pools_class = {SCRATCH_COUNT * sizeof(scratch_pool_t), NULL,
+                                             destroy_pools};
 
 CUresult onc_scratch_take(onc_gpu_t *gpu, scratch_t kind, size_t bytes, scratch_chunk_t **chunk,
                           uint64_t *address)
 {
-    scratch_pool_t *pool = NULL;
-    CUresult result = find_pool(gpu, kind, &pool);
-    if (result != CUDA_SUCCESS) {
-        return result;
-    }
+    scratch_pool_t *pools = NULL;
+    ONC_TRY(onc_gpu_part(gpu, ONC_PART_SCRATCH, &pools_class, (void **)&pools));
+    scratch_pool_t *pool = &pools[kind];
+    ONC_LOCKED(&gpu->lock);
     int index = 0;
-    onc_lock(&gpu->lock);
     while (index < pool->count && !has_room(&pool->chunks[index], bytes)) {
         index++;
     }
-    result = index == pool->count ? add_chunk(gpu, kind, pool, bytes) : CUDA_SUCCESS;
-    if (result == CUDA_SUCCESS) {
-        *chunk = &pool->chunks[index];
-        *address = (*chunk)->pointer.base + (*chunk)->used;
-        (*chunk)->used += kind == SCRATCH_SENDS ? roundup(bytes, BEST_ALIGNMENT / 2) : bytes;
-        (*chunk)->users++;
-    }
-    onc_unlock(&gpu->lock);
-    return result;
+    ONC_TRY(index == pool->count ? add_chunk(gpu, kind, pool, bytes) : CUDA_SUCCESS);
+    *chunk = &pool->chunks[index];
+    *address = (*chunk)->pointer.base + (*chunk)->used;
+    (*chunk)->used += kind == SCRATCH_SENDS ? roundup(bytes, BEST_ALIGNMENT / 2) : bytes;
+    (*chunk)->users++;
+    return CUDA_SUCCESS;
 }
 
 CUresult onc_scratch_get(onc_gpu_t *gpu, scratch_t kind, uint64_t *address)
 {
-    scratch_pool_t *pool = NULL;
-    CUresult result = find_pool(gpu, kind, &pool);
-    if (result != CUDA_SUCCESS) {
-        return result;
-    }
-    onc_lock(&gpu->lock);
-    result =
-        pool->count == 0 ? add_chunk(gpu, kind, pool, onc_limits.scratch_bytes / 3) : CUDA_SUCCESS;
+    scratch_pool_t *pools = NULL;
+    ONC_TRY(onc_gpu_part(gpu, ONC_PART_SCRATCH, &pools_class, (void **)&pools));
+    scratch_pool_t *pool = &pools[kind];
+    ONC_LOCKED(&gpu->lock);
+    ONC_TRY(pool->count == 0 ? add_chunk(gpu, kind, pool, onc_limits.scratch_bytes / 3)
+                             : CUDA_SUCCESS);
     *address = pool->chunks[0].pointer.base;
-    onc_unlock(&gpu->lock);
-    return result;
+    return CUDA_SUCCESS;
 }

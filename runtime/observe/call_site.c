@@ -86,13 +86,12 @@ static void remember(const elf_segment_t *segment)
 static elf_segment_t segment_of(uintptr_t address)
 {
     elf_segment_t segment = {.first = address, .last = address};
-    onc_lock(&lock);
+    ONC_LOCKED(&lock);
     elf_segment_t **node = tfind(&segment, &known_segments, compare_segments);
     if (node)
         segment = **node;
     else if (dl_iterate_phdr(widen_segment, &segment))
         remember(&segment);
-    onc_unlock(&lock);
     return segment;
 }
 

@@ -8,6 +8,7 @@
 #include "opal/mca/base/mca_base_pvar.h"
 
 #include <stdio.h>
+#include <string.h>
 
 static const struct {
     const char *name, *help;
@@ -96,8 +97,10 @@ static void register_row(const void *component, const onc_vocabulary_t *vocabula
 
     snprintf(name + name_length, sizeof name - name_length, "_by_%s", vocabulary->noun);
     for (unsigned kind = 0; kind < vocabulary->kinds && help_length < (int)sizeof help; kind++) {
-        help_length += snprintf(help + help_length, sizeof help - help_length, "%s %s",
-                                kind ? "," : "; one value each for", vocabulary->kind_name(kind));
+        help_length +=
+            snprintf(help + help_length, sizeof help - help_length, "%s %s",
+                     kind ? "," : "; one value each for",
+                     vocabulary->call_names[(size_t)kind * vocabulary->forms] + strlen("MPI_"));
     }
     mca_base_component_pvar_register(component, name, help, OPAL_INFO_LVL_5,
                                      measures[measure].class, measures[measure].type, NULL,
@@ -123,7 +126,7 @@ void counters_register(counters_t *counters, const onc_vocabulary_t *vocabulary,
         for (onc_measure_t measure = 0; measure < ONC_MEASURE_COUNT; measure++) {
             counter_row_t *row = &counters->rows[route][measure];
             row->owner = counters;
-            register_row(component, vocabulary, vocabulary->route_name(route), measure, row);
+            register_row(component, vocabulary, vocabulary->route_names[route], measure, row);
         }
     }
 }

@@ -7,21 +7,23 @@
 
 enum {
     ONC_MOST_KINDS = 32,
-    ONC_MOST_ROUTES = 8
+    ONC_MOST_ROUTES = 8,
+    ONC_NAME_SIZE = 40
 };
 
-/* A plug-in numbers its kinds of call, forms, routes and reasons from 0, and names them here. */
+/* Why a call took a slow route, and what the user can do about it. */
 typedef struct {
-    const char *component; /* the prefix of its MCA parameters: "coll_nccl" */
-    const char *noun;      /* for one of its calls: "collective" */
+    int severity; /* on the plug-in's own scale */
+    const char *text, *remedy;
+} onc_reason_t;
+
+/* A plug-in numbers its kinds of call, forms, routes and reasons from 0. Reason 0 means none. */
+typedef struct {
+    const char *noun; /* for one of its calls: "collective" */
     unsigned kinds, forms, routes, reasons;
-    const char *(*kind_name)(unsigned kind);                /* "Bcast" */
-    const char *(*form_name)(unsigned form);                /* "nonblocking" */
-    const char *(*call_name)(unsigned kind, unsigned form); /* "MPI_Ibcast" */
-    const char *(*route_name)(unsigned route);
-    /* Why a call took a slow route, and what the user can do about it. Reason 0 means none. */
-    const char *(*reason_text)(unsigned reason);
-    const char *(*reason_remedy)(unsigned reason);
+    char (*call_names)[ONC_NAME_SIZE]; /* all forms of each kind in turn: "MPI_Ibcast" */
+    const char *const *form_names, *const *route_names;
+    const onc_reason_t *reason_table;
 } onc_vocabulary_t;
 
 /* One run of a call. The plug-in fills the first four fields and zeroes the rest. */

@@ -2,17 +2,21 @@
 
 #include "runtime/util/clock.h"
 #include "runtime/util/invariant.h"
+#include "runtime/util/lock.h"
 
 #include <ctype.h>
 #include <inttypes.h>
 #include <nvtx3/nvToolsExt.h>
 
-onc_observing_t onc_observing = {.options = {.report_dir = "", .trace_dir = ""}};
+#include "opal/util/proc.h"
+
+onc_observing_t onc_observing;
+const char *const onc_copy_route_names[] = {"direct", "staged"};
 
 static nvtxDomainHandle_t nvtx_domain;
 
 /* Numbers the call, so that the two lines of overlapping calls can be paired. */
-static void log_begin(const onc_observer_t *observer, observation_t *observation)
+static void log_begin(observation_t *observation)
 {
     static _Atomic uint64_t calls;
     observation->serial = ++calls;
@@ -24,7 +28,8 @@ static void log_begin(const onc_observer_t *observer, observation_t *observation
             *letter = '?';
     }
     fprintf(stderr, "ompi-nccl: rank %d: begin #%" PRIu64 " %s, %zu bytes on \"%s\"\n",
-            observer->world_rank, observation->serial, observation->name, observation->bytes, name);
+            (int)OPAL_PROC_MY_NAME.vpid, observation->serial, observation->name, observation->bytes,
+            name);
 }
 
 static void log_end(const onc_observer_t *observer, const observation_t *observation,
@@ -33,12 +38,12 @@ static void log_end(const onc_observer_t *observer, const observation_t *observa
     char reason[256] = "", error[32] = "";
     if (outcome->reason != 0)
         snprintf(reason, sizeof reason, " (%s)",
-                 observer->vocabulary->reason_text(outcome->reason));
+                 observer->vocabulary->reason_table[outcome->reason].text);
     if (outcome->mpi_error)
         snprintf(error, sizeof error, ", MPI error %d", outcome->mpi_error);
     fprintf(stderr, "ompi-nccl: rank %d: end #%" PRIu64 " %s, route %s%s, %.1f us%s\n",
-            observer->world_rank, observation->serial, observation->name,
-            observer->vocabulary->route_name(outcome->route), reason,
+            (int)OPAL_PROC_MY_NAME.vpid, observation->serial, observation->name,
+            observer->vocabulary->route_names[outcome->route], reason,
             (double)outcome->nanoseconds / 1e3, error);
 }
 
@@ -61,21 +66,28 @@ void onc_observer_register(onc_observer_t *observer, const void *component)
     counters_register(&observer->counters, observer->vocabulary, component);
 }
 
-void onc_observer_start(onc_observer_t *observer, int world_rank,
-                        const onc_observer_options_t *options)
+static void start(onc_observer_t *observer)
 {
-    INVARIANT(!observer->started);
-    observer->started = true;
-    observer->world_rank = world_rank;
-    observer->log = options->log;
-    observer->nvtx = options->nvtx;
+    observer->log = onc_observing.log;
+    observer->nvtx = onc_observing.nvtx;
     if (observer->nvtx && !nvtx_domain)
         nvtx_domain = nvtxDomainCreateA("ompi-nccl"); /* loads the profiler's library, if any */
-    bool recording = recorder_start(&observer->recorder, observer->vocabulary, world_rank,
-                                    options->report_dir, options->trace_dir);
+    bool recording = recorder_start(&observer->recorder, observer->vocabulary,
+                                    onc_observing.report_dir, onc_observing.trace_dir);
     observer->watching = recording || observer->log || observer->nvtx;
     if (observer->watching)
         observer->counters.watchers++;
+    observer->started = true;
+}
+
+void onc_observer_start(onc_observer_t *observer)
+{
+    static onc_mutex_t lock = ONC_MUTEX(ONC_LOCK_OBSERVERS);
+    if (!observer->started) {
+        ONC_LOCKED(&lock);
+        if (!observer->started)
+            start(observer);
+    }
 }
 
 void onc_observer_stop(onc_observer_t *observer)
@@ -90,9 +102,10 @@ void onc_observer_begin(onc_observer_t *observer, observation_t *observation)
 {
     const onc_vocabulary_t *vocabulary = observer->vocabulary;
     INVARIANT(observation->kind < vocabulary->kinds && observation->form < vocabulary->forms);
-    observation->name = vocabulary->call_name(observation->kind, observation->form);
+    observation->name =
+        vocabulary->call_names[observation->kind * vocabulary->forms + observation->form];
     if (observer->log)
-        log_begin(observer, observation);
+        log_begin(observation);
     if (observer->nvtx)
         observation->nvtx_range = range_begin(observation);
     recorder_begin(&observer->recorder, observation);

@@ -5,17 +5,25 @@
 #include "runtime/observe/counters.h"
 #include "runtime/observe/recorder.h"
 
+/* What the user asked for. coll/nccl has the parameters, and sets this for all plug-ins. */
 typedef struct {
-    bool log;                           /* print a line when each call begins and ends */
-    bool nvtx;                          /* mark each call with an NVTX range */
-    const char *report_dir, *trace_dir; /* empty for none */
-} onc_observer_options_t;
-
-/* What the user asked for. coll/nccl has the parameters, and sets this for messages too. */
-typedef struct {
-    onc_observer_options_t options;
+    bool log;  /* print a line when each call begins and ends */
+    bool nvtx; /* mark each call with an NVTX range */
     bool strict;
+    const char *report_dir, *trace_dir; /* NULL or empty for none */
 } onc_observing_t;
+
+/* Messages and windows have these two routes, and strict mode refuses their severe reasons. */
+enum {
+    ONC_ROUTE_DIRECT,
+    ONC_ROUTE_STAGED,
+    ONC_COPY_ROUTES
+};
+enum {
+    ONC_ALLOWED,
+    ONC_REFUSED
+};
+ONC_EXPORT extern const char *const onc_copy_route_names[ONC_COPY_ROUTES];
 
 ONC_EXPORT extern onc_observing_t onc_observing;
 
@@ -23,8 +31,8 @@ ONC_EXPORT extern onc_observing_t onc_observing;
 typedef struct {
     const onc_vocabulary_t *vocabulary;
     /* These are fixed from start to stop, so that each call that is begun is also ended. */
-    bool started, watching, log, nvtx;
-    int world_rank;
+    atomic_bool started;
+    bool watching, log, nvtx;
     counters_t counters;
     recorder_t recorder;
 } onc_observer_t;
@@ -38,9 +46,8 @@ static inline bool onc_observer_active(const onc_observer_t *observer)
 /* Registers the MPI_T counters of each route. `component` is an mca_base_component_t. */
 ONC_EXPORT void onc_observer_register(onc_observer_t *observer, const void *component);
 
-/* When MPI starts and ends, possibly several times in a process that uses Sessions. */
-ONC_EXPORT void onc_observer_start(onc_observer_t *observer, int world_rank,
-                                   const onc_observer_options_t *options);
+/* Starting again before the stop does nothing, so a plug-in may do it in every call. */
+ONC_EXPORT void onc_observer_start(onc_observer_t *observer);
 ONC_EXPORT void onc_observer_stop(onc_observer_t *observer);
 
 /* On the application's thread, inside the MPI function that starts the call. */

@@ -28,24 +28,21 @@ static uint32_t intern_text(journal_t *journal, const char *text)
 
 static void write_word(journal_t *journal, word_table_t table, uint32_t index, const char *text)
 {
-    word_record_t word = {table, index, intern_text(journal, text ? text : "")};
+    word_record_t word = {table, index, intern_text(journal, text)};
     journal_append(journal, TAG_WORD, &word, sizeof word);
 }
 
 static void write_vocabulary(journal_t *journal, const onc_vocabulary_t *words)
 {
-    for (unsigned kind = 0; kind < words->kinds; kind++) {
-        for (unsigned form = 0; form < words->forms; form++)
-            write_word(journal, TABLE_CALL, kind * words->forms + form,
-                       words->call_name(kind, form));
-    }
+    for (unsigned call = 0; call < words->kinds * words->forms; call++)
+        write_word(journal, TABLE_CALL, call, words->call_names[call]);
     for (unsigned form = 0; form < words->forms; form++)
-        write_word(journal, TABLE_FORM, form, words->form_name(form));
+        write_word(journal, TABLE_FORM, form, words->form_names[form]);
     for (unsigned route = 0; route < words->routes; route++)
-        write_word(journal, TABLE_ROUTE, route, words->route_name(route));
+        write_word(journal, TABLE_ROUTE, route, words->route_names[route]);
     for (unsigned reason = 1; reason < words->reasons; reason++) {
-        write_word(journal, TABLE_REASON, reason, words->reason_text(reason));
-        write_word(journal, TABLE_REMEDY, reason, words->reason_remedy(reason));
+        write_word(journal, TABLE_REASON, reason, words->reason_table[reason].text);
+        write_word(journal, TABLE_REMEDY, reason, words->reason_table[reason].remedy);
     }
 }
 
@@ -66,14 +63,14 @@ static int64_t epoch_ns(void)
 }
 
 static void open_file(journal_t *journal, const onc_vocabulary_t *vocabulary, const char *folder,
-                      const char *suffix, size_t limit, int world_rank)
+                      const char *suffix, size_t limit)
 {
-    if (!folder[0])
+    if (!folder || !folder[0])
         return;
     file_header_t header = {
         .version = RECORDS_VERSION,
         .job = OPAL_PROC_MY_NAME.jobid,
-        .rank = world_rank,
+        .rank = (int32_t)OPAL_PROC_MY_NAME.vpid,
         .job_size = job_size(),
         .epoch_ns = epoch_ns(),
         .opened_ns = clock_now(),
@@ -89,30 +86,28 @@ static void open_file(journal_t *journal, const onc_vocabulary_t *vocabulary, co
         const char *what = suffix + 1;
         fprintf(stderr,
                 "ompi-nccl: cannot write a %s into %s on %s: %s. The job runs on without it.\n"
-                "Set %s_%s_dir to a folder that every node can write to.\n",
-                what, folder, onc_hostname(), strerror(error), vocabulary->component, what);
+                "Set coll_nccl_%s_dir to a folder that every node can write to.\n",
+                what, folder, onc_hostname(), strerror(error), what);
     }
 }
 
-bool recorder_start(recorder_t *recorder, const onc_vocabulary_t *vocabulary, int world_rank,
+bool recorder_start(recorder_t *recorder, const onc_vocabulary_t *vocabulary,
                     const char *report_dir, const char *trace_dir)
 {
-    onc_lock(&lock);
-    open_file(&recorder->report, vocabulary, report_dir, ".report", REPORT_LIMIT, world_rank);
-    open_file(&recorder->trace, vocabulary, trace_dir, ".trace", TRACE_LIMIT, world_rank);
+    ONC_LOCKED(&lock);
+    open_file(&recorder->report, vocabulary, report_dir, ".report", REPORT_LIMIT);
+    open_file(&recorder->trace, vocabulary, trace_dir, ".trace", TRACE_LIMIT);
     recorder->recording =
         recorder->report.header || recorder->trace.header ? ++recorder->openings : 0;
-    onc_unlock(&lock);
     return recorder->recording != 0;
 }
 
 void recorder_stop(recorder_t *recorder)
 {
-    onc_lock(&lock);
+    ONC_LOCKED(&lock);
     recorder->recording = 0;
     journal_close(&recorder->report);
     journal_close(&recorder->trace);
-    onc_unlock(&lock);
 }
 
 static uint32_t intern_site(journal_t *journal, const observation_t *observation, call_site_t place)
@@ -160,13 +155,12 @@ void recorder_begin(recorder_t *recorder, observation_t *observation)
         return;
     }
     call_site_t place = call_site_find();
-    onc_lock(&lock);
+    ONC_LOCKED(&lock);
     observation->begin_ns = clock_now();
     observation->site =
         recorder->report.header ? begin_in_report(&recorder->report, observation, place) : 0;
     observation->event =
         recorder->trace.header ? begin_in_trace(&recorder->trace, observation, place) : 0;
-    onc_unlock(&lock);
 }
 
 static void end_in_report(journal_t *report, const observation_t *observation,
@@ -201,12 +195,11 @@ void recorder_end(recorder_t *recorder, const observation_t *observation,
 {
     if (!observation->recording)
         return;
-    onc_lock(&lock);
+    ONC_LOCKED(&lock);
     if (observation->recording == recorder->recording) {
         if (observation->site)
             end_in_report(&recorder->report, observation, outcome);
         if (observation->event)
             end_in_trace(&recorder->trace, observation, outcome);
     }
-    onc_unlock(&lock);
 }

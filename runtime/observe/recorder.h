@@ -15,8 +15,8 @@ typedef struct {
     atomic_uint recording; /* the number of this opening; 0 while both files are closed */
 } recorder_t;
 
-/* An empty folder name asks for no file. Returns whether either file is open. */
-bool recorder_start(recorder_t *recorder, const onc_vocabulary_t *vocabulary, int world_rank,
+/* A NULL or empty folder name asks for no file. Returns whether either file is open. */
+bool recorder_start(recorder_t *recorder, const onc_vocabulary_t *vocabulary,
                     const char *report_dir, const char *trace_dir);
 void recorder_stop(recorder_t *recorder);
 

@@ -4,7 +4,6 @@
 
 typedef enum {
     REASON_NONE,
-    /* Strict mode allows these four, which a program cannot or need not avoid. */
     REASON_SMALL,
     REASON_LATE_RECEIVER,
     REASON_HOST_RECEIVER,

@@ -1,7 +1,7 @@
 #include "runtime/progress/background.h"
 
 #include "runtime/cuda/idle.h"
-#include "runtime/progress/thread.h"
+#include "runtime/progress/job.h"
 #include "runtime/util/clock.h"
 
 #include <sched.h>
@@ -10,7 +10,7 @@
 static onc_mutex_t lock = ONC_MUTEX(ONC_LOCK_BACKGROUND);
 static onc_chore_t *_Atomic chores; /* grows at the front only, so the thread needs no lock */
 static onc_chore_t *_Atomic busy_with;
-static pthread_t thread;
+static onc_job_t *thread;
 static atomic_bool running;
 static sem_t own_bell;
 static sem_t *_Atomic bell;
@@ -31,8 +31,9 @@ static void run_chore(onc_chore_t *chore)
     }
 }
 
-static void *serve(void *unused)
+static void serve(void *unused)
 {
+    (void)unused;
     onc_idle_never_test();
     for (bool rung = true; running;) {
         uint64_t now = clock_now();
@@ -47,12 +48,11 @@ static void *serve(void *unused)
         rung = (due == ONC_UNTIL_WOKEN ? sem_wait(bell)
                                        : sem_clockwait(bell, CLOCK_MONOTONIC, &deadline)) == 0;
     }
-    return unused;
 }
 
 static void enable(onc_chore_t *chore)
 {
-    onc_lock(&lock);
+    ONC_LOCKED(&lock);
     const onc_chore_t *listed = chores;
     while (listed != NULL && listed != chore) {
         listed = listed->next;
@@ -67,11 +67,10 @@ static void enable(onc_chore_t *chore)
     }
     if (!running) {
         running = true;
-        running = onc_thread_start(&thread, serve, NULL);
+        running = (thread = onc_job_start(serve, NULL, NULL)) != NULL;
     }
     chore->enabled = running;
     sem_post(bell);
-    onc_unlock(&lock);
 }
 
 bool onc_chore_wake(onc_chore_t *chore)
@@ -94,19 +93,18 @@ void onc_chore_cancel(onc_chore_t *chore)
 
 void background_listen_to(sem_t *semaphore)
 {
-    onc_lock(&lock);
+    ONC_LOCKED(&lock);
     sem_t *before = atomic_exchange(&bell, semaphore);
     if (before != NULL) {
         sem_post(before);
     }
-    onc_unlock(&lock);
 }
 
 void background_stop(void)
 {
     if (atomic_exchange(&running, false)) {
         sem_post(bell);
-        pthread_join(thread, NULL);
+        onc_job_finish(thread);
     }
     for (onc_chore_t *chore = atomic_exchange(&chores, NULL); chore != NULL; chore = chore->next) {
         chore->enabled = false;

@@ -1,8 +1,9 @@
 #include "runtime/progress/job.h"
 
-#include "runtime/progress/thread.h"
 #include "runtime/util/clock.h"
 
+#include <pthread.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -24,7 +25,10 @@ struct onc_job {
 static void *run_job(void *argument)
 {
     onc_job_t *job = argument;
-    ONC_CUDA(cuCtxSetCurrent, job->context);
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    pthread_setname_np(pthread_self(), "ompi-nccl");
+    onc_cuda.cuThreadExchangeStreamCaptureMode(&mode);
+    onc_cuda.cuCtxSetCurrent(job->context);
     job->run(job->data);
     if (atomic_exchange(&job->state, FINISHED) == ABANDONED) {
         free(job);
@@ -39,7 +43,13 @@ onc_job_t *onc_job_start(void (*run)(void *data), void *data, CUcontext context)
         return NULL;
     }
     *job = (onc_job_t){.run = run, .data = data, .context = context};
-    if (!onc_thread_start(&job->thread, run_job, job)) {
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int error = pthread_create(&job->thread, NULL, run_job, job);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    if (error != 0) {
         free(job);
         return NULL;
     }

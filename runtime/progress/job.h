@@ -1,6 +1,7 @@
 /*
  * A call that may block for any length of time, as NCCL's set-up and CUDA's unmapping do, runs on a
- * thread that ends with it. MPI and the background thread keep going meanwhile.
+ * thread that ends with it. MPI and the background thread keep going meanwhile. The thread takes
+ * none of the application's signals, and spoils no graph capture.
  */
 #ifndef ONC_RUNTIME_PROGRESS_JOB_H
 #define ONC_RUNTIME_PROGRESS_JOB_H

@@ -48,7 +48,7 @@ int onc_arena_take(size_t bytes)
 {
     int wanted = (int)MAX(1, MIN(howmany(bytes, ARENA_UNIT), ARENA_UNITS + 1));
     const peer_t *own = onc_segment_own();
-    onc_lock(&lock);
+    ONC_LOCKED(&lock);
     int first = own != NULL ? find_room(wanted) : -1;
     if (first >= 0 &&
         onc_segment_reserve(own->segment->arena[first], (size_t)wanted * ARENA_UNIT)) {
@@ -57,18 +57,16 @@ int onc_arena_take(size_t bytes)
     } else {
         first = -1;
     }
-    onc_unlock(&lock);
     return first;
 }
 
 void onc_arena_give_back(int unit, const atomic_int *departures, int readers)
 {
-    onc_lock(&lock);
+    ONC_LOCKED(&lock);
     INVARIANT(is_in_use(&blocks[unit]));
     blocks[unit] =
         (arena_block_t){departures != NULL ? blocks[unit].units : 0, readers, departures};
     search_start = MIN(search_start, unit);
-    onc_unlock(&lock);
 }
 
 /* Each context registers an area of its own, since a registration ends with its context. */
@@ -93,13 +91,9 @@ static CUresult create_flag_area(onc_gpu_t *gpu, void *part)
     if (!onc_segment_reserve(start, FLAG_AREA_BYTES)) {
         return CUDA_ERROR_OUT_OF_MEMORY;
     }
-    CUresult result =
-        ONC_CUDA(cuMemHostRegister, start, FLAG_AREA_BYTES, CU_MEMHOSTREGISTER_DEVICEMAP);
-    if (result != CUDA_SUCCESS) {
-        return result;
-    }
+    ONC_TRY(onc_host_map(start, FLAG_AREA_BYTES, &area->device_address));
     area->start = start;
-    return ONC_CUDA(cuMemHostGetDevicePointer, &area->device_address, start, 0);
+    return CUDA_SUCCESS;
 }
 
 static void destroy_flag_area(void *part, bool context_alive)
@@ -115,13 +109,11 @@ CUresult onc_arena_flag(onc_gpu_t *gpu, int unit, uint32_t *offset, uint64_t *de
     static const onc_part_class_t class = {sizeof(flag_area_t), create_flag_area,
                                            destroy_flag_area};
     flag_area_t *area = NULL;
-    CUresult result = onc_gpu_part(gpu, ONC_PART_FLAGS, &class, (void **)&area);
-    if (result == CUDA_SUCCESS) {
-        size_t within = (size_t)unit * sizeof(flag_t);
-        *offset = (uint32_t)(area->start + within - (char *)onc_segment_own()->segment);
-        *device_address = area->device_address + within;
-    }
-    return result;
+    ONC_TRY(onc_gpu_part(gpu, ONC_PART_FLAGS, &class, (void **)&area));
+    size_t within = (size_t)unit * sizeof(flag_t);
+    *offset = (uint32_t)(area->start + within - (char *)onc_segment_own()->segment);
+    *device_address = area->device_address + within;
+    return CUDA_SUCCESS;
 }
 
 void arena_stop(void)

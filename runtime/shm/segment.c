@@ -40,12 +40,10 @@ static struct {
 
 uint64_t onc_segment_process(void)
 {
-    onc_lock(&lock);
+    ONC_LOCKED(&lock);
     while (process == 0 && getrandom(&process, sizeof process, 0) < 0) {
     }
-    uint64_t known = process;
-    onc_unlock(&lock);
-    return known;
+    return process;
 }
 
 uint64_t onc_segment_domain(void)
@@ -187,9 +185,8 @@ peer_t *onc_segment_own(void)
 {
     if (own == NULL) {
         uint64_t id = onc_segment_process();
-        onc_lock(&lock);
+        ONC_LOCKED(&lock);
         own = own != NULL ? own : create_own(id);
-        onc_unlock(&lock);
     }
     return own;
 }
@@ -229,13 +226,12 @@ static peer_t *add_peer(const segment_name_t *name)
 
 peer_t *onc_segment_attach(const segment_name_t *name)
 {
-    onc_lock(&lock);
+    ONC_LOCKED(&lock);
     peer_t *peer = name->process == process ? own : peers;
     while (peer != NULL && peer->process != name->process) {
         peer = peer->next;
     }
     peer = peer != NULL ? peer : add_peer(name);
-    onc_unlock(&lock);
     return peer;
 }
 
@@ -256,12 +252,11 @@ void segment_wake_peers(void)
 bool segment_peer_busy_since(uint64_t time)
 {
     bool busy = false;
-    onc_lock(&lock);
+    ONC_LOCKED(&lock);
     for (peer_t *peer = peers; peer != NULL; peer = peer->next) {
         uint64_t since = peer->segment->reaper_busy_since;
         busy |= since != 0 && since < time;
     }
-    onc_unlock(&lock);
     return busy;
 }
 

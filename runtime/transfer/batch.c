@@ -24,8 +24,7 @@ typedef struct {
 
 CUresult onc_transfer_load_kernels(onc_gpu_t *gpu)
 {
-    CUfunction unused = NULL;
-    CUresult result = onc_module_batch_kernel(gpu, NULL, &unused);
+    CUresult result = onc_module_load(gpu);
     if (result == CUDA_SUCCESS && gpu->parts[ONC_PART_REPLAYS] == NULL) {
         onc_replays_reserve(gpu);
     }
@@ -90,12 +89,10 @@ static CUresult try_kernel(const transfer_batch_t *batch, onc_transfer_t *transf
          (batch->is_forgotten && !onc_module_is_loaded(batch->gpu)))) {
         return CUDA_ERROR_NOT_SUPPORTED;
     }
-    CUfunction unused = NULL;
-    CUresult result = touches_host(transfer) || batch->is_forgotten
-                          ? onc_module_batch_kernel(batch->gpu, NULL, &unused)
-                          : onc_transfer_load_kernels(batch->gpu);
-    result = result == CUDA_SUCCESS ? describe_for_kernel(batch, from) : result;
-    return result == CUDA_SUCCESS ? describe_for_kernel(batch, to) : result;
+    ONC_TRY(touches_host(transfer) || batch->is_forgotten ? onc_module_load(batch->gpu)
+                                                          : onc_transfer_load_kernels(batch->gpu));
+    ONC_TRY(describe_for_kernel(batch, from));
+    return describe_for_kernel(batch, to);
 }
 
 /* `obstacle` is what kept a kernel from it, and stands if the copy engines cannot do it either. */
@@ -179,13 +176,10 @@ static CUresult launch_as_rows(transfer_batch_t *batch, kernel_work_t work,
     size_t longest = has_table ? roundup(work.bytes / work.count + 1, SHORTEST_SPLIT) : SIZE_MAX;
     arguments.table = has_table ? batch->table->device_address : 0;
     unsigned count = 0;
-    CUresult result = CUDA_SUCCESS;
     for (const batch_part_t *part = batch->parts; part < batch->parts + batch->count; part++) {
         for (batch_part_t rest = *part; is_plain_kernel_part(part) && rest.bytes > 0;) {
             if (!has_table && count == INLINE_ROWS) {
-                result = result == CUDA_SUCCESS
-                             ? onc_launch_rows(launcher, &arguments, rows, count, 0)
-                             : result;
+                ONC_TRY(onc_launch_rows(launcher, &arguments, rows, count, 0));
                 count = 0;
             }
             size_t bytes = MIN(rest.bytes, longest);
@@ -196,9 +190,7 @@ static CUresult launch_as_rows(transfer_batch_t *batch, kernel_work_t work,
             rest.bytes -= bytes;
         }
     }
-    return result == CUDA_SUCCESS
-               ? onc_launch_rows(launcher, &arguments, rows, count, batch->flag.device_address)
-               : result;
+    return onc_launch_rows(launcher, &arguments, rows, count, batch->flag.device_address);
 }
 
 static void note_kernel_part(kernel_work_t *work, const batch_part_t *part)
@@ -230,7 +222,7 @@ static CUresult launch_kernels(transfer_batch_t *batch)
         launcher.graph_after = 0;
     }
     if ((work.count > 0 || launcher.tasks > 0) && !work.needs_event && !batch->is_forgotten) {
-        batch->flag = flag_take(batch->gpu, batch->stream, &batch->end);
+        batch->flag = onc_flag_take(batch->gpu, batch->stream, &batch->end);
     }
     if (!work.has_gaps && work.count <= BATCH_TASKS) {
         add_as_tasks(batch, &launcher);
@@ -269,7 +261,7 @@ CUresult batch_launch(transfer_batch_t *batch)
     /* Making a copy twice does no harm. */
     if (kernels != CUDA_SUCCESS) {
         onc_event_clear(&batch->end);
-        flag_give_back(batch->gpu, &batch->flag);
+        onc_flag_give_back(batch->gpu, &batch->flag);
         result = enqueue(batch, kernels);
     }
     if (result == CUDA_SUCCESS && batch->flag.device_address == 0 && !batch->is_forgotten) {

@@ -36,11 +36,10 @@ CUresult onc_host_copy(block_t block, size_t bytes, void *host, direction_t dire
 CUresult onc_block_copy(block_t to, block_t from)
 {
     size_t bytes = block_bytes(from);
-    onc_pointer_t unused;
-    if (block_is_dense(to) && !onc_block_on_device(to, &unused)) {
+    if (block_is_dense(to) && !onc_block_on_device(to, NULL)) {
         return onc_host_copy(from, bytes, (void *)block_start(to), TO_PACKED);
     }
-    if (block_is_dense(from) && !onc_block_on_device(from, &unused)) {
+    if (block_is_dense(from) && !onc_block_on_device(from, NULL)) {
         return onc_host_copy(to, bytes, (void *)block_start(from), FROM_PACKED);
     }
     void *host = malloc(bytes);

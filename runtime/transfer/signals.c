@@ -49,7 +49,7 @@ bool signals_exist(onc_gpu_t *gpu)
     if (signals->exist) {
         return true;
     }
-    onc_lock(&signals->lock);
+    ONC_LOCKED(&signals->lock);
     if (signals->unit < 0) {
         signals->unit = onc_arena_take((size_t)WORDS * ARENA_UNIT);
     }
@@ -59,7 +59,6 @@ bool signals_exist(onc_gpu_t *gpu)
         memset((void *)word_of(signals, 0), 0, WORDS * sizeof(flag_t));
         signals->exist = true;
     }
-    onc_unlock(&signals->lock);
     return signals->exist;
 }
 
@@ -67,16 +66,14 @@ CUresult signal_enqueue(onc_gpu_t *gpu, onc_stream_t stream, onc_signal_t *signa
 {
     signals_t *signals = gpu->parts[ONC_PART_SIGNALS];
     size_t place = (FLAGS + stream) * sizeof(flag_t);
-    onc_lock(&signals->lock);
+    ONC_LOCKED(&signals->lock);
     *signal = (onc_signal_t){signals->offset + place, ++signals->counts[stream]};
-    CUresult result = ONC_CUDA(cuStreamWriteValue64, gpu->streams[stream],
-                               signals->device_address + place, signal->value, 0);
-    onc_unlock(&signals->lock);
-    return result;
+    return ONC_CUDA(cuStreamWriteValue64, gpu->streams[stream], signals->device_address + place,
+                    signal->value, 0);
 }
 
 /* The lowest that is free, so that a launch that recurs has the same arguments. */
-launch_flag_t flag_take(onc_gpu_t *gpu, onc_stream_t stream, onc_event_t *event)
+launch_flag_t onc_flag_take(onc_gpu_t *gpu, onc_stream_t stream, onc_event_t *event)
 {
     signals_t *signals = signals_exist(gpu) ? gpu->parts[ONC_PART_SIGNALS] : NULL;
     for (int index = 0; signals != NULL && index < FLAGS; index++) {
@@ -88,7 +85,7 @@ launch_flag_t flag_take(onc_gpu_t *gpu, onc_stream_t stream, onc_event_t *event)
     return (launch_flag_t){0};
 }
 
-void flag_give_back(onc_gpu_t *gpu, launch_flag_t *flag)
+void onc_flag_give_back(onc_gpu_t *gpu, launch_flag_t *flag)
 {
     signals_t *signals = gpu->parts[ONC_PART_SIGNALS];
     if (flag->device_address != 0 && signals != NULL) {

@@ -29,7 +29,7 @@ typedef struct {
 } launch_flag_t;
 
 /* If a flag is free, the event watches it from now on. */
-launch_flag_t flag_take(onc_gpu_t *gpu, onc_stream_t stream, onc_event_t *event);
-void flag_give_back(onc_gpu_t *gpu, launch_flag_t *flag);
+ONC_EXPORT launch_flag_t onc_flag_take(onc_gpu_t *gpu, onc_stream_t stream, onc_event_t *event);
+ONC_EXPORT void onc_flag_give_back(onc_gpu_t *gpu, launch_flag_t *flag);
 
 #endif

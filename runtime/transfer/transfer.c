@@ -228,7 +228,7 @@ static void end_batch(queue_t *queue, transfer_batch_t *batch, CUresult result)
         }
         release(queue, transfer, result);
     }
-    flag_give_back(batch->gpu, &batch->flag);
+    onc_flag_give_back(batch->gpu, &batch->flag);
     onc_pinned_give_back(batch->bounce);
     onc_pinned_give_back(batch->table);
     free(batch);
@@ -271,7 +271,7 @@ static void start_batch(queue_t *queue, onc_stream_t stream)
         release(queue, first, alive ? CUDA_ERROR_OUT_OF_MEMORY : CUDA_ERROR_CONTEXT_IS_DESTROYED);
         return;
     }
-    bool switched = onc_gpu_enter(queue->gpu);
+    ONC_IN_CONTEXT(queue->gpu);
     gather(queue, batch, capacity);
     CUresult result = batch->count > 0 ? batch_launch(batch) : CUDA_SUCCESS;
     if (batch->count > 0 && result == CUDA_SUCCESS) {
@@ -281,7 +281,6 @@ static void start_batch(queue_t *queue, onc_stream_t stream)
     } else {
         end_batch(queue, batch, result);
     }
-    onc_gpu_leave(switched);
 }
 
 /* A stream runs its batches in order, so only the oldest is asked about. */
@@ -441,10 +440,8 @@ CUresult onc_transfer_for_peer(onc_transfer_t *transfer, onc_signal_t *signal)
     if (!signals_exist(batch.gpu)) {
         return ONC_ERROR_NO_SHARED_MEMORY;
     }
-    bool switched = onc_gpu_enter(batch.gpu);
-    CUresult result = batch_launch(&batch);
-    result = result == CUDA_SUCCESS ? transfer->error : result;
-    result = result == CUDA_SUCCESS ? signal_enqueue(batch.gpu, batch.stream, signal) : result;
-    onc_gpu_leave(switched);
-    return result;
+    ONC_IN_CONTEXT(batch.gpu);
+    ONC_TRY(batch_launch(&batch));
+    ONC_TRY(transfer->error);
+    return signal_enqueue(batch.gpu, batch.stream, signal);
 }

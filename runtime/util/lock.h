@@ -17,7 +17,6 @@ typedef enum {
     ONC_LOCK_NBC_TAG,      /* recursive; held across lower modules, and so across opal_progress */
     ONC_LOCK_COMPLETION,   /* recursive; held across the completion callbacks of a request */
     ONC_LOCK_STRAYS,       /* the messages that nobody waits for */
-    ONC_LOCK_PEERS,        /* what other processes have published */
     ONC_LOCK_CHANNEL,      /* a channel's queue of calls */
     ONC_LOCK_LAUNCH_QUEUE, /* the calls that wait for the launch lock */
     ONC_LOCK_STREAM_NCCL,  /* a stream communicator's use of NCCL */
@@ -29,13 +28,14 @@ typedef enum {
     ONC_LOCK_NEIGHBOURS,      /* the list of the node's ranks */
     ONC_LOCK_LENT_BUFFERS,    /* the host memory that stands in for buffers of buffered sends */
     /* compat/ and component/ */
+    ONC_LOCK_MODEX,              /* what other processes have published */
     ONC_LOCK_NOTICES,            /* the notices that found no room in btl/sm */
     ONC_LOCK_HOST_REGISTRATIONS, /* the host memory that Open MPI has had pinned */
     /* runtime/ */
-    ONC_LOCK_MESSAGE_OBSERVER, /* starting it */
-    ONC_LOCK_LAYOUTS,          /* building layouts; held across Open MPI's attribute calls */
-    ONC_LOCK_LAYOUT_LIST,      /* the list of all layouts; taken inside an attribute callback */
-    ONC_LOCK_EXPORTS,          /* the table of exports */
+    ONC_LOCK_OBSERVERS,    /* starting one */
+    ONC_LOCK_LAYOUTS,      /* building layouts; held across Open MPI's attribute calls */
+    ONC_LOCK_LAYOUT_LIST,  /* the list of all layouts; taken inside an attribute callback */
+    ONC_LOCK_EXPORTS,      /* the table of exports */
     ONC_LOCK_UNMAPPING,    /* held while mappings are closed, so that others can wait for that */
     ONC_LOCK_MAPPINGS,     /* the mapping cache */
     ONC_LOCK_POOLS,        /* the pools imported from peers */
@@ -93,5 +93,15 @@ static inline void onc_unlock(onc_mutex_t *mutex)
     }
     pthread_mutex_unlock(&mutex->mutex);
 }
+
+static inline void onc_unlock_block(onc_mutex_t *const *mutex)
+{
+    onc_unlock(*mutex);
+}
+
+/* Holds the mutex until the end of the block. */
+#define ONC_LOCKED(mutex)                                                                          \
+    __attribute__((cleanup(onc_unlock_block), unused)) onc_mutex_t *const locked =                 \
+        (onc_lock(mutex), mutex)
 
 #endif

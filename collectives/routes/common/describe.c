@@ -89,7 +89,6 @@ static void view_listed_blocks(group_t *group, const side_t *side, bool output,
 static bool move_to_scratch(group_t *group, bool output, view_t *view, onc_pointer_t *pointer)
 {
     onc_gpu_t *gpu = group->coll->start.gpu;
-    CUfunction kernel = NULL;
     view->stride = group_fragment_bytes(group);
     if (view->stride == 0) {
         collective_decline(group->coll, REASON_NO_SCRATCH, "Dividing scratch",
@@ -100,7 +99,7 @@ static bool move_to_scratch(group_t *group, bool output, view_t *view, onc_point
     if (!collective_try(group->coll, result, REASON_NO_SCRATCH, "cuMemAlloc")) {
         return false;
     }
-    result = onc_module_batch_kernel(gpu, NULL, &kernel);
+    result = onc_module_load(gpu);
     return collective_try(group->coll, result, REASON_NO_KERNELS, "cuModuleLoadData") &&
            onc_pointer_on_device((const void *)view->address, pointer);
 }

@@ -255,7 +255,7 @@ static STATE_TABLE(direct_t) states[] = {
     [DIRECT_QUIESCE] = {"quiesce", quiesce, 0},
 };
 
-DEFINE_MACHINE(direct_t, states, route_name(self->route), self->group.coll)
+DEFINE_MACHINE(direct_t, states, route_names[self->route], self->group.coll)
 
 static status_t run_from(collective_t *coll, direct_state_t state)
 {

@@ -11,9 +11,8 @@ static CUresult copy_fragment(group_t *group, bool output, uint64_t flag)
     const side_t *side = output ? &coll->buffers.output.side : &coll->buffers.input.side;
     const work_t *work = &group->work;
     bool reduces = work->reduction != NULL;
-    CUresult result = CUDA_SUCCESS;
     launcher_t launcher;
-    bool switched = onc_gpu_enter(work->gpu);
+    ONC_IN_CONTEXT(work->gpu);
     /* The reduction of one source is a copy that leaves the gaps in pairs alone. */
     bool has_gap = reduces && onc_element_has_gap(work->reduction->element);
     onc_launcher_open(&launcher, work->gpu, ONC_STREAM_KERNELS, has_gap ? work->reduction : NULL);
@@ -21,7 +20,7 @@ static CUresult copy_fragment(group_t *group, bool output, uint64_t flag)
     if (coll->start.all.longest <= group_fragment_bytes(group)) {
         launcher.graph_after = GRAPH_AFTER;
     }
-    for (int i = 0; result == CUDA_SUCCESS && i < side->blocks; i++) {
+    for (int i = 0; i < side->blocks; i++) {
         block_t block = side_block(side, i);
         piece_t piece = side_lacks(side, i) ? (piece_t){0}
                                             : view_piece(view, i, work->fragment, work->fragment);
@@ -31,13 +30,11 @@ static CUresult copy_fragment(group_t *group, bool output, uint64_t flag)
             onc_launcher_add_copy(&launcher, piece.bytes, output ? piece.address : own,
                                   output ? own : piece.address);
         } else if (piece.bytes > 0) {
-            result = onc_packing_enqueue(work->gpu, ONC_STREAM_KERNELS, block, first, piece.bytes,
-                                         piece.address, output ? FROM_PACKED : TO_PACKED);
+            ONC_TRY(onc_packing_enqueue(work->gpu, ONC_STREAM_KERNELS, block, first, piece.bytes,
+                                        piece.address, output ? FROM_PACKED : TO_PACKED));
         }
     }
-    result = result == CUDA_SUCCESS ? onc_launcher_close(&launcher, flag) : result;
-    onc_gpu_leave(switched);
-    return result;
+    return onc_launcher_close(&launcher, flag);
 }
 
 static bool may_be_managed(const buffer_t *buffer)
@@ -45,24 +42,6 @@ static bool may_be_managed(const buffer_t *buffer)
     const residence_t *residence = &buffer->residence;
     return residence->memory == MEMORY_DEVICE &&
            (residence->pointer.managed || !residence->one_allocation);
-}
-
-/*
- * The host sees a flag sooner than an event, but a flag does not cover managed pages on the host.
- * Gives its address on the GPU, or 0.
- */
-static uint64_t watch_flag(group_t *group)
-{
-    const buffers_t *buffers = &group->coll->buffers;
-    uint64_t address = 0;
-    _Atomic uint64_t *flag = may_be_managed(&buffers->input) || may_be_managed(&buffers->output)
-                                 ? NULL
-                                 : control_copy_flag(group->control, group->work.gpu, &address);
-    if (flag == NULL) {
-        return 0;
-    }
-    onc_event_watch_flag(&group->copied, group->work.gpu, ONC_STREAM_KERNELS, flag);
-    return address;
 }
 
 /* Draining one fragment and filling the next share a wait, and so one time slice of the GPU. */
@@ -74,14 +53,18 @@ static CUresult start_copies(group_t *group)
     uint64_t begin = first ? 0 : fragment->end;
     bool drains = !first && group->descriptors.output.view.in_scratch;
     bool fills = begin < group->coll->start.all.longest && group->descriptors.input.view.in_scratch;
-    uint64_t flag = drains || fills ? watch_flag(group) : 0;
-    CUresult result = drains ? copy_fragment(group, true, fills ? 0 : flag) : CUDA_SUCCESS;
-    *fragment = (span_t){begin, begin + group_fragment_bytes(group)};
-    result = result == CUDA_SUCCESS && fills ? copy_fragment(group, false, flag) : result;
-    if (result == CUDA_SUCCESS && (drains || fills) && flag == 0) {
-        result = onc_event_record(&group->copied, gpu, gpu->streams[ONC_STREAM_KERNELS]);
+    /* The host sees a flag sooner than an event, but a flag does not cover managed pages. */
+    if ((drains || fills) && !may_be_managed(&group->coll->buffers.input) &&
+        !may_be_managed(&group->coll->buffers.output)) {
+        group->flag = onc_flag_take(gpu, ONC_STREAM_KERNELS, &group->copied);
     }
-    return result;
+    uint64_t flag = group->flag.device_address;
+    ONC_TRY(drains ? copy_fragment(group, true, fills ? 0 : flag) : CUDA_SUCCESS);
+    *fragment = (span_t){begin, begin + group_fragment_bytes(group)};
+    ONC_TRY(fills ? copy_fragment(group, false, flag) : CUDA_SUCCESS);
+    return (drains || fills) && flag == 0
+               ? onc_event_record(&group->copied, gpu, gpu->streams[ONC_STREAM_KERNELS])
+               : CUDA_SUCCESS;
 }
 
 status_t fragment_advance(group_t *group)
@@ -101,6 +84,7 @@ status_t fragment_advance(group_t *group)
     }
     if (status == STATUS_DONE) {
         group->copying = false;
+        onc_flag_give_back(group->work.gpu, &group->flag);
         coll->start.more_fragments = group->work.fragment.begin < coll->start.all.longest;
     }
     return status;

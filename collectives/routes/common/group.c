@@ -15,8 +15,7 @@ static bool default_stream_is_clear(const group_t *group)
 static CUresult load_kernels(const group_t *group)
 {
     onc_gpu_t *gpu = group->work.gpu;
-    CUfunction kernel = NULL;
-    CUresult result = onc_module_batch_kernel(gpu, NULL, &kernel);
+    CUresult result = onc_module_load(gpu);
     if (result == CUDA_SUCCESS && default_stream_is_clear(group)) {
         onc_replays_reserve(gpu);
     }
@@ -149,6 +148,7 @@ void group_release(group_t *group)
 {
     if (group->copying) {
         onc_event_clear(&group->copied);
+        onc_flag_give_back(group->work.gpu, &group->flag);
     }
     control_unmap(group->control);
     while (group->export_count > 0) {

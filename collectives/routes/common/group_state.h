@@ -6,6 +6,7 @@
 #include "collectives/routes/common/work.h"
 #include "runtime/cuda/idle.h"
 #include "runtime/memory/scratch.h"
+#include "runtime/transfer/signals.h"
 
 #include <sys/param.h>
 
@@ -25,6 +26,7 @@ typedef struct {
     bool launched;   /* this rank has work on work.stream that has not been seen to end */
     bool copying;    /* between scratch and the caller's buffers, until `copied` */
     onc_event_t copied;
+    launch_flag_t flag; /* that `copied` watches, if any */
 } group_t;
 
 /* The ranks on this rank's GPU. */

@@ -44,13 +44,12 @@ static status_t enqueue(collective_t *coll, onc_stream_t stream)
     onc_gpu_t *gpu = coll->buffers.output.gpu;
     const uint64_t sources[] = {(uintptr_t)call->send.buffer, (uintptr_t)call->receive.buffer};
     launcher_t launcher;
-    bool switched = onc_gpu_enter(gpu);
+    ONC_IN_CONTEXT(gpu);
     onc_launcher_open(&launcher, gpu, stream, reduction);
     onc_launcher_add(&launcher, FOLD_TOTAL,
                      call->send.count * onc_element_extent(reduction->element), sources, 2,
                      &sources[1], 1);
     CUresult result = onc_launcher_close(&launcher, 0);
-    onc_gpu_leave(switched);
     if (result != CUDA_SUCCESS) {
         reason_t reason = result == ONC_ERROR_BUSY ? REASON_GPU_BUSY : REASON_NO_KERNELS;
         return collective_decline(coll, reason, NULL, NULL);

@@ -54,9 +54,8 @@ status_t nccl_exchange_id(collective_t *coll, bool begin)
     exchange_t *exchange = &coll->channel->agreement.exchange;
     ncclUniqueId id = {0};
     if (begin && ompi_comm_rank(coll->call.comm) == 0) {
-        bool switched = onc_gpu_enter(coll->start.gpu);
+        ONC_IN_CONTEXT(coll->start.gpu);
         ncclResult_t result = onc_nccl.ncclGetUniqueId(&id);
-        onc_gpu_leave(switched);
         if (result != ncclSuccess) {
             id = (ncclUniqueId){0};
             collective_decline(coll, REASON_NCCL_FAILED, "ncclGetUniqueId",

@@ -84,8 +84,7 @@ void nccl_enqueue(program_t *program)
         comm->job = onc_job_start(run, program, program->work.gpu->context);
     }
     if (comm->job == NULL) {
-        bool switched = onc_gpu_enter(program->work.gpu);
+        ONC_IN_CONTEXT(program->work.gpu);
         run(program);
-        onc_gpu_leave(switched);
     }
 }
