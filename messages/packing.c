@@ -18,9 +18,16 @@ static bool move(block_t block, size_t first, size_t bytes, void *packed, direct
         (on_device && other.exportable && other.context != data.gpu->context)) {
         return false;
     }
+    /* Given only a layout, the engine uses a kernel or fails. Walking the type instead would start
+     * at its beginning for each fragment, while Open MPI keeps its place. */
+    onc_end_t layout = {.memory = location_end(&data, 0).memory};
+    ONC_IN_CONTEXT(data.gpu);
+    if (onc_packing_describe(data.gpu, block, first, &layout.data) != CUDA_SUCCESS) {
+        return false;
+    }
     onc_transfer_t transfer = host_transfer(
-        data.gpu, location_end(&data, first),
-        end_at((uintptr_t)packed, on_device ? ONC_DEVICE : ONC_PAGEABLE), bytes, direction);
+        data.gpu, layout, end_at((uintptr_t)packed, on_device ? ONC_DEVICE : ONC_PAGEABLE), bytes,
+        direction);
     transfer.order = ONC_IN_STREAM_ORDER;
     return onc_transfer_run(&transfer) == CUDA_SUCCESS;
 }

@@ -626,6 +626,10 @@ static void one_thread_sleeps_while_idle(void)
     buffer_t sent = buffer_new(MEMORY_DEVICE, 2 * MIB),
              received = buffer_new(MEMORY_DEVICE, 2 * MIB);
     swap(&sent, &received, OTHER, 0);
+    /* While peers have them mapped, the thread looks now and then whether they have been freed. */
+    MPI_Barrier(WORLD);
+    buffer_free(&sent);
+    buffer_free(&received);
     long before = -1, after = 0;
     for (int tries = 0; tries < 20 && before != after; tries++) {
         own_threads(&before);
@@ -634,8 +638,6 @@ static void one_thread_sleeps_while_idle(void)
     }
     CHECK(before == after, "the thread keeps waking");
     MPI_Barrier(WORLD);
-    buffer_free(&sent);
-    buffer_free(&received);
 }
 
 int main(int argc, char **argv)

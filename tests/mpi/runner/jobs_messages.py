@@ -60,7 +60,7 @@ JOBS: list[Job] = [
     ring_failure("kernel-fails", "derived", "kernel", "failed with CUDA_ERROR_LAUNCH_FAILED"),
     cases(
         "direct",
-        "direct together unreceived partitioned returns",
+        "direct unreceived partitioned returns",
         quick=True,
         sanitizers=ASAN,
         ob1=True,
@@ -68,6 +68,8 @@ JOBS: list[Job] = [
     cases("busy", "busy order", sanitizers=ASAN),
     cases("edges", "truncation cancel absent roomy", sanitizers=ASAN, ob1=True),
     Job("accelerator-messages-switch", "messages switch", PAIR, since=5, ob1=True),
+    # Under MPS each send of a burst may signal apart, and the receiver then launches as they come.
+    Job("accelerator-messages-together", "messages together", PAIR, since=5, ob1=True, sanitizers=ASAN),
     cases("progress", "polls idle", ob1=True, sanitizers=ASAN),
     cases("many", "many", sanitizers=ASAN),
     cases("threads", "threads", sanitizers=("address", "thread")),
