@@ -16,53 +16,28 @@ typedef opal_accelerator_event_t event_t;
 static const opal_accelerator_base_module_t *own;
 static int (*await_default_stream)(int device);
 
-/* Waiting on the host orders all later work, on whichever stream. */
-static int wait_event(int device, event_t *event, UNUSED stream_t *stream)
-{
-    int status = OPAL_ERR_RESOURCE_BUSY;
-    while (status == OPAL_ERR_RESOURCE_BUSY) {
-        status = own->query_event(device, event);
-    }
-    return status;
-}
-
+/* Our own streams have no work, so only the default stream has any to wait for. */
 static int sync_stream(stream_t *stream)
 {
-    const int any = MCA_ACCELERATOR_NO_DEVICE_ID;
-    if (stream == MCA_ACCELERATOR_STREAM_DEFAULT) {
-        return await_default_stream(any);
-    }
-    event_t *event = NULL;
-    int status = own->create_event(any, &event, false);
-    if (status == OPAL_SUCCESS) {
-        status = own->record_event(any, event, stream);
-        status = status == OPAL_SUCCESS ? wait_event(any, event, stream) : status;
-        OBJ_RELEASE(event);
-    }
-    return status;
-}
-
-/* Once the default stream is idle, there is nothing for the event to wait for. */
-static int record_event(int device, event_t *event, stream_t *stream)
-{
-    return stream == MCA_ACCELERATOR_STREAM_DEFAULT ? await_default_stream(device)
-                                                    : own->record_event(device, event, stream);
-}
-
-static int copy_async(int to_device, int from_device, void *to, const void *from, size_t bytes,
-                      stream_t *stream, opal_accelerator_transfer_type_t type)
-{
     return stream == MCA_ACCELERATOR_STREAM_DEFAULT
-               ? own->mem_copy(to_device, from_device, to, from, bytes, type)
-               : own->mem_copy_async(to_device, from_device, to, from, bytes, stream, type);
+               ? await_default_stream(MCA_ACCELERATOR_NO_DEVICE_ID)
+               : OPAL_SUCCESS;
+}
+
+static int record_event(UNUSED int device, UNUSED event_t *event, stream_t *stream)
+{
+    return sync_stream(stream);
+}
+
+static int wait_event(UNUSED int device, UNUSED event_t *event, UNUSED stream_t *stream)
+{
+    return OPAL_SUCCESS;
 }
 
 static int move_async(int to_device, int from_device, void *to, const void *from, size_t bytes,
-                      stream_t *stream, opal_accelerator_transfer_type_t type)
+                      UNUSED stream_t *stream, opal_accelerator_transfer_type_t type)
 {
-    int status = sync_stream(stream);
-    return status == OPAL_SUCCESS ? own->mem_move(to_device, from_device, to, from, bytes, type)
-                                  : status;
+    return own->mem_move(to_device, from_device, to, from, bytes, type);
 }
 
 static int allocate_on_stream(int device, void **address, size_t bytes, UNUSED stream_t *stream)
@@ -70,10 +45,9 @@ static int allocate_on_stream(int device, void **address, size_t bytes, UNUSED s
     return own->mem_alloc(device, address, bytes);
 }
 
-static int release_on_stream(int device, void *address, stream_t *stream)
+static int release_on_stream(int device, void *address, UNUSED stream_t *stream)
 {
-    int status = sync_stream(stream);
-    return status == OPAL_SUCCESS ? own->mem_release(device, address) : status;
+    return own->mem_release(device, address);
 }
 
 static int count_devices(int *count)
@@ -127,7 +101,6 @@ opal_accelerator_base_module_t *compat_accelerator(opal_accelerator_base_module_
     module.sync_stream = sync_stream;
     module.record_event = record_event;
     module.wait_event = wait_event;
-    module.mem_copy_async = copy_async;
     module.mem_move_async = move_async;
     module.mem_alloc_stream = allocate_on_stream;
     module.mem_release_stream = release_on_stream;

@@ -9,6 +9,11 @@
 /* The most host memory that an overlapping move passes its data through. */
 static const size_t bounce_bytes = (size_t)1 << 20;
 
+int onc_wait_for_application(onc_gpu_t *gpu)
+{
+    return onc_status_of("Waiting for the application's streams", onc_order_thread(gpu));
+}
+
 /* Leaves *gpu NULL for host memory. */
 static CUresult find_holder(const void *address, onc_gpu_t **gpu)
 {
@@ -33,55 +38,46 @@ static int find_copier(void *to, const void *from, onc_gpu_t **copier)
     return onc_status_of("Setting up a CUDA stream", result);
 }
 
-static int run_copy(onc_gpu_t *gpu, void *to, const void *from, size_t bytes, bool wait)
+static CUresult run_copy(onc_gpu_t *gpu, void *to, const void *from, size_t bytes)
 {
+    CUstream stream = gpu->streams[ONC_STREAM_MEMCPY];
+    ONC_IN_CONTEXT(gpu);
+    onc_event_t earlier_work = {0};
+    CUresult ordered = onc_order_stream(&earlier_work, gpu, ONC_STREAM_MEMCPY);
+    onc_event_clear(&earlier_work);
+    ONC_TRY(ordered);
+    ONC_TRY(ONC_CUDA(cuMemcpyAsync, (CUdeviceptr)to, (CUdeviceptr)from, bytes, stream));
+    return ONC_CUDA(cuStreamSynchronize, stream);
+}
+
+static int copy_now(void *to, const void *from, size_t bytes)
+{
+    if (bytes == 0 || to == NULL || from == NULL) {
+        return bytes == 0 ? OPAL_SUCCESS : OPAL_ERR_BAD_PARAM;
+    }
+    onc_gpu_t *gpu = NULL;
+    int status = find_copier(to, from, &gpu);
+    if (status != OPAL_SUCCESS) {
+        return status;
+    }
     if (gpu == NULL) {
         memcpy(to, from, bytes);
         return OPAL_SUCCESS;
     }
-    CUstream stream = gpu->streams[ONC_STREAM_MEMCPY];
-    ONC_IN_CONTEXT(gpu);
-    onc_event_t earlier_work = {0};
-    int status = onc_status_of("Waiting for the application's streams",
-                               onc_order_stream(&earlier_work, gpu, ONC_STREAM_MEMCPY));
-    onc_event_clear(&earlier_work);
-    if (status == OPAL_SUCCESS) {
-        status = ONC_CHECKED(cuMemcpyAsync, (CUdeviceptr)to, (CUdeviceptr)from, bytes, stream);
-    }
-    if (status == OPAL_SUCCESS && wait) {
-        status = ONC_CHECKED(cuStreamSynchronize, stream);
-    }
-    return status;
-}
-
-/* Without a stream, returns once the copy has finished. */
-static int copy_on(opal_accelerator_stream_t *stream, void *to, const void *from, size_t bytes)
-{
-    if (bytes == 0) {
-        return OPAL_SUCCESS;
-    }
-    if (to == NULL || from == NULL) {
-        return OPAL_ERR_BAD_PARAM;
-    }
-    onc_gpu_t *gpu = NULL;
-    int status = find_copier(to, from, &gpu);
-    if (status == OPAL_SUCCESS && stream != NULL) {
-        status = onc_stream_move(stream, gpu);
-    }
-    return status == OPAL_SUCCESS ? run_copy(gpu, to, from, bytes, stream == NULL) : status;
+    return onc_status_of("cuMemcpyAsync", run_copy(gpu, to, from, bytes));
 }
 
 int onc_mem_copy(ONC_UNUSED int to_device, ONC_UNUSED int from_device, void *to, const void *from,
                  size_t bytes, ONC_UNUSED opal_accelerator_transfer_type_t type)
 {
-    return copy_on(NULL, to, from, bytes);
+    return copy_now(to, from, bytes);
 }
 
 int onc_mem_copy_async(ONC_UNUSED int to_device, ONC_UNUSED int from_device, void *to,
                        const void *from, size_t bytes, opal_accelerator_stream_t *stream,
                        ONC_UNUSED opal_accelerator_transfer_type_t type)
 {
-    return stream != NULL ? copy_on(stream, to, from, bytes) : OPAL_ERR_BAD_PARAM;
+    return stream != NULL ? copy_now(to, from, bytes) : OPAL_ERR_BAD_PARAM;
 }
 
 /* Goes through the host piece by piece, starting at the end that would be overwritten first. */
@@ -92,9 +88,9 @@ static int move_overlapping(char *to, const char *from, size_t bytes)
     for (size_t done = 0; status == OPAL_SUCCESS && done < bytes; done += bounce_bytes) {
         size_t piece = MIN(bytes - done, bounce_bytes);
         size_t offset = to < from ? done : bytes - done - piece;
-        status = copy_on(NULL, bounce, from + offset, piece);
+        status = copy_now(bounce, from + offset, piece);
         if (status == OPAL_SUCCESS) {
-            status = copy_on(NULL, to + offset, bounce, piece);
+            status = copy_now(to + offset, bounce, piece);
         }
     }
     free(bounce);
@@ -105,5 +101,5 @@ int onc_mem_move(ONC_UNUSED int to_device, ONC_UNUSED int from_device, void *to,
                  size_t bytes, ONC_UNUSED opal_accelerator_transfer_type_t type)
 {
     uintptr_t gap = MAX((uintptr_t)to, (uintptr_t)from) - MIN((uintptr_t)to, (uintptr_t)from);
-    return gap < bytes ? move_overlapping(to, from, bytes) : copy_on(NULL, to, from, bytes);
+    return gap < bytes ? move_overlapping(to, from, bytes) : copy_now(to, from, bytes);
 }

@@ -35,16 +35,13 @@ ONC_ENTRY(create_event);
 ONC_ENTRY(record_event);
 ONC_ENTRY(query_event);
 
-/* For the earlier work on that GPU that the wait_for parameter names. */
-int onc_wait_for_application(onc_gpu_t *gpu);
-
-/* Moves a stream to a GPU, once its work on any other has finished. */
-int onc_stream_move(opal_accelerator_stream_t *stream, onc_gpu_t *gpu);
-
 /* copy.c */
 ONC_ENTRY(mem_copy_async);
 ONC_ENTRY(mem_copy);
 ONC_ENTRY(mem_move);
+
+/* For the earlier work on that GPU that the wait_for parameter names. */
+int onc_wait_for_application(onc_gpu_t *gpu);
 
 /* memory.c */
 ONC_ENTRY(mem_alloc);

@@ -19,6 +19,4 @@ const char *onc_accelerator_topics(void);
 /* Turns the result of a CUDA call into an OPAL status, and explains a failure to the user. */
 int onc_status_of(const char *call, CUresult result);
 
-#define ONC_CHECKED(call, ...) onc_status_of(#call, ONC_CUDA(call, __VA_ARGS__))
-
 #endif

@@ -87,8 +87,7 @@ JOBS: list[Job] = [
         driver="sim",
     ),
     failure("copy-fails", "cuMemcpyAsync", fails=True, says=["cuMemcpyAsync failed", r"at copy\.c:\d+"]),
-    # Of the transports within a node, only btl/smcuda uses events.
-    failure("event-fails", "cuEventQuery", fails=True, says=["cannot complete"], mca={"btl": "self,smcuda"}),
+    
     Job(
         "accelerator-select",
         "accelerator_selection",
