@@ -4,7 +4,7 @@ plugin_LTLIBRARIES = mca_coll_nccl.la
 noinst_LTLIBRARIES = libcollectives.la
 
 libcollectives_la_SOURCES = \
-	agree/absentees.c agree/absentees.h \
+	agree/absentees.c \
 	agree/agreement.c agree/agreement.h \
 	agree/call_queue.c agree/call_queue.h \
 	agree/channel.c agree/channel.h \
@@ -25,7 +25,7 @@ libcollectives_la_SOURCES = \
 	agree/roll.c agree/roll.h \
 	agree/shm_agreement.c agree/shm_agreement.h \
 	agree/team.c agree/team.h \
-	agree/wireup.c agree/wireup.h \
+	agree/wireup.c \
 	call/buffers.c call/buffers.h \
 	call/call.c call/call.h \
 	call/default_stream.c call/default_stream.h \
@@ -39,69 +39,69 @@ libcollectives_la_SOURCES = \
 	call/status.h \
 	call/topology.c call/topology.h \
 	call/vocabulary.c call/vocabulary.h \
-	engine/by_messages.c engine/by_messages.h \
-	engine/failure.c engine/failure.h \
-	engine/fallback.c engine/fallback.h \
-	engine/negotiation.c engine/negotiation.h \
+	engine/by_messages.c \
+	engine/failure.c \
+	engine/fallback.c \
+	engine/negotiation.c \
 	engine/operation.c engine/operation.h \
-	engine/own_proposal.c engine/own_proposal.h \
+	engine/own_proposal.c \
 	engine/progress.c engine/progress.h \
-	engine/roll_call.c engine/roll_call.h \
+	engine/roll_call.c engine/steps.h \
 	engine/selection.c engine/selection.h \
 	engine/state.h \
-	engine/stream_order.c engine/stream_order.h \
-	engine/watchdog.c engine/watchdog.h \
+	engine/stream_order.c \
+	engine/watchdog.c \
 	routes/collective.c routes/collective.h \
 	routes/machine.c routes/machine.h \
 	routes/route.h \
-	routes/common/describe.c routes/common/describe.h \
+	routes/common/describe.c \
 	routes/common/direct.c routes/common/direct.h \
 	routes/common/fragments.c routes/common/fragments.h \
 	routes/common/group.c routes/common/group.h \
 	routes/common/group_state.h \
-	routes/common/neighbors.c routes/common/neighbors.h \
+	routes/common/neighbors.c \
 	routes/common/work.c routes/common/work.h \
-	routes/local/local.c routes/local/local.h \
+	routes/local/local.c \
 	routes/nccl/bootstrap.c routes/nccl/bootstrap.h \
 	routes/nccl/communicators.c routes/nccl/communicators.h \
 	routes/nccl/connections.c routes/nccl/connections.h \
 	routes/nccl/failures.c routes/nccl/failures.h \
 	routes/nccl/move.c \
 	routes/nccl/native.c routes/nccl/native.h \
-	routes/nccl/nccl.c routes/nccl/nccl.h \
+	routes/nccl/nccl.c \
 	routes/nccl/program.c routes/nccl/program.h \
 	routes/nccl/reduce.c \
-	routes/nccl/rehearsal.c routes/nccl/rehearsal.h \
+	routes/nccl/rehearsal.c \
 	routes/nccl/scan.c \
-	routes/nccl/setup.c routes/nccl/setup.h \
+	routes/nccl/setup.c \
 	routes/nccl/state.h \
-	routes/peer/peer.c routes/peer/peer.h \
-	routes/shared/shared.c routes/shared/shared.h \
+	routes/peer/peer.c \
+	routes/shared/shared.c \
 	routes/staged/mirror.c routes/staged/mirror.h \
 	routes/staged/rank_order.c routes/staged/rank_order.h \
-	routes/staged/short_axes.c routes/staged/short_axes.h \
+	routes/staged/short_axes.c \
 	routes/staged/stage.c routes/staged/stage.h \
-	routes/staged/staged.c routes/staged/staged.h
+	routes/staged/staged.c
 
 libcollectives_la_LIBADD = $(top_builddir)/compat/libcoll.la \
 	$(top_builddir)/messages/libompi_nccl_messages.la
 
 mca_coll_nccl_la_SOURCES = \
 	mca/component.c \
-	mca/entries.c mca/entries.h \
+	mca/entries.c \
 	mca/lower.c mca/lower.h \
 	mca/module.c mca/module.h \
-	mca/parameters.c mca/parameters.h \
-	mca/request.c mca/request.h \
-	ordered/arguments.c ordered/arguments.h \
-	ordered/by_kernels.c ordered/by_kernels.h \
-	ordered/by_nccl.c ordered/by_nccl.h \
-	ordered/inboxes.c ordered/inboxes.h \
+	mca/parameters.c \
+	mca/request.c \
+	ordered/arguments.c \
+	ordered/by_kernels.c \
+	ordered/by_nccl.c \
+	ordered/inboxes.c \
 	ordered/ordered.c ordered/ordered.h \
-	ordered/setup.c ordered/setup.h \
-	ordered/await.c ordered/await.h \
-	ordered/transfers.c ordered/transfers.h \
-	ordered/watchdog.c ordered/watchdog.h \
+	ordered/setup.c ordered/parts.h \
+	ordered/await.c \
+	ordered/transfers.c \
+	ordered/watchdog.c \
 	ordered/state.h
 mca_coll_nccl_la_LDFLAGS = -module -avoid-version -Wl,-z,nodelete -Wl,-rpath,'$$ORIGIN'
 mca_coll_nccl_la_LIBADD = libcollectives.la \

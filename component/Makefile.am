@@ -11,7 +11,7 @@ libaccelerator_logic_la_SOURCES = placement.c placement.h rendezvous.c rendezvou
 plugin_LTLIBRARIES = mca_accelerator_cuda.la
 mca_accelerator_cuda_la_SOURCES = \
 	accelerator_cuda.c copy.c device.c entries.h memory.c \
-	report.c report.h selection.c selection.h settings.c settings.h streams.c
+	report.c report.h selection.c settings.c settings.h streams.c
 # Open MPI unloads the plug-in after each session, yet keeps pointers into it.
 mca_accelerator_cuda_la_LDFLAGS = -module -avoid-version -Wl,-z,nodelete -Wl,-rpath,'$$ORIGIN'
 mca_accelerator_cuda_la_LIBADD = libaccelerator_logic.la $(top_builddir)/messages/libompi_nccl_messages.la \

@@ -1,7 +1,6 @@
 /* The component: stands in for Open MPI's own CUDA accelerator, whose name it must have. */
 #include "compat/transports.h"
 #include "component/entries.h"
-#include "component/selection.h"
 #include "messages/messages.h"
 #include "runtime/cuda/settings.h"
 #include "runtime/observe/sends.h"

@@ -54,4 +54,9 @@ ONC_ENTRY(host_unregister);
 /* Undoes the registrations that Open MPI leaves behind. */
 void onc_host_unregister_all(void);
 
+/* selection.c */
+
+/* Narrows CUDA_VISIBLE_DEVICES to this rank's nearest GPU, unless CUDA has already read it. */
+void onc_select_device(void);
+
 #endif

@@ -1,4 +1,5 @@
-#include "component/selection.h"
+/* accelerator_cuda_select_device=nearest. */
+#include "component/entries.h"
 
 #include "component/placement.h"
 #include "component/rendezvous.h"

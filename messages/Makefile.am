@@ -6,19 +6,19 @@ libompi_nccl_messages_la_SOURCES = \
 	staging/queue.c staging/queue.h \
 	staging/request.c staging/request.h \
 	staging/staging.c staging/staging.h \
-	staging/ucx.c staging/ucx.h
+	staging/ucx.c
 
 # These need the accelerator, which Open MPI 4.1 does not have.
 if HAVE_ACCELERATOR
 libompi_nccl_messages_la_SOURCES += \
 	direct.c direct.h \
-	host_copies.c host_copies.h \
+	host_copies.c \
 	location.c location.h \
 	neighbours.c neighbours.h \
 	packing.c packing.h \
 	protocol.h \
-	receive.c receive.h \
-	send.c send.h \
+	receive.c \
+	send.c \
 	source.c source.h
 endif
 

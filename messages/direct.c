@@ -1,7 +1,5 @@
 #include "messages/direct.h"
 
-#include "messages/receive.h"
-#include "messages/send.h"
 #include "runtime/util/clock.h"
 
 /* A rank's failure may end a request at any moment, even while a kernel works on its buffer. */

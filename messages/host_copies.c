@@ -1,4 +1,8 @@
-#include "messages/host_copies.h"
+/*
+ * Where Open MPI works on a buffer with the CPU alone, it gets host memory in the
+ * buffer's place.
+ */
+#include "messages/packing.h"
 
 #include "runtime/datatype/survey.h"
 #include "runtime/transfer/host_copy.h"

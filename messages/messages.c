@@ -1,8 +1,6 @@
 #include "messages/messages.h"
 
 #include "compat/pml.h"
-#include "messages/direct.h"
-#include "messages/packing.h"
 #include "runtime/observe/sends.h"
 #include "runtime/runtime.h"
 
@@ -30,6 +28,8 @@ onc_message_path_t onc_message_path(void)
 }
 
 #if COMPAT_HAS_ACCELERATOR
+#include "messages/direct.h"
+#include "messages/packing.h"
 
 void onc_messages_announce(void)
 {

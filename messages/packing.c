@@ -1,7 +1,6 @@
 #include "messages/packing.h"
 
 #include "compat/convertor.h"
-#include "messages/host_copies.h"
 #include "messages/location.h"
 #include "runtime/transfer/host_copy.h"
 

@@ -1,4 +1,5 @@
-#include "messages/receive.h"
+/* The receiver's side: has the transfer engine copy the messages that ob1 has matched. */
+#include "messages/direct.h"
 
 #include "messages/location.h"
 #include "runtime/ipc/mappings.h"

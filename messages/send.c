@@ -1,4 +1,5 @@
-#include "messages/send.h"
+/* The sender's side: tells the receiver where a message lies, and waits for it to be copied. */
+#include "messages/direct.h"
 
 #include "messages/source.h"
 #include "runtime/ipc/reaper.h"

@@ -1,7 +1,6 @@
 #include "messages/source.h"
 
 #include "runtime/cuda/order.h"
-#include "runtime/ipc/eligibility.h"
 #include "runtime/ipc/exports.h"
 #include "runtime/shm/arena.h"
 #include "runtime/util/clock.h"

@@ -9,14 +9,14 @@ mca_osc_cuda_la_SOURCES = \
 	by_host.c by_host.h \
 	component.c \
 	copies.c copies.h \
-	dispatch.c dispatch.h \
-	entries.c entries.h \
-	epochs.c epochs.h \
+	dispatch.c \
+	entries.c calls.h \
+	epochs.c \
 	lower.c lower.h \
-	observing.c observing.h \
+	observing.c \
 	regions.c regions.h \
 	remote.c remote.h \
-	server.c server.h \
+	server.c \
 	window.c window.h
 mca_osc_cuda_la_LDFLAGS = -module -avoid-version -Wl,-z,nodelete -Wl,-rpath,'$$ORIGIN'
 mca_osc_cuda_la_LIBADD = $(top_builddir)/compat/libosc.la \

@@ -1,7 +1,5 @@
 #include "onesided/access.h"
 
-#include "onesided/observing.h"
-
 typedef struct {
     ompi_request_t super;
     atomic_int owners; /* the application, and the access */

@@ -120,4 +120,14 @@ void access_end(access_t *access, int error);
 /* For a call that returns the error itself, and so gives no request. */
 int access_refuse(access_t *access, int error);
 
+/* observing.c */
+void observe_register(const void *component);
+void observe_stop(void);
+
+void observe_begin(access_t *access, const struct ompi_win_t *win);
+void observe_end(const access_t *access, int error);
+
+/* Notes why the access goes through the host. False if strict mode forbids that. */
+bool observe_staging(access_t *access, rma_reason_t reason);
+
 #endif

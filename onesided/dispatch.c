@@ -1,10 +1,10 @@
-#include "onesided/dispatch.h"
+/* Finds where an access's memory is, and gives the access to the way that suits it. */
+#include "onesided/calls.h"
 
+#include "onesided/access.h"
 #include "onesided/by_host.h"
 #include "onesided/copies.h"
-#include "onesided/epochs.h"
 #include "onesided/lower.h"
-#include "onesided/observing.h"
 #include "onesided/remote.h"
 #include "runtime/cuda/idle.h"
 #include "runtime/datatype/survey.h"

@@ -1,7 +1,5 @@
-#include "onesided/entries.h"
-
-#include "onesided/dispatch.h"
-#include "onesided/epochs.h"
+/* The calls that read or write a window, or change its memory. */
+#include "onesided/calls.h"
 
 #define BUFFER(name, qualifier)                                                                    \
     qualifier void *name, compat_count_t name##_count, ompi_datatype_t *name##_type

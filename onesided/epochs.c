@@ -1,11 +1,11 @@
-#include "onesided/epochs.h"
+/* The calls that complete accesses. Ours end first, and then Open MPI's window synchronises. */
+#include "onesided/calls.h"
 
 #include "onesided/copies.h"
 #include "onesided/lower.h"
 #include "onesided/remote.h"
-#include "onesided/server.h"
 #include "runtime/cuda/order.h"
-#include "runtime/ipc/rdma_flush.h"
+#include "runtime/ipc/exports.h"
 
 static int advance(window_t *window)
 {

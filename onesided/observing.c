@@ -1,4 +1,5 @@
-#include "onesided/observing.h"
+/* Counters, reports, traces and strict mode for one-sided calls that touch device memory. */
+#include "onesided/access.h"
 
 #include "runtime/observe/observer.h"
 #include "runtime/util/help.h"

@@ -1,6 +1,5 @@
 #include "onesided/regions.h"
 
-#include "runtime/ipc/eligibility.h"
 #include "runtime/ipc/exports.h"
 #include "runtime/ipc/mappings.h"
 #include "runtime/ipc/reaper.h"

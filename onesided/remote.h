@@ -45,4 +45,13 @@ bool remote_is_pending(const window_t *window, int rank, bool locally);
 /* Ends the job after an error that would leave the other side waiting for a message. */
 void remote_require(int error);
 
+/* server.c */
+void server_start(window_t *window);
+
+/* Returns how many accesses it has served. */
+int server_poll(window_t *window);
+
+/* Once no origin has anything under way. */
+void server_stop(window_t *window);
+
 #endif

@@ -1,7 +1,8 @@
-#include "onesided/server.h"
+/* The target's side of remote.h. It works while the rank is in any MPI call, and costs nothing
+ * while no origin asks. */
+#include "onesided/remote.h"
 
 #include "onesided/by_host.h"
-#include "onesided/remote.h"
 #include "runtime/transfer/host_copy.h"
 
 #include "ompi/communicator/communicator.h"

@@ -19,14 +19,14 @@ libompi_nccl_runtime_la_SOURCES = \
 	datatype/packing.c datatype/packing.h \
 	datatype/reduction.c datatype/reduction.h \
 	datatype/survey.c datatype/survey.h \
-	ipc/eligibility.c ipc/eligibility.h \
+	ipc/eligibility.c \
 	ipc/exports.c ipc/exports.h \
 	ipc/handles.c ipc/handles.h \
 	ipc/imports.c ipc/imports.h \
 	ipc/mapping_table.c ipc/mapping_table.h \
 	ipc/mappings.c ipc/mappings.h \
 	ipc/peer_access.c ipc/peer_access.h \
-	ipc/rdma_flush.c ipc/rdma_flush.h \
+	ipc/rdma_flush.c \
 	ipc/reaper.c ipc/reaper.h \
 	kernels/arguments.h \
 	kernels/exchange.c kernels/exchange.h kernels/exchange_arguments.h \
@@ -36,7 +36,7 @@ libompi_nccl_runtime_la_SOURCES = \
 	kernels/replay.c kernels/replay.h \
 	memory/pinned.c memory/pinned.h \
 	memory/scratch.c memory/scratch.h \
-	observe/call_site.c observe/call_site.h \
+	observe/call_site.c \
 	observe/counters.c observe/counters.h \
 	observe/journal.c observe/journal.h \
 	observe/observation.h \

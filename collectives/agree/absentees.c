@@ -1,4 +1,5 @@
-#include "collectives/agree/absentees.h"
+/* Says which ranks a collective is waiting for. */
+#include "collectives/agree/channel.h"
 
 #include <stdio.h>
 

@@ -102,4 +102,23 @@ void channel_retire(channel_t *channel, uint64_t last_call, reason_t reason);
 void channel_announce_failure(channel_t *channel, uint64_t call, bool gpu_lost);
 void channel_hear_failures(channel_t *channel);
 
+/* wireup.c */
+
+/* Forgets the old team and starts the channel's exchange. False if out of memory. */
+bool wireup_begin(channel_t *channel, onc_gpu_t *gpu);
+
+/* After the exchange, builds the team and attaches its control block. False if out of memory. */
+bool wireup_finish(channel_t *channel, onc_gpu_t *gpu);
+
+/* Follows wireup_finish. Shared-memory agreement is attached if it is wanted and possible. */
+void wireup_attach_agreement(channel_t *channel, bool wanted);
+
+/* absentees.c */
+
+/*
+ * `agreed` says that all ranks have been heard from once in this call. Returns true if this rank
+ * should be the one to tell the user, since the others know the same or less.
+ */
+bool describe_absentees(const channel_t *channel, bool agreed, char *description, size_t size);
+
 #endif

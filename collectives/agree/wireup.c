@@ -1,4 +1,8 @@
-#include "collectives/agree/wireup.h"
+/*
+ * In wire-up, ranks tell each other which GPU they use and where their shared memory is. A channel
+ * does it for its first call on device buffers, and again after a rank has moved to another GPU.
+ */
+#include "collectives/agree/channel.h"
 
 #include "collectives/call/topology.h"
 

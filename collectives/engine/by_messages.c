@@ -1,4 +1,8 @@
-#include "collectives/engine/by_messages.h"
+/*
+ * When the modules below get a call's device buffers as they are, in place of copies on
+ * the host.
+ */
+#include "collectives/engine/steps.h"
 
 #include "collectives/call/settings.h"
 #include "collectives/call/topology.h"

@@ -1,4 +1,5 @@
-#include "collectives/engine/failure.h"
+/* The steps that end a collective with an error, leaving no rank waiting and no kernel writing. */
+#include "collectives/engine/steps.h"
 
 #include "collectives/call/messages.h"
 #include "compat/ulfm.h"

@@ -1,8 +1,8 @@
-#include "collectives/engine/fallback.h"
+/* The steps that take a call to the host: whether it may go, saying why, and going together. */
+#include "collectives/engine/steps.h"
 
 #include "collectives/agree/peers.h"
 #include "collectives/call/messages.h"
-#include "collectives/engine/by_messages.h"
 #include "collectives/engine/selection.h"
 #include "runtime/kernels/arguments.h"
 

@@ -1,8 +1,8 @@
-#include "collectives/engine/negotiation.h"
+/* The steps in which ranks settle on a route, wire up and take the launch lock. */
+#include "collectives/engine/steps.h"
 
-#include "collectives/agree/wireup.h"
+#include "collectives/agree/channel.h"
 #include "collectives/call/messages.h"
-#include "collectives/engine/own_proposal.h"
 #include "collectives/engine/selection.h"
 #include "runtime/util/clock.h"
 

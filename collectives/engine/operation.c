@@ -1,12 +1,7 @@
 #include "collectives/engine/operation.h"
 
-#include "collectives/engine/failure.h"
-#include "collectives/engine/fallback.h"
-#include "collectives/engine/negotiation.h"
-#include "collectives/engine/roll_call.h"
 #include "collectives/engine/selection.h"
-#include "collectives/engine/stream_order.h"
-#include "collectives/engine/watchdog.h"
+#include "collectives/engine/steps.h"
 #include "runtime/ipc/exports.h"
 #include "runtime/ipc/reaper.h"
 #include "runtime/kernels/module.h"

@@ -1,4 +1,5 @@
-#include "collectives/engine/own_proposal.h"
+/* What this rank can tell about a call on its own, before the route adds its part. */
+#include "collectives/engine/steps.h"
 
 #include "collectives/agree/decision.h"
 #include "collectives/agree/edges.h"

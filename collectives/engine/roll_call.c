@@ -1,4 +1,5 @@
-#include "collectives/engine/roll_call.h"
+/* The step that finds whether all ranks have device buffers, after calls on host buffers. */
+#include "collectives/engine/steps.h"
 
 #include "compat/coll.h"
 

@@ -1,11 +1,5 @@
 #include "collectives/engine/selection.h"
 
-#include "collectives/routes/local/local.h"
-#include "collectives/routes/nccl/nccl.h"
-#include "collectives/routes/peer/peer.h"
-#include "collectives/routes/shared/shared.h"
-#include "collectives/routes/staged/staged.h"
-
 #include <sys/param.h>
 
 /* A call takes the first route that serves its channel. */

@@ -1,4 +1,11 @@
-#include "collectives/engine/stream_order.h"
+/*
+ * Chooses who waits for the default stream: the host, or the stream that runs the collective.
+ *
+ * Asking whether a stream is idle is cheap only after cuCtxSynchronize. Otherwise the driver reads
+ * a register of the GPU, which takes over a microsecond and serves one process at a time. A leader
+ * is always in that state, so where it can it has its own stream wait, and does not ask.
+ */
+#include "collectives/engine/steps.h"
 
 #include "collectives/engine/selection.h"
 #include "runtime/cuda/settings.h"

@@ -1,8 +1,8 @@
-#include "collectives/engine/watchdog.h"
+/* While a collective waits: looks for failures here and elsewhere, and checks the time limits. */
+#include "collectives/engine/steps.h"
 
-#include "collectives/agree/absentees.h"
+#include "collectives/agree/channel.h"
 #include "collectives/call/messages.h"
-#include "collectives/engine/roll_call.h"
 #include "compat/ulfm.h"
 #include "runtime/ipc/reaper.h"
 #include "runtime/util/clock.h"

@@ -1,9 +1,7 @@
 /* The component that Open MPI loads. With Sessions it may start and stop several times. */
 #include "collectives/agree/peers.h"
 #include "collectives/engine/progress.h"
-#include "collectives/mca/entries.h"
-#include "collectives/mca/parameters.h"
-#include "collectives/mca/request.h"
+#include "collectives/mca/module.h"
 #include "collectives/ordered/ordered.h"
 #include "compat/version.h"
 #include "messages/messages.h"

@@ -1,5 +1,5 @@
 /* Each of these only puts its arguments into a call_t. */
-#include "collectives/mca/entries.h"
+#include "collectives/mca/module.h"
 
 typedef ompi_datatype_t *type_t;
 

@@ -2,7 +2,6 @@
 
 #include "collectives/call/topology.h"
 #include "collectives/engine/progress.h"
-#include "collectives/mca/request.h"
 #include "runtime/cuda/host_memory.h"
 #include "runtime/kernels/arguments.h"
 #include "runtime/runtime.h"

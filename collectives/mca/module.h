@@ -4,6 +4,7 @@
 
 #include "collectives/agree/channel.h"
 #include "collectives/call/observing.h"
+#include "collectives/engine/operation.h"
 #include "collectives/mca/lower.h"
 
 typedef struct {
@@ -16,5 +17,22 @@ typedef struct {
 
 /* Every entry point ends here. `request` is NULL for a blocking call. */
 int module_dispatch(mca_coll_base_module_t *base, call_t *call, ompi_request_t **request);
+
+/* entries.c */
+void entries_install(coll_module_t *module, mca_coll_base_comm_coll_t *table);
+
+/* request.c */
+int request_start(const call_t *call, const buffers_t *buffers, channel_t *channel,
+                  ompi_request_t **request);
+
+/* The request has a channel of its own, on `tag`. */
+int request_make_persistent(const call_t *call, const buffers_t *buffers, int tag,
+                            ompi_request_t **request);
+
+void requests_start(void);
+void requests_stop(void);
+
+/* Fills `settings`. `component` is an mca_base_component_t. */
+void parameters_register(const void *component);
 
 #endif

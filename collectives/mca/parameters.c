@@ -1,4 +1,4 @@
-#include "collectives/mca/parameters.h"
+#include "collectives/mca/module.h"
 
 #include "collectives/call/settings.h"
 #include "messages/staging/staging.h"

@@ -1,4 +1,5 @@
-#include "collectives/mca/request.h"
+/* MPI requests for our nonblocking and persistent collectives. Both return MPI error codes. */
+#include "collectives/mca/module.h"
 
 #include "collectives/engine/progress.h"
 #include "compat/coll.h"

@@ -1,4 +1,5 @@
-#include "collectives/ordered/arguments.h"
+/* Open MPI's bindings never see these calls, so all their checks are made here. */
+#include "collectives/ordered/parts.h"
 
 #include "collectives/call/messages.h"
 #include "collectives/call/topology.h"

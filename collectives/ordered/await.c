@@ -1,4 +1,5 @@
-#include "collectives/ordered/await.h"
+/* Making and freeing a stream communicator block, so they run the collectives' steps in a loop. */
+#include "collectives/ordered/parts.h"
 
 #include "collectives/call/messages.h"
 #include "compat/ulfm.h"

@@ -1,7 +1,7 @@
-#include "collectives/ordered/by_kernels.h"
+/* Within a node, by the exchange kernel. The GPU's context is current. */
+#include "collectives/ordered/parts.h"
 
 #include "collectives/agree/decision.h"
-#include "collectives/ordered/transfers.h"
 #include "runtime/kernels/module.h"
 #include "runtime/util/hash.h"
 

@@ -1,9 +1,8 @@
-#include "collectives/ordered/by_nccl.h"
+/* Between nodes, by an NCCL communicator of its own. The GPU's context is current. */
+#include "collectives/ordered/parts.h"
 
-#include "collectives/ordered/await.h"
-#include "collectives/ordered/transfers.h"
+#include "collectives/routes/nccl/bootstrap.h"
 #include "collectives/routes/nccl/native.h"
-#include "collectives/routes/nccl/rehearsal.h"
 #include "runtime/cuda/streams.h"
 
 enum {

@@ -1,6 +1,6 @@
-#include "collectives/ordered/inboxes.h"
+/* Making, mapping and freeing the inboxes of a node's ranks. The GPU's context is current. */
+#include "collectives/ordered/parts.h"
 
-#include "collectives/ordered/await.h"
 #include "runtime/cuda/idle.h"
 #include "runtime/cuda/streams.h"
 #include "runtime/ipc/exports.h"

@@ -1,11 +1,7 @@
 #include "collectives/ordered/ordered.h"
 
 #include "collectives/call/settings.h"
-#include "collectives/ordered/arguments.h"
-#include "collectives/ordered/by_kernels.h"
-#include "collectives/ordered/by_nccl.h"
-#include "collectives/ordered/setup.h"
-#include "collectives/ordered/watchdog.h"
+#include "collectives/ordered/parts.h"
 #include "compat/coll.h"
 
 #include "opal/runtime/opal_progress.h"

@@ -1,12 +1,9 @@
-#include "collectives/ordered/setup.h"
+/* Making and freeing a stream communicator. Both are collective, and may wait for the GPU. */
+#include "collectives/ordered/parts.h"
 
-#include "collectives/agree/wireup.h"
+#include "collectives/agree/channel.h"
 #include "collectives/call/messages.h"
 #include "collectives/engine/selection.h"
-#include "collectives/ordered/await.h"
-#include "collectives/ordered/by_nccl.h"
-#include "collectives/ordered/inboxes.h"
-#include "collectives/ordered/watchdog.h"
 
 #include <stdlib.h>
 #include <unistd.h>

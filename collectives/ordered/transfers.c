@@ -1,4 +1,5 @@
-#include "collectives/ordered/transfers.h"
+/* A collective that only moves data, as this rank's messages. */
+#include "collectives/ordered/parts.h"
 
 int transfer_count(const ordered_call_t *call, towards_t towards)
 {

@@ -1,8 +1,12 @@
-#include "collectives/ordered/watchdog.h"
+/*
+ * Work in a stream, and above all in a graph, runs while the program makes no MPI call. So a chore
+ * on the background thread ends the waits, of all stream communicators, that cannot end by
+ * themselves.
+ */
+#include "collectives/ordered/parts.h"
 
 #include "collectives/agree/control_slot.h"
 #include "collectives/call/messages.h"
-#include "collectives/ordered/by_nccl.h"
 #include "runtime/progress/background.h"
 
 #include <errno.h>

@@ -59,6 +59,11 @@ typedef struct {
     void (*stop)(void);
 } route_ops_t;
 
+extern const route_ops_t peer_route, shared_route, nccl_route, staged_route, local_route;
+
+/* Frees what the staged route has kept between the starts of a persistent request. */
+void staged_free_kept(collective_t *coll);
+
 /* Defines state_of(coll), which gives the route's own state. */
 #define DEFINE_ROUTE_STATE(state_t)                                                                \
     _Static_assert(sizeof(state_t) <= ROUTE_STATE_BYTES, "raise ROUTE_STATE_BYTES");               \

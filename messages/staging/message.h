@@ -5,6 +5,7 @@
 #ifndef ONC_MESSAGES_STAGING_MESSAGE_H
 #define ONC_MESSAGES_STAGING_MESSAGE_H
 
+#include "runtime/cuda/pointer.h"
 #include "runtime/observe/sends.h"
 #include "runtime/transfer/transfer.h"
 
@@ -69,5 +70,10 @@ bool staged_step(staged_message_t *message);
 
 /* Once it is done: leaves its status in the request. */
 void staged_end(staged_message_t *message);
+
+/* ucx.c */
+
+/* False if this thread has to stage the buffer for now. */
+bool ucx_survives(const onc_pointer_t *pointer);
 
 #endif

@@ -2,9 +2,9 @@
 
 #include "compat/ulfm.h"
 #include "compat/whole_packing.h"
+#include "messages/staging/message.h"
 #include "messages/staging/queue.h"
 #include "messages/staging/request.h"
-#include "messages/staging/ucx.h"
 #include "runtime/cuda/order.h"
 #include "runtime/datatype/survey.h"
 #include "runtime/transfer/host_copy.h"

@@ -1,4 +1,5 @@
-#include "messages/staging/ucx.h"
+/* The contiguous device buffers on which a UCX with CUDA would end the process. */
+#include "messages/staging/message.h"
 
 #include "runtime/ipc/exports.h"
 

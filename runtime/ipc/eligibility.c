@@ -1,6 +1,6 @@
-#include "runtime/ipc/eligibility.h"
-
+/* Which buffers peers should map, where a copy through scratch would do too. */
 #include "runtime/ipc/exports.h"
+
 #include "runtime/ipc/handles.h"
 
 enum {

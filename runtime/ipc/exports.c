@@ -2,7 +2,6 @@
 
 #include "runtime/ipc/handles.h"
 #include "runtime/ipc/peer_access.h"
-#include "runtime/ipc/rdma_flush.h"
 #include "runtime/progress/background.h"
 #include "runtime/util/clock.h"
 

@@ -2,6 +2,8 @@
 #ifndef ONC_RUNTIME_IPC_EXPORTS_H
 #define ONC_RUNTIME_IPC_EXPORTS_H
 
+#include "runtime/cuda/gpu.h"
+#include "runtime/datatype/block.h"
 #include "runtime/shm/segment.h"
 
 /* What onc_export_acquire returns when the table or /dev/shm is full. */
@@ -31,5 +33,27 @@ ONC_EXPORT bool onc_exports_obstruct(const onc_pointer_t *pointer);
 ONC_EXPORT bool onc_exports_returning(void);
 
 void exports_stop(void);
+
+/* eligibility.c */
+
+/* Counts a use of the allocation. Mapping it costs as much as several calls, and so needs a few. */
+ONC_EXPORT bool onc_export_recurs(const onc_pointer_t *pointer);
+
+/* Whether it is virtual or pool memory that was made to be shared, and one handle covers it all. */
+ONC_EXPORT bool onc_export_has_handle(const onc_pointer_t *pointer, bounds_t bounds);
+
+/*
+ * For virtual and pool memory, which CUDA IPC cannot export. If it was made to be shared, and
+ * recurs or is known to be `lasting`, this exports it, and changes `pointer` into what
+ * onc_export_acquire needs.
+ */
+ONC_EXPORT bool onc_export_by_handle(onc_gpu_t *gpu, onc_pointer_t *pointer, bounds_t bounds,
+                                     bool lasting);
+
+/* rdma_flush.c */
+
+/* Before other GPUs are told to read this one's memory. Where it is needed it takes a microsecond.
+ */
+ONC_EXPORT CUresult onc_rdma_flush(const onc_gpu_t *gpu);
 
 #endif

@@ -1,4 +1,8 @@
-#include "runtime/ipc/rdma_flush.h"
+/*
+ * A network card can write straight into device memory. Most GPUs make such writes visible to their
+ * own kernels only, and another GPU could still read what was there before.
+ */
+#include "runtime/ipc/exports.h"
 
 #include "ompi_config.h"
 

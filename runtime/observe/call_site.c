@@ -1,4 +1,5 @@
-#include "runtime/observe/call_site.h"
+/* Finds the place in the application that called MPI. */
+#include "runtime/observe/recorder.h"
 
 #include "runtime/util/lock.h"
 

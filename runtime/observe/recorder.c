@@ -1,6 +1,5 @@
 #include "runtime/observe/recorder.h"
 
-#include "runtime/observe/call_site.h"
 #include "runtime/util/clock.h"
 #include "runtime/util/help.h"
 #include "runtime/util/lock.h"

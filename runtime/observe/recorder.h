@@ -7,6 +7,7 @@
 
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 /* Starts out zeroed. */
 typedef struct {
@@ -24,5 +25,15 @@ void recorder_stop(recorder_t *recorder);
 void recorder_begin(recorder_t *recorder, observation_t *observation);
 void recorder_end(recorder_t *recorder, const observation_t *observation,
                   const onc_outcome_t *outcome);
+
+/* call_site.c */
+
+typedef struct {
+    const char *object; /* the path of a program or library, empty if unknown; never freed */
+    uint64_t address;   /* within the call instruction, as that file's symbols count */
+} call_site_t;
+
+/* The innermost frame of this thread that is neither Open MPI's nor ours. */
+call_site_t call_site_find(void);
 
 #endif

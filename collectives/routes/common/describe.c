@@ -1,6 +1,6 @@
-#include "collectives/routes/common/describe.h"
+/* Fills in the descriptors of this rank's buffers. */
+#include "collectives/routes/common/group.h"
 
-#include "runtime/ipc/eligibility.h"
 #include "runtime/ipc/exports.h"
 
 static bool is_mapped_by_others(const group_t *group)

@@ -9,7 +9,7 @@
 #include "collectives/agree/decision.h"
 #include "collectives/routes/common/fragments.h"
 #include "collectives/routes/common/group.h"
-#include "collectives/routes/common/neighbors.h"
+#include "collectives/routes/common/work.h"
 #include "runtime/kernels/replay.h"
 #include "runtime/util/clock.h"
 

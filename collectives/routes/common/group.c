@@ -1,7 +1,6 @@
 #include "collectives/routes/common/group.h"
 
-#include "collectives/routes/common/describe.h"
-#include "collectives/routes/common/neighbors.h"
+#include "collectives/routes/common/work.h"
 #include "compat/ulfm.h"
 #include "runtime/ipc/exports.h"
 #include "runtime/kernels/replay.h"

@@ -28,4 +28,9 @@ status_t group_quiesce(group_t *group);
 
 void group_release(group_t *group);
 
+/* describe.c */
+
+/* What cannot be described or exported becomes a reason in this rank's proposal. */
+void describe_buffers(group_t *group);
+
 #endif

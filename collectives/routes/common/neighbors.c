@@ -1,4 +1,5 @@
-#include "collectives/routes/common/neighbors.h"
+/* The work of a neighbourhood collective whose ranks are all in one group. */
+#include "collectives/routes/common/work.h"
 
 static int sent_block(const work_t *work, edge_t edge)
 {

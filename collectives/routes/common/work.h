@@ -75,4 +75,11 @@ span_t work_reduced_range(const work_t *work);
 
 void work_inputs(const work_t *work, span_t range, int first, int count, uint64_t *addresses);
 
+/* neighbors.c */
+
+/* Whether every block has a sender and a receiver, which agree on its size. */
+bool neighbors_match(const work_t *work);
+
+void neighbors_add_moves(const work_t *work, launcher_t *launcher);
+
 #endif

@@ -1,4 +1,5 @@
-#include "collectives/routes/local/local.h"
+/* MPI_Reduce_local, which involves no other rank. Reports count it under the shared route. */
+#include "collectives/routes/route.h"
 
 #include "runtime/cuda/idle.h"
 #include "runtime/kernels/launcher.h"

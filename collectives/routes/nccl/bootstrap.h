@@ -24,4 +24,10 @@ typedef struct {
 status_t nccl_await_jobs(collective_t *coll, nccl_comm_t *comm, job_wait_t *wait, reason_t reason,
                          const char *doing);
 
+/* rehearsal.c */
+bool nccl_rehearsal_fits(const team_t *team);
+
+/* Starts the communicator's job, which sets its result. `scratch` is SCRATCH_PARTIALS. */
+void nccl_rehearsal_start(nccl_comm_t *comm, ncclComm_t handle, uint64_t scratch);
+
 #endif

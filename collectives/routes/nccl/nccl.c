@@ -1,7 +1,8 @@
-#include "collectives/routes/nccl/nccl.h"
+/* The NCCL route: the lowest rank on each GPU joins NCCL and acts for the ranks on that GPU. */
+#include "collectives/routes/route.h"
 
 #include "collectives/routes/common/fragments.h"
-#include "collectives/routes/nccl/setup.h"
+#include "collectives/routes/nccl/state.h"
 #include "runtime/cuda/streams.h"
 
 #include <limits.h>

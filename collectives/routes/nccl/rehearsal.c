@@ -1,4 +1,8 @@
-#include "collectives/routes/nccl/rehearsal.h"
+/*
+ * Before a call that wants new connections, the leaders make NCCL calls like its own on scratch.
+ * If they fail, the caller's buffers are untouched, and all ranks can still stage.
+ */
+#include "collectives/routes/nccl/bootstrap.h"
 
 #include "runtime/memory/scratch.h"
 

@@ -1,10 +1,11 @@
-#include "collectives/routes/nccl/setup.h"
+/* The steps that come before a first launch. If one leader cannot do them, all ranks stage. */
+#include "collectives/routes/nccl/state.h"
 
 #include "collectives/call/messages.h"
 #include "collectives/routes/common/fragments.h"
+#include "collectives/routes/nccl/bootstrap.h"
 #include "collectives/routes/nccl/failures.h"
 #include "collectives/routes/nccl/native.h"
-#include "collectives/routes/nccl/rehearsal.h"
 #include "runtime/cuda/idle.h"
 #include "runtime/util/clock.h"
 #include "runtime/util/hash.h"

@@ -42,4 +42,14 @@ typedef struct {
     job_wait_t jobs;
 } nccl_t;
 
+/* setup.c */
+next_t nccl_map(nccl_t *self);
+next_t nccl_allocate(nccl_t *self);
+next_t nccl_await_idle(nccl_t *self);
+next_t nccl_agree_on_idle(nccl_t *self);
+next_t nccl_share_id(nccl_t *self);
+next_t nccl_start(nccl_t *self);
+next_t nccl_connect(nccl_t *self);
+next_t nccl_rehearse(nccl_t *self);
+
 #endif

@@ -1,4 +1,8 @@
-#include "collectives/routes/peer/peer.h"
+/*
+ * Our kernels on the memory of all the GPUs of a node. For a small call one GPU launches for all,
+ * and for a larger one each takes a slice. No kernel waits for another.
+ */
+#include "collectives/routes/route.h"
 
 #include "collectives/call/messages.h"
 #include "collectives/routes/common/direct.h"

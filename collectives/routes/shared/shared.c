@@ -1,4 +1,5 @@
-#include "collectives/routes/shared/shared.h"
+/* The shared route: all ranks are on one GPU, and one of them launches one kernel for all. */
+#include "collectives/routes/route.h"
 
 #include "collectives/routes/common/direct.h"
 

@@ -1,4 +1,9 @@
-#include "collectives/routes/staged/short_axes.h"
+/*
+ * On a periodic axis of one or two ranks, both neighbours are the same rank, and an older libnbc
+ * delivers its two blocks crosswise. Our kernels follow the standard, and a program must get one
+ * result whichever route a call takes.
+ */
+#include "collectives/routes/staged/stage.h"
 
 #include "collectives/call/topology.h"
 

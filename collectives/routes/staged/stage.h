@@ -31,4 +31,10 @@ CUresult stage_poll(stage_t *stage);
 /* Waits for copies under way. Does nothing unless the stage is open. */
 void stage_close(stage_t *stage);
 
+/* short_axes.c */
+bool short_axes_need_mending(const call_t *call);
+
+/* call_lower, with those receives exchanged. Other ranks see the same messages as without it. */
+int short_axes_call_lower(const call_t *call, ompi_request_t **request);
+
 #endif

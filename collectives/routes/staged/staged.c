@@ -1,8 +1,8 @@
-#include "collectives/routes/staged/staged.h"
+/* The staged route: the modules below run the call, on host mirrors of any device buffers. */
+#include "collectives/routes/route.h"
 
 #include "collectives/routes/machine.h"
 #include "collectives/routes/staged/rank_order.h"
-#include "collectives/routes/staged/short_axes.h"
 #include "collectives/routes/staged/stage.h"
 
 #include <stdlib.h>
