@@ -208,8 +208,10 @@ void entry_prepare(entry_t *entry)
 
 void entry_check(entry_t *entry)
 {
+    if (!entry->method->has_result)
+        return;
     if (entry->call.exchange)
         entry->wrong |= !exchange_is_right(entry->call.exchange, &entry->output);
-    else if (entry->method->has_result)
+    else
         entry->wrong |= !buffer_is_right(&entry->output);
 }
