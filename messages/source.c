@@ -9,7 +9,7 @@
 
 enum {
     CLAIMS = 2048,
-    FRAGMENTS_IN_SCRATCH = 2,
+
     ALWAYS_MAPPED_BYTES = 1 << 20,
     /* Below this, two switches of the GPU between processes cost more than the way by the host. */
     WORTH_TWO_SWITCHES = 512 << 10,

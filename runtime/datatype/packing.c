@@ -202,10 +202,11 @@ CUresult onc_packing_enqueue(onc_gpu_t *gpu, onc_stream_t stream, block_t block,
 {
     strided_t sides[] = {[TO_PACKED] = {0}, [FROM_PACKED] = {.base = packed}};
     ONC_TRY(onc_packing_describe(gpu, block, first, &sides[TO_PACKED]));
-    rows_t arguments = {.rows[0] = row_of(sides[direction], sides[!direction], bytes)};
+    row_list_t list = {.arguments.row_bytes = sizeof(row_t)};
+    rows_add(&list, sides[direction], sides[!direction], bytes);
     launcher_t launcher;
     onc_launcher_open(&launcher, gpu, stream, NULL);
-    return onc_launch_rows(&launcher, &arguments, arguments.rows, 1, 0);
+    return rows_launch(&list, &launcher, 0);
 }
 
 void packing_stop(void)

@@ -180,14 +180,17 @@ static void sweep(void)
 /* CUDA does not announce a free, so the background thread polls while there are exports. */
 static uint64_t sweep_in_background(void)
 {
-    static uint64_t next_full_sweep;
-    if (clock_now() >= next_full_sweep) {
+    static uint64_t next_full_sweep; /* 0 while there are no exports */
+    if (next_full_sweep == 0) {
+        next_full_sweep = clock_now() + full_sweep_period;
+    } else if (clock_now() >= next_full_sweep) {
         onc_exports_sweep_all();
         next_full_sweep = clock_now() + full_sweep_period;
     }
     ONC_LOCKED(&lock);
     sweep();
     bool any = live_count > 0;
+    next_full_sweep = any ? next_full_sweep : 0;
     return any ? sweep_period : ONC_UNTIL_WOKEN;
 }
 

@@ -9,7 +9,7 @@ enum {
     RESIDENT_BLOCKS = 2, /* of that size, on each multiprocessor */
     VECTOR_BYTES = 16,
     BATCH_TASKS = 16,
-    INLINE_ROWS = 4,
+    INLINE_ROWS = 8,
     STRIDED_LEVELS = 4,
     /* Launches slow down with the size of their arguments, which is what limits this. */
     MOST_RANKS_PER_GPU = 32,
@@ -84,10 +84,13 @@ typedef struct {
     strided_t from, to;
 } row_t;
 
-/* For onc_transfer. Row y of the grid makes copy y, of the table if there is one. */
+/*
+ * For onc_transfer. Row y of the grid makes copy y, of the table if there is one. If no copy has
+ * gaps, rows end before their `from`, so that a whole halo fits in the arguments.
+ */
 typedef struct {
     signal_t signal;
-    uint64_t table;
+    uint64_t table, row_bytes;
     row_t rows[INLINE_ROWS];
 } rows_t;
 

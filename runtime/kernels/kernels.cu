@@ -267,12 +267,14 @@ KERNEL(onc_transfer, rows_t)
         row_t row;
         uint64_t word[sizeof(row_t) / sizeof(uint64_t)];
     } own;
+    uint64_t offset = blockIdx.y * arguments.row_bytes;
     if (arguments.table == 0) {
-        block_step([&](unsigned) { copy_row(arguments.rows[blockIdx.y]); });
+        const char *row = reinterpret_cast<const char *>(arguments.rows) + offset;
+        block_step([&](unsigned) { copy_row(*reinterpret_cast<const row_t *>(row)); });
     } else {
-        uint64_t row = arguments.table + blockIdx.y * sizeof(row_t);
+        uint64_t row = arguments.table + offset;
         block_step([&](unsigned thread) {
-            for (uint64_t i = thread; i < sizeof own / sizeof(uint64_t); i += blockDim.x) {
+            for (uint64_t i = thread; i < arguments.row_bytes / sizeof(uint64_t); i += blockDim.x) {
                 own.word[i] = *memory<uint64_t>(row + i * sizeof(uint64_t));
             }
         });

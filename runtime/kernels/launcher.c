@@ -14,6 +14,7 @@ enum {
     ACCESSES_PER_THREAD = 16,
     LEAST_WAVES = 2,
     MOST_WAVES = 512,
+    TABLE_WAVES = 4,
     REACH_OF_SMALL_PAGES = 512 << 20,
     WORTH_ALIGNING = 64 << 10
 };
@@ -32,12 +33,17 @@ static grid_t grid_for(const onc_gpu_t *gpu, uint64_t items, unsigned rows,
     return (grid_t){(unsigned)MAX(1, MIN(blocks, processors * MOST_WAVES)), rows, BLOCK_THREADS};
 }
 
-static CUresult launch(onc_gpu_t *gpu, onc_stream_t stream, CUfunction kernel,
-                       const void *arguments, grid_t grid)
+static CUresult launch(const launcher_t *launcher, const launch_t *next)
 {
-    void *parameters[] = {(void *)arguments};
-    return ONC_CUDA(cuLaunchKernel, kernel, grid.columns, grid.rows, 1, grid.threads, 1, 1, 0,
-                    gpu->streams[stream], parameters, NULL);
+    onc_gpu_t *gpu = launcher->gpu;
+    CUresult result = CUDA_SUCCESS;
+    if (launcher->graph_after > 0 &&
+        replay(gpu, launcher->stream, next, launcher->graph_after, &result)) {
+        return result;
+    }
+    return ONC_CUDA(cuLaunchKernel, next->kernel, next->grid.columns, next->grid.rows, 1,
+                    next->grid.threads, 1, 1, 0, gpu->streams[launcher->stream],
+                    (void *[]){(void *)next->arguments}, NULL);
 }
 
 /*
@@ -74,17 +80,14 @@ static signal_t signal_of(const launcher_t *launcher, uint64_t flag)
 
 static CUresult launch_batch(launcher_t *launcher, uint64_t flag)
 {
-    onc_gpu_t *gpu = launcher->gpu;
-    ONC_TRY(onc_module_load(gpu));
-    launch_t next = {module_batch_kernel(gpu, launcher->reduction), share_out(launcher),
-                     &launcher->batch, launcher->addresses};
-    CUresult result = CUDA_SUCCESS;
+    ONC_TRY(onc_module_load(launcher->gpu));
     launcher->batch.signal = signal_of(launcher, flag);
-    if (launcher->graph_after > 0 &&
-        replay(gpu, launcher->stream, &next, launcher->graph_after, &result)) {
-        return result;
-    }
-    return launch(gpu, launcher->stream, next.kernel, next.batch, next.grid);
+    launch_t next = {module_batch_kernel(launcher->gpu, launcher->reduction),
+                     share_out(launcher),
+                     &launcher->batch,
+                     {{0, offsetof(batch_t, tasks) + launcher->tasks * sizeof(task_t)},
+                      {offsetof(batch_t, addresses), launcher->addresses * sizeof(uint64_t)}}};
+    return launch(launcher, &next);
 }
 
 static void flush(launcher_t *launcher, uint64_t flag)
@@ -242,7 +245,7 @@ static uint64_t address_bits(const strided_t *data)
     return bits;
 }
 
-row_t row_of(strided_t from, strided_t to, uint64_t bytes)
+void rows_add(row_list_t *list, strided_t from, strided_t to, uint64_t bytes)
 {
     row_t row = {.task = {.bytes = bytes, .sources = 1, .first_target = 1, .targets = 1},
                  .addresses = {from.base + from.first, to.base + to.first},
@@ -254,18 +257,29 @@ row_t row_of(strided_t from, strided_t to, uint64_t bytes)
         uint64_t bits = VECTOR_BYTES | bytes | address_bits(&from) | address_bits(&to);
         row.unit = bits & -bits;
     }
-    return row;
+    char *rows = list->table != NULL ? list->table : (char *)list->arguments.rows;
+    memcpy(rows + list->count++ * list->arguments.row_bytes, &row, list->arguments.row_bytes);
+    list->most_items =
+        MAX(list->most_items, howmany(bytes, row.unit != 0 ? row.unit : VECTOR_BYTES));
 }
 
-CUresult onc_launch_rows(const launcher_t *launcher, rows_t *arguments, const row_t *rows,
-                         unsigned count, uint64_t flag)
+CUresult rows_launch(row_list_t *list, const launcher_t *launcher, uint64_t flag)
 {
-    ONC_TRY(onc_module_load(launcher->gpu));
-    uint64_t items = 0;
-    for (const row_t *row = rows; row < rows + count; row++) {
-        items = MAX(items, howmany(row->task.bytes, row->unit != 0 ? row->unit : VECTOR_BYTES));
+    onc_gpu_t *gpu = launcher->gpu;
+    ONC_TRY(onc_module_load(gpu));
+    grid_t grid = grid_for(gpu, list->most_items, list->count, 2);
+    /* Every block begins by reading its row across the bus, so a table has few, long-lived ones. */
+    if (list->table != NULL) {
+        grid.columns =
+            MIN(grid.columns, howmany(TABLE_WAVES * (unsigned)gpu->multiprocessors, grid.rows));
     }
-    arguments->signal = signal_of(launcher, flag);
-    return launch(launcher->gpu, launcher->stream, module_transfer_kernel(launcher->gpu), arguments,
-                  grid_for(launcher->gpu, items, count, 2));
+    list->arguments.signal = signal_of(launcher, flag);
+    unsigned inline_bytes = list->table != NULL ? 0 : list->count * list->arguments.row_bytes;
+    launch_t next = {module_transfer_kernel(gpu),
+                     grid,
+                     &list->arguments,
+                     {{0, offsetof(rows_t, rows)}, {offsetof(rows_t, rows), inline_bytes}}};
+    list->count = 0;
+    list->most_items = 0;
+    return launch(launcher, &next);
 }

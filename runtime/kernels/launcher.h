@@ -43,13 +43,18 @@ static inline bool strided_is_contiguous(const strided_t *data)
     return data->level_count == 0 && data->run_count == 0;
 }
 
-row_t row_of(strided_t from, strided_t to, uint64_t bytes);
+/* Copies that are gathered for one launch. */
+typedef struct {
+    rows_t arguments;
+    char *table; /* the host's view of arguments.table, or NULL */
+    unsigned count;
+    uint64_t most_items; /* that one row moves */
+} row_list_t;
 
-/*
- * Makes those copies in one launch, on the launcher's stream. `rows` are those of the arguments, or
- * the host's view of their table. `flag` is as for onc_launcher_close.
- */
-CUresult onc_launch_rows(const launcher_t *launcher, rows_t *arguments, const row_t *rows,
-                         unsigned count, uint64_t flag);
+/* There must be room for it. */
+void rows_add(row_list_t *list, strided_t from, strided_t to, uint64_t bytes);
+
+/* Empties the list, on the launcher's stream. `flag` is as for onc_launcher_close. */
+CUresult rows_launch(row_list_t *list, const launcher_t *launcher, uint64_t flag);
 
 #endif

@@ -13,10 +13,11 @@
 #include <string.h>
 
 typedef struct {
-    CUfunction kernel; /* NULL while the graph stands for no launch */
-    grid_t grid;
-    unsigned addresses;
-    batch_t batch;
+    launch_t launch; /* its kernel is NULL while the graph stands for none */
+    union {
+        batch_t batch;
+        rows_t rows;
+    } arguments;
 } recording_t;
 
 /* Launches are counted by their hash alone, so that one that never recurs costs little. */
@@ -100,47 +101,45 @@ void onc_replays_reserve(onc_gpu_t *gpu)
 }
 
 /* hash_more goes byte by byte, which is too slow for every launch. */
-static uint64_t mix(uint64_t hash, uint64_t word)
-{
-    hash = (hash ^ word) * UINT64_C(0x9e3779b97f4a7c15);
-    return hash ^ hash >> 32;
-}
-
 static uint64_t hash_of(const launch_t *launch)
 {
-    uint64_t hash = mix((uintptr_t)launch->kernel, launch->batch->signal.flag);
-    hash = mix(hash, launch->batch->signal.finished_blocks);
-    for (unsigned i = 0; i < launch->grid.rows; i++) {
-        hash = mix(hash, launch->batch->tasks[i].bytes << 1 | launch->batch->tasks[i].fold);
-    }
-    for (unsigned i = 0; i < launch->addresses; i++) {
-        hash = mix(hash, launch->batch->addresses[i]);
+    uint64_t hash = (uintptr_t)launch->kernel;
+    for (int part = 0; part < 2; part++) {
+        const char *words = (const char *)launch->arguments + launch->used[part].offset;
+        for (uint64_t word = 0, at = 0; at < launch->used[part].bytes; at += sizeof word) {
+            memcpy(&word, words + at, sizeof word);
+            hash = (hash << 19 | hash >> 45) + word;
+        }
     }
     return hash;
 }
 
 static bool is_recording_of(const recording_t *recording, const launch_t *launch)
 {
-    const batch_t *kept = &recording->batch;
-    const batch_t *batch = launch->batch;
-    return recording->kernel == launch->kernel && recording->addresses == launch->addresses &&
-           memcmp(&recording->grid, &launch->grid, sizeof(grid_t)) == 0 &&
-           memcmp(&kept->signal, &batch->signal, sizeof(signal_t)) == 0 &&
-           memcmp(kept->tasks, batch->tasks, launch->grid.rows * sizeof(task_t)) == 0 &&
-           memcmp(kept->addresses, batch->addresses, launch->addresses * sizeof(uint64_t)) == 0;
+    bool same = recording->launch.kernel == launch->kernel &&
+                memcmp(&recording->launch.grid, &launch->grid, sizeof(grid_t)) == 0 &&
+                memcmp(recording->launch.used, launch->used, sizeof launch->used) == 0;
+    for (int part = 0; same && part < 2; part++) {
+        unsigned offset = launch->used[part].offset;
+        same = memcmp((const char *)&recording->arguments + offset,
+                      (const char *)launch->arguments + offset, launch->used[part].bytes) == 0;
+    }
+    return same;
 }
 
 /* A launch of the graph that is still running keeps its old arguments. */
 static void record(replays_t *replays, int place, const launch_t *launch)
 {
     recording_t *recording = &replays->recordings[place];
-    *recording = (recording_t){launch->kernel, launch->grid, launch->addresses, *launch->batch};
-    void *arguments[] = {&recording->batch};
+    recording->launch = *launch;
+    memcpy(&recording->arguments, launch->arguments,
+           launch->used[1].offset + launch->used[1].bytes);
+    void *arguments[] = {&recording->arguments};
     CUDA_KERNEL_NODE_PARAMS node = node_of(launch->kernel, launch->grid, arguments);
     CUgraphExec graph = replays->graphs[place];
     if (graph == NULL ||
         ONC_CUDA(cuGraphExecKernelNodeSetParams, graph, replays->node, &node) != CUDA_SUCCESS) {
-        recording->kernel = NULL;
+        recording->launch.kernel = NULL;
     }
 }
 
@@ -156,7 +155,7 @@ static int place_of(replays_t *replays, uint64_t hash)
     for (int i = 1; i < MOST_REPLAYS; i++) {
         oldest = replays->last_seen[i] < replays->last_seen[oldest] ? i : oldest;
     }
-    replays->recordings[oldest].kernel = NULL;
+    replays->recordings[oldest].launch.kernel = NULL;
     replays->hashes[oldest] = hash;
     replays->sightings[oldest] = 0;
     return oldest;

@@ -17,8 +17,10 @@ typedef struct {
 typedef struct {
     CUfunction kernel;
     grid_t grid;
-    const batch_t *batch;
-    unsigned addresses; /* how many of the batch's are in use; each grid row has one task */
+    const void *arguments; /* a batch_t or a rows_t */
+    struct {
+        unsigned offset, bytes;
+    } used[2]; /* the parts of them that the kernel reads, in whole words */
 } launch_t;
 
 /*

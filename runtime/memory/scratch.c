@@ -88,8 +88,10 @@ CUresult onc_scratch_get(onc_gpu_t *gpu, scratch_t kind, uint64_t *address)
     ONC_TRY(onc_gpu_part(gpu, ONC_PART_SCRATCH, &pools_class, (void **)&pools));
     scratch_pool_t *pool = &pools[kind];
     ONC_LOCKED(&gpu->lock);
-    ONC_TRY(pool->count == 0 ? add_chunk(gpu, kind, pool, onc_limits.scratch_bytes / 3)
-                             : CUDA_SUCCESS);
+    int parts = kind == SCRATCH_FRAGMENTS ? FRAGMENTS_IN_SCRATCH : 1;
+    while (pool->count < parts) {
+        ONC_TRY(add_chunk(gpu, kind, pool, onc_scratch_share(parts)));
+    }
     *address = pool->chunks[0].pointer.base;
     return CUDA_SUCCESS;
 }

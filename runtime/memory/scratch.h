@@ -16,6 +16,11 @@ typedef enum {
     SCRATCH_COUNT
 } scratch_t;
 
+/* Each has a chunk of its own, so that one is filled again while the other is being read. */
+enum {
+    FRAGMENTS_IN_SCRATCH = 2
+};
+
 /* One allocation. It is filled from the start, and is empty again once it has no users. */
 typedef struct {
     onc_pointer_t pointer;

@@ -166,31 +166,31 @@ static void add_as_tasks(const transfer_batch_t *batch, launcher_t *launcher)
 static CUresult launch_as_rows(transfer_batch_t *batch, kernel_work_t work,
                                const launcher_t *launcher)
 {
-    rows_t arguments = {0};
-    size_t capacity = 2 * (size_t)work.count;
-    if (work.count > INLINE_ROWS && batch->table == NULL) {
-        batch->table = onc_pinned_take(batch->gpu, capacity * sizeof(row_t));
+    size_t row_bytes = work.has_gaps ? sizeof(row_t) : offsetof(row_t, from);
+    row_list_t list = {.arguments.row_bytes = row_bytes};
+    size_t most_inline = sizeof list.arguments.rows / row_bytes;
+    size_t longest = SIZE_MAX;
+    if (work.count > most_inline &&
+        (batch->table = onc_pinned_take(batch->gpu, 2 * row_bytes * work.count)) != NULL &&
+        onc_pinned_pin(batch->table) == CUDA_SUCCESS) {
+        list.table = batch->table->memory;
+        list.arguments.table = batch->table->device_address;
+        longest = roundup(work.bytes / work.count + 1, SHORTEST_SPLIT);
     }
-    bool has_table = batch->table != NULL && onc_pinned_pin(batch->table) == CUDA_SUCCESS;
-    row_t *rows = has_table ? (row_t *)batch->table->memory : arguments.rows;
-    size_t longest = has_table ? roundup(work.bytes / work.count + 1, SHORTEST_SPLIT) : SIZE_MAX;
-    arguments.table = has_table ? batch->table->device_address : 0;
-    unsigned count = 0;
     for (const batch_part_t *part = batch->parts; part < batch->parts + batch->count; part++) {
         for (batch_part_t rest = *part; is_plain_kernel_part(part) && rest.bytes > 0;) {
-            if (!has_table && count == INLINE_ROWS) {
-                ONC_TRY(onc_launch_rows(launcher, &arguments, rows, count, 0));
-                count = 0;
+            if (list.table == NULL && list.count == most_inline) {
+                ONC_TRY(rows_launch(&list, launcher, 0));
             }
             size_t bytes = MIN(rest.bytes, longest);
-            rows[count++] = row_of(kernel_side(batch, &rest, &part->transfer->from),
-                                   kernel_side(batch, &rest, &part->transfer->to), bytes);
+            rows_add(&list, kernel_side(batch, &rest, &part->transfer->from),
+                     kernel_side(batch, &rest, &part->transfer->to), bytes);
             rest.first += bytes;
             rest.in_bounce += bytes;
             rest.bytes -= bytes;
         }
     }
-    return onc_launch_rows(launcher, &arguments, rows, count, batch->flag.device_address);
+    return rows_launch(&list, launcher, batch->flag.device_address);
 }
 
 static void note_kernel_part(kernel_work_t *work, const batch_part_t *part)

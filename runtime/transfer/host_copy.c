@@ -2,6 +2,29 @@
 
 #include "runtime/datatype/survey.h"
 
+#ifdef __SSE2__
+#include <emmintrin.h>
+#include <string.h>
+#include <sys/param.h>
+#endif
+
+/* glibc does this too, but only for a single copy that is longer than the caches. */
+void *copy_past_cache(void *to, const void *from, size_t bytes)
+{
+    size_t done = 0;
+#ifdef __SSE2__
+    done = MIN(bytes, -(uintptr_t)to % sizeof(__m128i));
+    memcpy(to, from, done);
+    for (; bytes - done >= sizeof(__m128i); done += sizeof(__m128i)) {
+        _mm_stream_si128((void *)((char *)to + done),
+                         _mm_loadu_si128((const void *)((const char *)from + done)));
+    }
+    _mm_sfence();
+#endif
+    memcpy((char *)to + done, (const char *)from + done, bytes - done);
+    return to;
+}
+
 void onc_cpu_copy(block_t block, size_t bytes, void *host, direction_t direction)
 {
     if (bytes == 0) {

@@ -10,6 +10,9 @@ ONC_EXPORT CUresult onc_host_copy(block_t block, size_t bytes, void *host, direc
 /* The same for a block in host memory. */
 ONC_EXPORT void onc_cpu_copy(block_t block, size_t bytes, void *host, direction_t direction);
 
+/* memcpy for a part of something long, which is twice as fast if it does not fill the caches. */
+void *copy_past_cache(void *to, const void *from, size_t bytes);
+
 /* Between two blocks of the same size, through the host. */
 ONC_EXPORT CUresult onc_block_copy(block_t to, block_t from);
 

@@ -11,6 +11,7 @@
 #include "runtime/progress/background.h"
 #include "runtime/progress/progress.h"
 #include "runtime/transfer/batch.h"
+#include "runtime/transfer/host_copy.h"
 #include "runtime/util/clock.h"
 
 #include "opal/runtime/opal_progress.h"
@@ -223,8 +224,9 @@ static void end_batch(queue_t *queue, transfer_batch_t *batch, CUresult result)
         onc_transfer_t *transfer = part->transfer;
         if (transfer->to.memory == ONC_PAGEABLE && result == CUDA_SUCCESS &&
             transfer->error == CUDA_SUCCESS) {
-            memcpy((char *)transfer->to.data.base + part->first,
-                   batch->bounce->memory + part->in_bounce, part->bytes);
+            (transfer->bytes > BOUNCE_BYTES ? copy_past_cache : memcpy)(
+                (char *)transfer->to.data.base + part->first,
+                batch->bounce->memory + part->in_bounce, part->bytes);
         }
         release(queue, transfer, result);
     }
@@ -318,7 +320,8 @@ static void advance(queue_t *queue)
         worklist_pass(&queue->submitted, admit, queue);
     }
     pass_marks(queue);
-    for (onc_stream_t stream = 0; queue->busy_lanes >> stream != 0; stream++) {
+    for (unsigned lanes = queue->busy_lanes; lanes != 0; lanes &= lanes - 1) {
+        onc_stream_t stream = (onc_stream_t)__builtin_ctz(lanes);
         stream_lane_t *lane = &queue->lanes[stream];
         end_finished(queue, lane);
         if (may_start(lane)) {
