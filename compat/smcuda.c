@@ -20,7 +20,8 @@ bool compat_smcuda_must_stay_off(void)
     /* Its caches of CUDA IPC handles assume one context that lasts, so it goes through the host. */
     int *uses_ipc = NULL;
     int index = mca_base_var_find("opal", "btl", "smcuda", "use_cuda_ipc");
-    if (mca_base_var_get_value(index, (void *)&uses_ipc, NULL, NULL) == OPAL_SUCCESS) {
+    if (mca_base_var_get_value(index, (void *)&uses_ipc, NULL, NULL) == OPAL_SUCCESS &&
+        uses_ipc != NULL) {
         *uses_ipc = 0;
     }
     return !is_only_way_within_node();

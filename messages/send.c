@@ -93,10 +93,10 @@ static void complete(send_t *send, send_reason_t reason, const compat_ack_t *ack
     discard(send);
     if (packet != NULL) {
         compat_send_in_notice(&ob1, packet, sizeof *packet + ob1.envelope.bytes);
-    } else if (reason == REASON_NONE) {
-        compat_send_complete(&ob1);
-    } else {
+    } else if (ack != NULL) {
         compat_send_resume(&ob1, *ack);
+    } else {
+        compat_send_complete(&ob1);
     }
     free(download);
 }
@@ -157,7 +157,7 @@ void send_fin(const fin_t *fin)
     waiting_since = 0;
     onc_unlock(&lock);
     if (!is_ours_again) {
-        complete(send, reason, &fin->ack);
+        complete(send, reason, reason != REASON_NONE ? &fin->ack : NULL);
     }
 }
 

@@ -70,7 +70,7 @@ static block_t host_block(access_t *access)
     if (count <= COMPAT_LARGEST_COUNT) {
         return (block_t){0, count, element};
     }
-    size_t parts = (call_writes(call) ? call->origin : call->target).count;
+    size_t parts = MAX(1, (call_writes(call) ? call->origin : call->target).count);
     ompi_datatype_t *made = NULL;
     int length = (int)(count / parts);
     if (count / parts > INT_MAX || PMPI_Type_contiguous(length, element, &made) != MPI_SUCCESS) {

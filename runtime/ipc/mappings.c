@@ -216,7 +216,6 @@ CUresult onc_mapping_acquire(onc_gpu_t *gpu, peer_t *peer, int export, mapping_t
                              uint64_t *address)
 {
     int unused = 0;
-    ONC_IN_CONTEXT(gpu);
     onc_idle_rearm(gpu);
     return onc_mappings_acquire(gpu, &(onc_import_t){peer, export, address}, 1, mapping, &unused);
 }

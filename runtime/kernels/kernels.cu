@@ -229,11 +229,22 @@ DEVICE void copy_units(const row_t &row)
     }
 }
 
+// With the task's shape spelt out, the compiler keeps all of it in registers.
+DEVICE void copy_contiguous(const row_t &row)
+{
+    const task_t &given = row.task;
+    const struct {
+        uint64_t addresses[2];
+    } ends = {{row.addresses[0], row.addresses[1]}};
+    copy_task(ends, task_t{given.bytes, given.vectors, 0, given.head, given.aligned, FOLD_TOTAL, 0,
+                           1, 1, 1, 0});
+}
+
 DEVICE void copy_row(const row_t &row)
 {
     switch (row.unit) {
     case 0:
-        copy_task(row, row.task);
+        copy_contiguous(row);
         break;
     case sizeof(words):
         copy_units<words>(row);
@@ -260,7 +271,7 @@ KERNEL(onc_copy, batch_t)
     signal_when_finished(arguments.signal);
 }
 
-// The table is in host memory, so each block reads its row from there only once.
+// A table is in host memory, so each block reads its row only once.
 KERNEL(onc_transfer, rows_t)
 {
     SHARED union {
@@ -268,18 +279,15 @@ KERNEL(onc_transfer, rows_t)
         uint64_t word[sizeof(row_t) / sizeof(uint64_t)];
     } own;
     uint64_t offset = blockIdx.y * arguments.row_bytes;
-    if (arguments.table == 0) {
-        const char *row = reinterpret_cast<const char *>(arguments.rows) + offset;
-        block_step([&](unsigned) { copy_row(*reinterpret_cast<const row_t *>(row)); });
-    } else {
-        uint64_t row = arguments.table + offset;
-        block_step([&](unsigned thread) {
-            for (uint64_t i = thread; i < arguments.row_bytes / sizeof(uint64_t); i += blockDim.x) {
-                own.word[i] = *memory<uint64_t>(row + i * sizeof(uint64_t));
-            }
-        });
-        block_step([&](unsigned) { copy_row(own.row); });
-    }
+    block_step([&](unsigned thread) {
+        const auto *inline_rows = reinterpret_cast<const uint64_t *>(arguments.rows);
+        for (unsigned i = thread; i < arguments.row_bytes / sizeof(uint64_t); i += blockDim.x) {
+            uint64_t at = offset + i * sizeof(uint64_t);
+            own.word[i] = arguments.table != 0 ? *memory<uint64_t>(arguments.table + at)
+                                               : inline_rows[at / sizeof(uint64_t)];
+        }
+    });
+    block_step([&](unsigned) { copy_row(own.row); });
     signal_when_finished(arguments.signal);
 }
 

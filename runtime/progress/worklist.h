@@ -46,6 +46,7 @@ static inline bool worklist_pass(worklist_t *list, bool (*step)(work_link_t *wor
             *link = work;
         }
         work = *link;
+        /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): only a pass takes what was added */
         work_link_t *next = work->next;
         if (step(work, context)) {
             *link = next;

@@ -184,7 +184,7 @@ static void add_part(transfer_batch_t *batch, onc_transfer_t *transfer, size_t *
         part->bytes = MIN(part->bytes, BOUNCE_BYTES);
         *bounced += roundup(part->bytes, VECTOR_BYTES);
     }
-    if (transfer->from.memory == ONC_PAGEABLE) {
+    if (batch->bounce != NULL && transfer->from.memory == ONC_PAGEABLE) {
         memcpy(batch->bounce->memory + part->in_bounce,
                (const char *)transfer->from.data.base + part->first, part->bytes);
     }
@@ -222,8 +222,8 @@ static void end_batch(queue_t *queue, transfer_batch_t *batch, CUresult result)
 {
     for (const batch_part_t *part = batch->parts; part < batch->parts + batch->count; part++) {
         onc_transfer_t *transfer = part->transfer;
-        if (transfer->to.memory == ONC_PAGEABLE && result == CUDA_SUCCESS &&
-            transfer->error == CUDA_SUCCESS) {
+        if (batch->bounce != NULL && transfer->to.memory == ONC_PAGEABLE &&
+            result == CUDA_SUCCESS && transfer->error == CUDA_SUCCESS) {
             (transfer->bytes > BOUNCE_BYTES ? copy_past_cache : memcpy)(
                 (char *)transfer->to.data.base + part->first,
                 batch->bounce->memory + part->in_bounce, part->bytes);

@@ -86,8 +86,9 @@ JOBS: list[Job] = [
         rank_env={rank: {"CUDA_VISIBLE_DEVICES": rank} for rank in range(2)},
         driver="sim",
     ),
-    failure("copy-fails", "cuMemcpyAsync", fails=True, says=["cuMemcpyAsync failed", r"at copy\.c:\d+"]),
-    
+    failure(
+        "copy-fails", "cuMemcpyAsync", fails=True, says=["cuMemcpyAsync failed", r"at copy\.c:\d+"]
+    ),
     Job(
         "accelerator-select",
         "accelerator_selection",

@@ -69,7 +69,14 @@ JOBS: list[Job] = [
     cases("edges", "truncation cancel absent roomy", sanitizers=ASAN, ob1=True),
     Job("accelerator-messages-switch", "messages switch", PAIR, since=5, ob1=True),
     # Under MPS each send of a burst may signal apart, and the receiver then launches as they come.
-    Job("accelerator-messages-together", "messages together", PAIR, since=5, ob1=True, sanitizers=ASAN),
+    Job(
+        "accelerator-messages-together",
+        "messages together",
+        PAIR,
+        since=5,
+        ob1=True,
+        sanitizers=ASAN,
+    ),
     cases("progress", "polls idle", ob1=True, sanitizers=ASAN),
     cases("many", "many", sanitizers=ASAN),
     cases("threads", "threads", sanitizers=("address", "thread")),
