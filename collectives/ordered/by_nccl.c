@@ -39,7 +39,7 @@ static bool start(stream_comm_t *self)
     if (!onc_nccl_load(settings.library)) {
         collective_decline(coll, REASON_NO_NCCL, "Loading NCCL", onc_nccl_problem());
     }
-    if (!await_success(self, "cuStreamCreate", onc_streams_create_for_nccl(self->gpu)) ||
+    if (!await_success(self, "Making streams", onc_streams_create_for_nccl(self->gpu)) ||
         !await_step(self, nccl_exchange_id)) {
         return false;
     }
@@ -87,7 +87,7 @@ bool by_nccl_open(stream_comm_t *self)
     CUdeviceptr scratch = 0;
     CUresult result = ONC_CUDA(cuMemAlloc, &scratch, REHEARSED_BYTES + (size_t)self->size);
     bool opened =
-        await_success(self, "cuMemAlloc", result) && start(self) && rehearse(self, scratch);
+        await_success(self, "Allocating scratch", result) && start(self) && rehearse(self, scratch);
     if (!opened) {
         by_nccl_close(self);
     }

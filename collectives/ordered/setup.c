@@ -70,7 +70,7 @@ static const char *choose_way(stream_comm_t *self)
     wireup_attach_agreement(&self->channel, false);
     start->own.flags |= self->gpu->primary ? 0 : PROPOSAL_OWN_CONTEXT;
     start->own.flags |= team->card_users > 1 && !self->gpu->under_mps ? PROPOSAL_TIME_SLICED : 0;
-    if (!await_success(self, "cuMemHostRegister",
+    if (!await_success(self, "Pinning a status page",
                        onc_host_map(self->status, page_bytes(), &self->status_on_gpu))) {
         return "host memory could not be registered with CUDA";
     }

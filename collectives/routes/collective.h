@@ -11,7 +11,7 @@ enum {
     ROUTE_STATE_BYTES = 512
 };
 
-/* The two halves of a message such as "cuMemAlloc failed on rank 2: CUDA_ERROR_OUT_OF_MEMORY". */
+/* The two halves of a message such as "Allocating scratch failed on rank 2: cuMemAlloc ...". */
 typedef struct {
     const char *doing, *problem;
 } cause_t;
@@ -78,7 +78,7 @@ status_t collective_agree(collective_t *coll, bool begin, const proposal_t *prop
 /* The same for this rank's proposal. All ranks decline together if any has a reason to. */
 status_t collective_agree_to_continue(collective_t *coll, bool begin);
 
-/* Drives the channel's wire-up; see agree/wireup.h. */
+/* Drives the channel's wire-up; see agree/wireup.c. */
 status_t collective_wire_up(collective_t *coll, bool begin);
 
 /* Drives the channel's exchange. `begun` is false if it could not begin for lack of memory. */

@@ -96,11 +96,11 @@ static bool move_to_scratch(group_t *group, bool output, view_t *view, onc_point
         return false;
     }
     CUresult result = onc_scratch_get(gpu, output ? SCRATCH_OUTPUT : SCRATCH_INPUT, &view->address);
-    if (!collective_try(group->coll, result, REASON_NO_SCRATCH, "cuMemAlloc")) {
+    if (!collective_try(group->coll, result, REASON_NO_SCRATCH, "Allocating scratch")) {
         return false;
     }
     result = onc_module_load(gpu);
-    return collective_try(group->coll, result, REASON_NO_KERNELS, "cuModuleLoadData") &&
+    return collective_try(group->coll, result, REASON_NO_KERNELS, "Loading the kernels") &&
            onc_pointer_on_device((const void *)view->address, pointer);
 }
 
@@ -122,9 +122,9 @@ static void describe(group_t *group, const buffer_t *buffer, bool output, descri
         return;
     }
     CUresult result = onc_export_acquire(group->coll->start.gpu, &pointer, &descriptor->export);
-    if (result == ONC_ERROR_NO_SHARED_MEMORY) {
-        collective_try(group->coll, result, REASON_NO_SHARED_MEMORY, "Exporting a buffer");
-    } else if (collective_try(group->coll, result, REASON_NO_IPC, "cuIpcGetMemHandle")) {
+    reason_t reason =
+        result == ONC_ERROR_NO_SHARED_MEMORY ? REASON_NO_SHARED_MEMORY : REASON_NO_IPC;
+    if (collective_try(group->coll, result, reason, "Exporting a buffer")) {
         group->exports[group->export_count++] = descriptor->export;
     }
 }

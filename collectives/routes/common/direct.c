@@ -339,7 +339,7 @@ status_t direct_enqueue(collective_t *coll, onc_stream_t stream)
     onc_gpu_leave(switched);
     return result == CUDA_SUCCESS
                ? run_from(coll, sliced ? DIRECT_AWAIT_SLICES : DIRECT_AWAIT_KERNEL)
-               : collective_fail(coll, "cuLaunchKernel", onc_cuda_failure(result));
+               : collective_fail(coll, "Launching a kernel", onc_cuda_failure(result));
 }
 
 status_t direct_progress(collective_t *coll)

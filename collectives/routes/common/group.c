@@ -67,7 +67,8 @@ status_t group_collect(group_t *group)
 static status_t try_to_map(group_t *group)
 {
     control_t *control = group->control;
-    if (!collective_try(group->coll, load_kernels(group), REASON_NO_KERNELS, "cuModuleLoadData")) {
+    if (!collective_try(group->coll, load_kernels(group), REASON_NO_KERNELS,
+                        "Loading the kernels")) {
         return STATUS_DECLINED;
     }
     CUresult result = control_map(control, group->work.gpu);
@@ -77,9 +78,8 @@ static status_t try_to_map(group_t *group)
         group->found_busy = true;
         return STATUS_AGAIN;
     }
-    return collective_try(group->coll, result, REASON_NO_IPC, "cuIpcOpenMemHandle")
-               ? STATUS_DONE
-               : STATUS_DECLINED;
+    return collective_try(group->coll, result, REASON_NO_IPC, "Mapping a buffer") ? STATUS_DONE
+                                                                                  : STATUS_DECLINED;
 }
 
 status_t group_map(group_t *group)

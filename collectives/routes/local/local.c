@@ -57,7 +57,7 @@ static status_t enqueue(collective_t *coll, onc_stream_t stream)
     }
     result = onc_event_record(state_of(coll), gpu, gpu->streams[stream]);
     return result == CUDA_SUCCESS ? progress(coll)
-                                  : collective_check(coll, "cuEventRecord", result);
+                                  : collective_check(coll, "Recording an event", result);
 }
 
 static void release(collective_t *coll)

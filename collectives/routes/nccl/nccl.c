@@ -178,7 +178,7 @@ static status_t propose(collective_t *coll)
     group->reaches_managed = true;
     if (joins_nccl(group) && proposal_allows_gpu(&coll->start.own)) {
         collective_try(coll, onc_streams_create_for_nccl(coll->start.gpu), REASON_NO_SCRATCH,
-                       "cuStreamCreate");
+                       "Making streams");
     }
     group_post(group);
     coll->start.needs_lock |= joins_nccl(group);

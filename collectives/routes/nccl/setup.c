@@ -71,7 +71,7 @@ static status_t allocate_partials(nccl_t *self)
     if (self->machine.entering && group_leads(&self->group)) {
         collective_try(coll,
                        onc_scratch_get(coll->start.gpu, SCRATCH_PARTIALS, &self->program.partials),
-                       REASON_NO_SCRATCH, "cuMemAlloc");
+                       REASON_NO_SCRATCH, "Allocating scratch");
     }
     if ((coll->channel->route_memory & NCCL_HAS_PARTIALS) != 0) {
         return STATUS_DONE;
@@ -111,7 +111,7 @@ next_t nccl_await_idle(nccl_t *self)
             onc_gpu_idle(coll->start.gpu)
                 ? onc_scratch_get(coll->start.gpu, SCRATCH_PARTIALS, &self->program.partials)
                 : ONC_ERROR_BUSY;
-        collective_try(coll, result, REASON_NO_SCRATCH, "cuMemAlloc");
+        collective_try(coll, result, REASON_NO_SCRATCH, "Allocating scratch");
         if (result == CUDA_SUCCESS) {
             nccl_test_peer_access(coll);
         }

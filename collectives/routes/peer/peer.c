@@ -30,7 +30,8 @@ static void test_pairs(collective_t *coll)
         coll->start.own.flags = PROPOSAL_NO_PEER_ROUTE;
         return;
     }
-    bool works = collective_try(coll, onc_module_load(gpu), REASON_NO_KERNELS, "cuModuleLoadData");
+    bool works =
+        collective_try(coll, onc_module_load(gpu), REASON_NO_KERNELS, "Loading the kernels");
     for (int rank = 0; works && rank < node->team.size; rank++) {
         if (rank != node->team.self && (node->launchers >> rank & 1) != 0) {
             peer_t *peer = node->control.members[rank].peer;

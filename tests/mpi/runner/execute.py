@@ -23,7 +23,7 @@ NEVER_SAID = r"^FAILED on rank|^simulator:|(ERROR|WARNING): \w+Sanitizer|runtime
 # UCX keeps freed buffers mapped, which makes us stage; its streams outlive a green context; and
 # osc/ucx speaks of each access outside a dynamic window.
 BESIDE_UCX_WITH_CUDA = (
-    r"^ompi-nccl: .*CUDA IPC refused.\n.*ALREADY_MAPPED.\n.*\n.*\n"
+    r"^ompi-nccl: .*CUDA IPC refused.\n.*ALREADY_MAPPED.*\n.*\n.*\n"
     r"|^.*ucp_disconnect_nb.* Input/output error\n"
     r"|^.*Dynamic window index not found.*\n"
 )
