@@ -515,6 +515,35 @@ static void packing(void)
 }
 
 /* A host int and two device arrays, by their absolute addresses. */
+static void device_memory_after_many_host_variables(void)
+{
+    enum {
+        VARIABLES = 100,
+        BYTES = 64
+    };
+    static int numbers[VARIABLES * VARIABLES];
+    int lengths[VARIABLES + 1] = {[VARIABLES] = BYTES};
+    buffer_t array = buffer_new(MEMORY_DEVICE, BYTES);
+    MPI_Aint addresses[VARIABLES + 1] = {[VARIABLES] = (MPI_Aint)array.data};
+    for (size_t i = 0; i < VARIABLES; i++) {
+        numbers[i * i] = world_rank == 0 ? 42 : 0;
+        lengths[i] = sizeof(int);
+        addresses[i] = (MPI_Aint)&numbers[i * i];
+    }
+    MPI_Datatype type;
+    MPI_Type_create_hindexed(VARIABLES + 1, lengths, addresses, MPI_BYTE, &type);
+    MPI_Type_commit(&type);
+    buffer_set_ramp(&array, world_rank == 0 ? 9 : 0, 1);
+    world_rank == 0 ? MPI_Send(MPI_BOTTOM, 1, type, 1, 0, WORLD)
+                    : MPI_Recv(MPI_BOTTOM, 1, type, 0, 0, WORLD, MPI_STATUS_IGNORE);
+    for (size_t i = 0; i < VARIABLES; i++) {
+        CHECK(numbers[i * i] == 42, "int %zu is %d", i, numbers[i * i]);
+    }
+    buffer_check_ramp(&array, 9, 1);
+    MPI_Type_free(&type);
+    buffer_free(&array);
+}
+
 static void across_allocations(void)
 {
     int number = world_rank == 0 ? 42 : 0;
@@ -660,6 +689,7 @@ int main(int argc, char **argv)
         {"buffered", buffered_on_device},
         {"packing", packing},
         {"scattered", across_allocations},
+        {"bottom", device_memory_after_many_host_variables},
         {"switch", lone_message_avoids_switches},
         {"polls", each_test_copies_a_part},
         {"idle", one_thread_sleeps_while_idle},

@@ -80,7 +80,7 @@ JOBS: list[Job] = [
     cases("progress", "polls idle", ob1=True, sanitizers=ASAN),
     cases("many", "many", sanitizers=ASAN),
     cases("threads", "threads", sanitizers=("address", "thread")),
-    cases("packing", "packing replace buffered scattered", sanitizers=ASAN),
+    cases("packing", "packing replace buffered scattered bottom", sanitizers=ASAN),
     cases(
         "no-kernels",
         "packing cancel --staged",
