@@ -53,7 +53,8 @@ JOBS: list[Job] = [
         mca=nccl(strict=1),
         says_once=["strict mode forbids.\nReason: no kernel for this datatype or memory"],
     ),
-    cases("one-without", "host", rank_env={1: {"OMPI_MCA_osc": "^cuda"}}),
+    # The variable replaces the list of exclusions in which Debian has osc/ucx.
+    cases("one-without", "host", rank_env={1: {"OMPI_MCA_osc": "^cuda,ucx"}}, ob1=True),
     rounds("late", 1, 12, sanitizers=ASAN),
     rounds("early", 2, more="", layout=one_gpu(4)),
     rounds("shareable", 3, more="--late --shareable"),
