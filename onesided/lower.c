@@ -60,8 +60,7 @@ static ompi_datatype_t *host_element(const rma_call_t *call)
     return call_is_atomic(call) ? element_of(call->target) : MPI_BYTE;
 }
 
-/* An array of the elements, without its address. The lower window may take only an int for a count.
- */
+/* An array of the elements, without its address. The lower window may take only int counts. */
 static block_t host_block(access_t *access)
 {
     const rma_call_t *call = &access->call;
@@ -70,10 +69,10 @@ static block_t host_block(access_t *access)
     if (count <= COMPAT_LARGEST_COUNT) {
         return (block_t){0, count, element};
     }
-    size_t parts = MAX(1, (call_writes(call) ? call->origin : call->target).count);
+    size_t parts = (call_writes(call) ? call->origin : call->target).count;
     ompi_datatype_t *made = NULL;
-    int length = (int)(count / parts);
-    if (count / parts > INT_MAX || PMPI_Type_contiguous(length, element, &made) != MPI_SUCCESS) {
+    if (parts == 0 || count / parts > INT_MAX ||
+        PMPI_Type_contiguous((int)(count / parts), element, &made) != MPI_SUCCESS) {
         return (block_t){0};
     }
     ompi_datatype_commit(&made);
