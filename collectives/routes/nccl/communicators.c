@@ -11,32 +11,27 @@
 
 static const uint64_t longest_abort = 3 * SECOND;
 
-static nccl_comm_t *newest_first;
+static TAILQ_HEAD(comm_list, nccl_comm) last_used_first = TAILQ_HEAD_INITIALIZER(last_used_first);
 
-static void unlist(const nccl_comm_t *comm)
+static void unlist(nccl_comm_t *comm)
 {
-    nccl_comm_t **link = &newest_first;
-    while (*link != comm) {
-        link = &(*link)->next;
-    }
-    *link = comm->next;
+    TAILQ_REMOVE(&last_used_first, comm, link);
     onc_usage.nccl_comms--;
 }
 
 static void list_first(nccl_comm_t *comm)
 {
-    comm->next = newest_first;
-    newest_first = comm;
+    TAILQ_INSERT_HEAD(&last_used_first, comm, link);
     onc_usage.nccl_comms++;
 }
 
 nccl_comm_t *nccl_comm_find(const team_t *team)
 {
-    nccl_comm_t *comm = newest_first;
+    nccl_comm_t *comm = TAILQ_FIRST(&last_used_first);
     while (comm != NULL && comm->leaders != team->leaders) {
-        comm = comm->next;
+        comm = TAILQ_NEXT(comm, link);
     }
-    if (comm != NULL && comm != newest_first) {
+    if (comm != NULL && comm != TAILQ_FIRST(&last_used_first)) {
         unlist(comm);
         list_first(comm);
     }
@@ -153,13 +148,12 @@ static void run_start(void *data)
     }
 }
 
-/* The one that other ranks no longer have, or else the oldest if there are too many. */
+/* The one that other ranks no longer have, or else the longest unused if there are too many. */
 static nccl_comm_t *make_room(const team_t *team)
 {
     nccl_comm_t *comm = nccl_comm_find(team);
     if (comm == NULL && onc_usage.nccl_comms >= (unsigned)settings.max_nccl_comms) {
-        for (comm = newest_first; comm->next != NULL; comm = comm->next) {
-        }
+        comm = TAILQ_LAST(&last_used_first, comm_list);
     }
     if (comm != NULL) {
         unlist(comm);
@@ -198,9 +192,9 @@ nccl_comm_t *nccl_comm_start(const team_t *team, onc_gpu_t *gpu, const ncclUniqu
 /* In an order that all ranks share, so that none waits for another that is busy with the next. */
 void nccl_comms_stop(void)
 {
-    while (newest_first != NULL) {
-        nccl_comm_t *lowest = newest_first;
-        for (nccl_comm_t *comm = newest_first; comm != NULL; comm = comm->next) {
+    while (!TAILQ_EMPTY(&last_used_first)) {
+        nccl_comm_t *lowest = TAILQ_FIRST(&last_used_first);
+        for (nccl_comm_t *comm = lowest; comm != NULL; comm = TAILQ_NEXT(comm, link)) {
             lowest = comm->id < lowest->id ? comm : lowest;
         }
         unlist(lowest);

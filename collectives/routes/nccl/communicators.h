@@ -15,8 +15,10 @@
 #include "runtime/cuda/gpu.h"
 #include "runtime/progress/job.h"
 
+#include <sys/queue.h>
+
 typedef struct nccl_comm {
-    struct nccl_comm *next;
+    TAILQ_ENTRY(nccl_comm) link;
     uint64_t leaders;
     uint64_t id; /* ranks compare it, as each may have dropped the communicator alone; 0: invalid */
     onc_gpu_t *gpu;
