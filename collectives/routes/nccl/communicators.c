@@ -57,12 +57,6 @@ ncclResult_t nccl_await_result(const nccl_comm_t *comm, ncclComm_t handle, ncclR
     return result;
 }
 
-static void free_comm(nccl_comm_t *comm)
-{
-    connections_free(&comm->connections);
-    free(comm);
-}
-
 /* The parent goes first: that ends a split which is under way, and which may still set `child`. */
 static void run_abort(void *data)
 {
@@ -72,7 +66,7 @@ static void run_abort(void *data)
     }
     onc_nccl.ncclCommAbort(comm->parent);
     onc_nccl.ncclCommAbort(comm->child);
-    free_comm(comm);
+    free(comm);
 }
 
 /*
@@ -85,7 +79,7 @@ onc_job_t *nccl_comm_begin_abort(nccl_comm_t *comm)
     onc_job_t *job =
         onc_gpu_alive(comm->gpu) ? onc_job_start(run_abort, comm, comm->gpu->context) : NULL;
     if (job == NULL && !nccl_comm_has_job(comm)) {
-        free_comm(comm);
+        free(comm);
     }
     return job;
 }
@@ -164,11 +158,12 @@ static nccl_comm_t *make_room(const team_t *team)
 nccl_comm_t *nccl_comm_start(const team_t *team, onc_gpu_t *gpu, const ncclUniqueId *id,
                              bool cached)
 {
-    nccl_comm_t *comm = calloc(1, sizeof *comm);
-    if (comm == NULL || !connections_init(&comm->connections, team->groups, team->group)) {
-        free(comm);
+    nccl_comm_t *comm = calloc(1, sizeof *comm + (size_t)team->groups * sizeof(link_t));
+    if (comm == NULL) {
         return NULL;
     }
+    comm->connections =
+        (connections_t){.links = comm->links, .peers = team->groups, .rank = team->group};
     comm->id = hash_more(HASH_START, id, sizeof *id) | 1;
     comm->gpu = gpu;
     comm->stream = gpu->streams[ONC_STREAM_NCCL];
@@ -185,7 +180,7 @@ nccl_comm_t *nccl_comm_start(const team_t *team, onc_gpu_t *gpu, const ncclUniqu
     if (comm->replaced != NULL) {
         list_first(comm->replaced);
     }
-    free_comm(comm);
+    free(comm);
     return NULL;
 }
 
@@ -200,7 +195,7 @@ void nccl_comms_stop(void)
         unlist(lowest);
         /* An abort would wait for the kernel, and its thread could outlive the plug-in. */
         if (is_busy(lowest->gpu)) {
-            free_comm(lowest);
+            free(lowest);
         } else {
             nccl_await_abort(nccl_comm_begin_abort(lowest));
         }

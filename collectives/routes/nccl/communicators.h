@@ -34,6 +34,8 @@ typedef struct nccl_comm {
     uint64_t scratch;
     CUstream stream;
     ncclResult_t result;
+
+    link_t links[]; /* the storage of connections.links */
 } nccl_comm_t;
 
 nccl_comm_t *nccl_comm_find(const team_t *team);

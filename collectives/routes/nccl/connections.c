@@ -3,25 +3,11 @@
 #include "runtime/memory/scratch.h"
 #include "runtime/util/invariant.h"
 
-#include <stdlib.h>
 #include <sys/param.h>
 
 enum {
     SMALLEST_SIZE = 4 << 10 /* below this, latency alone chooses the algorithm */
 };
-
-bool connections_init(connections_t *known, int peers, int rank)
-{
-    known->links = calloc((size_t)peers, sizeof *known->links);
-    known->peers = peers;
-    known->rank = rank;
-    return known->links != NULL;
-}
-
-void connections_free(connections_t *known)
-{
-    free(known->links);
-}
 
 void connections_want_nothing(connections_t *known)
 {

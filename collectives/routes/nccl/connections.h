@@ -54,10 +54,6 @@ typedef struct {
     wanted_t oversize; /* a new size that is too large to rehearse in scratch, if any */
 } connections_t;
 
-/* For a zeroed record. False if out of memory. */
-bool connections_init(connections_t *known, int peers, int rank);
-void connections_free(connections_t *known);
-
 void connections_want_nothing(connections_t *known);
 void connections_want_link(connections_t *known, int peer, unsigned direction);
 
