@@ -8,7 +8,7 @@
 
 #include <sys/param.h>
 
-/* A byte for each peer to send to, of which this rank's own is the one that it sends. */
+/* Links are rehearsed on a byte for each rank: this rank sends its own, and receives the others. */
 bool nccl_rehearsal_fits(const team_t *team)
 {
     return onc_scratch_share(1) >= (uint64_t)team->groups;
@@ -35,7 +35,7 @@ static ncclResult_t rehearse_links(const nccl_comm_t *comm)
     return result != ncclSuccess ? result : ended;
 }
 
-/* All in place. */
+/* Every call works in place. */
 static ncclResult_t rehearse_call(const nccl_comm_t *comm, nccl_shape_t shape, uint64_t bytes)
 {
     ncclComm_t handle = comm->rehearsing;
@@ -63,15 +63,12 @@ static bool may_continue(const nccl_comm_t *comm)
     return comm->result == ncclSuccess && !comm->cancelled;
 }
 
-static void await_result(nccl_comm_t *comm, ncclResult_t result)
+/* Waits for a call that has returned `result`, and then for its kernels. */
+static void await_call(nccl_comm_t *comm, ncclResult_t result)
 {
     comm->result = nccl_await_result(comm, comm->rehearsing, result);
-}
-
-static void await_kernels(nccl_comm_t *comm)
-{
     while (may_continue(comm) && ONC_CUDA(cuStreamQuery, comm->stream) == CUDA_ERROR_NOT_READY) {
-        await_result(comm, ncclInProgress);
+        comm->result = nccl_await_result(comm, comm->rehearsing, ncclInProgress);
     }
 }
 
@@ -81,16 +78,14 @@ static void run(void *data)
     nccl_comm_t *comm = data;
     const connections_t *known = &comm->connections;
     if (known->wants_links) {
-        await_result(comm, rehearse_links(comm));
-        await_kernels(comm);
+        await_call(comm, rehearse_links(comm));
     }
     for (int i = 0; i < known->wanted_count; i++) {
         const wanted_t *wanted = &known->wanted[i];
         for (uint64_t size = 1; size <= wanted->sizes && may_continue(comm); size *= 2) {
             if ((wanted->sizes & size) != 0) {
-                await_result(comm,
-                             rehearse_call(comm, wanted->shape, MIN(size, onc_scratch_share(1))));
-                await_kernels(comm);
+                uint64_t bytes = MIN(size, onc_scratch_share(1));
+                await_call(comm, rehearse_call(comm, wanted->shape, bytes));
             }
         }
     }
