@@ -6,12 +6,11 @@ bool program_is_ok(const program_t *program)
            !program->comm->cancelled;
 }
 
-bool program_check(program_t *program, ncclResult_t result)
+void program_check(program_t *program, ncclResult_t result)
 {
     if (program->nccl_result == ncclSuccess && !program->comm->cancelled) {
         program->nccl_result = nccl_await_result(program->comm, program->handle, result);
     }
-    return program->nccl_result == ncclSuccess;
 }
 
 void program_open(program_t *program, launcher_t *launcher)

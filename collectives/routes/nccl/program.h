@@ -38,14 +38,20 @@ void move_wants(const work_t *work, uint64_t longest, connections_t *known);
 void reduce_wants(const work_t *work, uint64_t longest, connections_t *known);
 void scan_wants(const work_t *work, connections_t *known);
 
+/* Makes an NCCL call on the program's communicator and stream, unless an earlier one has failed. */
 #define PROGRAM_CALL(program, call, ...)                                                           \
-    (void)(program_is_ok(program) &&                                                               \
-           program_check(program,                                                                  \
+    (program_is_ok(program)                                                                        \
+         ? program_check(program,                                                                  \
                          onc_nccl.call(__VA_ARGS__, (program)->handle,                             \
-                                       (program)->work.gpu->streams[(program)->work.stream])))
+                                       (program)->work.gpu->streams[(program)->work.stream]))      \
+         : (void)0)
 
 bool program_is_ok(const program_t *program);
-bool program_check(program_t *program, ncclResult_t result);
+
+/* Waits while NCCL has the call in progress, and keeps the result if it is the first failure. */
+void program_check(program_t *program, ncclResult_t result);
+
+/* A launcher on the program's stream, which launches nothing after a failure. */
 void program_open(program_t *program, launcher_t *launcher);
 void program_close(program_t *program, launcher_t *launcher);
 
