@@ -64,47 +64,47 @@ status_t group_collect(group_t *group)
                                                                               : STATUS_DECLINED;
 }
 
-static status_t try_to_map(group_t *group)
+/* The modules below decide what a mismatch means here; they allow spare room in a receive. */
+static bool sizes_match(group_t *group)
 {
-    control_t *control = group->control;
-    if (!collective_try(group->coll, load_kernels(group), REASON_NO_KERNELS,
-                        "Loading the kernels")) {
-        return STATUS_DECLINED;
+    work_t *work = &group->work;
+    if (patterns[work->kind].neighbors) {
+        work->edges = edges_of(group->control, group->coll->call.comm);
+        return neighbors_match(work);
     }
-    CUresult result = control_map(control, group->work.gpu);
-    if (result == ONC_ERROR_BUSY &&
-        (!default_stream_is_clear(group) || group->coll->start.in_background)) {
-        control_unmap(control);
-        group->found_busy = true;
-        return STATUS_AGAIN;
+    sizes_t sizes = work_compare_sizes(work);
+    if (sizes == SIZES_CLASH) {
+        group->coll->start.own.flags |= PROPOSAL_SIZES_DIFFER;
     }
-    return collective_try(group->coll, result, REASON_NO_IPC, "Mapping a buffer") ? STATUS_DONE
-                                                                                  : STATUS_DECLINED;
+    return sizes == SIZES_MATCH;
 }
 
 status_t group_map(group_t *group)
 {
-    work_t *work = &group->work;
-    status_t status = STATUS_DONE;
+    collective_t *coll = group->coll;
     /* Work that the call has to wait for anyway is no reason to stage it. */
-    if (group->found_busy || !onc_module_is_loaded(work->gpu)) {
-        status = collective_await_default_stream(group->coll);
+    if (group->found_busy || !onc_module_is_loaded(group->work.gpu)) {
+        status_t status = collective_await_default_stream(coll);
+        if (status != STATUS_DONE) {
+            return status;
+        }
     }
-    status = status == STATUS_DONE ? try_to_map(group) : status;
-    work->small_pages = group->control->small_pages;
-    /* The modules below decide what a mismatch means here; they allow spare room in a receive. */
-    if (status == STATUS_DONE && patterns[work->kind].neighbors) {
-        work->edges = edges_of(group->control, group->coll->call.comm);
-        return neighbors_match(work)
-                   ? STATUS_DONE
-                   : collective_decline(group->coll, REASON_UNEQUAL_ENDS, NULL, NULL);
+    if (!collective_try(coll, load_kernels(group), REASON_NO_KERNELS, "Loading the kernels")) {
+        return STATUS_DECLINED;
     }
-    sizes_t sizes = status == STATUS_DONE ? work_compare_sizes(work) : SIZES_MATCH;
-    if (sizes == SIZES_CLASH) {
-        group->coll->start.own.flags |= PROPOSAL_SIZES_DIFFER;
+    CUresult result = control_map(group->control, group->work.gpu);
+    if (result == ONC_ERROR_BUSY &&
+        (!default_stream_is_clear(group) || coll->start.in_background)) {
+        control_unmap(group->control);
+        group->found_busy = true;
+        return STATUS_AGAIN;
     }
-    return sizes == SIZES_MATCH ? status
-                                : collective_decline(group->coll, REASON_UNEQUAL_ENDS, NULL, NULL);
+    if (!collective_try(coll, result, REASON_NO_IPC, "Mapping a buffer")) {
+        return STATUS_DECLINED;
+    }
+    group->work.small_pages = group->control->small_pages;
+    return sizes_match(group) ? STATUS_DONE
+                              : collective_decline(coll, REASON_UNEQUAL_ENDS, NULL, NULL);
 }
 
 status_t group_check(group_t *group)
