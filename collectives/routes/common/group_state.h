@@ -53,15 +53,19 @@ static inline bool group_uses_own_scratch(const group_t *group)
     return group->descriptors.input.view.in_scratch || group->descriptors.output.view.in_scratch;
 }
 
+/* The most blocks that any rank has on one side of the call. */
+static inline int most_blocks(const pattern_t *pattern, const team_t *team)
+{
+    if (pattern->neighbors) {
+        return team->most_neighbors;
+    }
+    return pattern->sends_each || pattern->receives_each ? team->size : 1;
+}
+
 /* The bytes of each block that fit in scratch at once. */
 static inline uint64_t group_fragment_bytes(const group_t *group)
 {
-    const pattern_t *pattern = &patterns[group->coll->call.kind];
-    const team_t *team = group->team;
-    if (pattern->neighbors) {
-        return onc_scratch_share(MAX(1, team->most_neighbors));
-    }
-    return onc_scratch_share(pattern->sends_each || pattern->receives_each ? team->size : 1);
+    return onc_scratch_share(MAX(1, most_blocks(&patterns[group->coll->call.kind], group->team)));
 }
 
 #endif

@@ -94,11 +94,8 @@ static uint64_t longest_taken(const collective_t *coll)
 /* Slices cost an agreement and more launches, which pays once one link would have much to carry. */
 static uint64_t shortest_sliced(const collective_t *coll)
 {
-    const pattern_t *pattern = &patterns[coll->call.kind];
     const team_t *team = &coll->channel->team;
-    int blocks = pattern->neighbors                              ? team->most_neighbors
-                 : pattern->sends_each || pattern->receives_each ? team->size
-                                                                 : 1;
+    int blocks = most_blocks(&patterns[coll->call.kind], team);
     return MAX(1, SLICE_MIN_BYTES / (uint64_t)MAX(1, blocks * (team->size - 1)));
 }
 
