@@ -1,6 +1,5 @@
 #include "collectives/routes/collective.h"
 
-#include "collectives/agree/channel.h"
 #include "runtime/cuda/idle.h"
 #include "runtime/ipc/exports.h"
 #include "runtime/util/invariant.h"

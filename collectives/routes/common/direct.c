@@ -9,7 +9,6 @@
 #include "collectives/agree/decision.h"
 #include "collectives/routes/common/fragments.h"
 #include "collectives/routes/common/group.h"
-#include "collectives/routes/common/work.h"
 #include "runtime/kernels/replay.h"
 #include "runtime/util/clock.h"
 
@@ -297,9 +296,9 @@ static void take_slice(group_t *group)
     work->slice = (span_t){begin, begin + share};
 }
 
-/* The one kernel that runs the collective, or this rank's slice of it. It sets the flag at its end.
+/* The one kernel that runs the collective, or this rank's slice of it. It ends by setting `flag`.
  */
-static CUresult work_launch(const work_t *work, uint64_t flag)
+static CUresult launch_kernel(const work_t *work, uint64_t flag)
 {
     int count = work->team->member_count;
     launcher_t launcher;
@@ -326,9 +325,8 @@ status_t direct_enqueue(collective_t *coll, onc_stream_t stream)
     group_t *group = &state_of(coll)->group;
     bool sliced = group->launchers != 0;
     if (!group_launches(group)) {
-        return run_from(coll, sliced                       ? DIRECT_AWAIT_SLICES
-                              : coll->start.leader_decides ? DIRECT_HEAD_START
-                                                           : DIRECT_AWAIT_LEADER);
+        direct_state_t wait = coll->start.leader_decides ? DIRECT_HEAD_START : DIRECT_AWAIT_LEADER;
+        return run_from(coll, sliced ? DIRECT_AWAIT_SLICES : wait);
     }
     if (sliced) {
         take_slice(group);
@@ -336,7 +334,7 @@ status_t direct_enqueue(collective_t *coll, onc_stream_t stream)
     group->launched = true;
     group->work.stream = stream;
     bool switched = onc_gpu_enter_to_launch(group->work.gpu);
-    CUresult result = work_launch(&group->work, group->control->flag_address);
+    CUresult result = launch_kernel(&group->work, group->control->flag_address);
     onc_gpu_leave(switched);
     return result == CUDA_SUCCESS
                ? run_from(coll, sliced ? DIRECT_AWAIT_SLICES : DIRECT_AWAIT_KERNEL)

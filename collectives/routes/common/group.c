@@ -1,6 +1,5 @@
 #include "collectives/routes/common/group.h"
 
-#include "collectives/routes/common/work.h"
 #include "compat/ulfm.h"
 #include "runtime/ipc/exports.h"
 #include "runtime/kernels/replay.h"

@@ -2,7 +2,8 @@
 
 #include <sys/param.h>
 
-span_t work_range(const work_t *work)
+/* The part of the fragment that this rank launches. It may be empty. */
+static span_t work_range(const work_t *work)
 {
     uint64_t begin = MAX(work->fragment.begin, work->slice.begin);
     return (span_t){begin, MAX(begin, MIN(work->fragment.end, work->slice.end))};

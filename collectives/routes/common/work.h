@@ -33,9 +33,6 @@ typedef struct {
     bool small_pages; /* in some of the buffers */
 } work_t;
 
-/* The part of the fragment that this rank launches. It may be empty. */
-span_t work_range(const work_t *work);
-
 static inline bool work_sends_for(const work_t *work, int member)
 {
     return (work->senders >> member & 1) != 0;
@@ -70,9 +67,10 @@ void work_add_results(const work_t *work, launcher_t *launcher, span_t range,
 void work_add_scan(const work_t *work, launcher_t *launcher, span_t range, int first, int count,
                    uint64_t carry);
 
-/* The part of work_range that a reduction's inputs cover. */
+/* The positions of a reduction that this rank launches in this fragment. There may be none. */
 span_t work_reduced_range(const work_t *work);
 
+/* Lists where `range` begins in the inputs of `count` members from `first`. */
 void work_inputs(const work_t *work, span_t range, int first, int count, uint64_t *addresses);
 
 /* neighbors.c */

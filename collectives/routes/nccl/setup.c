@@ -3,7 +3,6 @@
 
 #include "collectives/call/messages.h"
 #include "collectives/routes/common/fragments.h"
-#include "collectives/routes/nccl/bootstrap.h"
 #include "collectives/routes/nccl/failures.h"
 #include "collectives/routes/nccl/native.h"
 #include "runtime/cuda/idle.h"
