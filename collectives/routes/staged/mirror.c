@@ -117,20 +117,10 @@ void mirror_close(mirror_t *mirror)
     mirror->packed = NULL;
 }
 
-static void convert(const mirror_t *mirror, size_t count, direction_t direction)
+void mirror_convert(const mirror_t *mirror, size_t count, direction_t direction)
 {
-    if (mirror->packed != NULL && mirror->spread != NULL) {
+    if (mirror->spread != NULL) {
         block_t spread = {(uintptr_t)mirror->host.buffer, count, mirror->host.type};
         onc_cpu_copy(spread, block_bytes(spread), mirror->packed->memory, direction);
     }
-}
-
-void mirror_spread(const mirror_t *mirror)
-{
-    convert(mirror, mirror->host.count, FROM_PACKED);
-}
-
-void mirror_unspread(const mirror_t *mirror, size_t count)
-{
-    convert(mirror, count, TO_PACKED);
 }

@@ -6,6 +6,7 @@
 #define ONC_ROUTES_STAGED_MIRROR_H
 
 #include "collectives/call/side.h"
+#include "runtime/datatype/packing.h"
 #include "runtime/memory/pinned.h"
 
 typedef struct {
@@ -19,8 +20,7 @@ typedef struct {
 int mirror_open(mirror_t *mirror, const side_t *device, onc_gpu_t *gpu, bool for_op);
 void mirror_close(mirror_t *mirror);
 
-/* Between `packed` and `spread`, if there is one. */
-void mirror_spread(const mirror_t *mirror);
-void mirror_unspread(const mirror_t *mirror, size_t count);
+/* Copies `count` elements between `packed` and `spread`, if there is one. */
+void mirror_convert(const mirror_t *mirror, size_t count, direction_t direction);
 
 #endif

@@ -70,9 +70,9 @@ void stage_download(stage_t *stage)
 
 void stage_spread(stage_t *stage)
 {
-    mirror_spread(&stage->send);
+    mirror_convert(&stage->send, stage->send.host.count, FROM_PACKED);
     if (reads_receive_buffer(stage)) {
-        mirror_spread(&stage->receive);
+        mirror_convert(&stage->receive, stage->receive.host.count, FROM_PACKED);
     }
 }
 
@@ -80,7 +80,7 @@ void stage_upload(stage_t *stage)
 {
     stage->started = stage->ended = 0;
     if (stage->output.blocks > 0) {
-        mirror_unspread(&stage->receive, stage->output.count);
+        mirror_convert(&stage->receive, stage->output.count, TO_PACKED);
         submit_blocks(stage, &stage->output, stage->receive.packed, FROM_PACKED);
         onc_transfers_poll();
     }
