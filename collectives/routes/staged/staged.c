@@ -53,10 +53,10 @@ static call_t chunk_of(const staged_t *self, size_t chunk)
         size_t first = chunk * self->chunk_elements;
         size_t offset = first * (size_t)type_extent(part.send.type);
         part.send.count = part.receive.count = MIN(self->chunk_elements, part.send.count - first);
-        side_t *sides[] = {&part.send, &part.receive};
-        for (int i = 0; i < 2; i++) {
-            sides[i]->buffer = (void *)((uintptr_t)sides[i]->buffer + (sides[i]->blocks * offset));
-        }
+        /* A side has one block, or none if its buffer is MPI_IN_PLACE or is not significant. */
+        part.send.buffer = (void *)((uintptr_t)part.send.buffer + part.send.blocks * offset);
+        part.receive.buffer =
+            (void *)((uintptr_t)part.receive.buffer + part.receive.blocks * offset);
     }
     return part;
 }
@@ -79,9 +79,10 @@ static void divide_into_chunks(staged_t *self)
     }
 }
 
-static status_t check_copy(const staged_t *self, CUresult result)
+static status_t poll_copies(const staged_t *self, size_t chunk)
 {
-    return collective_check(self->coll, "Copying through the host", result);
+    return collective_check(self->coll, "Copying through the host",
+                            stage_poll(stage_of(self, chunk)));
 }
 
 /* A call that is staged only for its size would have launched kernels otherwise too. */
@@ -94,8 +95,7 @@ static bool may_copy_by_kernel(const collective_t *coll)
            !(output->memory == MEMORY_DEVICE && output->pointer.managed);
 }
 
-/* The balance is known only if all ranks have listened, and leaves out neighbourhood collectives.
- */
+/* The balance is known only if all ranks have listened, and never for neighbourhood calls. */
 static bool may_have_room(const collective_t *coll)
 {
     const pattern_t *pattern = &patterns[coll->call.kind];
@@ -141,7 +141,7 @@ static next_t await_stream(staged_t *self)
 static next_t download(staged_t *self)
 {
     status_t status = self->machine.entering ? start_download(self, 0) : STATUS_DONE;
-    return status == STATUS_DONE ? check_copy(self, stage_poll(stage_of(self, 0))) : status;
+    return status == STATUS_DONE ? poll_copies(self, 0) : status;
 }
 
 /* Calls on host buffers stay as Open MPI has them. */
@@ -171,10 +171,10 @@ static next_t start_lower(staged_t *self)
     collective_t *coll = self->coll;
     size_t next = self->chunks_done + 1;
     stage_t *stage = stage_of(self, self->chunks_done);
-    status_t status = check_copy(self, stage_poll(stage));
+    status_t status = poll_copies(self, self->chunks_done);
     if (status == STATUS_DONE && next < self->chunks) {
         /* The next chunk's mirror may still be uploading an earlier chunk. */
-        status = check_copy(self, stage_poll(stage_of(self, next)));
+        status = poll_copies(self, next);
         status = status == STATUS_DONE ? start_download(self, next) : status;
     }
     if (status != STATUS_DONE) {
@@ -233,7 +233,7 @@ static next_t await_uploads(staged_t *self)
 {
     status_t status = STATUS_DONE;
     for (size_t i = 0; status == STATUS_DONE && i < self->mirrors->count; i++) {
-        status = check_copy(self, stage_poll(stage_of(self, i)));
+        status = poll_copies(self, i);
     }
     return status;
 }
@@ -251,15 +251,6 @@ static STATE_TABLE(staged_t) states[] = {
 };
 
 DEFINE_MACHINE(staged_t, states, "staged", self->coll)
-
-static mirrors_t *allocate_mirrors(onc_gpu_t *input, onc_gpu_t *output, size_t count)
-{
-    mirrors_t *mirrors = calloc(1, sizeof *mirrors + count * sizeof(stage_t));
-    if (mirrors != NULL) {
-        *mirrors = (mirrors_t){NULL, input, output, count};
-    }
-    return mirrors;
-}
 
 static void free_mirrors(mirrors_t *mirrors)
 {
@@ -287,11 +278,14 @@ static status_t prepare(collective_t *coll)
     if (kept != NULL && (kept->input_gpu != input || kept->output_gpu != output)) {
         staged_free_kept(coll);
     }
-    self->mirrors = coll->kept != NULL
-                        ? coll->kept
-                        : allocate_mirrors(input, output, self->chunks > 1 ? CHUNKS_IN_FLIGHT : 1);
+    self->mirrors = coll->kept;
     if (self->mirrors == NULL) {
-        return fail_to_mirror(self, MPI_ERR_NO_MEM);
+        size_t count = self->chunks > 1 ? CHUNKS_IN_FLIGHT : 1;
+        self->mirrors = calloc(1, sizeof(mirrors_t) + count * sizeof(stage_t));
+        if (self->mirrors == NULL) {
+            return fail_to_mirror(self, MPI_ERR_NO_MEM);
+        }
+        *self->mirrors = (mirrors_t){.input_gpu = input, .output_gpu = output, .count = count};
     }
     return machine_run(machine_enter(self, STAGED_AWAIT_STREAM));
 }
