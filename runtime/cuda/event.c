@@ -2,7 +2,7 @@
 
 enum {
     MOST_SPARE_EVENTS = 16,
-    POLLS_PER_QUESTION = 1024
+    POLLS_PER_QUERY = 1024
 };
 
 typedef struct {
@@ -39,8 +39,7 @@ CUresult onc_event_record(onc_event_t *event, onc_gpu_t *gpu, CUstream stream)
     if (result == CUDA_SUCCESS) {
         result = ONC_CUDA(cuEventRecord, event->handle, stream);
     } else if (result == CUDA_ERROR_OUT_OF_MEMORY) {
-        /* Only its events follow the legacy stream: waiting for an empty stream waits for nothing.
-         */
+        /* The stream for marks has no work, so waiting for it would wait for nothing. */
         bool marks = stream == gpu->streams[ONC_STREAM_MARKS];
         result = ONC_CUDA(cuStreamSynchronize, marks ? CU_STREAM_LEGACY : stream);
     }
@@ -59,9 +58,9 @@ CUresult event_record_green(onc_event_t *event, onc_gpu_t *gpu, CUcontext green)
 
 CUresult event_record_context(onc_event_t *event, onc_gpu_t *gpu)
 {
-    CUresult result = take_event(event, gpu);
-    return result == CUDA_SUCCESS ? ONC_CUDA(cuCtxRecordEvent, gpu->context, event->handle)
-                                  : ONC_CUDA(cuCtxSynchronize);
+    bool has_event = onc_cuda.cuCtxRecordEvent != NULL && take_event(event, gpu) == CUDA_SUCCESS;
+    return has_event ? ONC_CUDA(cuCtxRecordEvent, gpu->context, event->handle)
+                     : ONC_CUDA(cuCtxSynchronize);
 }
 
 CUresult onc_stream_state(onc_gpu_t *gpu, onc_stream_t stream)
@@ -90,28 +89,21 @@ void onc_event_watch_flag(onc_event_t *event, onc_gpu_t *gpu, onc_stream_t strea
 /* Work that fails never sets the flag, so the stream is queried now and then. */
 static CUresult poll_flag(onc_event_t *event)
 {
-    CUresult result = CUDA_SUCCESS;
-    if (atomic_load_explicit(event->flag, memory_order_acquire) == 0) {
-        result = ++event->polls % POLLS_PER_QUESTION == 0
-                     ? onc_stream_state(event->gpu, event->stream)
-                     : CUDA_ERROR_NOT_READY;
+    if (atomic_load_explicit(event->flag, memory_order_acquire) != 0) {
+        return CUDA_SUCCESS;
     }
-    if (result != CUDA_ERROR_NOT_READY) {
-        onc_event_clear(event);
-    }
-    return result;
+    return ++event->polls % POLLS_PER_QUERY == 0 ? onc_stream_state(event->gpu, event->stream)
+                                                 : CUDA_ERROR_NOT_READY;
 }
 
 CUresult onc_event_poll(onc_event_t *event)
 {
-    if (event->flag != NULL) {
-        return poll_flag(event);
-    }
-    if (event->handle == NULL) {
-        return CUDA_SUCCESS;
-    }
     CUresult result = CUDA_ERROR_CONTEXT_IS_DESTROYED;
-    if (onc_gpu_alive(event->gpu)) {
+    if (event->flag != NULL) {
+        result = poll_flag(event);
+    } else if (event->handle == NULL) {
+        return CUDA_SUCCESS;
+    } else if (onc_gpu_alive(event->gpu)) {
         ONC_IN_CONTEXT(event->gpu);
         result = ONC_CUDA(cuEventQuery, event->handle);
     }

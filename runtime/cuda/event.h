@@ -20,7 +20,7 @@ ONC_EXPORT CUresult onc_event_record(onc_event_t *event, onc_gpu_t *gpu, CUstrea
 /* The same for the default stream of one of the GPU's green contexts. The GPU's own is current. */
 CUresult event_record_green(onc_event_t *event, onc_gpu_t *gpu, CUcontext green);
 
-/* The same for all of the context, which is current. The driver must have cuCtxRecordEvent. */
+/* The same for all of the context, which is current. A driver before CUDA 12.5 waits instead. */
 CUresult event_record_context(onc_event_t *event, onc_gpu_t *gpu);
 
 /* Clears a word of pinned memory. The event is reached when work queued later sets the word. */

@@ -24,12 +24,6 @@ CUresult order_query_blocking_streams(onc_gpu_t *gpu)
                                    : ONC_CUDA(cuStreamQuery, CU_STREAM_LEGACY);
 }
 
-static CUresult mark_context(onc_event_t *event, onc_gpu_t *gpu)
-{
-    return onc_cuda.cuCtxRecordEvent != NULL ? event_record_context(event, gpu)
-                                             : ONC_CUDA(cuCtxSynchronize);
-}
-
 /* A green context has a default stream of its own, which no other stream follows by itself. */
 static CUcontext awaited_green_context(const onc_gpu_t *gpu)
 {
@@ -55,9 +49,11 @@ static CUresult follow_green_context(onc_event_t *event, onc_gpu_t *gpu, onc_str
 
 static CUresult mark(onc_event_t *event, onc_gpu_t *gpu)
 {
-    if (onc_cuda_settings.wait_for != ONC_WAIT_FOR_LEGACY) {
-        return onc_cuda_settings.wait_for == ONC_WAIT_FOR_CONTEXT ? mark_context(event, gpu)
-                                                                  : CUDA_SUCCESS;
+    if (onc_cuda_settings.wait_for == ONC_WAIT_FOR_NONE) {
+        return CUDA_SUCCESS;
+    }
+    if (onc_cuda_settings.wait_for == ONC_WAIT_FOR_CONTEXT) {
+        return event_record_context(event, gpu);
     }
     ONC_TRY(follow_green_context(event, gpu, ONC_STREAM_MARKS));
     return onc_event_record(event, gpu, gpu->streams[ONC_STREAM_MARKS]);
