@@ -93,10 +93,9 @@ const char *onc_cuda_failure(CUresult result)
                                  basename(site + strlen(site) + 1)) < 0) {
         return name;
     }
-    onc_lock(&lock);
+    ONC_LOCKED(&lock);
     char **found = tsearch(text, &texts, compare_texts);
     const char *kept = found != NULL ? *found : name;
-    onc_unlock(&lock);
     if (kept != text) {
         free(text);
     }

@@ -152,15 +152,13 @@ static void destroy_gpu(onc_gpu_t *gpu)
     for (onc_part_t which = 0; which < ONC_PART_COUNT; which++) {
         destroy_part(gpu, which);
     }
-    bool alive = onc_gpu_alive(gpu);
-    bool switched = alive && onc_gpu_enter(gpu);
-    if (alive) {
+    if (onc_gpu_alive(gpu)) {
+        ONC_IN_CONTEXT(gpu);
         streams_destroy(gpu);
+        if (gpu->checkmem != NULL) {
+            ONC_CUDA(cuMemHostUnregister, gpu->checkmem);
+        }
     }
-    if (alive && gpu->checkmem != NULL) {
-        ONC_CUDA(cuMemHostUnregister, gpu->checkmem);
-    }
-    onc_gpu_leave(switched);
     free(gpu->checkmem);
     free(gpu);
 }
@@ -338,19 +336,19 @@ static CUresult find_holder(const onc_pointer_t *pointer, onc_gpu_t **gpu)
 }
 
 /* Setting the flag waits for all of the context's work. UCX sets it too. */
-static bool sync_memops_of_context(onc_gpu_t *gpu)
+static void sync_memops_of_context(onc_gpu_t *gpu)
 {
     const unsigned sync_memops = 0x80; /* CU_CTX_SYNC_MEMOPS, in cuda.h from CUDA 12.1 */
     unsigned flags = 0;
-    if (onc_cuda.cuCtxSetFlags == NULL || ONC_CUDA(cuCtxGetFlags, &flags) != CUDA_SUCCESS ||
-        (flags & sync_memops) != 0) {
-        return true;
+    ONC_IN_CONTEXT(gpu);
+    if (onc_cuda.cuCtxSetFlags != NULL && ONC_CUDA(cuCtxGetFlags, &flags) == CUDA_SUCCESS &&
+        (flags & sync_memops) == 0) {
+        if (!onc_gpu_idle(gpu)) {
+            return;
+        }
+        ONC_CUDA(cuCtxSetFlags, flags | sync_memops);
     }
-    if (!onc_gpu_idle(gpu)) {
-        return false;
-    }
-    ONC_CUDA(cuCtxSetFlags, flags | sync_memops);
-    return true;
+    gpu->syncs_memops = true;
 }
 
 /*
@@ -361,14 +359,11 @@ static bool sync_memops_of_context(onc_gpu_t *gpu)
 static void sync_memops(onc_gpu_t *gpu, const onc_pointer_t *pointer)
 {
     const unsigned yes = 1;
-    if (pointer->context == NULL && gpu->syncs_memops) {
-        return;
-    }
-    ONC_IN_CONTEXT(gpu);
     if (pointer->context != NULL) {
+        ONC_IN_CONTEXT(gpu);
         ONC_CUDA(cuPointerSetAttribute, &yes, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, pointer->base);
-    } else if (sync_memops_of_context(gpu)) {
-        gpu->syncs_memops = true;
+    } else if (!gpu->syncs_memops) {
+        sync_memops_of_context(gpu);
     }
 }
 

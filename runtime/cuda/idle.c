@@ -112,8 +112,9 @@ static bool poll_with_backoff(onc_gpu_t *gpu, idle_t *idle)
     return false;
 }
 
-static bool test_context(onc_gpu_t *gpu, idle_t *idle)
+static bool test_with_event(onc_gpu_t *gpu, idle_t *idle)
 {
+    ONC_LOCKED(&idle->lock);
     if (order_sees_capture(gpu) ||
         (idle->was_busy && query_work(gpu, idle) == CUDA_ERROR_NOT_READY)) {
         return false;
@@ -123,12 +124,6 @@ static bool test_context(onc_gpu_t *gpu, idle_t *idle)
     }
     idle->was_busy = !poll_with_backoff(gpu, idle);
     return !idle->was_busy;
-}
-
-static bool test_with_event(onc_gpu_t *gpu, idle_t *idle)
-{
-    ONC_LOCKED(&idle->lock);
-    return test_context(gpu, idle);
 }
 
 /* The application may be resetting the device, and CUDA crashes on a module that is gone. */
