@@ -17,8 +17,6 @@ static bool ask_driver(const void *address, onc_pointer_t *pointer)
     unsigned managed = 0;
     unsigned exportable = 0;
     unsigned synchronous = 0;
-    unsigned long long buffer_id = 0;
-    CUdeviceptr base = 0;
     CUmemoryPool pool = NULL;
     *pointer = (onc_pointer_t){0};
     CUpointer_attribute attributes[] = {CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
@@ -31,9 +29,9 @@ static bool ask_driver(const void *address, onc_pointer_t *pointer)
                                         CU_POINTER_ATTRIBUTE_RANGE_SIZE,
                                         CU_POINTER_ATTRIBUTE_SYNC_MEMOPS,
                                         CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE};
-    void *values[] = {
-        &type, &pointer->context, &pointer->device, &managed,     &exportable, &buffer_id,
-        &base, &pointer->size,    &synchronous,     (void *)&pool};
+    void *values[] = {&type,        &pointer->context,   &pointer->device, &managed,
+                      &exportable,  &pointer->buffer_id, &pointer->base,   &pointer->size,
+                      &synchronous, (void *)&pool};
     if (ONC_CUDA(cuPointerGetAttributes, sizeof attributes / sizeof *attributes, attributes, values,
                  (CUdeviceptr)address) != CUDA_SUCCESS) {
         return false;
@@ -46,8 +44,6 @@ static bool ask_driver(const void *address, onc_pointer_t *pointer)
     pointer->managed = managed != 0;
     pointer->exportable = exportable != 0 && managed == 0 && pointer->context != NULL;
     pointer->needs_sync_memops = synchronous == 0 && managed == 0;
-    pointer->buffer_id = buffer_id;
-    pointer->base = base;
     return type == CU_MEMORYTYPE_DEVICE || managed != 0 ||
            (is_virtual && is_hidden_from_cpu(address));
 }
