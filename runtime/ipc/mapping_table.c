@@ -2,7 +2,6 @@
 
 static TAILQ_HEAD(mapping_list, mapping) oldest_first = TAILQ_HEAD_INITIALIZER(oldest_first);
 static struct mapping_list stale = TAILQ_HEAD_INITIALIZER(stale);
-static const onc_gpu_t *newest_gpu; /* that ever had a mapping; the older ones follow it */
 static int gpus_gone;
 
 /* A mapping with users can be stale too: the owner withdraws only after the transfer is over. */
@@ -21,9 +20,6 @@ void mapping_table_add(mapping_t *mapping)
 {
     mapping->same_export = mapping->peer->mappings[mapping->export];
     mapping->peer->mappings[mapping->export] = mapping;
-    if (newest_gpu == NULL || mapping->gpu->serial > newest_gpu->serial) {
-        newest_gpu = mapping->gpu;
-    }
     mapping->listed = true;
     TAILQ_INSERT_TAIL(&oldest_first, mapping, link);
     /* An owner that gave up on the call may have withdrawn it before it saw us as an importer. */
@@ -81,7 +77,7 @@ static bool another_gpu_is_gone(void)
 {
     int before = gpus_gone;
     gpus_gone = 0;
-    for (const onc_gpu_t *gpu = newest_gpu; gpu != NULL; gpu = gpu->next) {
+    for (const onc_gpu_t *gpu = gpus_first(); gpu != NULL; gpu = gpu->next) {
         gpus_gone += gpu->gone ? 1 : 0;
     }
     return gpus_gone != before;
@@ -105,6 +101,5 @@ mapping_t *mapping_table_stale(void)
 void mapping_table_stop(void)
 {
     INVARIANT(TAILQ_EMPTY(&oldest_first) && TAILQ_EMPTY(&stale));
-    newest_gpu = NULL;
     gpus_gone = 0;
 }

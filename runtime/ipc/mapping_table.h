@@ -35,14 +35,9 @@ void mapping_table_remove(mapping_t *mapping);
 /* NULL if there is none. The result becomes the most recently used. */
 mapping_t *mapping_table_use(const onc_gpu_t *gpu, const peer_t *peer, int export);
 
-/* Both give the first of a list, which mapping_table_next follows. No mapping is in both. */
+/* Both give the first of a list, which goes on through `link`. No mapping is in both. */
 mapping_t *mapping_table_oldest(void);
 mapping_t *mapping_table_stale(void);
-
-static inline mapping_t *mapping_table_next(const mapping_t *mapping)
-{
-    return TAILQ_NEXT(mapping, link);
-}
 
 /* The table must be empty. */
 void mapping_table_stop(void);

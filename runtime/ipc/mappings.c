@@ -68,7 +68,7 @@ typedef mapping_t *(*pick_fn)(const onc_gpu_t *gpu);
 static mapping_t *first_on(const onc_gpu_t *gpu, mapping_t *mapping, bool even_in_use)
 {
     while (mapping != NULL && (mapping->gpu != gpu || (mapping->users > 0 && !even_in_use))) {
-        mapping = mapping_table_next(mapping);
+        mapping = TAILQ_NEXT(mapping, link);
     }
     return mapping;
 }
@@ -220,6 +220,7 @@ CUresult onc_mapping_acquire(onc_gpu_t *gpu, peer_t *peer, int export, mapping_t
     return onc_mappings_acquire(gpu, &(onc_import_t){peer, export, address}, 1, mapping, &unused);
 }
 
+/* The export that onc_mappings_drop has been given, for pick_dropped. */
 static _Thread_local struct {
     const peer_t *peer;
     int export;
