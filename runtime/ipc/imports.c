@@ -82,22 +82,18 @@ static CUresult open_pooled(const onc_gpu_t *gpu, int file, CUmemPoolPtrExportDa
                             imported_t *imported)
 {
     pool_t *pool = imported->pool;
-    CUresult result = pool->gpu == gpu ? CUDA_SUCCESS : CUDA_ERROR_ALREADY_MAPPED;
-    if (result == CUDA_SUCCESS && pool->handle == NULL) {
+    if (pool->gpu != gpu) {
+        return CUDA_ERROR_ALREADY_MAPPED;
+    }
+    if (pool->handle == NULL) {
         CUmemAccessDesc access = access_from(gpu);
         CUmemoryPool handle = NULL;
-        result = ONC_CUDA(cuMemPoolImportFromShareableHandle, &handle, (void *)(intptr_t)file,
-                          by_file, 0);
-        pool->handle = result == CUDA_SUCCESS ? handle : NULL;
-        result = result == CUDA_SUCCESS ? ONC_CUDA(cuMemPoolSetAccess, handle, &access, 1) : result;
+        ONC_TRY(ONC_CUDA(cuMemPoolImportFromShareableHandle, &handle, (void *)(intptr_t)file,
+                         by_file, 0));
+        pool->handle = handle;
+        ONC_TRY(ONC_CUDA(cuMemPoolSetAccess, handle, &access, 1));
     }
-    if (result == CUDA_SUCCESS) {
-        result = ONC_CUDA(cuMemPoolImportPointer, &imported->address, pool->handle, &in_pool);
-    }
-    if (result != CUDA_SUCCESS) {
-        release_pool(pool);
-    }
-    return result;
+    return ONC_CUDA(cuMemPoolImportPointer, &imported->address, pool->handle, &in_pool);
 }
 
 static CUresult open_by_file(const onc_gpu_t *gpu, const peer_t *peer, const export_t *export,
@@ -115,6 +111,9 @@ static CUresult open_by_file(const onc_gpu_t *gpu, const peer_t *peer, const exp
         imported->pool = take_pool(gpu, peer, export->pool_id);
         if (imported->pool != NULL) {
             result = open_pooled(gpu, file, export->in_pool, imported);
+            if (result != CUDA_SUCCESS) {
+                release_pool(imported->pool);
+            }
         }
     }
     close(file);

@@ -51,17 +51,17 @@ pinned_t *onc_pinned_take(onc_gpu_t *gpu, size_t bytes)
         return pinned;
     }
     pinned = malloc(sizeof *pinned);
+    if (pinned == NULL) {
+        return NULL;
+    }
     char *memory = mmap(NULL, capacity, PROT_READ | PROT_WRITE,
                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (pinned != NULL && memory != MAP_FAILED) {
-        *pinned = (pinned_t){.gpu = gpu, .memory = memory, .bytes = bytes, .capacity = capacity};
-        return pinned;
+    if (memory == MAP_FAILED) {
+        free(pinned);
+        return NULL;
     }
-    if (memory != MAP_FAILED) {
-        munmap(memory, capacity);
-    }
-    free(pinned);
-    return NULL;
+    *pinned = (pinned_t){.gpu = gpu, .memory = memory, .bytes = bytes, .capacity = capacity};
+    return pinned;
 }
 
 CUresult onc_pinned_pin(pinned_t *pinned)
@@ -98,6 +98,7 @@ static void free_all(pinned_t *pinned)
 /* Keeps the newest blocks that fit in `limit`, and returns the others. */
 static pinned_t *trim(size_t limit)
 {
+    ONC_LOCKED(&lock);
     pinned_t *surplus = NULL;
     size_t kept = 0;
     for (pinned_t **link = &newest_first; idle_bytes > limit;) {
@@ -129,10 +130,7 @@ void onc_pinned_give_back(pinned_t *pinned)
     onc_unlock(&lock);
     /* While they cannot be freed they stay of use, so that no more pile up. */
     if (too_many && onc_gpu_idle(gpu)) {
-        onc_lock(&lock);
-        pinned_t *surplus = trim(onc_limits.pinned_bytes);
-        onc_unlock(&lock);
-        free_all(surplus);
+        free_all(trim(onc_limits.pinned_bytes));
     }
 }
 

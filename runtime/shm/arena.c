@@ -50,13 +50,12 @@ int onc_arena_take(size_t bytes)
     const peer_t *own = onc_segment_own();
     ONC_LOCKED(&lock);
     int first = own != NULL ? find_room(wanted) : -1;
-    if (first >= 0 &&
-        onc_segment_reserve(own->segment->arena[first], (size_t)wanted * ARENA_UNIT)) {
-        blocks[first].units = wanted;
-        used = true;
-    } else {
-        first = -1;
+    if (first < 0 ||
+        !onc_segment_reserve(own->segment->arena[first], (size_t)wanted * ARENA_UNIT)) {
+        return -1;
     }
+    blocks[first].units = wanted;
+    used = true;
     return first;
 }
 

@@ -231,8 +231,7 @@ peer_t *onc_segment_attach(const segment_name_t *name)
     while (peer != NULL && peer->process != name->process) {
         peer = peer->next;
     }
-    peer = peer != NULL ? peer : add_peer(name);
-    return peer;
+    return peer != NULL ? peer : add_peer(name);
 }
 
 peer_t *segment_peers(void)
