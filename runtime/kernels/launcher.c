@@ -74,7 +74,8 @@ static grid_t share_out(launcher_t *launcher)
 
 static signal_t signal_of(const launcher_t *launcher, uint64_t flag)
 {
-    return (signal_t){flag, onc_module_block_counter(launcher->gpu, launcher->stream),
+    uint64_t counters = kernel_module_of(launcher->gpu)->block_counters;
+    return (signal_t){flag, counters + launcher->stream * sizeof(uint32_t),
                       launcher->writes_to_host || segment_spans_gpus()};
 }
 
@@ -82,7 +83,10 @@ static CUresult launch_batch(launcher_t *launcher, uint64_t flag)
 {
     ONC_TRY(onc_module_load(launcher->gpu));
     launcher->batch.signal = signal_of(launcher, flag);
-    launch_t next = {module_batch_kernel(launcher->gpu, launcher->reduction),
+    const kernel_module_t *module = kernel_module_of(launcher->gpu);
+    const reduction_t *reduction = launcher->reduction;
+    launch_t next = {reduction != NULL ? module->reductions[reduction->op][reduction->element]
+                                       : module->copy,
                      share_out(launcher),
                      &launcher->batch,
                      {{0, offsetof(batch_t, tasks) + launcher->tasks * sizeof(task_t)},
@@ -275,7 +279,7 @@ CUresult rows_launch(row_list_t *list, const launcher_t *launcher, uint64_t flag
     }
     list->arguments.signal = signal_of(launcher, flag);
     unsigned inline_bytes = list->table != NULL ? 0 : list->count * list->arguments.row_bytes;
-    launch_t next = {module_transfer_kernel(gpu),
+    launch_t next = {kernel_module_of(gpu)->transfer,
                      grid,
                      &list->arguments,
                      {{0, offsetof(rows_t, rows)}, {offsetof(rows_t, rows), inline_bytes}}};

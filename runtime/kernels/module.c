@@ -6,12 +6,6 @@
 
 ONC_EMBED(fat_binary, "kernels.fatbin");
 
-typedef struct {
-    CUmodule module;
-    CUdeviceptr block_counters;
-    CUfunction copy, transfer, reductions[OPERATOR_COUNT][ELEMENT_COUNT];
-} module_t;
-
 static const char *const reduction_names[OPERATOR_COUNT][ELEMENT_COUNT] = {
 #define NAME(op, element) [OPERATOR_##op][ELEMENT_##element] = "onc_reduce_" #op "_" #element,
     ONC_REDUCTIONS(NAME)
@@ -37,7 +31,7 @@ bool onc_reduction_has_kernel(reduction_t reduction)
 }
 
 /* CUDA loads a kernel when it is first asked for, and makes all later work wait for all earlier. */
-static CUresult load_kernels(module_t *module)
+static CUresult load_kernels(kernel_module_t *module)
 {
     ONC_TRY(ONC_CUDA(cuModuleGetFunction, &module->copy, module->module, "onc_copy"));
     for (int op = 0; op < OPERATOR_COUNT; op++) {
@@ -53,7 +47,7 @@ static CUresult load_kernels(module_t *module)
 
 static CUresult create_module(onc_gpu_t *gpu, void *part)
 {
-    module_t *module = part;
+    kernel_module_t *module = part;
     size_t bytes = ONC_STREAM_COUNT * sizeof(uint32_t);
     ONC_TRY(ONC_CUDA(cuModuleLoadData, &module->module, fat_binary));
     ONC_TRY(load_kernels(module));
@@ -63,7 +57,7 @@ static CUresult create_module(onc_gpu_t *gpu, void *part)
 
 static void destroy_module(void *part, bool context_alive)
 {
-    module_t *module = part;
+    kernel_module_t *module = part;
     if (context_alive && module->block_counters != 0) {
         ONC_CUDA(cuMemFree, module->block_counters);
     }
@@ -74,31 +68,14 @@ static void destroy_module(void *part, bool context_alive)
 
 bool onc_module_is_loaded(const onc_gpu_t *gpu)
 {
-    return gpu->parts[ONC_PART_KERNELS] != NULL;
+    return kernel_module_of(gpu) != NULL;
 }
 
 CUresult onc_module_load(onc_gpu_t *gpu)
 {
-    static const onc_part_class_t class = {sizeof(module_t), create_module, destroy_module};
+    static const onc_part_class_t class = {sizeof(kernel_module_t), create_module, destroy_module};
     void *unused = NULL;
     return onc_module_is_loaded(gpu) || onc_gpu_idle(gpu)
                ? onc_gpu_part(gpu, ONC_PART_KERNELS, &class, &unused)
                : ONC_ERROR_BUSY;
-}
-
-CUfunction module_batch_kernel(const onc_gpu_t *gpu, const reduction_t *reduction)
-{
-    const module_t *module = gpu->parts[ONC_PART_KERNELS];
-    return reduction != NULL ? module->reductions[reduction->op][reduction->element] : module->copy;
-}
-
-CUfunction module_transfer_kernel(const onc_gpu_t *gpu)
-{
-    return ((const module_t *)gpu->parts[ONC_PART_KERNELS])->transfer;
-}
-
-uint64_t onc_module_block_counter(const onc_gpu_t *gpu, onc_stream_t stream)
-{
-    const module_t *module = gpu->parts[ONC_PART_KERNELS];
-    return module->block_counters + stream * sizeof(uint32_t);
 }

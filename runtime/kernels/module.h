@@ -17,11 +17,16 @@ ONC_EXPORT bool onc_module_is_loaded(const onc_gpu_t *gpu);
 /* ONC_ERROR_BUSY until the context has been idle once. */
 ONC_EXPORT CUresult onc_module_load(onc_gpu_t *gpu);
 
-/* The rest is for a loaded module. Without a reduction, the first kernel copies. */
-CUfunction module_batch_kernel(const onc_gpu_t *gpu, const reduction_t *reduction);
-CUfunction module_transfer_kernel(const onc_gpu_t *gpu);
+typedef struct {
+    CUmodule module;
+    CUdeviceptr block_counters; /* a uint32_t for each stream; see signal_t.finished_blocks */
+    CUfunction copy, transfer, reductions[OPERATOR_COUNT][ELEMENT_COUNT];
+} kernel_module_t;
 
-/* For signal_t.finished_blocks. */
-ONC_EXPORT uint64_t onc_module_block_counter(const onc_gpu_t *gpu, onc_stream_t stream);
+/* NULL until it is loaded. */
+static inline const kernel_module_t *kernel_module_of(const onc_gpu_t *gpu)
+{
+    return gpu->parts[ONC_PART_KERNELS];
+}
 
 #endif

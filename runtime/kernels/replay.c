@@ -69,7 +69,7 @@ static void make_graphs(onc_gpu_t *gpu, replays_t *replays)
     batch_t nothing = {0};
     void *arguments[] = {&nothing};
     CUDA_KERNEL_NODE_PARAMS node =
-        node_of(module_batch_kernel(gpu, NULL), (grid_t){1, 1, 1}, arguments);
+        node_of(kernel_module_of(gpu)->copy, (grid_t){1, 1, 1}, arguments);
     CUstream stream = gpu->streams[ONC_STREAM_SETUP];
     if (ONC_CUDA(cuGraphCreate, &replays->original, 0) != CUDA_SUCCESS ||
         ONC_CUDA(cuGraphAddKernelNode, &replays->node, replays->original, NULL, 0, &node) !=
@@ -181,8 +181,9 @@ bool replay(onc_gpu_t *gpu, onc_stream_t stream, const launch_t *launch, unsigne
     if (replays->sightings[place] <= after && replays->sightings[place]++ == after) {
         ONC_IN_CONTEXT(gpu);
         record(replays, place, launch);
-        /* A busy context is asked again later. */
-        replays->sightings[place] *= replays->reserved ? 1 : 0;
+        if (!replays->reserved) {
+            replays->sightings[place] = 0; /* A busy context is asked again later. */
+        }
     }
     bool known = is_recording_of(&replays->recordings[place], launch);
     if (known) {
