@@ -30,9 +30,9 @@ static LIST_HEAD(, cached) all_cached;
 static onc_mutex_t list_lock = ONC_MUTEX(ONC_LOCK_LAYOUT_LIST);
 static int keyval = MPI_KEYVAL_INVALID;
 
-static void free_table(void *unused_table, bool context_alive)
+static void free_table(void *thing, bool context_alive)
 {
-    table_t *table = unused_table;
+    table_t *table = thing;
     onc_usage.device_bytes -= table->device_bytes;
     if (context_alive && table->address != 0) {
         (void)(table->on_host != NULL ? ONC_CUDA(cuMemHostUnregister, table->on_host)

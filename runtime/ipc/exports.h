@@ -52,8 +52,7 @@ ONC_EXPORT bool onc_export_by_handle(onc_gpu_t *gpu, onc_pointer_t *pointer, bou
 
 /* rdma_flush.c */
 
-/* Before other GPUs are told to read this one's memory. Where it is needed it takes a microsecond.
- */
+/* Before other GPUs are told to read this one's memory. It takes a microsecond, if needed. */
 ONC_EXPORT CUresult onc_rdma_flush(const onc_gpu_t *gpu);
 
 #endif

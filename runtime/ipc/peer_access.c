@@ -32,8 +32,8 @@ typedef struct {
     export_t *export;
 } own_probe_t;
 
-typedef struct verdict {
-    struct verdict *next;
+typedef struct cached_result {
+    struct cached_result *next;
     CUuuid own, theirs;
     CUresult result;
 } cached_result_t;
@@ -53,9 +53,9 @@ static test_pattern_t pattern_of(uint64_t process, uint64_t turn)
 /* Probes do not count their importers, so that field marks an entry as taken. */
 static export_t *take_vacant_probe(segment_t *own)
 {
-    for (export_t *export = own->probes; export < own->probes + FLAG_AREAS; export ++) {
-        if (atomic_exchange(&export->importers, 1) == 0) {
-            return export;
+    for (export_t *probe = own->probes; probe < own->probes + FLAG_AREAS; probe++) {
+        if (atomic_exchange(&probe->importers, 1) == 0) {
+            return probe;
         }
     }
     return NULL;
@@ -103,9 +103,9 @@ static bool is_same(const CUuuid *one, const CUuuid *other)
 static const export_t *find_probe(const peer_t *peer, const CUuuid *gpu)
 {
     const export_t *probes = peer->segment->probes;
-    for (const export_t *export = probes; export < probes + FLAG_AREAS; export ++) {
-        if (export->buffer_id != 0 && is_same(&export->gpu, gpu)) {
-            return export;
+    for (const export_t *probe = probes; probe < probes + FLAG_AREAS; probe++) {
+        if (probe->buffer_id != 0 && is_same(&probe->gpu, gpu)) {
+            return probe;
         }
     }
     return NULL;
@@ -120,9 +120,7 @@ static CUresult copy_by_kernel(onc_gpu_t *gpu, uint64_t from, uint64_t to)
     return ONC_CUDA(cuStreamSynchronize, gpu->streams[ONC_STREAM_SETUP]);
 }
 
-/*
- * Reads the owner's pattern, which tests reading. Writes ours and reads it back, to test writing.
- */
+/* Reads the owner's pattern to test reading. Writes ours and reads it back to test writing. */
 static CUresult exchange_patterns(peer_t *peer, uint64_t probe, const pinned_t *pinned)
 {
     onc_gpu_t *gpu = pinned->gpu;
@@ -170,20 +168,19 @@ static CUresult run_test(onc_gpu_t *gpu, peer_t *peer, const export_t *probe)
 
 static void remember(const onc_gpu_t *gpu, const CUuuid *theirs, CUresult result)
 {
-    cached_result_t *verdict = malloc(sizeof *verdict);
-    if (verdict != NULL) {
-        *verdict = (cached_result_t){cached_results, gpu->uuid, *theirs, result};
-        while (!atomic_compare_exchange_weak(&cached_results, &verdict->next, verdict)) {
+    cached_result_t *cached = malloc(sizeof *cached);
+    if (cached != NULL) {
+        *cached = (cached_result_t){cached_results, gpu->uuid, *theirs, result};
+        while (!atomic_compare_exchange_weak(&cached_results, &cached->next, cached)) {
         }
     }
 }
 
 CUresult onc_peer_access_check(onc_gpu_t *gpu, peer_t *peer, const CUuuid *theirs)
 {
-    for (const cached_result_t *verdict = cached_results; verdict != NULL;
-         verdict = verdict->next) {
-        if (is_same(&verdict->own, &gpu->uuid) && is_same(&verdict->theirs, theirs)) {
-            return verdict->result;
+    for (const cached_result_t *cached = cached_results; cached != NULL; cached = cached->next) {
+        if (is_same(&cached->own, &gpu->uuid) && is_same(&cached->theirs, theirs)) {
+            return cached->result;
         }
     }
     ONC_TRY(onc_module_load(gpu));
