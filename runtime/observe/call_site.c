@@ -5,22 +5,21 @@
 
 #include <fnmatch.h>
 #include <link.h>
-#include <search.h>
-#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unwind.h>
 
 /* One segment of a loaded program or library. */
-typedef struct {
-    uintptr_t first, last;
+typedef struct elf_segment {
+    struct elf_segment *next;
+    uintptr_t start, bytes;
     uintptr_t load_bias;
     char *path;
     bool is_mpi;
 } elf_segment_t;
 
 static onc_mutex_t lock = ONC_MUTEX(ONC_LOCK_CALL_SITES);
-static void *known_segments; /* a tsearch tree, as asking the loader on every call is slow */
+static elf_segment_t *known_segments; /* the few that calls come through; the loader is slow */
 
 static bool is_mpi_library(const char *path)
 {
@@ -45,25 +44,19 @@ static bool is_mpi_library(const char *path)
     return false;
 }
 
-static int compare_segments(const void *left, const void *right)
-{
-    const elf_segment_t *a = left, *b = right;
-    return (a->first > b->last) - (a->last < b->first);
-}
-
-/* For dl_iterate_phdr. `data` is a segment of one address, and becomes the one that holds it. */
-static int widen_segment(struct dl_phdr_info *object, size_t size, void *data)
+/* For dl_iterate_phdr. `data` has an address in `start`, and becomes the segment that holds it. */
+static int find_segment(struct dl_phdr_info *object, size_t size, void *data)
 {
     (void)size;
     elf_segment_t *segment = data;
     for (int i = 0; i < object->dlpi_phnum; i++) {
         const ElfW(Phdr) *header = &object->dlpi_phdr[i];
-        uintptr_t first = object->dlpi_addr + header->p_vaddr;
-        if (header->p_type != PT_LOAD || segment->first - first >= header->p_memsz)
+        uintptr_t start = object->dlpi_addr + header->p_vaddr;
+        if (header->p_type != PT_LOAD || segment->start - start >= header->p_memsz)
             continue;
         const char *name = object->dlpi_name[0] ? object->dlpi_name : "/proc/self/exe";
-        *segment = (elf_segment_t){.first = first,
-                                   .last = first + header->p_memsz - 1,
+        *segment = (elf_segment_t){.start = start,
+                                   .bytes = header->p_memsz,
                                    .load_bias = object->dlpi_addr,
                                    .path = realpath(name, NULL),
                                    .is_mpi = is_mpi_library(name)};
@@ -72,27 +65,21 @@ static int widen_segment(struct dl_phdr_info *object, size_t size, void *data)
     return 0;
 }
 
-static void remember(const elf_segment_t *segment)
-{
-    elf_segment_t *kept = malloc(sizeof *kept);
-    if (!kept)
-        return;
-    *kept = *segment;
-    elf_segment_t **node = tsearch(kept, &known_segments, compare_segments);
-    if (!node || *node != kept)
-        free(kept);
-}
-
 /* Generated code is in no file: its segment has no path. */
 static elf_segment_t segment_of(uintptr_t address)
 {
-    elf_segment_t segment = {.first = address, .last = address};
     ONC_LOCKED(&lock);
-    elf_segment_t **node = tfind(&segment, &known_segments, compare_segments);
-    if (node)
-        segment = **node;
-    else if (dl_iterate_phdr(widen_segment, &segment))
-        remember(&segment);
+    for (const elf_segment_t *known = known_segments; known; known = known->next) {
+        if (address - known->start < known->bytes)
+            return *known;
+    }
+    elf_segment_t segment = {.start = address};
+    elf_segment_t *kept = dl_iterate_phdr(find_segment, &segment) ? malloc(sizeof *kept) : NULL;
+    if (kept) {
+        segment.next = known_segments;
+        *kept = segment;
+        known_segments = kept;
+    }
     return segment;
 }
 
