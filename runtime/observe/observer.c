@@ -66,8 +66,14 @@ void onc_observer_register(onc_observer_t *observer, const void *component)
     counters_register(&observer->counters, observer->vocabulary, component);
 }
 
-static void start(onc_observer_t *observer)
+void onc_observer_start(onc_observer_t *observer)
 {
+    static onc_mutex_t lock = ONC_MUTEX(ONC_LOCK_OBSERVERS);
+    if (observer->started)
+        return;
+    ONC_LOCKED(&lock);
+    if (observer->started) /* by another thread, meanwhile */
+        return;
     observer->log = onc_observing.log;
     observer->nvtx = onc_observing.nvtx;
     if (observer->nvtx && !nvtx_domain)
@@ -78,16 +84,6 @@ static void start(onc_observer_t *observer)
     if (observer->watching)
         observer->counters.watchers++;
     observer->started = true;
-}
-
-void onc_observer_start(onc_observer_t *observer)
-{
-    static onc_mutex_t lock = ONC_MUTEX(ONC_LOCK_OBSERVERS);
-    if (!observer->started) {
-        ONC_LOCKED(&lock);
-        if (!observer->started)
-            start(observer);
-    }
 }
 
 void onc_observer_stop(onc_observer_t *observer)
