@@ -14,23 +14,18 @@ int onc_wait_for_application(onc_gpu_t *gpu)
     return onc_status_of("Waiting for the application's streams", onc_order_thread(gpu));
 }
 
-/* Leaves *gpu NULL for host memory. */
-static CUresult find_holder(const void *address, onc_gpu_t **gpu)
-{
-    onc_pointer_t pointer;
-    *gpu = NULL;
-    return onc_pointer_on_device(address, &pointer) ? onc_gpu_of(&pointer, gpu) : CUDA_SUCCESS;
-}
-
-/* Picks the GPU that runs a copy, or NULL if the CPU does. */
+/* Sets *copier to the target's GPU, or else the source's. Leaves it alone for a host copy. */
 static int find_copier(void *to, const void *from, onc_gpu_t **copier)
 {
+    onc_pointer_t pointer;
+    bool to_device = onc_pointer_on_device(to, &pointer);
+    if (!to_device && !onc_pointer_on_device(from, &pointer)) {
+        return OPAL_SUCCESS;
+    }
     onc_gpu_t *source = NULL;
-    CUresult result = find_holder(to, copier);
-    if (result == CUDA_SUCCESS && *copier == NULL) {
-        result = find_holder(from, copier);
-    } else if (result == CUDA_SUCCESS && find_holder(from, &source) == CUDA_SUCCESS &&
-               source != NULL && source != *copier) {
+    CUresult result = onc_gpu_of(&pointer, copier);
+    if (result == CUDA_SUCCESS && to_device && onc_gpu_holding(from, &source) == CUDA_SUCCESS &&
+        source != *copier) {
         /* The memcpy stream waits for its own context's work only. A source that has
          * no context here, such as a peer's, has no work to wait for. */
         return onc_wait_for_application(source);

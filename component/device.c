@@ -1,9 +1,9 @@
 /* Which device an address or a thread belongs to. Nothing here starts CUDA or sets a context. */
 #include "component/entries.h"
 
-#include <stdlib.h>
+#include <stdio.h>
 
-/* It stands in for the current one on a thread that has no context. */
+/* The device last seen. It stands in for the current one on a thread that has no context. */
 static atomic_int last_device = MCA_ACCELERATOR_NO_DEVICE_ID;
 
 static void remember_device(int device)
@@ -52,10 +52,11 @@ CUresult onc_gpu_numbered(int device, onc_gpu_t **gpu)
     return onc_gpu_of(&(onc_pointer_t){.device = device}, gpu);
 }
 
-CUresult onc_gpu_holding(const void *address, onc_pointer_t *pointer, onc_gpu_t **gpu)
+CUresult onc_gpu_holding(const void *address, onc_gpu_t **gpu)
 {
-    return onc_pointer_on_device(address, pointer) ? onc_gpu_of(pointer, gpu)
-                                                   : CUDA_ERROR_INVALID_VALUE;
+    onc_pointer_t pointer;
+    return onc_pointer_on_device(address, &pointer) ? onc_gpu_of(&pointer, gpu)
+                                                    : CUDA_ERROR_INVALID_VALUE;
 }
 
 /* For queries whose failure Open MPI handles, so that the user need not be told. */
@@ -77,13 +78,10 @@ int onc_get_device_pci_attr(int device, opal_accelerator_pci_attr_t *pci)
     }
     char bus_id[32] = "";
     CUresult result = ONC_CUDA(cuDeviceGetPCIBusId, bus_id, sizeof bus_id - 1, device);
-    unsigned long fields[4] = {0}; /* domain:bus:device.function */
-    char *rest = bus_id;
-    for (int i = 0; i < 4 && *rest != '\0'; i++) {
-        fields[i] = strtoul(rest + (i > 0), &rest, 16);
-    }
-    *pci = (opal_accelerator_pci_attr_t){(uint16_t)fields[0], (uint8_t)fields[1],
-                                         (uint8_t)fields[2], (uint8_t)fields[3]};
+    *pci = (opal_accelerator_pci_attr_t){0};
+    /* NOLINTNEXTLINE(cert-err34-c): the driver wrote it */
+    (void)sscanf(bus_id, "%hx:%hhx:%hhx.%hhx", &pci->domain_id, &pci->bus_id, &pci->device_id,
+                 &pci->function_id);
     return quiet_status_of("cuDeviceGetPCIBusId", result);
 }
 

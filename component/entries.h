@@ -6,10 +6,7 @@
 #include "component/report.h"
 #include "runtime/cuda/gpu.h"
 
-#include "opal_config.h"
-
 #include "opal/constants.h"
-#include "opal/mca/accelerator/accelerator.h"
 
 /* Declares a function with the type of the module's member. */
 #define ONC_ENTRY(member) __typeof__(*opal_accelerator.member) onc_##member
@@ -27,7 +24,7 @@ ONC_ENTRY(device_can_access_peer);
 CUresult onc_gpu_numbered(int device, onc_gpu_t **gpu);
 
 /* The GPU that holds an address; CUDA_ERROR_INVALID_VALUE for host memory. */
-CUresult onc_gpu_holding(const void *address, onc_pointer_t *pointer, onc_gpu_t **gpu);
+CUresult onc_gpu_holding(const void *address, onc_gpu_t **gpu);
 
 /* streams.c */
 ONC_ENTRY(create_stream);
@@ -40,7 +37,7 @@ ONC_ENTRY(mem_copy_async);
 ONC_ENTRY(mem_copy);
 ONC_ENTRY(mem_move);
 
-/* For the earlier work on that GPU that the wait_for parameter names. */
+/* Waits for the application's earlier work on that GPU, as far as the wait_for parameter asks. */
 int onc_wait_for_application(onc_gpu_t *gpu);
 
 /* memory.c */

@@ -30,9 +30,8 @@ int onc_mem_alloc(int device, void **address, size_t bytes)
 
 int onc_mem_release(ONC_UNUSED int device, void *address)
 {
-    onc_pointer_t pointer;
     onc_gpu_t *gpu = NULL;
-    CUresult result = address != NULL ? onc_gpu_holding(address, &pointer, &gpu) : CUDA_SUCCESS;
+    CUresult result = address != NULL ? onc_gpu_holding(address, &gpu) : CUDA_SUCCESS;
     if (gpu != NULL) {
         ONC_IN_CONTEXT(gpu);
         result = ONC_CUDA(cuMemFree, (CUdeviceptr)address);
@@ -46,10 +45,9 @@ int onc_get_address_range(ONC_UNUSED int device, const void *address, void **bas
     if (address == NULL || base == NULL || bytes == NULL) {
         return OPAL_ERR_BAD_PARAM;
     }
-    onc_pointer_t pointer;
     onc_gpu_t *gpu = NULL;
     CUdeviceptr start = 0;
-    CUresult result = onc_gpu_holding(address, &pointer, &gpu);
+    CUresult result = onc_gpu_holding(address, &gpu);
     if (result == CUDA_SUCCESS) {
         ONC_IN_CONTEXT(gpu);
         result = ONC_CUDA(cuMemGetAddressRange, &start, bytes, (CUdeviceptr)address);
@@ -63,7 +61,8 @@ int onc_get_buffer_id(ONC_UNUSED int device, const void *address, opal_accelerat
 {
     onc_pointer_t pointer;
     onc_gpu_t *gpu = NULL;
-    if (id == NULL || onc_gpu_holding(address, &pointer, &gpu) != CUDA_SUCCESS) {
+    if (id == NULL || !onc_pointer_on_device(address, &pointer) ||
+        onc_gpu_of(&pointer, &gpu) != CUDA_SUCCESS) {
         return OPAL_ERR_BAD_PARAM;
     }
     *id = pointer.buffer_id;
