@@ -22,7 +22,7 @@ static bool packs(const opal_convertor_t *convertor)
 }
 
 /* OPAL does not export its functions, so a second convertor shows which it would have chosen. */
-static convertor_advance_fct_t opals_advance(const opal_convertor_t *convertor)
+static convertor_advance_fct_t stock_advance(const opal_convertor_t *convertor)
 {
     opal_convertor_t other;
     OBJ_CONSTRUCT(&other, opal_convertor_t);
@@ -61,7 +61,7 @@ static int32_t advance(opal_convertor_t *convertor, struct iovec *pieces, uint32
             continue;
         }
         uint32_t rest = *count - done;
-        convertor->fAdvance = opals_advance(convertor);
+        convertor->fAdvance = stock_advance(convertor);
         convertor->fAdvance(convertor, pieces + done, &rest, bytes);
         done += rest;
         break;
@@ -75,7 +75,7 @@ static int32_t advance(opal_convertor_t *convertor, struct iovec *pieces, uint32
 static int32_t first_advance(opal_convertor_t *convertor, struct iovec *pieces, uint32_t *count,
                              size_t *bytes)
 {
-    convertor->fAdvance = hooks.wants(block_of(convertor)) ? advance : opals_advance(convertor);
+    convertor->fAdvance = hooks.wants(block_of(convertor)) ? advance : stock_advance(convertor);
     return convertor->fAdvance(convertor, pieces, count, bytes);
 }
 
@@ -118,7 +118,7 @@ static void check_packed_side(opal_convertor_t *convertor, const struct iovec *p
         convertor->flags |= CONVERTOR_ACCELERATOR;
         /* Release 6 has functions for host memory that never look at that flag. */
         if (OMPI_MAJOR_VERSION >= 6 && (convertor->flags & CONVERTOR_NO_OP) == 0) {
-            convertor->fAdvance = opals_advance(convertor);
+            convertor->fAdvance = stock_advance(convertor);
         }
     }
 }
@@ -184,10 +184,7 @@ typedef struct {
     void *original, *ours;
 } redirect_t;
 
-#define REDIRECT(function, ours)                                                                   \
-    {                                                                                              \
-#function, function, ours                                                                  \
-    }
+#define REDIRECT(function, ours) ((redirect_t){#function, function, ours})
 
 /* Redirects all of them or none, since each relies on what the others do. */
 static void redirect_together(const redirect_t *redirects, size_t count, bool to_us,
@@ -201,8 +198,7 @@ static void redirect_together(const redirect_t *redirects, size_t count, bool to
     }
 }
 
-/* Some distributions bind libmpi's calls of its own functions, which is no cause to warn every job.
- */
+/* Some distributions bind libmpi's calls of its own functions: no cause to warn every job. */
 static bool redirect_all(bool to_us)
 {
     const redirect_t convertors[] = {REDIRECT(opal_convertor_prepare_for_send, prepare_for_send),

@@ -1,5 +1,4 @@
-/* Counts and displacements, which Open MPI passes as ints before release 6 and in either width
- * since. */
+/* Counts and displacements: ints before Open MPI 6, and of either width since. */
 #ifndef ONC_COMPAT_COUNTS_H
 #define ONC_COMPAT_COUNTS_H
 
@@ -35,13 +34,9 @@ typedef ompi_disp_array_t compat_places_t, compat_wide_places_t;
 
 #define COMPAT_LARGEST_COUNT ((size_t)PTRDIFF_MAX)
 #define COMPAT_FROM_COUNTS(array)                                                                  \
-    {                                                                                              \
-        ompi_count_array_ptr(array), ompi_count_array_is_64bit(array)                              \
-    }
+    ((numbers_t){ompi_count_array_ptr(array), ompi_count_array_is_64bit(array)})
 #define COMPAT_FROM_PLACES(array)                                                                  \
-    {                                                                                              \
-        ompi_disp_array_ptr(array), ompi_disp_array_is_64bit(array)                                \
-    }
+    ((numbers_t){ompi_disp_array_ptr(array), ompi_disp_array_is_64bit(array)})
 #define COMPAT_TO_COUNTS(numbers)                                                                  \
     ((numbers).wide ? ompi_count_array_create_c((numbers).entries)                                 \
                     : ompi_count_array_create((numbers).entries))
@@ -56,14 +51,8 @@ typedef const int *compat_counts_t, *compat_places_t;
 typedef const MPI_Aint *compat_wide_places_t;
 
 #define COMPAT_LARGEST_COUNT ((size_t)INT32_MAX)
-#define COMPAT_FROM_COUNTS(array)                                                                  \
-    {                                                                                              \
-        array, false                                                                               \
-    }
-#define COMPAT_FROM_PLACES(array)                                                                  \
-    {                                                                                              \
-        array, sizeof *(array) == sizeof(MPI_Aint)                                                 \
-    }
+#define COMPAT_FROM_COUNTS(array) ((numbers_t){array, false})
+#define COMPAT_FROM_PLACES(array) ((numbers_t){array, sizeof *(array) == sizeof(MPI_Aint)})
 #define COMPAT_TO_COUNTS(numbers) (numbers).entries
 #define COMPAT_TO_PLACES(numbers) (numbers).entries
 
