@@ -3,7 +3,6 @@
 #define ONC_COMPAT_CONVERTOR_H
 
 #include "compat/counts.h"
-#include "compat/transports.h"
 #include "runtime/datatype/packing.h"
 
 #include "ompi/datatype/ompi_datatype.h"
@@ -16,9 +15,9 @@ typedef struct {
     /* These take the place of the functions of libmpi that they call in the end. */
     __typeof__(ompi_datatype_pack_external) *pack_external;
     __typeof__(ompi_datatype_unpack_external) *unpack_external;
-    /* What Open MPI gets for a buffer of buffered sends, or NULL; and what that had stood for. */
+    /* What Open MPI gets in place of the buffer of MPI_Buffer_attach; NULL if memory is short. */
     void *(*lend_buffer)(void *address, size_t bytes);
-    void *(*take_buffer_back)(void *lent);
+    void *(*take_buffer_back)(void *lent); /* returns the application's address */
 } compat_packing_hooks_t;
 
 /* False if libmpi was linked so that the external32 and buffer hooks cannot be installed. */

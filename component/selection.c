@@ -1,13 +1,10 @@
-/* accelerator_cuda_select_device=nearest. */
+/* Gives each rank the GPU nearest its cores, under accelerator_cuda_select_device=nearest. */
 #include "component/entries.h"
 
 #include "component/placement.h"
 #include "component/rendezvous.h"
-#include "component/report.h"
 #include "runtime/topology/numa.h"
 #include "runtime/topology/nvml.h"
-
-#include "opal_config.h"
 
 #include "opal/util/proc.h"
 

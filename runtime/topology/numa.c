@@ -5,10 +5,7 @@
 #include <hwloc.h>
 #include <pthread.h>
 
-/*
- * We load our own topology. Open MPI's may come from its private hwloc and ends with
- * each session.
- */
+/* We load our own. Open MPI's may come from its private hwloc, and ends with each session. */
 static hwloc_topology_t node;
 
 static void load_node(void)
@@ -46,17 +43,14 @@ hwloc_obj_t onc_pci_locality(hwloc_topology_t topology, const char *bus_id)
 void onc_place_near_gpu(int device, void *pages, size_t bytes)
 {
     char bus_id[32];
-    if (ONC_CUDA(cuDeviceGetPCIBusId, bus_id, sizeof bus_id, device) != CUDA_SUCCESS) {
+    if (ONC_CUDA(cuDeviceGetPCIBusId, bus_id, sizeof bus_id, device) != CUDA_SUCCESS ||
+        onc_topology() == NULL) {
         return;
     }
-    hwloc_topology_t topology = onc_topology();
-    if (topology == NULL) {
-        return;
-    }
-    hwloc_obj_t locality = onc_pci_locality(topology, bus_id);
+    hwloc_obj_t locality = onc_pci_locality(node, bus_id);
     /* Without HWLOC_MEMBIND_STRICT this is a preference, so a full node is not fatal. */
-    if (locality != hwloc_get_root_obj(topology)) {
-        hwloc_set_area_membind(topology, pages, bytes, locality->nodeset, HWLOC_MEMBIND_BIND,
+    if (locality != hwloc_get_root_obj(node)) {
+        hwloc_set_area_membind(node, pages, bytes, locality->nodeset, HWLOC_MEMBIND_BIND,
                                HWLOC_MEMBIND_BYNODESET);
     }
 }
