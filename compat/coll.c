@@ -8,8 +8,7 @@
 
 #if OMPI_MAJOR_VERSION >= 6
 
-/* coll/accelerator's module, whose header is not installed. It keeps the slots that it has taken.
- */
+/* coll/accelerator's module, whose header is not installed. It keeps the slots that it took. */
 typedef struct {
     mca_coll_base_module_t super;
     mca_coll_base_comm_coll_t below;

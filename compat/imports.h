@@ -1,4 +1,4 @@
-/* The symbols of libmpi, and of pml/ob1 where that is a file of its own. */
+/* The symbols of libmpi, and of pml/ob1 and osc/ucx where those are files of their own. */
 #ifndef ONC_COMPAT_IMPORTS_H
 #define ONC_COMPAT_IMPORTS_H
 
@@ -11,14 +11,12 @@
  * its library was linked. A message then says that `loss` follows.
  */
 bool compat_redirect_import(const char *name, void *target, const char *loss);
+void compat_restore_import(const char *name, void *original);
 
 /* Whether a table has the function. Linking with -Bsymbolic binds a library's calls of its own. */
 bool compat_can_redirect(const char *name);
 
-/* Undoes that. */
-void compat_restore_import(const char *name, void *original);
-
-/* NULL if neither exports it. */
+/* NULL if none of those libraries exports it. */
 void *compat_find_export(const char *name);
 
 /* In a redirected function: whether an argument points to a local variable of the caller. */

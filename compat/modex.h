@@ -6,7 +6,7 @@
 
 #include "opal/util/proc.h"
 
-/* Define it statically, and give the first two. */
+/* Define it statically, and give only `key` and `bytes`. */
 typedef struct {
     const char *key;
     size_t bytes;

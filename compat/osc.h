@@ -25,8 +25,7 @@ bool compat_osc_shares_memory(const ompi_osc_base_component_t *lower);
 /* Whether it takes device memory as the origin of a Put or a Get. None does for an atomic call. */
 bool compat_osc_takes_origins(const ompi_osc_base_component_t *lower);
 
-/* Whether an empty put may go to any address of a dynamic window. osc/ucx looks it up, and hangs.
- */
+/* Whether an empty put may go to any address of a dynamic window. osc/ucx hangs on its look-up. */
 bool compat_osc_ignores_empty_puts(const ompi_osc_base_component_t *lower);
 
 /* osc/ucx gives MPI's error code, and the others Open MPI's own. */

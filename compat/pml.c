@@ -30,10 +30,7 @@ static bool ucx_may_copy_device_memory(void)
     return named != excludes;
 }
 
-/*
- * Open MPI says that it supports CUDA whatever UCX was built with. By now UCX has
- * loaded its parts.
- */
+/* Open MPI claims CUDA support whatever UCX was built with, so we look at what UCX has loaded. */
 bool compat_ucx_has_cuda(void)
 {
     void *module = dlopen("libuct_cuda.so.0", RTLD_LAZY | RTLD_NOLOAD);

@@ -14,8 +14,7 @@
 /* Which device buffers the PML can be given. */
 typedef enum {
     COMPAT_PML_TAKES_NONE,
-    COMPAT_PML_TAKES_CONTIGUOUS, /* of predefined types; it copies others block by block, if at all
-                                  */
+    COMPAT_PML_TAKES_CONTIGUOUS, /* of predefined types; others go block by block, if at all */
     COMPAT_PML_TAKES_ALL,
     COMPAT_PML_KEEPS_ORDER /* takes all, and waits for the default stream through our accelerator */
 } compat_pml_ability_t;
@@ -27,9 +26,10 @@ static inline bool compat_pml_is(const char *name)
 {
     return strcmp(mca_pml_base_selected_component.pmlm_version.mca_component_name, name) == 0;
 }
+
 compat_pml_ability_t compat_pml_ability(void);
 
-/* Once a component has started UCX. */
+/* Whether UCX can copy device memory. Ask only once a component has started UCX. */
 bool compat_ucx_has_cuda(void);
 
 /* Takes the functions that send, receive, probe and start from `ours`. */

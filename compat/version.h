@@ -24,8 +24,7 @@
 #define COMPAT_COLL_VERSION MCA_COLL_BASE_VERSION_2_0_0
 #endif
 
-/* See routes/staged/short_axes.c. Release 6 is right, and a fix for those after 5.0.11 is under
- * way. */
+/* See collectives/routes/staged/short_axes.c. A fix for 5.0 after 5.0.11 is under way. */
 #define COMPAT_LIBNBC_CROSSES_BLOCKS                                                               \
     (OMPI_MAJOR_VERSION == 4 || (OMPI_MAJOR_VERSION == 5 && OMPI_RELEASE_VERSION <= 11))
 

@@ -55,14 +55,14 @@ void onc_sends_stop(void)
 }
 
 /* Collectives use negative tags, and report their calls themselves. */
-static bool is_applications(const mca_pml_base_request_t *request)
+static bool is_application_send(const mca_pml_base_request_t *request)
 {
     return request->req_tag >= 0;
 }
 
 void onc_send_begin(observation_t *observation, const mca_pml_base_request_t *request, size_t bytes)
 {
-    if (!is_applications(request)) {
+    if (!is_application_send(request)) {
         return;
     }
     /* Not before the first message, so that a program without any gets no files for them. */
@@ -80,7 +80,7 @@ void onc_send_end(const observation_t *observation, mca_pml_base_request_t *requ
 {
     static atomic_bool told[REASON_COUNT];
     bool refused = onc_observing.strict && reasons[reason].severity == ONC_REFUSED && !small &&
-                   is_applications(request);
+                   is_application_send(request);
     if (refused) {
         request->req_ompi.req_status.MPI_ERROR = MPI_ERR_UNSUPPORTED_OPERATION;
         if (!atomic_exchange(&told[reason], true)) {

@@ -64,8 +64,8 @@ static bool same_structs(char *difference, size_t size)
     return true;
 }
 
-/* Its functions would take the place of libmpi's in our calls, but have other constants. */
-static bool has_own_abi(char *difference, size_t size)
+/* libmpi_abi's functions would replace libmpi's in our calls, but have other constants. */
+static bool uses_native_abi(char *difference, size_t size)
 {
     void *standard = dlopen("libmpi_abi.so.1", RTLD_LAZY | RTLD_NOLOAD);
     if (standard != NULL) {
@@ -81,7 +81,7 @@ static void compare(void)
     char difference[160];
     (void)snprintf(built, sizeof built, "%d.%d.%d", OMPI_MAJOR_VERSION, OMPI_MINOR_VERSION,
                    OMPI_RELEASE_VERSION);
-    matches = (OMPI_MAJOR_VERSION < 6 || has_own_abi(difference, sizeof difference)) &&
+    matches = (OMPI_MAJOR_VERSION < 6 || uses_native_abi(difference, sizeof difference)) &&
               same_version(built, difference, sizeof difference) &&
               same_structs(difference, sizeof difference);
     if (!matches && onc_speaks_for_job()) {
