@@ -11,32 +11,20 @@ typedef enum {
 } leader_reply_t;
 
 typedef struct slot {
-    union {
-        struct {
-            _Atomic uint64_t arrival; /* twice the step, plus 1 if it was skipped */
-            _Atomic uint64_t ready_step, ready_time;
-            atomic_bool abandoned;
-        };
-        char arrival_line[64];
-    };
-    union {
-        struct {
-            proposal_t proposal;
-            descriptors_t descriptors;
-        };
-        char post_lines[256];
-    };
-    union {
-        struct {
-            _Atomic uint64_t reply_step;
-            _Atomic uint64_t late_step; /* the last that it led after coming late */
-            leader_reply_t reply;
-            int successor;
-            proposal_t all;
-        };
-        char reply_lines[128];
-    };
-    _Atomic uint64_t claimed_step;
+    _Alignas(64) _Atomic uint64_t arrival; /* twice the step, plus 1 if it was skipped */
+    _Atomic uint64_t ready_step, ready_time;
+    atomic_bool abandoned;
+
+    _Alignas(64) proposal_t proposal;
+    descriptors_t descriptors;
+
+    _Alignas(64) _Atomic uint64_t reply_step;
+    _Atomic uint64_t late_step; /* the last that it led after coming late */
+    leader_reply_t reply;
+    int successor;
+    proposal_t all;
+
+    _Alignas(64) _Atomic uint64_t claimed_step;
     _Atomic uint64_t read_step; /* the last whose posts it has finished reading, as the leader */
     atomic_int departures;
     int neighbors_unit; /* see edges.c */

@@ -4,12 +4,9 @@
 
 #include <stdlib.h>
 
-typedef union {
-    struct {
-        _Atomic uint64_t round;
-        proposal_t proposal;
-    };
-    char lines[128];
+typedef struct {
+    _Alignas(64) _Atomic uint64_t round; /* entries share no cache line */
+    proposal_t proposal;
 } mailbox_entry_t;
 
 /*
