@@ -6,7 +6,7 @@
 #include <stddef.h>
 
 static onc_mutex_t lock = ONC_MUTEX(ONC_LOCK_LAUNCH_QUEUE);
-static lock_request_t *requests;
+static LIST_HEAD(, lock_request) requests;
 static const lock_request_t *holder;
 static bool in_use;
 static _Atomic uint64_t logical_time;
@@ -18,7 +18,8 @@ uint64_t launch_lock_clock(void)
 
 static bool is_oldest(const lock_request_t *request)
 {
-    for (const lock_request_t *other = requests; other != NULL; other = other->next) {
+    for (const lock_request_t *other = LIST_FIRST(&requests); other != NULL;
+         other = LIST_NEXT(other, link)) {
         if (other->age < request->age ||
             (other->age == request->age && other->tie_break < request->tie_break)) {
             return false;
@@ -27,14 +28,13 @@ static bool is_oldest(const lock_request_t *request)
     return true;
 }
 
-static lock_status_t ask(lock_request_t *request, uint64_t age, uint64_t tie_break, bool early)
+static lock_status_t ask(lock_request_t *request, uint64_t age, uint64_t tie_break, bool reserves)
 {
     ONC_LOCKED(&lock);
-    request->early = early;
+    request->reserved = reserves;
     if (!request->queued) {
-        request->next = requests;
+        LIST_INSERT_HEAD(&requests, request, link);
         request->queued = true;
-        requests = request;
     }
     request->age = age;
     request->tie_break = tie_break;
@@ -45,11 +45,13 @@ static lock_status_t ask(lock_request_t *request, uint64_t age, uint64_t tie_bre
         holder = request;
     }
     request->held = holder == request;
-    lock_status_t status = request->held ? LOCK_HELD : in_use ? LOCK_IN_USE : LOCK_CONTESTED;
-    if (status == LOCK_CONTESTED && holder != NULL && holder->early) {
-        status = LOCK_RESERVED;
+    if (request->held) {
+        return LOCK_HELD;
     }
-    return status;
+    if (in_use) {
+        return LOCK_IN_USE;
+    }
+    return holder != NULL && holder->reserved ? LOCK_RESERVED : LOCK_CONTESTED;
 }
 
 lock_status_t launch_lock_request(lock_request_t *request, uint64_t age, uint64_t tie_break)
@@ -89,10 +91,6 @@ void launch_lock_release(lock_request_t *request)
     }
     launch_lock_yield(request);
     ONC_LOCKED(&lock);
-    lock_request_t **link = &requests;
-    while (*link != request) {
-        link = &(*link)->next;
-    }
-    *link = request->next;
+    LIST_REMOVE(request, link);
     request->queued = false;
 }

@@ -10,12 +10,13 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/queue.h>
 
 /* Starts out zeroed. */
 typedef struct lock_request {
-    struct lock_request *next;
+    LIST_ENTRY(lock_request) link;
     uint64_t age, tie_break; /* the same on all ranks */
-    bool queued, held, early;
+    bool queued, held, reserved;
 } lock_request_t;
 
 typedef enum {
