@@ -142,9 +142,9 @@ static admission_t admit(channel_t *channel, call_summary_t summary, bool on_hos
                    ? join_agreement(channel, summary, on_host, granted)
                    : answer_roll_call(channel, on_host);
     }
-    granted.small = summary.reduces && probes_leave_out(summary.common_bytes, &settings);
-    pick_t pick = probes_pick(&channel->probes, granted.number, summary.common_bytes,
-                              summary.reduces, &settings);
+    granted.small = summary.reduces && probes_leave_out(summary.common_bytes);
+    pick_t pick =
+        probes_pick(&channel->probes, granted.number, summary.common_bytes, summary.reduces);
     if (pick == PICK_NO) {
         reason_t why = granted.small ? REASON_SMALL : REASON_NOT_AGREED;
         return refusal(channel->mismatch != REASON_NONE ? channel->mismatch : why);

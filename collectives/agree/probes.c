@@ -12,8 +12,7 @@ enum {
     LAST_STREAK_LIMIT = 1 << 16
 };
 
-/* Gaps double at first. Then they vary, so that no loop can keep its device calls between probes.
- */
+/* Gaps double at first, and then vary so that no loop keeps its device calls between probes. */
 static uint64_t gap_after(uint64_t number)
 {
     if (2 * number <= LONGEST_GAP) {
@@ -23,16 +22,14 @@ static uint64_t gap_after(uint64_t number)
            (hash_more(HASH_START, &number, sizeof number) >> 32) % (LONGEST_GAP / 2 + 1);
 }
 
-/* A reduction of several chunks is never left out: its bits would depend on whether ranks agreed.
- */
-bool probes_leave_out(uint64_t reduced_bytes, const settings_t *with)
+/* Never a reduction of several chunks, whose bits would depend on whether ranks agreed. */
+bool probes_leave_out(uint64_t reduced_bytes)
 {
-    return reduced_bytes < with->nccl_min_bytes_between_nodes &&
+    return reduced_bytes < settings.nccl_min_bytes_between_nodes &&
            reduced_bytes <= STAGED_CHUNK_BYTES;
 }
 
-pick_t probes_pick(probes_t *probes, uint64_t number, uint64_t common_bytes, bool reduces,
-                   const settings_t *with)
+pick_t probes_pick(probes_t *probes, uint64_t number, uint64_t common_bytes, bool reduces)
 {
     if (atomic_load_explicit(&probes->active, memory_order_relaxed)) {
         return PICK_YES;
@@ -42,7 +39,7 @@ pick_t probes_pick(probes_t *probes, uint64_t number, uint64_t common_bytes, boo
         return PICK_YES;
     }
     if (reduces) {
-        return probes_leave_out(common_bytes, with) ? PICK_NO : PICK_YES;
+        return probes_leave_out(common_bytes) ? PICK_NO : PICK_YES;
     }
     return common_bytes >= PROBED_BYTES ? PICK_UNLESS_SIZES_DIFFER : PICK_NO;
 }

@@ -37,11 +37,10 @@ typedef enum {
 } pick_t;
 
 /* Whether a reduction is one that is staged whatever the other ranks hold. */
-bool probes_leave_out(uint64_t reduced_bytes, const settings_t *with);
+bool probes_leave_out(uint64_t reduced_bytes);
 
 /* Whether ranks agree on this call. Call it for each in turn. */
-pick_t probes_pick(probes_t *probes, uint64_t number, uint64_t common_bytes, bool reduces,
-                   const settings_t *with);
+pick_t probes_pick(probes_t *probes, uint64_t number, uint64_t common_bytes, bool reduces);
 
 /* After each agreement. `cheap` says that agreement is in shared memory. */
 void probes_note(probes_t *probes, bool all_on_device, bool cheap);

@@ -2,21 +2,19 @@
 #include "collectives/agree/probes.h"
 #include "tests/unit/unit.h"
 
-static const settings_t defaults = {.nccl_min_bytes_between_nodes = 256};
-
 static probes_t probes;
 static uint64_t calls;
 
-static pick_t pick(uint64_t bytes, bool reduces, const settings_t *with)
+static pick_t pick(uint64_t bytes, bool reduces)
 {
-    return probes_pick(&probes, ++calls, bytes, reduces, with);
+    return probes_pick(&probes, ++calls, bytes, reduces);
 }
 
 START_TEST(probes_ever_more_rarely_but_once_in_a_stride)
 {
     uint64_t last = 0, picked = 0;
     while (calls < 64000) {
-        bool probe = pick((1 << 20) - 1, false, &defaults) == PICK_YES;
+        bool probe = pick((1 << 20) - 1, false) == PICK_YES;
         ck_assert(calls > 64 || probe == ((calls & (calls - 1)) == 0));
         last = probe ? calls : last;
         picked += probe;
@@ -32,7 +30,7 @@ START_TEST(no_place_in_any_loop_escapes)
         bool seen[130] = {false};
         int unseen = period;
         for (int call = 0; call < 1000 * period && unseen > 0; call++) {
-            if (pick(8, false, &defaults) == PICK_YES && !seen[call % period]) {
+            if (pick(8, false) == PICK_YES && !seen[call % period]) {
                 seen[call % period] = true;
                 unseen--;
             }
@@ -45,13 +43,13 @@ END_TEST
 START_TEST(probes_large_calls_and_every_reduction_that_a_gpu_could_take)
 {
     while (calls < 16) {
-        pick(8, true, &defaults);
+        pick(8, true);
     }
-    ck_assert_int_eq(pick(255, true, &defaults), PICK_NO);
-    ck_assert_int_eq(pick(256, false, &defaults), PICK_NO);
-    ck_assert_int_eq(pick(256, true, &defaults), PICK_YES);
-    ck_assert_int_eq(pick(256, true, &defaults), PICK_YES);
-    ck_assert_int_eq(pick(1 << 20, false, &defaults), PICK_UNLESS_SIZES_DIFFER);
+    ck_assert_int_eq(pick(255, true), PICK_NO);
+    ck_assert_int_eq(pick(256, false), PICK_NO);
+    ck_assert_int_eq(pick(256, true), PICK_YES);
+    ck_assert_int_eq(pick(256, true), PICK_YES);
+    ck_assert_int_eq(pick(1 << 20, false), PICK_UNLESS_SIZES_DIFFER);
 }
 END_TEST
 
@@ -75,6 +73,7 @@ END_TEST
 
 void add_tests(TCase *tests)
 {
+    settings.nccl_min_bytes_between_nodes = 256;
     tcase_add_test(tests, probes_ever_more_rarely_but_once_in_a_stride);
     tcase_add_test(tests, no_place_in_any_loop_escapes);
     tcase_add_test(tests, probes_large_calls_and_every_reduction_that_a_gpu_could_take);
