@@ -94,7 +94,9 @@ side_t call_input(const call_t *call)
         return call->send;
     }
     if (pattern->receives_each && !pattern->sends_each && call->receive.blocks > 0) {
-        return side_of_block(side_block(&call->receive, ompi_comm_rank(call->comm)));
+        block_t own = side_block(&call->receive, ompi_comm_rank(call->comm));
+        return (side_t){
+            .buffer = (const void *)own.base, .blocks = 1, .count = own.count, .type = own.type};
     }
     return call->receive;
 }

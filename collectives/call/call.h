@@ -42,13 +42,7 @@ struct call {
 
 void call_describe(call_t *call);
 
-/* The reductions of one element with which Open MPI picks the id of a new communicator. */
-static inline bool reduces_as_open_mpi_does(const ompi_datatype_t *type, const ompi_op_t *op)
-{
-    return type == MPI_INT && (op == MPI_MAX || op == MPI_MIN);
-}
-
-/* Open MPI makes such calls from its progress engine for MPI_Comm_idup, amid the user's own. */
+/* MPI_Comm_idup picks an id by such calls, which the progress engine makes amid the user's own. */
 static inline bool call_is_single_int(const call_t *call)
 {
     if (call->form != FORM_NONBLOCKING || call->common_bytes != sizeof(int)) {
@@ -56,7 +50,7 @@ static inline bool call_is_single_int(const call_t *call)
     }
     bool reduces = call->kind == KIND_ALLREDUCE || call->kind == KIND_REDUCE;
     return (call->kind == KIND_BCAST && call->within_intercomm) ||
-           (reduces && reduces_as_open_mpi_does(call->send.type, call->op));
+           (reduces && call->send.type == MPI_INT && (call->op == MPI_MAX || call->op == MPI_MIN));
 }
 
 /*

@@ -2,12 +2,6 @@
 
 #include <sys/param.h>
 
-side_t side_of_block(block_t block)
-{
-    return (side_t){
-        .buffer = (const void *)block.base, .blocks = 1, .count = block.count, .type = block.type};
-}
-
 side_t side_joined(const side_t *side)
 {
     side_t joined = *side;

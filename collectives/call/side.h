@@ -44,8 +44,6 @@ static inline block_t side_block(const side_t *side, int index)
     return (block_t){buffer + (uintptr_t)offset, (size_t)number_at(side->counts, index), type};
 }
 
-side_t side_of_block(block_t block);
-
 /* Blocks of one count follow each other like the elements of one block; others stay as they are. */
 side_t side_joined(const side_t *side);
 
