@@ -18,7 +18,7 @@ const proposal_t *agreement_result(const agreement_t *agreement);
 /* Takes part without waiting, for a rank that goes to the host whatever the others propose. */
 void agreement_skip(agreement_t *agreement);
 
-/* The same for one by messages that this rank has begun. */
+/* Goes to the host likewise, in the midst of an agreement by messages. */
 void agreement_leave(agreement_t *agreement);
 
 /* Gives up the agreement under way, if any. */

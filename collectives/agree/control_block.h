@@ -31,11 +31,11 @@ typedef struct {
     bool allocated; /* every member has a slot, so all post */
     bool attached;  /* and this member reaches them all */
     uint64_t step;
-    uint8_t late_steps; /* one bit for each recent step led here, set if some member was late */
-    int unit;
+    uint8_t late_steps;    /* one bit for each recent step led here, set if some member was late */
+    int unit;              /* of the arena, which holds this member's slot; or -1 */
     uint64_t flag_address; /* of this member's completion flag, for its GPU */
     member_t *members;
-    extent_t *lists;
+    extent_t *lists; /* see control_list: the input's, and then the output's */
     int list_unit, neighbors_unit;
     struct edges *edges;
     /* The leader's, after control_map. */

@@ -94,7 +94,7 @@ static void finish(void)
     registered = false;
 }
 
-static void keep(detached_t *detached, ompi_communicator_t *comm, int result)
+static void track(detached_t *detached, ompi_communicator_t *comm, int result)
 {
     if (result != OMPI_SUCCESS) {
         detached->take(detached->context, NULL);
@@ -119,9 +119,9 @@ void detached_send(const void *data, size_t bytes, int rank, int tag, ompi_commu
         detached->take = ignore;
         detached->context = NULL;
         memcpy(detached->data, data, bytes);
-        keep(detached, comm,
-             MCA_PML_CALL(isend(detached->data, bytes, MPI_BYTE, rank, tag,
-                                MCA_PML_BASE_SEND_STANDARD, comm, &detached->request)));
+        track(detached, comm,
+              MCA_PML_CALL(isend(detached->data, bytes, MPI_BYTE, rank, tag,
+                                 MCA_PML_BASE_SEND_STANDARD, comm, &detached->request)));
     }
 }
 
@@ -135,9 +135,9 @@ void detached_receive_for(detached_fn take, void *context, int rank, int tag,
     }
     detached->take = take;
     detached->context = context;
-    keep(detached, comm,
-         MCA_PML_CALL(irecv(detached->data, sizeof detached->data, MPI_BYTE, rank, tag, comm,
-                            &detached->request)));
+    track(detached, comm,
+          MCA_PML_CALL(irecv(detached->data, sizeof detached->data, MPI_BYTE, rank, tag, comm,
+                             &detached->request)));
 }
 
 void detached_receive(int rank, int tag, ompi_communicator_t *comm)

@@ -6,7 +6,7 @@
 
 #include <stdlib.h>
 
-/* By towards_t. MPI_PROC_NULL is negative. */
+/* Both are indexed by towards_t. MPI_PROC_NULL is a negative rank. */
 typedef struct {
     int degrees[2];
     int8_t ranks[2][MOST_NEIGHBORS];

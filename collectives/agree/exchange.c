@@ -100,10 +100,12 @@ reason_t exchange_mismatch(exchange_t *exchange)
 {
     int size = ompi_comm_size(exchange->comm);
     for (int distance = 1; !exchange->peers_checked && distance < size; distance *= 2) {
-        exchange->skipped_targets |=
-            check_peer(exchange, rank_at(exchange, -distance)) ? 0 : (uint32_t)distance;
-        exchange->skipped_sources |=
-            check_peer(exchange, rank_at(exchange, distance)) ? 0 : (uint32_t)distance;
+        if (!check_peer(exchange, rank_at(exchange, -distance))) {
+            exchange->skipped_targets |= (uint32_t)distance;
+        }
+        if (!check_peer(exchange, rank_at(exchange, distance))) {
+            exchange->skipped_sources |= (uint32_t)distance;
+        }
     }
     exchange->peers_checked = true;
     return exchange->mismatch;

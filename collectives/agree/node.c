@@ -1,6 +1,6 @@
 #include "collectives/agree/node.h"
 
-_Static_assert(MOST_RANKS_PER_GPU <= 32, "sets of ranks are words");
+_Static_assert(MOST_RANKS_PER_GPU <= 32, "a set of ranks is a uint32_t");
 
 bool node_build(node_group_t *node, const team_t *by_gpu)
 {

@@ -28,7 +28,7 @@ place_t place_of(const onc_gpu_t *gpu);
 /* Whether our kernels may serve both. Unless the peer route is forced, NCCL_HOSTID parts them. */
 bool places_share_node(const place_t *one, const place_t *other);
 
-/* Adds the GPU of `other`, if it is one of those. */
+/* Adds the GPU of `other`, if it is another of this rank's node and is not yet listed. */
 void cards_note(cards_t *cards, const place_t *own, const place_t *other,
                 const segment_name_t *its_segment);
 

@@ -115,7 +115,7 @@ static void introduce(roll_t *roll, ompi_communicator_t *comm, int tag)
     roll->introduced = true;
 }
 
-static void count(const roll_t *roll, uint64_t call, int rounds)
+static void write_tally(const roll_t *roll, uint64_t call, int rounds)
 {
     if (roll->tally != NULL) {
         atomic_store_explicit(&roll->tally->count, call << ROUND_BITS | (uint64_t)rounds,
@@ -130,7 +130,7 @@ void roll_answer(roll_t *roll, ompi_communicator_t *comm, int tag, uint64_t call
     }
     roll->call = on_device ? call : 0;
     roll->round = 0;
-    count(roll, call, on_device ? 0 : ON_HOST);
+    write_tally(roll, call, on_device ? 0 : ON_HOST);
 }
 
 /*
@@ -169,11 +169,11 @@ roll_result_t roll_test(roll_t *roll, ompi_communicator_t *comm)
     while (result == ROLL_ALL_ON_DEVICE && 1 << roll->round < ompi_comm_size(comm)) {
         result = hear(roll, &roll->sources->by_round[roll->round]);
         if (result == ROLL_ALL_ON_DEVICE) {
-            count(roll, roll->call, ++roll->round);
+            write_tally(roll, roll->call, ++roll->round);
         }
     }
     if (result == ROLL_SOME_ON_HOST) {
-        count(roll, roll->call, ON_HOST);
+        write_tally(roll, roll->call, ON_HOST);
     }
     roll->call = result == ROLL_PENDING ? roll->call : 0;
     return result;

@@ -15,7 +15,7 @@ typedef struct {
 
 typedef struct {
     buffer_t input, output;
-    bool on_host, on_device; /* some of it is */
+    bool on_host, on_device; /* whether any of the data is there */
     overlap_t overlap;       /* of device buffers */
 } buffers_t;
 

@@ -16,8 +16,8 @@ typedef struct {
     /* The rest is for device memory. */
     onc_pointer_t pointer;
     bool mixed;          /* its types also reach host memory or another GPU, so it must be staged */
-    bool dense;          /* each block is */
-    bool one_allocation; /* holds all blocks */
+    bool dense;          /* each block is one stretch of memory */
+    bool one_allocation; /* all blocks lie in the allocation of `pointer` */
     bool out_of_range;   /* a block runs past the end of its allocation */
 } residence_t;
 

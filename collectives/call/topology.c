@@ -3,14 +3,14 @@
 #include "ompi/mca/topo/topo.h"
 
 /* The communicator's own flags will not do: a graph that was made from a grid has both. */
-static bool is(const ompi_communicator_t *comm, uint32_t type)
+static bool has_topology(const ompi_communicator_t *comm, uint32_t type)
 {
     return comm->c_topo != NULL && comm->c_topo->type == type;
 }
 
 bool topology_is_grid(const ompi_communicator_t *comm)
 {
-    return is(comm, OMPI_COMM_CART);
+    return has_topology(comm, OMPI_COMM_CART);
 }
 
 static int first_edge(const mca_topo_base_comm_graph_2_2_0_t *graph, int rank)
@@ -21,13 +21,13 @@ static int first_edge(const mca_topo_base_comm_graph_2_2_0_t *graph, int rank)
 int topology_degree(ompi_communicator_t *comm, towards_t towards)
 {
     int rank = ompi_comm_rank(comm);
-    if (is(comm, OMPI_COMM_CART)) {
+    if (has_topology(comm, OMPI_COMM_CART)) {
         return 2 * comm->c_topo->mtc.cart->ndims;
     }
-    if (is(comm, OMPI_COMM_GRAPH)) {
+    if (has_topology(comm, OMPI_COMM_GRAPH)) {
         return comm->c_topo->mtc.graph->index[rank] - first_edge(comm->c_topo->mtc.graph, rank);
     }
-    if (is(comm, OMPI_COMM_DIST_GRAPH)) {
+    if (has_topology(comm, OMPI_COMM_DIST_GRAPH)) {
         return towards == TOWARDS_SOURCES ? comm->c_topo->mtc.dist_graph->indegree
                                           : comm->c_topo->mtc.dist_graph->outdegree;
     }
@@ -59,10 +59,10 @@ static int cartesian_neighbor(const mca_topo_base_comm_cart_2_2_0_t *cart, int b
 
 int topology_neighbor(ompi_communicator_t *comm, towards_t towards, int block)
 {
-    if (is(comm, OMPI_COMM_CART)) {
+    if (has_topology(comm, OMPI_COMM_CART)) {
         return cartesian_neighbor(comm->c_topo->mtc.cart, block);
     }
-    if (is(comm, OMPI_COMM_GRAPH)) {
+    if (has_topology(comm, OMPI_COMM_GRAPH)) {
         const mca_topo_base_comm_graph_2_2_0_t *graph = comm->c_topo->mtc.graph;
         return graph->edges[first_edge(graph, ompi_comm_rank(comm)) + block];
     }
@@ -72,8 +72,9 @@ int topology_neighbor(ompi_communicator_t *comm, towards_t towards, int block)
 
 bool topology_lacks(ompi_communicator_t *comm, towards_t towards, int block)
 {
-    return is(comm, OMPI_COMM_CART) ? leaves_grid(comm->c_topo->mtc.cart, block)
-                                    : topology_neighbor(comm, towards, block) == MPI_PROC_NULL;
+    return has_topology(comm, OMPI_COMM_CART)
+               ? leaves_grid(comm->c_topo->mtc.cart, block)
+               : topology_neighbor(comm, towards, block) == MPI_PROC_NULL;
 }
 
 /* Processes of different jobs may disagree on whether they share a node. */
