@@ -1,7 +1,4 @@
-/*
- * Where Open MPI works on a buffer with the CPU alone, it gets host memory in the
- * buffer's place.
- */
+/* Where Open MPI works on a buffer with the CPU alone, it gets host memory in its place. */
 #include "messages/packing.h"
 
 #include "runtime/datatype/survey.h"
@@ -9,9 +6,10 @@
 
 #include <sys/mman.h>
 
-/* A block with the same layout in host memory, or the block itself if it is there already. */
+/* Host memory that stands in for a block. */
 typedef struct {
-    block_t block;
+    block_t original;
+    block_t host; /* has the same layout, and is the original if that is in host memory */
     void *mapping;
     size_t mapped_bytes;
 } shadow_t;
@@ -28,7 +26,7 @@ static lent_buffer_t *lent_buffers;
 /* Only the pages that hold data are ever touched, however far apart they lie. */
 static bool shadow_open(shadow_t *shadow, block_t block)
 {
-    *shadow = (shadow_t){.block = block};
+    *shadow = (shadow_t){.original = block, .host = block};
     if (!onc_block_on_device(block, NULL)) {
         return true;
     }
@@ -38,7 +36,7 @@ static bool shadow_open(shadow_t *shadow, block_t block)
     void *mapping = mmap(NULL, shadow->mapped_bytes, PROT_READ | PROT_WRITE,
                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     shadow->mapping = mapping != MAP_FAILED ? mapping : NULL;
-    shadow->block.base += (uintptr_t)mapping + shift - bounds.low;
+    shadow->host.base += (uintptr_t)mapping + shift - bounds.low;
     return mapping != MAP_FAILED;
 }
 
@@ -54,46 +52,34 @@ static int copy_block(block_t to, block_t from)
     return to.base != from.base ? onc_transfer_error(onc_block_copy(to, from)) : MPI_SUCCESS;
 }
 
-static int copy_bytes(void *to, const void *from, MPI_Aint bytes)
+/* The bytes of the block's packed form. Empty if they do not fit, which Open MPI then refuses. */
+static block_t packed_form(block_t block, const void *packed, MPI_Aint size, MPI_Aint position)
 {
-    return copy_block((block_t){(uintptr_t)to, (size_t)bytes, MPI_BYTE},
-                      (block_t){(uintptr_t)from, (size_t)bytes, MPI_BYTE});
-}
-
-/* Host memory for the packed form, if that is on a device and fits. Open MPI refuses a misfit. */
-static int stand_in_for(const void *packed, MPI_Aint room, block_t block, char **host,
-                        MPI_Aint *bytes)
-{
-    ompi_datatype_pack_external_size("external32", (compat_count_t)block.count, block.type, bytes);
-    if (*bytes == 0 || *bytes > room || !onc_pointer_on_device(packed, NULL)) {
-        return MPI_SUCCESS;
-    }
-    *host = malloc((size_t)*bytes);
-    return *host != NULL ? MPI_SUCCESS : MPI_ERR_NO_MEM;
+    MPI_Aint bytes = 0;
+    ompi_datatype_pack_external_size("external32", (compat_count_t)block.count, block.type, &bytes);
+    bool fits = bytes <= size - position;
+    return (block_t){(uintptr_t)packed + (uintptr_t)position, fits ? (size_t)bytes : 0, MPI_BYTE};
 }
 
 int pack_external(const char *representation, const void *data, compat_count_t count,
                   ompi_datatype_t *type, void *packed, MPI_Aint size, MPI_Aint *position)
 {
     block_t block = {(uintptr_t)data, (size_t)count, type};
-    shadow_t shadow;
-    char *start = (char *)packed + *position;
-    char *host = NULL;
-    MPI_Aint bytes = 0;
-    int status = shadow_open(&shadow, block) ? copy_block(shadow.block, block) : MPI_ERR_NO_MEM;
-    if (status == MPI_SUCCESS) {
-        status = stand_in_for(start, size - *position, block, &host, &bytes);
+    shadow_t from;
+    shadow_t to = {0};
+    int status = shadow_open(&from, block) ? copy_block(from.host, from.original) : MPI_ERR_NO_MEM;
+    if (status == MPI_SUCCESS && !shadow_open(&to, packed_form(block, packed, size, *position))) {
+        status = MPI_ERR_NO_MEM;
     }
     if (status == MPI_SUCCESS) {
-        status =
-            ompi_datatype_pack_external(representation, (void *)shadow.block.base, count, type,
-                                        host != NULL ? host - *position : packed, size, position);
+        status = ompi_datatype_pack_external(representation, (void *)from.host.base, count, type,
+                                             (char *)to.host.base - *position, size, position);
     }
-    if (status == MPI_SUCCESS && host != NULL) {
-        status = copy_bytes(start, host, bytes);
+    if (status == MPI_SUCCESS) {
+        status = copy_block(to.original, to.host);
     }
-    free(host);
-    shadow_close(&shadow);
+    shadow_close(&to);
+    shadow_close(&from);
     return status;
 }
 
@@ -101,26 +87,20 @@ int unpack_external(const char *representation, const void *packed, MPI_Aint siz
                     MPI_Aint *position, void *data, compat_count_t count, ompi_datatype_t *type)
 {
     block_t block = {(uintptr_t)data, (size_t)count, type};
-    shadow_t shadow;
-    const char *start = (const char *)packed + *position;
-    char *host = NULL;
-    MPI_Aint bytes = 0;
-    int status = shadow_open(&shadow, block)
-                     ? stand_in_for(start, size - *position, block, &host, &bytes)
-                     : MPI_ERR_NO_MEM;
-    if (status == MPI_SUCCESS && host != NULL) {
-        status = copy_bytes(host, start, bytes);
+    shadow_t to;
+    shadow_t from = {0};
+    bool opened =
+        shadow_open(&to, block) && shadow_open(&from, packed_form(block, packed, size, *position));
+    int status = opened ? copy_block(from.host, from.original) : MPI_ERR_NO_MEM;
+    if (status == MPI_SUCCESS) {
+        status = ompi_datatype_unpack_external(representation, (char *)from.host.base - *position,
+                                               size, position, (void *)to.host.base, count, type);
     }
     if (status == MPI_SUCCESS) {
-        status =
-            ompi_datatype_unpack_external(representation, host != NULL ? host - *position : packed,
-                                          size, position, (void *)shadow.block.base, count, type);
+        status = copy_block(to.original, to.host);
     }
-    if (status == MPI_SUCCESS) {
-        status = copy_block(block, shadow.block);
-    }
-    free(host);
-    shadow_close(&shadow);
+    shadow_close(&to);
+    shadow_close(&from);
     return status;
 }
 
