@@ -31,6 +31,12 @@ typedef enum {
     SEND_UNLISTED = SEND_STATES
 } send_state_t;
 
+/* An eager message on its way through the host. Its bytes follow. */
+typedef struct {
+    onc_transfer_t transfer;
+    eager_data_t packet;
+} download_t;
+
 typedef struct send {
     TAILQ_ENTRY(send) link;
     send_state_t state;
@@ -40,10 +46,7 @@ typedef struct send {
     cts_t cts; /* the latest */
     send_reason_t declined;
     observation_t observation;
-    struct {
-        onc_transfer_t transfer;
-        eager_data_t packet;
-    } * download;
+    download_t *download;
 } send_t;
 
 static int poll_sends(void);
@@ -86,13 +89,12 @@ static void discard(send_t *send)
 static void complete(send_t *send, send_reason_t reason, const compat_ack_t *ack)
 {
     compat_send_t ob1 = send->ob1;
-    void *download = send->download;
-    const eager_data_t *packet = download != NULL ? &send->download->packet : NULL;
+    download_t *download = send->download;
     onc_send_end(&send->observation, ob1.request, ob1.eager, reason);
     send->download = NULL;
     discard(send);
-    if (packet != NULL) {
-        compat_send_in_notice(&ob1, packet, sizeof *packet + ob1.envelope.bytes);
+    if (download != NULL) {
+        compat_send_in_notice(&ob1, &download->packet, sizeof(eager_data_t) + ob1.envelope.bytes);
     } else if (ack != NULL) {
         compat_send_resume(&ob1, *ack);
     } else {
@@ -170,16 +172,11 @@ void send_cts(const cts_t *cts)
     move_to(send, SEND_CLEARED);
 }
 
-static send_t *first_in(send_state_t state)
-{
-    return counts[state] > 0 ? TAILQ_FIRST(&lists[state]) : NULL;
-}
-
 /* False if no CTS can be answered now. */
 static bool send_fragment(void)
 {
     onc_lock(&lock);
-    send_t *send = first_in(SEND_CLEARED);
+    send_t *send = TAILQ_FIRST(&lists[SEND_CLEARED]);
     if (send != NULL) {
         move_to(send, SEND_AWAITING);
     }
@@ -235,10 +232,11 @@ static void start_download(send_t *send)
 static void check_unclaimed(void)
 {
     const peer_t *own = onc_segment_own();
-    for (send_t *send = first_in(SEND_UNCLAIMED), *next = NULL; send != NULL; send = next) {
+    for (send_t *send = TAILQ_FIRST(&lists[SEND_UNCLAIMED]), *next = NULL; send != NULL;
+         send = next) {
         next = TAILQ_NEXT(send, link);
         bool declined = send->declined != REASON_NONE;
-        if (!declined && claim_of(&send->rts, own)->state != send->rts.eager_number + CLAIM_OPEN) {
+        if (!declined && send->source.claim->state != send->rts.eager_number + CLAIM_OPEN) {
             move_to(send, SEND_CLAIMED);
             waiting_since = 0;
         } else if (is_ready(send)) {
@@ -253,7 +251,7 @@ static void check_unclaimed(void)
 
 static bool has_been_copied(const send_t *send)
 {
-    const eager_claim_t *claim = claim_of(&send->rts, onc_segment_own());
+    const eager_claim_t *claim = send->source.claim;
     return claim->state == send->rts.eager_number + CLAIM_LAUNCHED &&
            onc_signal_is_given(claim->copied, send->source.receiver->peer);
 }
@@ -268,9 +266,10 @@ static bool has_been_downloaded(const send_t *send)
 }
 
 /* With the lock held. Puts those that are over in a list, by their `link`. */
-static void take_those(send_state_t state, bool (*is_over)(const send_t *), struct send_list *over)
+static void collect_finished(send_state_t state, bool (*is_over)(const send_t *),
+                             struct send_list *over)
 {
-    for (send_t *send = first_in(state), *next = NULL; send != NULL; send = next) {
+    for (send_t *send = TAILQ_FIRST(&lists[state]), *next = NULL; send != NULL; send = next) {
         next = TAILQ_NEXT(send, link);
         if (is_over(send)) {
             move_to(send, SEND_UNLISTED);
@@ -282,7 +281,7 @@ static void take_those(send_state_t state, bool (*is_over)(const send_t *), stru
 /* With the lock held. Work that has failed never gives the signal that the receiver waits for. */
 static void check_for_fault(send_state_t state)
 {
-    const send_t *send = first_in(state);
+    const send_t *send = TAILQ_FIRST(&lists[state]);
     while (send != NULL && is_ready(send)) {
         send = TAILQ_NEXT(send, link);
     }
@@ -309,8 +308,8 @@ static int poll_sends(void)
         check_for_fault(SEND_AWAITING);
     }
     check_unclaimed();
-    take_those(SEND_CLAIMED, has_been_copied, &over);
-    take_those(SEND_DOWNLOADING, has_been_downloaded, &over);
+    collect_finished(SEND_CLAIMED, has_been_copied, &over);
+    collect_finished(SEND_DOWNLOADING, has_been_downloaded, &over);
     onc_unlock(&lock);
     int completed = 0;
     for (send_t *send = TAILQ_FIRST(&over), *next = NULL; send != NULL; send = next, completed++) {
@@ -329,7 +328,7 @@ bool sends_are_open(void)
 void sends_stop(void)
 {
     for (send_state_t state = 0; state < SEND_STATES; state++) {
-        for (send_t *send = NULL; (send = first_in(state)) != NULL;) {
+        for (send_t *send = NULL; (send = TAILQ_FIRST(&lists[state])) != NULL;) {
             move_to(send, SEND_UNLISTED);
             discard(send);
         }
