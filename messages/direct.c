@@ -2,15 +2,6 @@
 
 #include "runtime/util/clock.h"
 
-/* A rank's failure may end a request at any moment, even while a kernel works on its buffer. */
-bool direct_announce(void)
-{
-    if (!compat_tolerates_faults()) {
-        neighbours_announce();
-    }
-    return !compat_tolerates_faults();
-}
-
 /* A packet need not be aligned, so it is copied first. */
 static void take_packet(compat_link_t link, const void *bytes, size_t size)
 {

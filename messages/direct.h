@@ -4,10 +4,7 @@
 
 #include "messages/neighbours.h"
 
-/* False if this job cannot have them. Otherwise direct_start must follow, under ob1. */
-bool direct_announce(void);
-
-/* Whether they reach the node's other ranks, and not only this one. */
+/* Follows neighbours_announce. Returns whether they reach other ranks, and not only this one. */
 bool direct_start(void);
 void direct_stop(void);
 

@@ -1,6 +1,7 @@
 #include "messages/messages.h"
 
 #include "compat/pml.h"
+#include "compat/ulfm.h"
 #include "runtime/observe/sends.h"
 #include "runtime/runtime.h"
 
@@ -33,7 +34,11 @@ onc_message_path_t onc_message_path(void)
 
 void onc_messages_announce(void)
 {
-    announced = announced || (has_ipc && direct_announce());
+    /* With fault tolerance, a request may end even while a kernel works on its buffer. */
+    if (!announced && has_ipc && !compat_ulfm_is_on()) {
+        neighbours_announce();
+        announced = true;
+    }
 }
 
 static void start_with_accelerator(compat_pml_ability_t ability)
