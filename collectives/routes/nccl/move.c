@@ -43,13 +43,6 @@ static void queue_message(void *data, piece_t piece, int peer, unsigned directio
     }
 }
 
-static void send_and_receive(program_t *program)
-{
-    program_check(program, onc_nccl.ncclGroupStart());
-    visit_messages(&program->work, queue_message, program);
-    program_check(program, onc_nccl.ncclGroupEnd());
-}
-
 static span_t broadcasting_ranks(const work_t *work)
 {
     return patterns[work->kind].from_root ? (span_t){(uint64_t)work->root, (uint64_t)work->root + 1}
@@ -63,7 +56,6 @@ static void broadcast(program_t *program)
     const team_t *team = work->team;
     span_t ranks = broadcasting_ranks(work);
     int member = 0;
-    program_check(program, onc_nccl.ncclGroupStart());
     for (int from = (int)ranks.begin; from < (int)ranks.end; from++) {
         while (is_local(team, from) && team->members[member] != from) {
             member++;
@@ -75,7 +67,6 @@ static void broadcast(program_t *program)
                          piece.bytes, ncclUint8, team->group_of[from]);
         }
     }
-    program_check(program, onc_nccl.ncclGroupEnd());
 }
 
 static void add_fan_out(const work_t *work, launcher_t *launcher)
@@ -138,11 +129,13 @@ void program_move(program_t *program)
         return;
     }
     bool broadcasts = pattern_broadcasts(&patterns[work->kind]);
+    program_check(program, onc_nccl.ncclGroupStart());
     if (broadcasts) {
         broadcast(program);
     } else {
-        send_and_receive(program);
+        visit_messages(work, queue_message, program);
     }
+    program_check(program, onc_nccl.ncclGroupEnd());
     launcher_t launcher;
     program_open(program, &launcher);
     work_add_local_moves(work, &launcher);
