@@ -14,7 +14,6 @@ static worklist_t under_way;
 static onc_poller_t poller = {.poll = progress};
 static _Thread_local bool within_progress;
 static atomic_bool flushes_at_finalize;
-static void (*_Atomic when_done)(staged_message_t *message);
 
 /* A wildcard could match two sends, and MPI_ANY_TAG does not match the negative tags of
  * collectives. */
@@ -111,7 +110,10 @@ static bool advance(work_link_t *work, void *context)
     }
     onc_poller_release(&poller);
     pass->completed++;
-    atomic_load (&when_done)(message); /* GCC would call it with a plain read */
+    staged_end(message);
+    ompi_request_t *request = &message->super.req_ompi;
+    ompi_request_complete(request, true);
+    ompi_request_free(&request); /* the queue's share of it */
     return true;
 }
 
@@ -153,9 +155,8 @@ static void flush_all(void)
     queue_flush(MCA_PML_REQUEST_SEND, NULL);
 }
 
-void queue_add(staged_message_t *message, void (*done)(staged_message_t *message))
+void queue_add(staged_message_t *message)
 {
-    when_done = done;
     if (!flushes_at_finalize && !atomic_exchange(&flushes_at_finalize, true)) {
         compat_at_finalize(flush_all);
     }

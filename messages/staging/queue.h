@@ -17,8 +17,8 @@ static inline envelope_t envelope_of(const staged_message_t *message)
     return (envelope_t){call->req_type, call->req_peer, call->req_tag, call->req_comm};
 }
 
-/* Takes a message that has begun. `done` runs in whichever thread finds it done. */
-void queue_add(staged_message_t *message, void (*done)(staged_message_t *message));
+/* Takes a message that has begun. Whichever thread finds it done ends it. */
+void queue_add(staged_message_t *message);
 
 /* Whether such a call would overtake one that the PML has not been given yet. */
 bool queue_is_ahead_of(envelope_t envelope);

@@ -13,25 +13,21 @@ static void free_lower(staged_message_t *message)
     }
 }
 
-/* The program owns it until it frees it, and the queue while it is under way. */
-static void disown(staged_message_t *message)
+/* The program owns it until it frees it, and the queue while it is under way. Each calls this. */
+static int disown(ompi_request_t **handle)
 {
+    ompi_request_t *request = *handle;
+    staged_message_t *message = (staged_message_t *)request;
+    *handle = MPI_REQUEST_NULL;
     if (--message->owners > 0) {
-        return;
+        return MPI_SUCCESS;
     }
-    ompi_request_t *request = &message->super.req_ompi;
     free_lower(message);
     compat_keep_communicator_of_failed(request);
     OBJ_RELEASE(message->super.req_comm);
     OMPI_DATATYPE_RELEASE(message->super.req_datatype);
     OMPI_REQUEST_FINI(request);
     OBJ_RELEASE(message);
-}
-
-static int free_request(ompi_request_t **handle)
-{
-    disown((staged_message_t *)*handle);
-    *handle = MPI_REQUEST_NULL;
     return MPI_SUCCESS;
 }
 
@@ -40,13 +36,6 @@ static int cancel(ompi_request_t *request, int complete)
     (void)complete;
     staged_cancel((staged_message_t *)request);
     return MPI_SUCCESS;
-}
-
-static void complete(staged_message_t *message)
-{
-    staged_end(message);
-    ompi_request_complete(&message->super.req_ompi, true);
-    disown(message);
 }
 
 staged_message_t *staged_request_new(const staged_call_t *call, ompi_request_start_fn_t start)
@@ -74,7 +63,7 @@ staged_message_t *staged_request_new(const staged_call_t *call, ompi_request_sta
     OMPI_REQUEST_INIT(request, start != NULL);
     request->req_status = ompi_status_empty;
     request->req_start = start;
-    request->req_free = free_request;
+    request->req_free = disown;
     request->req_cancel = cancel;
     request->req_mpi_object.comm = base->req_comm;
     return message;
@@ -91,7 +80,7 @@ void staged_request_start(staged_message_t *message, const passage_t *passage,
     request->req_state = OMPI_REQUEST_ACTIVE;
     staged_begin(message, passage, matched,
                  matched != NULL || !queue_is_ahead_of(envelope_of(message)));
-    queue_add(message, complete);
+    queue_add(message);
     /* The program may detach its buffer as soon as the call returns. */
     if (staged_is_send(message) && message->mode == MCA_PML_BASE_SEND_BUFFERED) {
         queue_flush(MCA_PML_REQUEST_SEND, message->super.req_comm);
