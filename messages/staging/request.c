@@ -38,11 +38,13 @@ static int cancel(ompi_request_t *request, int complete)
     return MPI_SUCCESS;
 }
 
-staged_message_t *staged_request_new(const staged_call_t *call, ompi_request_start_fn_t start)
+int staged_request_new(const staged_call_t *call, ompi_request_start_fn_t start,
+                       ompi_request_t **made)
 {
     staged_message_t *message = OBJ_NEW(staged_message_t);
     if (message == NULL) {
-        return NULL;
+        *made = MPI_REQUEST_NULL;
+        return OMPI_ERR_OUT_OF_RESOURCE;
     }
     mca_pml_base_request_t *base = &message->super;
     memset(base + 1, 0, sizeof *message - sizeof *base);
@@ -66,7 +68,8 @@ staged_message_t *staged_request_new(const staged_call_t *call, ompi_request_sta
     request->req_free = disown;
     request->req_cancel = cancel;
     request->req_mpi_object.comm = base->req_comm;
-    return message;
+    *made = request;
+    return OMPI_SUCCESS;
 }
 
 void staged_request_start(staged_message_t *message, const passage_t *passage,
@@ -85,13 +88,4 @@ void staged_request_start(staged_message_t *message, const passage_t *passage,
     if (staged_is_send(message) && message->mode == MCA_PML_BASE_SEND_BUFFERED) {
         queue_flush(MCA_PML_REQUEST_SEND, message->super.req_comm);
     }
-}
-
-int staged_request_finish(ompi_request_t *request, ompi_status_public_t *status)
-{
-    int error = ompi_request_wait(&request, status);
-    if (request != MPI_REQUEST_NULL) { /* waiting keeps one that has failed */
-        ompi_request_free(&request);
-    }
-    return error;
 }

@@ -8,16 +8,15 @@ typedef struct {
     envelope_t envelope;
     block_t block;
     mca_pml_base_send_mode_t mode; /* of a send */
+    ompi_message_t **matched;      /* of a matched receive */
 } staged_call_t;
 
-/* `start` is NULL unless it is persistent. NULL if out of memory. */
-staged_message_t *staged_request_new(const staged_call_t *call, ompi_request_start_fn_t start);
+/* `start` is NULL unless it is persistent. The request is a staged_message_t. */
+int staged_request_new(const staged_call_t *call, ompi_request_start_fn_t start,
+                       ompi_request_t **made);
 
 /* `matched` is NULL for all but a matched receive. */
 void staged_request_start(staged_message_t *message, const passage_t *passage,
                           ompi_message_t *matched);
-
-/* Waits, frees the request and gives its error, as a blocking call does. */
-int staged_request_finish(ompi_request_t *request, ompi_status_public_t *status);
 
 #endif

@@ -2,8 +2,6 @@
 
 #include "compat/ulfm.h"
 #include "compat/whole_packing.h"
-#include "messages/staging/message.h"
-#include "messages/staging/queue.h"
 #include "messages/staging/request.h"
 #include "runtime/cuda/order.h"
 #include "runtime/datatype/survey.h"
@@ -16,18 +14,11 @@ static compat_pml_ability_t ability = COMPAT_PML_KEEPS_ORDER;
         mca_pml_base_send_mode_t mode, ompi_communicator_t *comm
 #define RECEIVE_PARAMETERS                                                                         \
     void *buffer, size_t count, ompi_datatype_t *type, int peer, int tag, ompi_communicator_t *comm
-#define BLOCK                                                                                      \
-    {                                                                                              \
-        (uintptr_t) buffer, count, type                                                            \
-    }
-#define SEND_CALL                                                                                  \
-    {                                                                                              \
-        {MCA_PML_REQUEST_SEND, peer, tag, comm}, BLOCK, mode                                       \
-    }
-#define RECEIVE_CALL(peer, tag, comm)                                                              \
-    {                                                                                              \
-        {MCA_PML_REQUEST_RECV, peer, tag, comm}, BLOCK, MCA_PML_BASE_SEND_STANDARD                 \
-    }
+#define BLOCK ((block_t){(uintptr_t)buffer, count, type})
+#define SEND_CALL ((staged_call_t){{MCA_PML_REQUEST_SEND, peer, tag, comm}, BLOCK, mode, NULL})
+#define RECEIVE_CALL(peer, tag, comm, matched)                                                     \
+    ((staged_call_t){                                                                              \
+        {MCA_PML_REQUEST_RECV, peer, tag, comm}, BLOCK, MCA_PML_BASE_SEND_STANDARD, matched})
 /* As the PML's arguments. */
 #define SPREAD(block) (void *)(block).base, (block).count, (block).type
 
@@ -55,92 +46,97 @@ static bool is_ready_for_pml(const passage_t *passage)
             onc_gpu_of(&passage->pointer, &gpu) == CUDA_SUCCESS && onc_order_is_clear(gpu));
 }
 
-/* Sets `*request` to NULL if the PML can have the call at once. */
-static int start_if_ours(staged_call_t *call, ompi_message_t **matched, ompi_request_t **request)
+/* Finds the call's passage, and whether the PML can have the call at once. */
+static bool goes_straight_on(staged_call_t *call, passage_t *passage)
 {
-    passage_t passage;
-    find_passage(&call->block, call->mode, &passage);
-    *request = NULL;
-    if (is_ready_for_pml(&passage) && (matched != NULL || !queue_is_ahead_of(call->envelope))) {
-        return OMPI_SUCCESS;
+    find_passage(&call->block, call->mode, passage);
+    return is_ready_for_pml(passage) &&
+           (call->matched != NULL || !queue_is_ahead_of(call->envelope));
+}
+
+static int start_ours(const staged_call_t *call, const passage_t *passage, ompi_request_t **request)
+{
+    int error = staged_request_new(call, NULL, request);
+    if (error != OMPI_SUCCESS) {
+        return error;
     }
-    staged_message_t *message = staged_request_new(call, NULL);
-    if (message == NULL) {
-        return OMPI_ERR_OUT_OF_RESOURCE;
-    }
-    *request = &message->super.req_ompi;
-    staged_request_start(message, &passage, matched != NULL ? *matched : NULL);
+    ompi_message_t **matched = call->matched;
+    staged_request_start((staged_message_t *)*request, passage, matched != NULL ? *matched : NULL);
     if (matched != NULL) {
         *matched = MPI_MESSAGE_NULL;
     }
     return OMPI_SUCCESS;
 }
 
+/* The same for a blocking call. */
+static int run_ours(const staged_call_t *call, const passage_t *passage,
+                    ompi_status_public_t *status)
+{
+    ompi_request_t *request = MPI_REQUEST_NULL;
+    int error = start_ours(call, passage, &request);
+    if (error == OMPI_SUCCESS) {
+        error = ompi_request_wait(&request, status);
+    }
+    if (request != MPI_REQUEST_NULL) { /* waiting keeps one that has failed */
+        ompi_request_free(&request);
+    }
+    return error;
+}
+
 static int isend(SEND_PARAMETERS, ompi_request_t **request)
 {
     staged_call_t call = SEND_CALL;
-    int error = start_if_ours(&call, NULL, request);
-    return error != OMPI_SUCCESS || *request != NULL
-               ? error
-               : compat_lower_pml.pml_isend(SPREAD(call.block), peer, tag, mode, comm, request);
+    passage_t passage;
+    return goes_straight_on(&call, &passage)
+               ? compat_lower_pml.pml_isend(SPREAD(call.block), peer, tag, mode, comm, request)
+               : start_ours(&call, &passage, request);
 }
 
 static int irecv(RECEIVE_PARAMETERS, ompi_request_t **request)
 {
-    staged_call_t call = RECEIVE_CALL(peer, tag, comm);
-    int error = start_if_ours(&call, NULL, request);
-    return error != OMPI_SUCCESS || *request != NULL
-               ? error
-               : compat_lower_pml.pml_irecv(SPREAD(call.block), peer, tag, comm, request);
+    staged_call_t call = RECEIVE_CALL(peer, tag, comm, NULL);
+    passage_t passage;
+    return goes_straight_on(&call, &passage)
+               ? compat_lower_pml.pml_irecv(SPREAD(call.block), peer, tag, comm, request)
+               : start_ours(&call, &passage, request);
 }
 
 static int imrecv(void *buffer, size_t count, ompi_datatype_t *type, ompi_message_t **matched,
                   ompi_request_t **request)
 {
-    staged_call_t call = RECEIVE_CALL((*matched)->peer, MPI_ANY_TAG, (*matched)->comm);
-    int error = start_if_ours(&call, matched, request);
-    return error != OMPI_SUCCESS || *request != NULL
-               ? error
-               : compat_lower_pml.pml_imrecv(SPREAD(call.block), matched, request);
+    staged_call_t call = RECEIVE_CALL((*matched)->peer, MPI_ANY_TAG, (*matched)->comm, matched);
+    passage_t passage;
+    return goes_straight_on(&call, &passage)
+               ? compat_lower_pml.pml_imrecv(SPREAD(call.block), matched, request)
+               : start_ours(&call, &passage, request);
 }
 
 static int blocking_send(SEND_PARAMETERS)
 {
     staged_call_t call = SEND_CALL;
-    ompi_request_t *request = NULL;
-    int error = start_if_ours(&call, NULL, &request);
-    if (request != NULL) {
-        return staged_request_finish(request, MPI_STATUS_IGNORE);
-    }
-    return error != OMPI_SUCCESS
-               ? error
-               : compat_lower_pml.pml_send(SPREAD(call.block), peer, tag, mode, comm);
+    passage_t passage;
+    return goes_straight_on(&call, &passage)
+               ? compat_lower_pml.pml_send(SPREAD(call.block), peer, tag, mode, comm)
+               : run_ours(&call, &passage, MPI_STATUS_IGNORE);
 }
 
 static int blocking_recv(RECEIVE_PARAMETERS, ompi_status_public_t *status)
 {
-    staged_call_t call = RECEIVE_CALL(peer, tag, comm);
-    ompi_request_t *request = NULL;
-    int error = start_if_ours(&call, NULL, &request);
-    if (request != NULL) {
-        return staged_request_finish(request, status);
-    }
-    return error != OMPI_SUCCESS
-               ? error
-               : compat_lower_pml.pml_recv(SPREAD(call.block), peer, tag, comm, status);
+    staged_call_t call = RECEIVE_CALL(peer, tag, comm, NULL);
+    passage_t passage;
+    return goes_straight_on(&call, &passage)
+               ? compat_lower_pml.pml_recv(SPREAD(call.block), peer, tag, comm, status)
+               : run_ours(&call, &passage, status);
 }
 
 static int blocking_mrecv(void *buffer, size_t count, ompi_datatype_t *type,
                           ompi_message_t **matched, ompi_status_public_t *status)
 {
-    staged_call_t call = RECEIVE_CALL((*matched)->peer, MPI_ANY_TAG, (*matched)->comm);
-    ompi_request_t *request = NULL;
-    int error = start_if_ours(&call, matched, &request);
-    if (request != NULL) {
-        return staged_request_finish(request, status);
-    }
-    return error != OMPI_SUCCESS ? error
-                                 : compat_lower_pml.pml_mrecv(SPREAD(call.block), matched, status);
+    staged_call_t call = RECEIVE_CALL((*matched)->peer, MPI_ANY_TAG, (*matched)->comm, matched);
+    passage_t passage;
+    return goes_straight_on(&call, &passage)
+               ? compat_lower_pml.pml_mrecv(SPREAD(call.block), matched, status)
+               : run_ours(&call, &passage, status);
 }
 
 /* The program may have freed its buffer and allocated another at the same address. */
@@ -189,18 +185,11 @@ static int start_any(size_t count, ompi_request_t **requests)
     return error;
 }
 
-static int make_persistent(const staged_call_t *call, ompi_request_t **request)
-{
-    staged_message_t *message = staged_request_new(call, start_staged);
-    *request = message != NULL ? &message->super.req_ompi : MPI_REQUEST_NULL;
-    return message != NULL ? OMPI_SUCCESS : OMPI_ERR_OUT_OF_RESOURCE;
-}
-
 static int isend_init(SEND_PARAMETERS, ompi_request_t **request)
 {
     staged_call_t call = SEND_CALL;
     if (onc_block_on_device(call.block, NULL)) {
-        return make_persistent(&call, request);
+        return staged_request_new(&call, start_staged, request);
     }
     int error = compat_lower_pml.pml_isend_init(SPREAD(call.block), peer, tag, mode, comm, request);
     if (error == OMPI_SUCCESS) {
@@ -211,9 +200,9 @@ static int isend_init(SEND_PARAMETERS, ompi_request_t **request)
 
 static int irecv_init(RECEIVE_PARAMETERS, ompi_request_t **request)
 {
-    staged_call_t call = RECEIVE_CALL(peer, tag, comm);
+    staged_call_t call = RECEIVE_CALL(peer, tag, comm, NULL);
     if (onc_block_on_device(call.block, NULL)) {
-        return make_persistent(&call, request);
+        return staged_request_new(&call, start_staged, request);
     }
     int error = compat_lower_pml.pml_irecv_init(SPREAD(call.block), peer, tag, comm, request);
     if (error == OMPI_SUCCESS) {
@@ -288,10 +277,7 @@ static compat_pml_ability_t ability_for(staging_choice_t choice)
     return choice == STAGING_ALWAYS ? COMPAT_PML_TAKES_NONE : COMPAT_PML_TAKES_ALL;
 }
 
-/*
- * Fault tolerance ends requests behind our back. It needs ob1 of Open MPI 5, which
- * needs no help.
- */
+/* Fault tolerance ends requests behind our back. It implies an ob1 that needs no staging. */
 compat_pml_ability_t staging_start(staging_choice_t choice)
 {
     ability =
