@@ -7,8 +7,8 @@
 #include <sys/param.h>
 
 enum {
-    SMALL_BYTES = 4 << 10, /* strict mode allows these, as it does under ob1 */
-    LEAST_GUARDED_BYTES = 2
+    SMALL_BYTES = 4 << 10,  /* strict mode allows these, as it does under ob1 */
+    LEAST_GUARDED_BYTES = 2 /* compat_pml_guarded_byte does not guard a count of 1 */
 };
 
 static staging_state_t end_with(staged_message_t *message, int error)
@@ -20,10 +20,10 @@ static staging_state_t end_with(staged_message_t *message, int error)
 static staging_state_t next_unless_failed(staged_message_t *message, CUresult result,
                                           staging_state_t next)
 {
-    if (result == CUDA_SUCCESS || result == CUDA_ERROR_NOT_READY) {
-        return result == CUDA_SUCCESS ? next : message->state;
+    if (result == CUDA_ERROR_NOT_READY) {
+        return message->state;
     }
-    return end_with(message, onc_transfer_error(result));
+    return result == CUDA_SUCCESS ? next : end_with(message, onc_transfer_error(result));
 }
 
 static staging_state_t post(staged_message_t *message)
@@ -78,13 +78,12 @@ void staged_cancel(staged_message_t *message)
 
 static CUresult mark_and_take_host_memory(staged_message_t *message, const passage_t *passage)
 {
-    CUresult result = onc_gpu_of(&passage->pointer, &message->gpu);
-    onc_gpu_t *gpu = message->gpu;
-    if (result == CUDA_SUCCESS && passage->kind == PASSAGE_THROUGH_HOST &&
-        (message->packed = onc_pinned_take(gpu, block_bytes(message->block))) == NULL) {
+    ONC_TRY(onc_gpu_of(&passage->pointer, &message->gpu));
+    if (passage->kind == PASSAGE_THROUGH_HOST &&
+        (message->packed = onc_pinned_take(message->gpu, block_bytes(message->block))) == NULL) {
         return CUDA_ERROR_OUT_OF_MEMORY;
     }
-    return result == CUDA_SUCCESS ? onc_order_mark(&message->mark, gpu) : result;
+    return onc_order_mark(&message->mark, message->gpu);
 }
 
 void staged_begin(staged_message_t *message, const passage_t *passage, ompi_message_t *matched,
