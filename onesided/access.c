@@ -64,13 +64,6 @@ bool access_is_answered(const access_t *access)
     return true;
 }
 
-static void release_type(ompi_datatype_t *type)
-{
-    if (type != NULL) {
-        OMPI_DATATYPE_RELEASE(type);
-    }
-}
-
 void access_free_buffers(access_t *access)
 {
     free(access->sent);
@@ -92,10 +85,12 @@ void access_end(access_t *access, int error)
             ompi_request_free(&access->awaited[i]);
         }
     }
-    release_type(access->call.origin.type);
-    release_type(access->call.result.type);
-    release_type(access->call.target.type);
-    release_type(access->own_type);
+    OMPI_DATATYPE_RELEASE(access->call.origin.type);
+    OMPI_DATATYPE_RELEASE(access->call.result.type);
+    OMPI_DATATYPE_RELEASE(access->call.target.type);
+    if (access->own_type != NULL) {
+        OMPI_DATATYPE_RELEASE(access->own_type);
+    }
     access_free_buffers(access);
     free(access);
     if (request != NULL) {
@@ -103,13 +98,4 @@ void access_end(access_t *access, int error)
         ompi_request_complete(request, true);
         disown(&request);
     }
-}
-
-int access_refuse(access_t *access, int error)
-{
-    if (access->request != NULL) {
-        ((rma_request_t *)access->request)->owners = 1;
-    }
-    access_end(access, error);
-    return error;
 }

@@ -117,9 +117,6 @@ void access_free_buffers(access_t *access);
 /* Frees it, and completes its request. */
 void access_end(access_t *access, int error);
 
-/* For a call that returns the error itself, and so gives no request. */
-int access_refuse(access_t *access, int error);
-
 /* observing.c */
 void observe_register(const void *component);
 void observe_stop(void);

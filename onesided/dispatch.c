@@ -244,8 +244,11 @@ int dispatch(ompi_win_t *win, const rma_call_t *call, ompi_request_t **request)
     window_enter(window);
     int error = start(window, win, access, memory, target, region.export, side);
     window_leave(window);
-    if (error != MPI_SUCCESS && request != NULL) {
-        *request = MPI_REQUEST_NULL;
+    if (error != MPI_SUCCESS) {
+        access_end(access, error);
+        if (request != NULL) { /* a call that fails gives none */
+            ompi_request_free(request);
+        }
     }
-    return error == MPI_SUCCESS ? error : access_refuse(access, error);
+    return error;
 }
