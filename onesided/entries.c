@@ -63,9 +63,7 @@ static int attach(ompi_win_t *win, void *base, size_t bytes)
         return error;
     }
     if (!compat_osc_takes(window->component, win, window->comm, base, bytes)) {
-        return regions_add(window->regions, window->regions_unit >= 0, base, bytes)
-                   ? MPI_SUCCESS
-                   : MPI_ERR_RMA_ATTACH;
+        return regions_add(window->regions, base, bytes) ? MPI_SUCCESS : MPI_ERR_RMA_ATTACH;
     }
     if (!window_leave_below(window, base, bytes)) {
         return MPI_ERR_RMA_ATTACH;

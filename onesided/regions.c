@@ -16,25 +16,29 @@ void regions_lock(atomic_flag *lock)
 
 _Static_assert(sizeof(regions_t) <= ARENA_UNIT, "a window takes one unit");
 
-regions_t *regions_new(bool shared, int *unit)
+regions_t *regions_new(bool shared)
 {
-    *unit = shared ? onc_arena_take(sizeof(regions_t)) : -1;
+    int unit = shared ? onc_arena_take(sizeof(regions_t)) : -1;
     regions_t *regions =
-        *unit >= 0 ? (void *)onc_segment_own()->segment->arena[*unit] : malloc(sizeof *regions);
+        unit >= 0 ? (void *)onc_segment_own()->segment->arena[unit] : malloc(sizeof *regions);
     if (regions != NULL) {
-        *regions = (regions_t){
-            .capacity = FIRST_ATTACHED, .list_unit = -1, .list_offset = offsetof(regions_t, first)};
+        *regions = (regions_t){.capacity = FIRST_ATTACHED,
+                               .list_unit = -1,
+                               .list_offset = offsetof(regions_t, first),
+                               .unit = unit};
     }
     return regions;
 }
 
 /* With the list locked. */
-static void lengthen(regions_t *regions, bool shared)
+static void lengthen(regions_t *regions)
 {
     size_t bytes = MOST_ATTACHED * sizeof(region_t);
-    int unit = shared ? onc_arena_take(bytes) : -1;
-    void *list =
-        shared ? (unit >= 0 ? onc_segment_own()->segment->arena[unit] : NULL) : malloc(bytes);
+    int unit = regions->unit >= 0 ? onc_arena_take(bytes) : -1;
+    if (regions->unit >= 0 && unit < 0) {
+        return;
+    }
+    void *list = unit >= 0 ? onc_segment_own()->segment->arena[unit] : malloc(bytes);
     if (list != NULL) {
         memcpy(list, regions->first, sizeof regions->first);
         regions->capacity = MOST_ATTACHED;
@@ -43,7 +47,7 @@ static void lengthen(regions_t *regions, bool shared)
     }
 }
 
-void regions_free(regions_t *regions, int unit)
+void regions_free(regions_t *regions)
 {
     if (regions == NULL) {
         return;
@@ -56,8 +60,8 @@ void regions_free(regions_t *regions, int unit)
     } else if (regions->capacity > FIRST_ATTACHED) {
         free(regions_list(regions));
     }
-    if (unit >= 0) {
-        onc_arena_give_back(unit, NULL, 0);
+    if (regions->unit >= 0) {
+        onc_arena_give_back(regions->unit, NULL, 0);
     } else {
         free(regions);
     }
@@ -79,12 +83,12 @@ static int export_of(void *base, size_t bytes)
     return exported ? export : -1;
 }
 
-bool regions_add(regions_t *regions, bool shared, void *base, size_t bytes)
+bool regions_add(regions_t *regions, void *base, size_t bytes)
 {
-    region_t region = {(uintptr_t)base, bytes, shared ? export_of(base, bytes) : -1};
+    region_t region = {(uintptr_t)base, bytes, regions->unit >= 0 ? export_of(base, bytes) : -1};
     regions_lock(&regions->changing);
     if (regions->count == FIRST_ATTACHED && regions->capacity == FIRST_ATTACHED) {
-        lengthen(regions, shared);
+        lengthen(regions);
     }
     bool fits = regions->count < regions->capacity;
     if (fits) {

@@ -23,6 +23,7 @@ typedef struct {
     int list_unit;         /* of a longer list in the segment, or -1 */
     ptrdiff_t list_offset; /* from here to the list in use */
     region_t first[FIRST_ATTACHED];
+    int unit; /* of all this in its owner's segment, or -1 if it is private */
 } regions_t;
 
 static inline region_t *regions_list(regions_t *regions)
@@ -30,12 +31,12 @@ static inline region_t *regions_list(regions_t *regions)
     return (region_t *)((uintptr_t)regions + (uintptr_t)regions->list_offset);
 }
 
-/* `*unit` is their place in our segment, or -1 if they are private. NULL if out of memory. */
-regions_t *regions_new(bool shared, int *unit);
-void regions_free(regions_t *regions, int unit);
+/* They are private unless `shared`, or if our segment has no room. NULL if out of memory. */
+regions_t *regions_new(bool shared);
+void regions_free(regions_t *regions);
 
 /* False if the list is full. */
-bool regions_add(regions_t *regions, bool shared, void *base, size_t bytes);
+bool regions_add(regions_t *regions, void *base, size_t bytes);
 
 /* False if none begins there. */
 bool regions_remove(regions_t *regions, const void *base);

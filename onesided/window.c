@@ -72,14 +72,15 @@ static bool prepare(window_t *window, ompi_communicator_t *comm, exposure_t *own
     if (!own->on_device && !window->dynamic) {
         return true;
     }
-    window->regions = regions_new(window->size > 1 && onc_driver_load(), &window->regions_unit);
-    own->regions_unit = window->regions_unit;
-    if (window->regions_unit >= 0) {
+    window->regions = regions_new(window->size > 1 && onc_driver_load());
+    if (window->regions == NULL) {
+        return false;
+    }
+    own->regions_unit = window->regions->unit;
+    if (own->regions_unit >= 0) {
         onc_segment_name(&own->segment);
     }
-    return window->regions != NULL &&
-           (window->dynamic ||
-            regions_add(window->regions, window->regions_unit >= 0, (void *)own->base, own->bytes));
+    return window->dynamic || regions_add(window->regions, (void *)own->base, own->bytes);
 }
 
 static int share_exposures(window_t *window, ompi_communicator_t *comm, const exposure_t *own,
@@ -108,8 +109,8 @@ static int share_exposures(window_t *window, ompi_communicator_t *comm, const ex
 static void release(window_slot_t *entry)
 {
     window_t *window = &entry->window;
-    regions_free(window->regions, window->regions_unit);
-    regions_free(window->left_below, -1);
+    regions_free(window->regions);
+    regions_free(window->left_below);
     back_channel_release(window->back_channel);
     free(window->exposures);
     free(window->reaches);
@@ -121,8 +122,7 @@ static window_t *open_entry(window_slot_t *entry, ompi_communicator_t *comm, int
     window_t *window = &entry->window;
     *window = (window_t){.dynamic = flavor == MPI_WIN_FLAVOR_DYNAMIC,
                          .rank = ompi_comm_rank(comm),
-                         .size = ompi_comm_size(comm),
-                         .regions_unit = -1};
+                         .size = ompi_comm_size(comm)};
     TAILQ_INIT(&window->copying);
     TAILQ_INIT(&window->remote);
     TAILQ_INIT(&window->bounced);
@@ -154,13 +154,12 @@ window_t *window_open(ompi_win_t *win, ompi_communicator_t *comm, exposure_t *ow
 
 bool window_leave_below(window_t *window, void *base, size_t bytes)
 {
-    int unused = -1;
     regions_lock(&adding);
     if (window->left_below == NULL) {
-        window->left_below = regions_new(false, &unused);
+        window->left_below = regions_new(false);
     }
     regions_unlock(&adding);
-    return window->left_below != NULL && regions_add(window->left_below, false, base, bytes);
+    return window->left_below != NULL && regions_add(window->left_below, base, bytes);
 }
 
 void window_close(ompi_win_t *win)

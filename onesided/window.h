@@ -43,7 +43,6 @@ typedef struct {
     regions_t *regions;        /* our own; NULL if this rank can have none */
     regions_t *_Atomic
         left_below; /* our device memory that Open MPI's window has; NULL if there is none */
-    int regions_unit;
     struct server *server;
 
     atomic_int under_way;
