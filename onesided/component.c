@@ -123,7 +123,7 @@ static int make_window(ompi_win_t *win, void **base, size_t bytes, compat_unit_t
         return error;
     }
     if (error != OMPI_SUCCESS) {
-        window_close(win);
+        window_close(window);
         return error;
     }
     if (on_device && !own.on_device && !window_leave_below(window, *base, bytes)) {

@@ -7,19 +7,6 @@
 #include "runtime/cuda/order.h"
 #include "runtime/ipc/exports.h"
 
-static int advance(window_t *window)
-{
-    return onc_driver_forbidden() ? 0
-                                  : copies_poll(window) + remote_poll(window) + lower_poll(window);
-}
-
-static int progress(void)
-{
-    return windows_visit(advance, server_poll);
-}
-
-onc_poller_t windows_poller = {.poll = progress};
-
 /* Leaves `*gpu` NULL for memory that has been freed. */
 static CUresult find_gpu(const void *memory, onc_gpu_t **gpu)
 {
@@ -217,7 +204,7 @@ static int free_window(ompi_win_t *win)
     if (window->server != NULL) {
         server_stop(window);
     }
-    window_close(win);
+    window_close(window);
     return error;
 }
 

@@ -1,6 +1,9 @@
 #include "onesided/window.h"
 
+#include "onesided/copies.h"
+#include "onesided/lower.h"
 #include "onesided/remote.h"
+#include "runtime/progress/progress.h"
 
 #include "ompi/communicator/communicator.h"
 
@@ -18,14 +21,18 @@ typedef struct window_slot {
     struct window_slot *next_in_bucket, *next;
 } window_slot_t;
 
+static int poll_windows(void);
+
+static onc_poller_t poller = {.poll = poll_windows};
 static window_slot_t *_Atomic buckets[BUCKETS];
 static window_slot_t *_Atomic entries;
 static atomic_flag adding;
 
-static void set_want(atomic_bool *want, bool value)
+/* For `active` and `woken`. The poller runs while any of them is set. */
+static void want_polling(atomic_bool *want, bool value)
 {
     if (atomic_exchange(want, value) != value) {
-        (value ? onc_poller_hold : onc_poller_release)(&windows_poller);
+        (value ? onc_poller_hold : onc_poller_release)(&poller);
     }
 }
 
@@ -162,13 +169,13 @@ bool window_leave_below(window_t *window, void *base, size_t bytes)
     return window->left_below != NULL && regions_add(window->left_below, base, bytes);
 }
 
-void window_close(ompi_win_t *win)
+void window_close(window_t *window)
 {
-    window_slot_t *entry = find(win, win);
+    window_slot_t *entry = (window_slot_t *)window;
     /* Wait for a thread that is looking at it. */
-    window_enter(&entry->window);
-    set_want(&entry->active, false);
-    window_leave(&entry->window);
+    window_enter(window);
+    want_polling(&entry->active, false);
+    window_leave(window);
     release(entry);
 }
 
@@ -184,18 +191,22 @@ void window_leave(window_t *window)
     atomic_flag_clear_explicit(&((window_slot_t *)window)->entered, memory_order_release);
 }
 
-int windows_visit(int (*visit)(window_t *window), int (*serve)(window_t *window))
+/* Advances each window that has requests, and each server that has been woken, unless busy. */
+static int poll_windows(void)
 {
     int completed = 0;
-    for (window_slot_t *entry = entries; entry != NULL && windows_poller.pending != 0;
+    for (window_slot_t *entry = entries; entry != NULL && poller.pending != 0;
          entry = entry->next) {
+        window_t *window = &entry->window;
         if (entry->active && !atomic_flag_test_and_set(&entry->entered)) {
-            completed += entry->active ? visit(&entry->window) : 0;
-            window_leave(&entry->window);
+            if (entry->active && !onc_driver_forbidden()) {
+                completed += copies_poll(window) + remote_poll(window) + lower_poll(window);
+            }
+            window_leave(window);
         }
         if (entry->woken && !atomic_flag_test_and_set(&entry->serving)) {
-            set_want(&entry->woken, false);
-            completed += entry->served ? serve(&entry->window) : 0;
+            want_polling(&entry->woken, false);
+            completed += entry->served ? server_poll(window) : 0;
             regions_unlock(&entry->serving);
         }
     }
@@ -204,7 +215,7 @@ int windows_visit(int (*visit)(window_t *window), int (*serve)(window_t *window)
 
 void window_wake(window_t *window)
 {
-    set_want(&((window_slot_t *)window)->woken, true);
+    want_polling(&((window_slot_t *)window)->woken, true);
 }
 
 void window_set_served(window_t *window, bool served)
@@ -249,7 +260,7 @@ void window_add(window_t *window, struct access_list *list, access_t *access)
     access->is_under_way = true;
     window->under_way++;
     if (access->request != NULL && window->requests++ == 0) {
-        set_want(&((window_slot_t *)window)->active, true);
+        want_polling(&((window_slot_t *)window)->active, true);
     }
 }
 
@@ -259,7 +270,7 @@ void window_end(window_t *window, access_t *access, int error)
         window->error = error;
     }
     if (access->request != NULL && --window->requests == 0) {
-        set_want(&((window_slot_t *)window)->active, false);
+        want_polling(&((window_slot_t *)window)->active, false);
     }
     access_end(access, error);
     /* An error keeps synchronisation from taking its short cut. */
@@ -277,5 +288,5 @@ void windows_stop(void)
     for (int i = 0; i < BUCKETS; i++) {
         buckets[i] = NULL;
     }
-    windows_poller.pending = 0;
+    poller.pending = 0;
 }

@@ -8,7 +8,6 @@
 #include "compat/osc.h"
 #include "onesided/access.h"
 #include "onesided/back_channel.h"
-#include "runtime/progress/progress.h"
 
 /* What a rank tells the others when the window is made. */
 typedef struct {
@@ -62,7 +61,7 @@ typedef struct {
 window_t *window_open(ompi_win_t *win, ompi_communicator_t *comm, exposure_t *own, int *error);
 
 /* Once no rank has anything under way. */
-void window_close(ompi_win_t *win);
+void window_close(window_t *window);
 
 window_t *window_of(const ompi_win_t *win);
 
@@ -70,18 +69,10 @@ window_t *window_of(const ompi_win_t *win);
 void window_enter(window_t *window);
 void window_leave(window_t *window);
 
-/* It has work while windows_visit would find any. */
-extern onc_poller_t windows_poller;
-
-/*
- * Calls `visit` for each window with requests, and `serve` once for each that is served and has
- * been woken, unless they are busy.
- */
-int windows_visit(int (*visit)(window_t *window), int (*serve)(window_t *window));
-
+/* Has MPI's progress call server_poll for it once, if it is served. */
 void window_wake(window_t *window);
 
-/* Once this has said no, no thread is in `serve` for the window. */
+/* Once this has said no, no thread is in server_poll for the window. */
 void window_set_served(window_t *window, bool served);
 
 /* Notes device memory that is left to Open MPI's window. False if there is no room. */
