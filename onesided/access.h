@@ -57,9 +57,8 @@ typedef struct access {
     block_t mapped; /* the target, at its address in this process */
     onc_gpu_t *gpu;
     mapping_t *mapping;
-    regions_t *regions;
+    reach_t *reach;
     reduction_t reduction;
-    int *lock_holders; /* see reach_t */
     bool holds_lock, is_under_way;
     /* For data on its way through the host. */
     char *sent, *fetched;

@@ -90,12 +90,12 @@ int by_host_run(access_t *access)
         return error;
     }
     if (call_is_atomic(call)) {
-        regions_lock(&access->regions->accumulating);
+        regions_lock(&access->reach->regions->accumulating);
     }
     error = by_host_update(call, access->gpu, access_target_end(access), access->bytes,
                            access->sent, access->fetched);
     if (call_is_atomic(call)) {
-        regions_unlock(&access->regions->accumulating);
+        regions_unlock(&access->reach->regions->accumulating);
     }
     return error == MPI_SUCCESS && call_fetches(call)
                ? onc_transfer_error(

@@ -63,10 +63,11 @@ rma_reason_t copies_obstacle(access_t *access)
 static CUresult lock_target(onc_transfer_t *transfer)
 {
     access_t *access = WORK_OF(transfer, access_t, transfer);
-    if (*access->lock_holders == 0 && !regions_try_lock(&access->regions->accumulating)) {
+    if (access->reach->lock_holders == 0 &&
+        !regions_try_lock(&access->reach->regions->accumulating)) {
         return CUDA_ERROR_NOT_READY;
     }
-    ++*access->lock_holders;
+    ++access->reach->lock_holders;
     access->holds_lock = true;
     return CUDA_SUCCESS;
 }
@@ -74,8 +75,8 @@ static CUresult lock_target(onc_transfer_t *transfer)
 static void unlock_target(onc_transfer_t *transfer, CUresult result)
 {
     access_t *access = WORK_OF(transfer, access_t, transfer);
-    if (access->holds_lock && --*access->lock_holders == 0) {
-        regions_unlock(&access->regions->accumulating);
+    if (access->holds_lock && --access->reach->lock_holders == 0) {
+        regions_unlock(&access->reach->regions->accumulating);
     }
     onc_transfer_set_result(transfer, result);
 }
@@ -107,7 +108,7 @@ static void describe(access_t *access, onc_end_t own, onc_end_t target, onc_orde
 }
 
 /* Other origins wait for the lock, so it is taken only once the application's work has ended. */
-static void make_atomic(window_t *window, access_t *access, reach_t *reach)
+static void make_atomic(window_t *window, access_t *access)
 {
     static const onc_transfer_hooks_t hooks = {.starting = lock_target, .ended = unlock_target};
     const rma_call_t *call = &access->call;
@@ -117,7 +118,6 @@ static void make_atomic(window_t *window, access_t *access, reach_t *reach)
         copies_drain(window);
         window->atomic_gpu = access->gpu;
     }
-    access->lock_holders = &reach->lock_holders;
     transfer->order = ONC_AFTER_APPLICATION;
     transfer->atomic = true;
     transfer->reduction = reduces(call) ? &access->reduction : NULL;
@@ -125,12 +125,12 @@ static void make_atomic(window_t *window, access_t *access, reach_t *reach)
     transfer->hooks = &hooks;
 }
 
-void copies_start(window_t *window, access_t *access, reach_t *reach)
+void copies_start(window_t *window, access_t *access)
 {
     describe(access, end_of_block(call_own_block(&access->call), ONC_DEVICE),
              end_of_block(access->mapped, ONC_DEVICE), ONC_IN_STREAM_ORDER);
     if (call_is_atomic(&access->call)) {
-        make_atomic(window, access, reach);
+        make_atomic(window, access);
     }
     start(window, access);
 }

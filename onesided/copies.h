@@ -8,7 +8,7 @@
 rma_reason_t copies_obstacle(access_t *access);
 
 /* Starts such an access. */
-void copies_start(window_t *window, access_t *access, reach_t *reach);
+void copies_start(window_t *window, access_t *access);
 
 /* Starts a Put or a Get of which one side is contiguous host memory. `access->gpu` has the other.
  */

@@ -1,7 +1,6 @@
 /* Finds where an access's memory is, and gives the access to the way that suits it. */
 #include "onesided/calls.h"
 
-#include "onesided/access.h"
 #include "onesided/by_host.h"
 #include "onesided/copies.h"
 #include "onesided/lower.h"
@@ -106,10 +105,9 @@ static rma_reason_t map_own(access_t *access, own_side_t *side)
 }
 
 /* A process without a context is not given one. */
-static rma_reason_t map_target(access_t *access, const reach_t *reach, int export, own_side_t *side)
+static rma_reason_t map_target(access_t *access, int export, own_side_t *side)
 {
-    access->regions = reach->regions;
-    access->gpu = side->gpu;
+    const reach_t *reach = access->reach;
     if (reach->regions != NULL && reach->peer == NULL) {
         return map_own(access, side);
     }
@@ -149,14 +147,14 @@ static int access_device(window_t *window, ompi_win_t *win, access_t *access, bl
     const rma_call_t *call = &access->call;
     bool atomic = call_is_atomic(call);
     access->mapped = target;
-    reach_t *reach = window_reach(window, win, call->rank);
-    rma_reason_t unmapped = map_target(access, reach, export, &side);
+    access->reach = window_reach(window, win, call->rank);
+    rma_reason_t unmapped = map_target(access, export, &side);
     if (unmapped == REASON_NONE && atomic && remote_is_pending(window, call->rank, false)) {
         unmapped = REASON_GPU_BUSY;
     }
     rma_reason_t reason = unmapped != REASON_NONE ? unmapped : obstacle_to_kernels(access, &side);
     if (reason == REASON_NONE) {
-        copies_start(window, access, reach);
+        copies_start(window, access);
         return MPI_SUCCESS;
     }
     if (!observe_staging(access, reason)) {
@@ -189,9 +187,9 @@ static int start(window_t *window, ompi_win_t *win, access_t *access, target_mem
         (call_fetches(call) && access->bytes > block_bytes(call->result))) {
         return MPI_ERR_TRUNCATE;
     }
+    access->gpu = side.gpu;
     if (memory != TARGET_ON_DEVICE) {
         observe_staging(access, REASON_HOST_SIDE);
-        access->gpu = side.gpu;
         int error = lower_start(window, win, access);
         if (memory == TARGET_ON_HOST || !compat_osc_is_out_of_range(error)) {
             return error;

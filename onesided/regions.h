@@ -26,6 +26,15 @@ typedef struct {
     int unit; /* of all this in its owner's segment, or -1 if it is private */
 } regions_t;
 
+/* How we reach a rank's regions. */
+typedef struct {
+    atomic_bool known;
+    bool on_node;
+    peer_t *peer;       /* NULL for this rank itself */
+    regions_t *regions; /* NULL if they are out of reach */
+    int lock_holders;   /* our atomic updates that hold their lock; the engine counts them */
+} reach_t;
+
 static inline region_t *regions_list(regions_t *regions)
 {
     return (region_t *)((uintptr_t)regions + (uintptr_t)regions->list_offset);

@@ -19,15 +19,6 @@ typedef struct {
     segment_name_t segment;
 } exposure_t;
 
-/* How we reach a rank's regions. */
-typedef struct {
-    atomic_bool known;
-    bool on_node;
-    peer_t *peer;       /* NULL for this rank itself */
-    regions_t *regions; /* NULL if they are out of reach */
-    int lock_holders;   /* our atomic updates that hold their lock; the engine counts them */
-} reach_t;
-
 typedef struct {
     ompi_osc_base_module_t lower;
     const ompi_osc_base_component_t *component;
