@@ -62,20 +62,20 @@ static CUresult copy(onc_gpu_t *gpu, onc_end_t target, size_t bytes, char *host,
     return onc_transfer_run(&transfer);
 }
 
-int by_host_update(const rma_call_t *call, onc_gpu_t *gpu, onc_end_t target, size_t bytes,
-                   char *sent, char *old)
+CUresult by_host_update(const rma_call_t *call, onc_gpu_t *gpu, onc_end_t target, size_t bytes,
+                        char *sent, char *old)
 {
-    CUresult result =
-        by_host_reads_target(call) ? copy(gpu, target, bytes, old, TO_PACKED) : CUDA_SUCCESS;
-    if (result != CUDA_SUCCESS || !call_writes(call) ||
+    if (by_host_reads_target(call)) {
+        ONC_TRY(copy(gpu, target, bytes, old, TO_PACKED));
+    }
+    if (!call_writes(call) ||
         (call->kind == KIND_COMPARE_AND_SWAP && memcmp(old, sent + bytes, bytes) != 0)) {
-        return onc_transfer_error(result);
+        return CUDA_SUCCESS;
     }
     if (call->op != MPI_REPLACE) {
-        result = reduce(call->op, element_of(call->target), bytes, sent, old);
+        ONC_TRY(reduce(call->op, element_of(call->target), bytes, sent, old));
     }
-    return onc_transfer_error(result == CUDA_SUCCESS ? copy(gpu, target, bytes, sent, FROM_PACKED)
-                                                     : result);
+    return copy(gpu, target, bytes, sent, FROM_PACKED);
 }
 
 int by_host_run(access_t *access)
@@ -92,13 +92,13 @@ int by_host_run(access_t *access)
     if (call_is_atomic(call)) {
         regions_lock(&access->reach->regions->accumulating);
     }
-    error = by_host_update(call, access->gpu, access_target_end(access), access->bytes,
-                           access->sent, access->fetched);
+    CUresult result = by_host_update(call, access->gpu, access_target_end(access), access->bytes,
+                                     access->sent, access->fetched);
     if (call_is_atomic(call)) {
         regions_unlock(&access->reach->regions->accumulating);
     }
-    return error == MPI_SUCCESS && call_fetches(call)
-               ? onc_transfer_error(
-                     onc_host_copy(call->result, access->bytes, access->fetched, FROM_PACKED))
-               : error;
+    if (result == CUDA_SUCCESS && call_fetches(call)) {
+        result = onc_host_copy(call->result, access->bytes, access->fetched, FROM_PACKED);
+    }
+    return onc_transfer_error(result);
 }

@@ -1,4 +1,4 @@
-/* Any access to any memory, by way of packed copies on the host. Each returns an MPI error code. */
+/* Any access to any memory, by way of packed copies on the host. An int is an MPI error code. */
 #ifndef ONC_ONESIDED_BY_HOST_H
 #define ONC_ONESIDED_BY_HOST_H
 
@@ -15,8 +15,8 @@ static inline bool by_host_reads_target(const rma_call_t *call)
 
 /* The target's part. The caller has locked it for an atomic call. `old` gets the earlier values, if
  * they are read. */
-int by_host_update(const rma_call_t *call, onc_gpu_t *gpu, onc_end_t target, size_t bytes,
-                   char *sent, char *old);
+CUresult by_host_update(const rma_call_t *call, onc_gpu_t *gpu, onc_end_t target, size_t bytes,
+                        char *sent, char *old);
 
 /* All of an access to mapped memory. */
 int by_host_run(access_t *access);

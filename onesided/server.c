@@ -75,11 +75,6 @@ void server_start(window_t *window)
     window_wake(window);
 }
 
-static rma_call_t call_in(const remote_header_t *header)
-{
-    return (rma_call_t){.kind = (rma_kind_t)header->kind, .op = PMPI_Op_f2c((MPI_Fint)header->op)};
-}
-
 static bool has_succeeded(const ompi_request_t *request)
 {
     if (!REQUEST_COMPLETE(request)) {
@@ -105,12 +100,12 @@ static void take_headers(window_t *window)
     server_t *server = window->server;
     for (; server->has_header && has_succeeded(server->listening); await_header(window)) {
         int origin = server->listening->req_status.MPI_SOURCE;
-        rma_call_t call = call_in(&server->header);
-        size_t bytes =
-            server->header.description_bytes + by_host_sent_bytes(&call, server->header.bytes);
+        const remote_header_t *header = &server->header;
+        rma_call_t call = {(rma_kind_t)header->kind, .op = PMPI_Op_f2c((MPI_Fint)header->op)};
+        size_t bytes = header->description_bytes + by_host_sent_bytes(&call, header->bytes);
         service_t *service = allocate(sizeof *service);
-        *service = (service_t){
-            .header = server->header, .call = call, .origin = origin, .body = allocate(bytes)};
+        *service =
+            (service_t){.header = *header, .call = call, .origin = origin, .body = allocate(bytes)};
         remote_require(MCA_PML_CALL(irecv(service->body, bytes, MPI_BYTE, origin,
                                           remote_tag(window, window->rank, TAG_BODY), window->comm,
                                           &service->request)));
@@ -165,9 +160,10 @@ static void update_slice(const window_t *window, service_t *service)
     char *old = call_fetches(call) ? service->reply->fetched + first : allocate(bytes);
     onc_end_t target = end_of_buffer(call->target);
     target.data.first = first;
-    service->reply->error = by_host_update(
-        call, service->transfer.gpu, target, bytes,
-        service->body + service->header.description_bytes + (call_writes(call) ? first : 0), old);
+    char *sent =
+        service->body + service->header.description_bytes + (call_writes(call) ? first : 0);
+    CUresult result = by_host_update(call, service->transfer.gpu, target, bytes, sent, old);
+    service->reply->error = onc_transfer_error(result);
     service->updated_bytes += bytes;
     regions_unlock(&window->regions->accumulating);
     if (!call_fetches(call)) {
