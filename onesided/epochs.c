@@ -67,7 +67,7 @@ static int first_error(int earlier, int later)
     return earlier != MPI_SUCCESS ? earlier : later;
 }
 
-/* Returns whether it has entered the window. */
+/* Before Open MPI synchronises: ends our accesses. Returns whether it has entered the window. */
 static bool before(window_t *window, int rank, bool locally)
 {
     if (window->under_way == 0 && !window->has_error) {
@@ -83,6 +83,7 @@ static bool before(window_t *window, int rank, bool locally)
     return true;
 }
 
+/* Takes Open MPI's result, ends the accesses that waited for it, and leaves the window. */
 static int after(window_t *window, bool entered, int rank, int error)
 {
     if (!entered) {
@@ -99,14 +100,11 @@ static int after(window_t *window, bool entered, int rank, int error)
     return error;
 }
 
-#define COMPLETE(rank, locally, call)                                                              \
-    window_t *window = window_of(win);                                                             \
-    bool entered = before(window, rank, locally);                                                  \
-    return after(window, entered, rank, window->lower.call)
-
 static int flush(int rank, ompi_win_t *win)
 {
-    COMPLETE(rank, false, osc_flush(rank, win));
+    window_t *window = window_of(win);
+    bool entered = before(window, rank, false);
+    return after(window, entered, rank, window->lower.osc_flush(rank, win));
 }
 
 /* Targets of bounce buffers are flushed by name: osc/rdma overlooks those locked one by one. */
@@ -128,7 +126,9 @@ static int flush_all(ompi_win_t *win)
 
 static int flush_local(int rank, ompi_win_t *win)
 {
-    COMPLETE(rank, true, osc_flush_local(rank, win));
+    window_t *window = window_of(win);
+    bool entered = before(window, rank, true);
+    return after(window, entered, rank, window->lower.osc_flush_local(rank, win));
 }
 
 static int flush_local_all(ompi_win_t *win)
@@ -138,18 +138,17 @@ static int flush_local_all(ompi_win_t *win)
 
 static int complete(ompi_win_t *win)
 {
-    COMPLETE(ALL_RANKS, false, osc_complete(win));
-}
-
-static int unlock_below(int rank, ompi_win_t *win)
-{
-    COMPLETE(rank, false, osc_unlock(rank, win));
+    window_t *window = window_of(win);
+    bool entered = before(window, ALL_RANKS, false);
+    return after(window, entered, ALL_RANKS, window->lower.osc_complete(win));
 }
 
 static int unlock(int rank, ompi_win_t *win)
 {
-    int error = rank == window_of(win)->rank ? hand_over_own_memory(window_of(win)) : MPI_SUCCESS;
-    return first_error(error, unlock_below(rank, win));
+    window_t *window = window_of(win);
+    int error = rank == window->rank ? hand_over_own_memory(window) : MPI_SUCCESS;
+    bool entered = before(window, rank, false);
+    return first_error(error, after(window, entered, rank, window->lower.osc_unlock(rank, win)));
 }
 
 static int unlock_all(ompi_win_t *win)
