@@ -296,8 +296,7 @@ static void take_slice(group_t *group)
     work->slice = (span_t){begin, begin + share};
 }
 
-/* The one kernel that runs the collective, or this rank's slice of it. It ends by setting `flag`.
- */
+/* One kernel runs the collective, or this rank's slice of it, and then sets `flag`. */
 static CUresult launch_kernel(const work_t *work, uint64_t flag)
 {
     int count = work->team->member_count;

@@ -15,13 +15,13 @@ static TAILQ_HEAD(comm_list, nccl_comm) last_used_first = TAILQ_HEAD_INITIALIZER
 
 static void unlist(nccl_comm_t *comm)
 {
-    TAILQ_REMOVE(&last_used_first, comm, link);
+    TAILQ_REMOVE(&last_used_first, comm, in_cache);
     onc_usage.nccl_comms--;
 }
 
 static void list_first(nccl_comm_t *comm)
 {
-    TAILQ_INSERT_HEAD(&last_used_first, comm, link);
+    TAILQ_INSERT_HEAD(&last_used_first, comm, in_cache);
     onc_usage.nccl_comms++;
 }
 
@@ -29,7 +29,7 @@ nccl_comm_t *nccl_comm_find(const team_t *team)
 {
     nccl_comm_t *comm = TAILQ_FIRST(&last_used_first);
     while (comm != NULL && comm->leaders != team->leaders) {
-        comm = TAILQ_NEXT(comm, link);
+        comm = TAILQ_NEXT(comm, in_cache);
     }
     if (comm != NULL && comm != TAILQ_FIRST(&last_used_first)) {
         unlist(comm);
@@ -189,7 +189,7 @@ void nccl_comms_stop(void)
 {
     while (!TAILQ_EMPTY(&last_used_first)) {
         nccl_comm_t *lowest = TAILQ_FIRST(&last_used_first);
-        for (nccl_comm_t *comm = lowest; comm != NULL; comm = TAILQ_NEXT(comm, link)) {
+        for (nccl_comm_t *comm = lowest; comm != NULL; comm = TAILQ_NEXT(comm, in_cache)) {
             lowest = comm->id < lowest->id ? comm : lowest;
         }
         unlist(lowest);

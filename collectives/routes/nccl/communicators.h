@@ -18,7 +18,7 @@
 #include <sys/queue.h>
 
 typedef struct nccl_comm {
-    TAILQ_ENTRY(nccl_comm) link;
+    TAILQ_ENTRY(nccl_comm) in_cache;
     uint64_t leaders;
     uint64_t id; /* ranks compare it, as each may have dropped the communicator alone; 0: invalid */
     onc_gpu_t *gpu;
