@@ -3,13 +3,24 @@
 
 #include "collectives/agree/peers.h"
 #include "collectives/call/messages.h"
-#include "collectives/engine/selection.h"
 #include "runtime/kernels/arguments.h"
+
+/*
+ * A persistent request stops agreeing once the answer is final. But a GPU may be less busy next
+ * time, a small request still wants its time limits, and a reduction in rank order needs all ranks
+ * to know.
+ */
+static bool is_final(const collective_t *coll, reason_t reason)
+{
+    return coll->call.form == FORM_PERSISTENT && coll->start.number != 0 &&
+           reason != REASON_SMALL && reason != REASON_GPU_BUSY && reason != REASON_OTHER_THREAD &&
+           !coll->start.in_rank_order;
+}
 
 /* From here on this rank neither sends nor receives notices that the call has failed. */
 static void stop_watching(operation_t *op)
 {
-    if (op->engine.retires) {
+    if (is_final(&op->coll, op->engine.decision.reason)) {
         channel_retire(op->coll.channel, op->coll.start.number, op->engine.decision.reason);
     }
     op->coll.start.number = 0;
@@ -91,18 +102,6 @@ static void apply_strictness(operation_t *op, reason_t reason)
 }
 
 /*
- * A persistent request stops agreeing once the answer is final. But a GPU may be less busy next
- * time, a small request still wants its time limits, and a reduction in rank order needs all ranks
- * to know.
- */
-static bool is_final(const collective_t *coll, reason_t reason)
-{
-    return coll->call.form == FORM_PERSISTENT && coll->start.number != 0 &&
-           reason != REASON_SMALL && reason != REASON_GPU_BUSY && reason != REASON_OTHER_THREAD &&
-           !coll->start.in_rank_order;
-}
-
-/*
  * Whether our kernels would have done this reduction, but for the state of a GPU or of its memory.
  * Its bits must not depend on that.
  */
@@ -130,8 +129,7 @@ next_t step_fall_back(operation_t *op)
                                                    : ROUTE_PASS;
     start->reason = on_device ? reason : REASON_NONE;
     start->in_rank_order = needs_rank_order(op, reason);
-    switch_route(op, fallback_route);
-    op->engine.fell_back = true;
+    switch_route(op, &staged_route);
     if (on_device && coll->channel != NULL && coll->channel->gpu_lost) {
         say("gpu lost", patterns[coll->call.kind].name, call_communicator_name(&coll->call));
         start->error = MPI_ERR_OTHER;
@@ -148,7 +146,6 @@ next_t step_fall_back(operation_t *op)
     if (start->number != 0 || on_device) {
         explain(coll, reason);
     }
-    op->engine.retires = is_final(coll, reason);
     if (!all_listened(start) || !op->engine.agreed) {
         stop_watching(op);
     }

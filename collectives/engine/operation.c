@@ -1,6 +1,5 @@
 #include "collectives/engine/operation.h"
 
-#include "collectives/engine/selection.h"
 #include "collectives/engine/steps.h"
 #include "runtime/ipc/exports.h"
 #include "runtime/ipc/reaper.h"
@@ -33,8 +32,8 @@ static next_t step_queued(operation_t *op)
             start->number = ++coll->channel->calls;
         }
     } else if (status == STATUS_DONE && coll->channel == NULL) {
-        switch_route(op, reduce_local_route);
-        op->engine.reported_route = reduce_local_route->id;
+        switch_route(op, &local_route);
+        op->engine.reported_route = local_route.id;
         return OP_PREPARE;
     }
     return then(status, OP_ADMIT);
@@ -55,7 +54,7 @@ static next_t step_prepare(operation_t *op)
     if (status == STATUS_DECLINED) {
         return follow_decline(op);
     }
-    bool commits = op->engine.fell_back && op->coll.start.number != 0;
+    bool commits = op->engine.route == &staged_route && op->coll.start.number != 0;
     return then(status, commits ? OP_COMMIT : OP_RUN);
 }
 
@@ -184,7 +183,7 @@ static bool may_run_in_background(const operation_t *op)
     const collective_t *coll = &op->coll;
     const channel_t *channel = coll->channel;
     const route_ops_t *route = op->engine.route;
-    if (!coll->start.has_ticket || coll->buffers.on_host || op->engine.fell_back ||
+    if (!coll->start.has_ticket || coll->buffers.on_host || route == &staged_route ||
         (route != NULL && route->needs_foreground != NULL && route->needs_foreground()) ||
         op->engine.wired_up || needs_layout(coll, &coll->buffers.input) ||
         needs_layout(coll, &coll->buffers.output)) {
@@ -296,14 +295,8 @@ bool operation_begin(operation_t *op, concurrency_t concurrency, void (*serve)(t
     return true;
 }
 
-operation_t *operation_serve(ticket_t *ticket)
+void operation_serve(ticket_t *ticket)
 {
-    operation_t *op = (operation_t *)((char *)ticket - offsetof(operation_t, ticket));
+    operation_t *op = WORK_OF(ticket, operation_t, ticket);
     atomic_store_explicit(&op->served, true, memory_order_release);
-    return op;
-}
-
-void operation_close(operation_t *op)
-{
-    routes_free_kept(&op->coll);
 }

@@ -21,10 +21,10 @@ typedef enum {
  * On the application's thread. A persistent operation may begin again once it has ended.
  *
  * Returns false if it is queued behind earlier calls. Advancing it is then pointless until the last
- * of those calls `serve`, which must call operation_serve.
+ * of those calls `serve`, which must be or call operation_serve.
  */
 bool operation_begin(operation_t *op, concurrency_t concurrency, void (*serve)(ticket_t *ticket));
-operation_t *operation_serve(ticket_t *ticket);
+void operation_serve(ticket_t *ticket);
 
 /* STATUS_AGAIN, or STATUS_DONE with an MPI error code in coll.start.error. */
 status_t operation_advance(operation_t *op);
@@ -37,7 +37,5 @@ status_t operation_advance_in_start(operation_t *op);
 
 /* Advances it as far as it can without Open MPI, so never to its end. True if it has moved. */
 bool operation_advance_in_background(operation_t *op);
-
-void operation_close(operation_t *op);
 
 #endif

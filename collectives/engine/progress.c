@@ -58,14 +58,9 @@ static concurrency_t expected_concurrency(void)
     return poller.pending == 0 ? CONCURRENCY_NONE : CONCURRENCY_LIKELY;
 }
 
-static void serve_blocking(ticket_t *ticket)
-{
-    operation_serve(ticket);
-}
-
 int engine_run(operation_t *op)
 {
-    operation_begin(op, expected_concurrency(), serve_blocking);
+    operation_begin(op, expected_concurrency(), operation_serve);
     status_t status = operation_poll(op);
     for (unsigned polls = 1; status == STATUS_AGAIN; polls++) {
         /* A call to opal_progress is long enough to be noticed at the end of a small collective. */
@@ -152,7 +147,8 @@ static void wake_background(void)
 
 static void serve_request(ticket_t *ticket)
 {
-    worklist_add(&requests, &operation_serve(ticket)->link);
+    operation_serve(ticket);
+    worklist_add(&requests, &WORK_OF(ticket, operation_t, ticket)->link);
 }
 
 void engine_start(operation_t *op)

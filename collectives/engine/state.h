@@ -40,10 +40,8 @@ typedef struct {
     CUresult start_result;
     bool alone;       /* no other collective is under way in this process, or can start */
     bool locks_early; /* it may reserve the launch lock before all ranks have arrived */
-    bool fell_back;   /* to the modules below */
     bool agreed;      /* all ranks have taken part in a full agreement on this call */
     bool wired_up;    /* during this call, or a route has opened or closed */
-    bool retires;     /* the channel stages all later calls, for the reason in `decision` */
 
     int late_error; /* to return after the call has run */
     uint64_t waiting_since, next_check;

@@ -81,7 +81,7 @@ static int free_request(ompi_request_t **handle)
     if (!is_complete(*handle)) {
         return MPI_ERR_REQUEST;
     }
-    operation_close(&request->op);
+    staged_free_kept(&request->op.coll);
     if ((*handle)->req_persistent) {
         channel_close(&request->channel);
     }
