@@ -85,7 +85,7 @@ static int make_persistent(coll_module_t *module, call_t *call, const buffers_t 
     }
     call->keeps_order = false;
     call->reserved_tag = lower_reserve_tag(call->comm);
-    return request_make_persistent(call, buffers, lower_channel_tag(&module->lower), request);
+    return request_make(module, call, buffers, request);
 }
 
 /* Sets how the call must reach the modules below, if it does. Returns an MPI error code. */
@@ -167,7 +167,7 @@ int module_dispatch(mca_coll_base_module_t *base, call_t *call, ompi_request_t *
         if (!stays_on_host && !module->lower.needs_order && call->reserved_tag == 0) {
             call->reserved_tag = lower_reserve_tag(call->comm);
         }
-        return request_start(call, &buffers, &module->channel, request);
+        return request_make(module, call, &buffers, request);
     }
     operation_t op;
     operation_open(&op, call, &buffers, call->kind != KIND_REDUCE_LOCAL ? &module->channel : NULL);

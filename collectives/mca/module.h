@@ -21,18 +21,14 @@ int module_dispatch(mca_coll_base_module_t *base, call_t *call, ompi_request_t *
 /* entries.c */
 void entries_install(coll_module_t *module, mca_coll_base_comm_coll_t *table);
 
-/* request.c */
-int request_start(const call_t *call, const buffers_t *buffers, channel_t *channel,
-                  ompi_request_t **request);
-
-/* The request has a channel of its own, on `tag`. */
-int request_make_persistent(const call_t *call, const buffers_t *buffers, int tag,
-                            ompi_request_t **request);
+/* request.c. A nonblocking request is started too. Returns an MPI error code. */
+int request_make(coll_module_t *module, const call_t *call, const buffers_t *buffers,
+                 ompi_request_t **handle);
 
 void requests_start(void);
 void requests_stop(void);
 
-/* Fills `settings`. `component` is an mca_base_component_t. */
+/* parameters.c. Fills `settings`; `component` is an mca_base_component_t. */
 void parameters_register(const void *component);
 
 #endif

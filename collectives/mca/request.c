@@ -1,4 +1,4 @@
-/* MPI requests for our nonblocking and persistent collectives. Both return MPI error codes. */
+/* MPI requests for our nonblocking and persistent collectives. */
 #include "collectives/mca/module.h"
 
 #include "collectives/engine/progress.h"
@@ -12,7 +12,7 @@ typedef struct {
     ompi_coll_base_nbc_request_t super;
     void *arrays;
     operation_t op;
-    channel_t channel;
+    channel_t channel; /* of a persistent request; the others use their communicator's */
 } coll_request_t;
 
 static OBJ_CLASS_INSTANCE(coll_request_t, ompi_coll_base_nbc_request_t, NULL, NULL);
@@ -40,7 +40,7 @@ static void keep_spare(coll_request_t *request)
 
 static void complete(operation_t *op)
 {
-    coll_request_t *request = (coll_request_t *)((char *)op - offsetof(coll_request_t, op));
+    coll_request_t *request = WORK_OF(op, coll_request_t, op);
     request->super.super.req_status.MPI_ERROR = op->coll.start.error;
     ONC_LOCKED(&lock);
     ompi_request_complete(&request->super.super, true);
@@ -68,9 +68,9 @@ static int start_persistent(size_t count, ompi_request_t **requests)
             return MPI_ERR_REQUEST;
         }
         /* The program may have freed its buffers and allocated others at the same addresses. */
-        collective_t *coll = &((coll_request_t *)requests[i])->op.coll;
-        buffers_locate(&coll->buffers, &coll->call);
-        activate((coll_request_t *)requests[i]);
+        coll_request_t *request = (coll_request_t *)requests[i];
+        buffers_locate(&request->op.coll.buffers, &request->op.coll.call);
+        activate(request);
     }
     return MPI_SUCCESS;
 }
@@ -99,18 +99,22 @@ static int refuse_to_cancel(ompi_request_t *request, int complete)
     return MPI_ERR_REQUEST;
 }
 
-static coll_request_t *make_request(const call_t *call, const buffers_t *buffers)
+int request_make(coll_module_t *module, const call_t *call, const buffers_t *buffers,
+                 ompi_request_t **handle)
 {
+    bool persistent = call->form == FORM_PERSISTENT;
+    /* Taken before anything can fail, so that all ranks count their channels alike. */
+    int tag = persistent ? lower_channel_tag(&module->lower) : 0;
     coll_request_t *request = take_spare();
     if (request == NULL) {
-        return NULL;
+        return MPI_ERR_NO_MEM;
     }
     ompi_request_t *base = &request->super.super;
     operation_t *op = &request->op;
-    operation_open(op, call, buffers, &request->channel);
+    operation_open(op, call, buffers, persistent ? &request->channel : &module->channel);
     if (!call_retain(&op->coll.call, &request->arrays)) {
         keep_spare(request);
-        return NULL;
+        return MPI_ERR_NO_MEM;
     }
     /* These point to the arrays, which have moved. */
     op->coll.buffers.input.side = call_input(&op->coll.call);
@@ -118,38 +122,19 @@ static coll_request_t *make_request(const call_t *call, const buffers_t *buffers
     op->complete = complete;
 
     memset(base + 1, 0, sizeof request->super - sizeof *base);
-    OMPI_REQUEST_INIT(base, call->form == FORM_PERSISTENT);
+    OMPI_REQUEST_INIT(base, persistent);
     base->req_type = OMPI_REQUEST_COLL;
     base->req_status = ompi_status_empty;
     base->req_start = start_persistent;
     base->req_free = free_request;
     base->req_cancel = refuse_to_cancel;
     base->req_mpi_object.comm = call->comm;
-    return request;
-}
-
-int request_start(const call_t *call, const buffers_t *buffers, channel_t *channel,
-                  ompi_request_t **request)
-{
-    coll_request_t *made = make_request(call, buffers);
-    if (made == NULL) {
-        return MPI_ERR_NO_MEM;
+    *handle = base;
+    if (persistent) {
+        channel_open(&request->channel, call->comm, tag);
+    } else {
+        activate(request);
     }
-    made->op.coll.channel = channel;
-    *request = &made->super.super;
-    activate(made);
-    return MPI_SUCCESS;
-}
-
-int request_make_persistent(const call_t *call, const buffers_t *buffers, int tag,
-                            ompi_request_t **request)
-{
-    coll_request_t *made = make_request(call, buffers);
-    if (made == NULL) {
-        return MPI_ERR_NO_MEM;
-    }
-    channel_open(&made->channel, call->comm, tag);
-    *request = &made->super.super;
     return MPI_SUCCESS;
 }
 
