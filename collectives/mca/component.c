@@ -9,8 +9,6 @@
 #include "runtime/runtime.h"
 #include "runtime/util/abi.h"
 
-#include "ompi/proc/proc.h"
-
 ONC_EXPORT extern COMPAT_COLL_COMPONENT mca_coll_nccl_component;
 
 static bool started;
@@ -20,24 +18,17 @@ enum {
     CHANNEL_TAG = -4
 };
 
-static void construct(coll_module_t *module)
-{
-    channel_open(&module->channel, NULL, CHANNEL_TAG);
-    module->within_intercomm = module->knows_node = false;
-}
-
 static void destruct(coll_module_t *module)
 {
     channel_close(&module->channel);
 }
 
-static OBJ_CLASS_INSTANCE(coll_module_t, mca_coll_base_module_t, construct, destruct);
+static OBJ_CLASS_INSTANCE(coll_module_t, mca_coll_base_module_t, NULL, destruct);
 
 /* The communicator's list of modules keeps the lower ones alive for as long as ours. */
 static int enable(mca_coll_base_module_t *base, ompi_communicator_t *comm)
 {
     coll_module_t *module = (coll_module_t *)base;
-    module->channel.agreement.exchange.comm = comm;
     lower_open(&module->lower, comm);
     entries_install(module, comm->c_coll);
     coll_module_t *side = OMPI_COMM_IS_INTER(comm)
@@ -52,11 +43,12 @@ static int enable(mca_coll_base_module_t *base, ompi_communicator_t *comm)
 /* Also without a GPU or a driver: other ranks may have one, and all must take part to agree. */
 static mca_coll_base_module_t *module_query(ompi_communicator_t *comm, int *priority)
 {
-    (void)comm;
     coll_module_t *module = OBJ_NEW(coll_module_t);
     if (module == NULL) {
         return NULL;
     }
+    channel_open(&module->channel, comm, CHANNEL_TAG);
+    module->within_intercomm = module->knows_node = false;
     module->super.coll_module_enable = enable;
     *priority = settings.priority;
     return &module->super;

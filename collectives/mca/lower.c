@@ -80,18 +80,14 @@ static void unlock_tags(void)
 void lower_open(lower_t *lower, ompi_communicator_t *comm)
 {
     const mca_coll_base_comm_coll_t *table = &lower->table;
+    *lower = (lower_t){.libnbc = compat_coll_find(comm, "libnbc")};
     compat_coll_lower_table(comm, &lower->table);
-    lower->libnbc = compat_coll_find(comm, "libnbc");
-    lower->needs_order = false;
 #define CHECK_SLOT(name, kind, shape)                                                              \
     lower->needs_order |=                                                                          \
         table->coll_i##name##_module != NULL && table->coll_i##name##_module != lower->libnbc;
     COLLECTIVES(CHECK_SLOT)
     CHECK_SLOT(barrier, BARRIER, none)
 #undef CHECK_SLOT
-    lower->running = 0;
-    lower->single_ints = SINGLE_INTS_UNDECIDED;
-    lower->single_int_calls = lower->channels = 0;
 }
 
 int lower_reserve_tag(ompi_communicator_t *comm)
