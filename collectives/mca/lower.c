@@ -31,6 +31,10 @@
 #define ARGUMENTS_NEIGHBOR_ALLTOALLW ARGUMENTS_ALLTOALLW
 
 #define RUN(slot, ...) lower->coll_##slot(__VA_ARGS__, lower->coll_##slot##_module)
+#define RUN_IN_FORM(name, ...)                                                                     \
+    (call->form == FORM_BLOCKING      ? RUN(name, __VA_ARGS__)                                     \
+     : call->form == FORM_NONBLOCKING ? RUN(i##name, __VA_ARGS__, request)                         \
+                                      : RUN(name##_init, __VA_ARGS__, MPI_INFO_NULL, request))
 
 static int run_slot(const mca_coll_base_comm_coll_t *lower, const call_t *call,
                     ompi_request_t **request)
@@ -39,17 +43,11 @@ static int run_slot(const mca_coll_base_comm_coll_t *lower, const call_t *call,
     switch (call->kind) {
 #define CASE(name, kind, shape)                                                                    \
     case KIND_##kind:                                                                              \
-        return call->form == FORM_BLOCKING ? RUN(name, ARGUMENTS_##shape, call->comm)              \
-               : call->form == FORM_NONBLOCKING                                                    \
-                   ? RUN(i##name, ARGUMENTS_##shape, call->comm, request)                          \
-                   : RUN(name##_init, ARGUMENTS_##shape, call->comm, MPI_INFO_NULL, request);
+        return RUN_IN_FORM(name, ARGUMENTS_##shape, call->comm);
         COLLECTIVES(CASE)
 #undef CASE
     case KIND_BARRIER:
-        return call->form == FORM_BLOCKING ? RUN(barrier, call->comm)
-               : call->form == FORM_NONBLOCKING
-                   ? RUN(ibarrier, call->comm, request)
-                   : RUN(barrier_init, call->comm, MPI_INFO_NULL, request);
+        return RUN_IN_FORM(barrier, call->comm);
     default:
         return RUN(reduce_local, SEND, RECEIVE, EVEN(send), call->op);
     }

@@ -7,7 +7,10 @@
 
 #include <stdatomic.h>
 
-/* Each of these has a blocking, a nonblocking and a persistent slot. */
+/*
+ * X(the slot's name, its KIND_, the shape of its arguments in entries.c and lower.c). Each has a
+ * blocking, a nonblocking and a persistent slot.
+ */
 #define COLLECTIVES(X)                                                                             \
     X(allreduce, ALLREDUCE, ALLREDUCE)                                                             \
     X(scan, SCAN, ALLREDUCE)                                                                       \
