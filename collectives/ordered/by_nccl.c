@@ -97,25 +97,27 @@ bool by_nccl_open(stream_comm_t *self)
     return opened;
 }
 
-const char *by_nccl_obstacle(const ordered_call_t *call, int *error)
+int by_nccl_check(const ordered_call_t *call)
 {
     const pattern_t *pattern = &patterns[call->call.kind];
-    *error = MPI_ERR_BUFFER;
     if (call->buffers.overlap == OVERLAP_IN_PLACE &&
         (pattern->sends_each || pattern->scatters_result)) {
-        return "these GPUs are joined by NCCL, which has no such call in place";
+        return refuse(&call->call, MPI_ERR_BUFFER,
+                      "these GPUs are joined by NCCL, which has no such call in place");
     }
     if (!pattern->reduces) {
-        return NULL;
+        return MPI_SUCCESS;
     }
     native_t native = find_native(call->reduction);
     if (!native.exists) {
-        *error = MPI_ERR_OP;
-        return "these GPUs are joined by NCCL, which has no such op for the datatype";
+        return refuse(&call->call, MPI_ERR_OP,
+                      "these GPUs are joined by NCCL, which has no such op for the datatype");
     }
     uintptr_t addresses =
         (uintptr_t)call->buffers.input.side.buffer | (uintptr_t)call->buffers.output.side.buffer;
-    return addresses % native.number_bytes != 0 ? "a buffer is not aligned to its numbers" : NULL;
+    return addresses % native.number_bytes != 0
+               ? refuse(&call->call, MPI_ERR_BUFFER, "a buffer is not aligned to its numbers")
+               : MPI_SUCCESS;
 }
 
 static ncclResult_t send_and_receive(const stream_comm_t *self, const ordered_call_t *call)

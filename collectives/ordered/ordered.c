@@ -58,16 +58,13 @@ static int put_on_stream(stream_comm_t *self, const ordered_call_t *call)
         return prepare_to_block(self);
     }
     if (self->way == WAY_NONE) {
-        return arguments_refuse(self, &call->call, MPI_ERR_UNSUPPORTED_OPERATION,
-                                self->why_blocking);
+        return refuse(&call->call, MPI_ERR_UNSUPPORTED_OPERATION, self->why_blocking);
     }
     if (self->way == WAY_KERNELS) {
         return fail_unless_null(self, problem_of(by_kernels_enqueue(self, call)));
     }
-    int error = MPI_SUCCESS;
-    const char *obstacle = by_nccl_obstacle(call, &error);
-    return obstacle != NULL ? arguments_refuse(self, &call->call, error, obstacle)
-                            : fail_unless_null(self, by_nccl_enqueue(self, call));
+    int error = by_nccl_check(call);
+    return error != MPI_SUCCESS ? error : fail_unless_null(self, by_nccl_enqueue(self, call));
 }
 
 static int enqueue(stream_comm_t *self, const enqueue_call_t *given)
@@ -79,8 +76,8 @@ static int enqueue(stream_comm_t *self, const enqueue_call_t *given)
         return error;
     }
     if (!onc_gpu_alive(self->gpu)) {
-        return arguments_refuse(self, &call.call, MPI_ERR_COMM,
-                                "the stream's context is gone; make a new stream communicator");
+        return refuse(&call.call, MPI_ERR_COMM,
+                      "the stream's context is gone; make a new stream communicator");
     }
     bool switched = onc_gpu_enter_to_launch(self->gpu);
     error = put_on_stream(self, &call);

@@ -23,10 +23,10 @@ bool await_success(stream_comm_t *self, const char *doing, CUresult result);
 /* arguments.c */
 
 /* Returns an MPI error code, and has printed the cause. */
-int arguments_read(const stream_comm_t *self, const enqueue_call_t *given, ordered_call_t *call);
+int arguments_read(const stream_comm_t *self, const enqueue_call_t *given, ordered_call_t *ordered);
 
 /* Prints why a call cannot be queued, and returns the error. */
-int arguments_refuse(const stream_comm_t *self, const call_t *call, int error, const char *why);
+int refuse(const call_t *call, int error, const char *why);
 
 /* transfers.c */
 
@@ -60,8 +60,8 @@ CUresult by_kernels_enqueue(const stream_comm_t *self, const ordered_call_t *cal
 /* Collective, and all ranks get the same answer. Each has a GPU to itself. */
 bool by_nccl_open(stream_comm_t *self);
 
-/* Why NCCL cannot do the call, or NULL. Sets the MPI error code for that. */
-const char *by_nccl_obstacle(const ordered_call_t *call, int *error);
+/* Refuses a call that NCCL cannot do. Returns an MPI error code. */
+int by_nccl_check(const ordered_call_t *call);
 
 /* These return NULL, or what has gone wrong. */
 const char *by_nccl_enqueue(stream_comm_t *self, const ordered_call_t *call);
