@@ -85,7 +85,7 @@ static int start(bool progress_threads, bool mpi_threads)
         requests_start();
         observe_start();
         onc_messages_start();
-        ordered_enable(true);
+        ordered_enabled = true;
         started = true;
     }
     return OMPI_SUCCESS;
@@ -94,7 +94,7 @@ static int start(bool progress_threads, bool mpi_threads)
 static int stop(void)
 {
     if (started) {
-        ordered_enable(false);
+        ordered_enabled = false;
         onc_messages_stop();
         observe_stop();
         engine_stop();

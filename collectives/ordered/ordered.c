@@ -1,22 +1,9 @@
-#include "collectives/ordered/ordered.h"
-
-#include "collectives/call/settings.h"
+/* The table that libompi_nccl_stream calls, and the way of each call onto its stream. */
 #include "collectives/ordered/parts.h"
+
 #include "compat/coll.h"
 
 #include "opal/runtime/opal_progress.h"
-
-static atomic_bool is_enabled;
-
-void ordered_enable(bool enabled)
-{
-    is_enabled = enabled;
-}
-
-static int open_comm(MPI_Comm comm, void *cuda_stream, stream_comm_t **opened)
-{
-    return stream_comm_open(comm, cuda_stream, is_enabled, opened);
-}
 
 static const char *problem_of(CUresult result)
 {
@@ -85,4 +72,5 @@ static int enqueue(stream_comm_t *self, const enqueue_call_t *given)
     return error;
 }
 
-ONC_EXPORT const stream_plugin_t onc_stream_plugin_1 = {open_comm, stream_comm_close, enqueue};
+ONC_EXPORT const stream_plugin_t onc_stream_plugin_1 = {stream_comm_open, stream_comm_close,
+                                                        enqueue};

@@ -2,11 +2,9 @@
 #ifndef ONC_ORDERED_ORDERED_H
 #define ONC_ORDERED_ORDERED_H
 
-#include "streams/plugin.h"
-
-#include <stdbool.h>
+#include <stdatomic.h>
 
 /* Whether Open MPI has selected the plug-in, and the runtime has started. */
-void ordered_enable(bool enabled);
+extern atomic_bool ordered_enabled;
 
 #endif

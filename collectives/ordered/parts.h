@@ -6,7 +6,7 @@
 #include "collectives/ordered/state.h"
 
 /* setup.c */
-int stream_comm_open(MPI_Comm comm, void *cuda_stream, bool plugin_enabled, stream_comm_t **opened);
+int stream_comm_open(MPI_Comm comm, void *cuda_stream, stream_comm_t **opened);
 void stream_comm_close(stream_comm_t *self);
 
 /* await.c */

@@ -1,9 +1,9 @@
 /* Making and freeing a stream communicator. Both are collective, and may wait for the GPU. */
 #include "collectives/ordered/parts.h"
 
-#include "collectives/agree/channel.h"
 #include "collectives/call/messages.h"
 #include "collectives/engine/selection.h"
+#include "collectives/ordered/ordered.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -14,6 +14,8 @@ _Static_assert(sizeof(status_words_t) == sizeof(exchange_status_t), "they are th
 enum {
     STREAM_CHANNEL_TAG = -2
 };
+
+atomic_bool ordered_enabled;
 
 static CUresult find_gpu(stream_comm_t *self)
 {
@@ -127,12 +129,12 @@ static void free_state(stream_comm_t *self, bool all_have_ended)
 }
 
 /* A rank whose plug-in is off or differs cannot use a channel, so a host collective comes first. */
-int stream_comm_open(MPI_Comm comm, void *cuda_stream, bool plugin_enabled, stream_comm_t **opened)
+int stream_comm_open(MPI_Comm comm, void *cuda_stream, stream_comm_t **opened)
 {
-    stream_comm_t *self = plugin_enabled ? malloc(sizeof *self) : NULL;
+    stream_comm_t *self = ordered_enabled ? malloc(sizeof *self) : NULL;
     struct {
         int error, mismatch;
-    } worst = {plugin_enabled ? MPI_ERR_NO_MEM : MPI_ERR_UNSUPPORTED_OPERATION, REASON_NONE};
+    } worst = {ordered_enabled ? MPI_ERR_NO_MEM : MPI_ERR_UNSUPPORTED_OPERATION, REASON_NONE};
     if (self != NULL) {
         worst.error = prepare(self, comm, cuda_stream);
         worst.mismatch = exchange_mismatch(&self->channel.agreement.exchange);
@@ -142,25 +144,25 @@ int stream_comm_open(MPI_Comm comm, void *cuda_stream, bool plugin_enabled, stre
     if (self == NULL) {
         return error;
     }
-    bool switched = error == MPI_SUCCESS && onc_gpu_enter(self->gpu);
-    if (error == MPI_SUCCESS) {
-        static const char *const ways[] = {"no way", "our kernels", "NCCL"};
-        self->why_blocking = worst.mismatch != REASON_NONE
-                                 ? "ranks differ in release or in coll_nccl_* parameters"
-                                 : choose_way(self);
-        log_detail("stream order by %s; calls outside a capture %s%s", ways[self->way],
-                   self->why_blocking != NULL ? "block: " : "return at once",
-                   self->why_blocking != NULL ? self->why_blocking : "");
-        error = self->channel.failed ? MPI_ERR_OTHER : MPI_SUCCESS;
-    }
-    if (error == MPI_SUCCESS) {
-        watchdog_add(self);
-        *opened = self;
-    } else {
+    if (error != MPI_SUCCESS) {
         free_state(self, true);
+        return error;
     }
-    onc_gpu_leave(switched);
-    return error;
+    ONC_IN_CONTEXT(self->gpu);
+    static const char *const ways[] = {"no way", "our kernels", "NCCL"};
+    self->why_blocking = worst.mismatch != REASON_NONE
+                             ? "ranks differ in release or in coll_nccl_* parameters"
+                             : choose_way(self);
+    log_detail("stream order by %s; calls outside a capture %s%s", ways[self->way],
+               self->why_blocking != NULL ? "block: " : "return at once",
+               self->why_blocking != NULL ? self->why_blocking : "");
+    if (self->channel.failed) {
+        free_state(self, true);
+        return MPI_ERR_OTHER;
+    }
+    watchdog_add(self);
+    *opened = self;
+    return MPI_SUCCESS;
 }
 
 /*
