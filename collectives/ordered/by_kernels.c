@@ -13,6 +13,7 @@ enum {
     SHARE_ALIGNMENT = 512
 };
 
+/* A bit for each byte of 16: set for data, and clear for the padding within a pair. */
 static uint16_t data_mask_of(element_t element)
 {
     if (!onc_element_has_gap(element)) {

@@ -1,7 +1,6 @@
 /* Between nodes, by an NCCL communicator of its own. The GPU's context is current. */
 #include "collectives/ordered/parts.h"
 
-#include "collectives/routes/nccl/bootstrap.h"
 #include "collectives/routes/nccl/native.h"
 #include "runtime/cuda/streams.h"
 
@@ -189,13 +188,12 @@ static CUresult mark_wait(const stream_comm_t *self, bool waiting)
 const char *by_nccl_enqueue(stream_comm_t *self, const ordered_call_t *call)
 {
     const char *problem = "an earlier call has failed";
-    onc_lock(&self->nccl_lock);
+    ONC_LOCKED(&self->nccl_lock);
     CUresult result = mark_wait(self, true);
     if (self->nccl != NULL && result == CUDA_SUCCESS) {
         problem = problem_of(run(self, call));
         result = mark_wait(self, false);
     }
-    onc_unlock(&self->nccl_lock);
     return result != CUDA_SUCCESS ? onc_cuda_failure(result) : problem;
 }
 

@@ -70,8 +70,6 @@ bool inboxes_open(stream_comm_t *self, control_t *control, bool across_gpus)
     }
     inboxes->blank =
         (exchange_arguments_t){.status = self->status_on_gpu,
-                               .reduction = NO_REDUCTION,
-                               .data_mask = 0xffff,
                                .self = (uint8_t)self->rank,
                                .ranks = (uint8_t)self->size,
                                .lanes = (uint8_t)(range_least(start->all.bytes) / CHUNK_BYTES),

@@ -8,8 +8,7 @@
 #include "runtime/progress/worklist.h"
 #include "streams/plugin.h"
 
-/* What runs the calls: our kernels on the shared and peer routes, or NCCL. All ranks have the same.
- */
+/* What runs the calls on all ranks: our kernels on the shared and peer routes, or NCCL. */
 typedef enum {
     WAY_NONE,
     WAY_KERNELS,
@@ -18,7 +17,7 @@ typedef enum {
 
 typedef struct {
     exchange_kernels_t kernels;
-    exchange_arguments_t blank; /* with all but the messages filled in */
+    exchange_arguments_t blank; /* with what is the same in every launch */
     CUdeviceptr own;
     int export; /* or -1 */
     /*

@@ -23,8 +23,7 @@ enum {
 };
 
 static const uint64_t period = 50 * MILLISECOND;
-/* On a shared GPU, a kernel may need this long to get a time slice and see that its wait is over.
- */
+/* On a shared GPU, a kernel may need this long to get a time slice and see its wait end. */
 static const uint64_t longest_time_slice_wait = 5 * SECOND;
 
 static worklist_t watched;
