@@ -1,7 +1,4 @@
-/*
- * When the modules below get a call's device buffers as they are, in place of copies on
- * the host.
- */
+/* When the modules below get a call's device buffers as they are, and not copies on the host. */
 #include "collectives/engine/steps.h"
 
 #include "collectives/call/settings.h"
@@ -14,10 +11,7 @@
 
 enum {
     MESSAGE_MIN_BYTES = 8 << 10, /* shorter blocks are staged sooner than sent */
-    /*
-     * Without MPS a message costs a switch between processes, which pays only for this
-     * much more.
-     */
+    /* Without MPS a message costs a switch between processes, so it must be this much longer. */
     SWITCH_FACTOR = 64
 };
 

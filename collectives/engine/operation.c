@@ -39,8 +39,12 @@ static next_t step_queued(operation_t *op)
     return then(status, OP_ADMIT);
 }
 
-static next_t follow_decline(operation_t *op)
+/* Like `then`, for a function of the route, which may also decline. */
+static next_t follow_route(operation_t *op, status_t status, next_t state)
 {
+    if (status != STATUS_DECLINED) {
+        return then(status, state);
+    }
     if (op->coll.channel != NULL) {
         return OP_DECIDE;
     }
@@ -51,11 +55,8 @@ static next_t follow_decline(operation_t *op)
 static next_t step_prepare(operation_t *op)
 {
     status_t status = drive_route(op, op->engine.route->prepare);
-    if (status == STATUS_DECLINED) {
-        return follow_decline(op);
-    }
     bool commits = op->engine.route == &staged_route && op->coll.start.number != 0;
-    return then(status, commits ? OP_COMMIT : OP_RUN);
+    return follow_route(op, status, commits ? OP_COMMIT : OP_RUN);
 }
 
 static next_t step_run(operation_t *op)
@@ -70,10 +71,7 @@ static next_t step_run(operation_t *op)
     } else {
         status = route->progress(&op->coll);
     }
-    if (status == STATUS_DECLINED) {
-        return follow_decline(op);
-    }
-    return then(status, start->more_fragments ? OP_PREPARE : OP_FINISH);
+    return follow_route(op, status, start->more_fragments ? OP_PREPARE : OP_FINISH);
 }
 
 static next_t step_finish(operation_t *op)

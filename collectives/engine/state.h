@@ -41,7 +41,7 @@ typedef struct {
     bool alone;       /* no other collective is under way in this process, or can start */
     bool locks_early; /* it may reserve the launch lock before all ranks have arrived */
     bool agreed;      /* all ranks have taken part in a full agreement on this call */
-    bool wired_up;    /* during this call, or a route has opened or closed */
+    bool wired_up;    /* in this call; also set if a route has opened or closed in it */
 
     int late_error; /* to return after the call has run */
     uint64_t waiting_since, next_check;
