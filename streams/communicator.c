@@ -64,19 +64,21 @@ static const stream_plugin_t *find_plugin(void)
 }
 
 /* The ranks go on together only if all can. */
-static int attach(attachment_t *attachment, bool can_keep_it)
+static int attach(attachment_t *attachment, bool has_memory)
 {
     MPIX_Stream stream = attachment->stream;
-    int has[] = {stream != MPIX_STREAM_NULL && stream->on_gpu, attachment->plugin != NULL,
-                 can_keep_it};
-    int error = PMPI_Allreduce(MPI_IN_PLACE, has, 3, MPI_INT, MPI_LAND, attachment->comm);
-    if (error == MPI_SUCCESS && has[2] == 0) {
+    struct {
+        int cuda_stream, plugin, memory;
+    } all_have = {stream != MPIX_STREAM_NULL && stream->on_gpu, attachment->plugin != NULL,
+                  has_memory};
+    int error = PMPI_Allreduce(MPI_IN_PLACE, &all_have, 3, MPI_INT, MPI_LAND, attachment->comm);
+    if (error == MPI_SUCCESS && all_have.memory == 0) {
         return MPI_ERR_NO_MEM;
     }
-    if (error != MPI_SUCCESS || has[0] == 0 || stream == MPIX_STREAM_NULL) {
+    if (error != MPI_SUCCESS || all_have.cuda_stream == 0 || stream == MPIX_STREAM_NULL) {
         return error;
     }
-    if (has[1] == 0 || attachment->plugin == NULL) {
+    if (all_have.plugin == 0 || attachment->plugin == NULL) {
         return MPI_ERR_UNSUPPORTED_OPERATION;
     }
     return attachment->plugin->open(attachment->comm, stream->cuda_stream, &attachment->state);
