@@ -223,17 +223,16 @@ void onc_launcher_add_in_order(launcher_t *launcher, const reduction_t *reductio
 
 CUresult onc_launcher_close(launcher_t *launcher, uint64_t flag)
 {
-    bool had_tasks = launcher->tasks > 0;
-    if (had_tasks) {
-        flush(launcher, flag);
-    } else if (flag != 0 && launcher->result == CUDA_SUCCESS) {
-        launcher->result =
+    if (launcher->tasks == 0 && flag != 0 && launcher->result == CUDA_SUCCESS) {
+        CUresult result =
             ONC_CUDA(cuStreamWriteValue64, launcher->gpu->streams[launcher->stream], flag, 1, 0);
-    }
-    /* On a device without stream writes, an empty task carries the flag. */
-    if (launcher->result == CUDA_ERROR_NOT_SUPPORTED && flag != 0 && !had_tasks) {
-        launcher->result = CUDA_SUCCESS;
+        if (result != CUDA_ERROR_NOT_SUPPORTED) {
+            return result;
+        }
+        /* On a device without stream writes, an empty task carries the flag. */
         launcher->batch.tasks[launcher->tasks++] = (task_t){0};
+    }
+    if (launcher->tasks > 0) {
         flush(launcher, flag);
     }
     return launcher->result;

@@ -268,6 +268,20 @@ START_TEST(stops_at_the_first_error_and_does_not_signal)
 }
 END_TEST
 
+/* From a stream write, the same code would mean only that a kernel has to signal. */
+START_TEST(keeps_an_earlier_error_when_it_has_no_task_left)
+{
+    uint64_t flag;
+    volatile uint64_t *signalled = new_flag(&flag);
+    launcher_t launcher;
+    onc_launcher_open(&launcher, gpu, ONC_STREAM_KERNELS, NULL);
+    launcher.result = CUDA_ERROR_NOT_SUPPORTED;
+    ck_assert_int_eq(onc_launcher_close(&launcher, flag), CUDA_ERROR_NOT_SUPPORTED);
+    CU(cuCtxSynchronize());
+    ck_assert_uint_eq(*signalled, 0);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, start, NULL);
@@ -278,4 +292,5 @@ void add_tests(TCase *tests)
     ADD_FOR_EACH(tests, fills_each_launch_and_signals_after_the_last, batches);
     tcase_add_test(tests, signals_by_a_kernel_where_streams_cannot_write);
     tcase_add_test(tests, stops_at_the_first_error_and_does_not_signal);
+    tcase_add_test(tests, keeps_an_earlier_error_when_it_has_no_task_left);
 }
