@@ -48,7 +48,11 @@ static CUresult add_chunk(const onc_gpu_t *gpu, scratch_t kind, scratch_pool_t *
     CUdeviceptr address = 0;
     ONC_IN_CONTEXT(gpu);
     ONC_TRY(ONC_CUDA(cuMemAlloc, &address, size));
-    onc_pointer_on_device((void *)address, &pool->chunks[pool->count++].pointer);
+    if (!onc_pointer_on_device((void *)address, &pool->chunks[pool->count].pointer)) {
+        ONC_CUDA(cuMemFree, address);
+        return CUDA_ERROR_INVALID_VALUE;
+    }
+    pool->count++;
     pool->bytes += size;
     onc_usage.device_bytes += size;
     return CUDA_SUCCESS;

@@ -1,4 +1,6 @@
 #include "runtime/cuda/gpu.h"
+#include "runtime/memory/scratch.h"
+#include "runtime/runtime.h"
 #include "tests/mpi/support/memory.h"
 #include "tests/sim/sim.h"
 #include "tests/unit/unit.h"
@@ -156,6 +158,25 @@ START_TEST(makes_do_with_fewer_streams)
 }
 END_TEST
 
+START_TEST(gives_no_scratch_that_it_cannot_look_up)
+{
+    gpu_start();
+    onc_runtime_start(NULL);
+    onc_gpu_t *gpu = current_gpu();
+    size_t before, after, total;
+    uint64_t address = 0;
+    CU(cuMemGetInfo(&before, &total));
+    sim_control()->fail("cuPointerGetAttributes", 1, 1, CUDA_ERROR_UNKNOWN);
+    ck_assert_int_ne(onc_scratch_get(gpu, SCRATCH_INPUT, &address), CUDA_SUCCESS);
+    CU(cuMemGetInfo(&after, &total));
+    ck_assert_uint_eq(after, before);
+    CU(onc_scratch_get(gpu, SCRATCH_INPUT, &address));
+    CU(cuMemsetD8(address, 0, onc_scratch_share(1)));
+    onc_runtime_stop();
+    check_released();
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, hold_gpus, NULL);
@@ -166,4 +187,5 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, keeps_a_part_until_the_last_release);
     ADD_FOR_EACH(tests, recovers_from_a_failed_set_up, set_up_calls);
     tcase_add_loop_test(tests, makes_do_with_fewer_streams, 0, 3);
+    tcase_add_test(tests, gives_no_scratch_that_it_cannot_look_up);
 }
