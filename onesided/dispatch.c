@@ -14,6 +14,7 @@ typedef struct {
     bool on_device, on_host; /* some of them are */
     bool beyond_kernels;     /* one is managed or scattered, or they are on two GPUs */
     onc_gpu_t *gpu;
+    uintptr_t allocation; /* on a device; a type may reach host memory before it */
 } own_side_t;
 
 typedef enum {
@@ -36,6 +37,7 @@ static void add_buffer(own_side_t *side, block_t block)
     }
     bounds_t bounds = onc_block_bounds(block);
     side->on_device = true;
+    side->allocation = pointer.base;
     side->beyond_kernels |= onc_gpu_of(&pointer, &gpu) != CUDA_SUCCESS || pointer.managed ||
                             (side->gpu != NULL && side->gpu != gpu) || bounds.low < pointer.base ||
                             bounds.high > pointer.base + pointer.size;
@@ -204,8 +206,7 @@ static int start(window_t *window, ompi_win_t *win, access_t *access, target_mem
 static int pass_on(const window_t *window, ompi_win_t *win, const rma_call_t *call,
                    ompi_request_t **request, own_side_t side)
 {
-    int error =
-        side.on_device ? await_application((void *)block_start(call_own_block(call))) : MPI_SUCCESS;
+    int error = side.on_device ? await_application((void *)side.allocation) : MPI_SUCCESS;
     return error == MPI_SUCCESS ? lower_call(window, win, call, request) : error;
 }
 

@@ -409,6 +409,32 @@ static void behind_the_default_stream(void)
     window_free(&window);
 }
 
+/* The same for an origin whose type begins in host memory. The window is on the host. */
+static void mixed_origin_behind_the_default_stream(void)
+{
+    static uint32_t first = 7;
+    hold_t *hold = hold_new();
+    buffer_t rest = ramp_new(MEMORY_DEVICE, 8 * KIB, 0, 0);
+    window_t window = window_new(MEMORY_HOST, sizeof first + rest.bytes);
+    MPI_Datatype type;
+    MPI_Type_create_hindexed(2, (int[]){1, (int)(rest.bytes / 4)},
+                             (MPI_Aint[]){(MPI_Aint)&first, (MPI_Aint)rest.data}, MPI_UINT32_T,
+                             &type);
+    MPI_Type_commit(&type);
+    MPI_Win_fence(0, window.win);
+    if (world_rank == 0) {
+        hold_briefly(hold, NULL);
+    }
+    CU(cuMemsetD32Async(device_address(rest.data), first, rest.bytes / 4, NULL));
+    MPI_Put(MPI_BOTTOM, 1, type, AT_START(NEXT, window.memory), window.win);
+    MPI_Win_fence(0, window.win);
+    buffer_check_ramp(&window.memory, first, 0);
+    MPI_Type_free(&type);
+    hold_free(hold);
+    buffer_free(&rest);
+    window_free(&window);
+}
+
 /* The first access, which loads kernels and maps memory, does not wait for unrelated work. */
 static void beside_a_kernel(void)
 {
@@ -485,6 +511,7 @@ int main(int argc, char **argv)
         {"unmaps", freeing_unmaps},
         {"absent", target_outside_mpi},
         {"order", behind_the_default_stream},
+        {"mixed-order", mixed_origin_behind_the_default_stream},
         {"strict", strict_mode},
         {"host", host_memory_is_left_alone},
     };

@@ -30,7 +30,7 @@ def failing(name: str, seed: int, fault: str) -> Job:
 
 
 JOBS: list[Job] = [
-    cases("direct", "together unmaps order host", quick=True, sanitizers=ASAN),
+    cases("direct", "together unmaps order mixed-order host", quick=True, sanitizers=ASAN),
     # Without a network card, osc/ucx needs the target's help to lock it.
     cases("absent", "absent", ob1=True, sanitizers=ASAN),
     cases("beside", "beside", beyond_ucx=True),
