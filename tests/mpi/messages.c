@@ -514,7 +514,6 @@ static void packing(void)
     }
 }
 
-/* A host int and two device arrays, by their absolute addresses. */
 static void device_memory_after_many_host_variables(void)
 {
     enum {
@@ -544,6 +543,7 @@ static void device_memory_after_many_host_variables(void)
     buffer_free(&array);
 }
 
+/* A host int and two device arrays, by their absolute addresses. */
 static void across_allocations(void)
 {
     int number = world_rank == 0 ? 42 : 0;
