@@ -45,15 +45,13 @@ void channel_close(channel_t *channel)
     team_free(&channel->team);
 }
 
-bool channel_never_agrees(const call_t *call, reason_t *why)
+reason_t channel_why_uncounted(const call_t *call)
 {
     if ((patterns[call->kind].neighbors && !call->neighbors_agree) ||
         OMPI_COMM_IS_INTER(call->comm) || call->within_window) {
-        *why = REASON_COMMUNICATOR;
-        return true;
+        return REASON_COMMUNICATOR;
     }
-    *why = REASON_SINGLE_INT;
-    return call_is_single_int(call) || call_is_empty(call);
+    return call_is_single_int(call) || call_is_empty(call) ? REASON_SINGLE_INT : REASON_NONE;
 }
 
 static call_summary_t summarize(const call_t *call)
@@ -155,9 +153,8 @@ static admission_t admit(channel_t *channel, call_summary_t summary, bool on_hos
 
 admission_t channel_admit(channel_t *channel, const call_t *call, bool on_host)
 {
-    reason_t why = REASON_NONE;
-    return channel_never_agrees(call, &why) ? refusal(why)
-                                            : admit(channel, summarize(call), on_host);
+    reason_t why = channel_why_uncounted(call);
+    return why != REASON_NONE ? refusal(why) : admit(channel, summarize(call), on_host);
 }
 
 /* Acts on the placeholders at the head of the queue, and serves the call that follows them. */
@@ -181,8 +178,7 @@ void channel_release(channel_t *channel)
 
 void channel_skip(channel_t *channel, const call_t *call)
 {
-    reason_t unused = REASON_NONE;
-    if (channel_never_agrees(call, &unused)) {
+    if (channel_why_uncounted(call) != REASON_NONE) {
         return;
     }
     placeholder_t *placeholder = NULL;

@@ -60,8 +60,8 @@ static inline bool channel_agrees_in_memory(const channel_t *channel)
 void channel_open(channel_t *channel, ompi_communicator_t *comm, int tag);
 void channel_close(channel_t *channel);
 
-/* Such calls are not counted, because ranks may not make them alike. */
-bool channel_never_agrees(const call_t *call, reason_t *why);
+/* REASON_NONE for most calls. The others never agree, because ranks may not make them alike. */
+reason_t channel_why_uncounted(const call_t *call);
 
 /*
  * Counts a call in which this rank has host buffers, and tells the others if they are listening. It

@@ -31,7 +31,8 @@ next_t step_admit(operation_t *op)
     channel_t *channel = coll->channel;
     reason_t *why = &op->engine.decision.reason;
     if (!coll->start.has_ticket) {
-        *why = channel_never_agrees(&coll->call, why) ? *why : REASON_HOST_MEMORY;
+        reason_t uncounted = channel_why_uncounted(&coll->call);
+        *why = uncounted != REASON_NONE ? uncounted : REASON_HOST_MEMORY;
         return OP_FALL_BACK;
     }
     coll->start.gpu = find_gpu(coll);

@@ -25,10 +25,9 @@ static next_t step_queued(operation_t *op)
     }
     status_t status = collective_check(coll, "Waiting for the default stream", result);
     if (status == STATUS_FAILED) {
-        reason_t unused = REASON_NONE;
         op->engine.reported_route = ROUTE_STAGED;
         start->reason = REASON_BROKEN;
-        if (start->has_ticket && !channel_never_agrees(&coll->call, &unused)) {
+        if (start->has_ticket && channel_why_uncounted(&coll->call) == REASON_NONE) {
             start->number = ++coll->channel->calls;
         }
     } else if (status == STATUS_DONE && coll->channel == NULL) {
@@ -231,10 +230,9 @@ static void begin_observation(operation_t *op)
 {
     const call_t *call = &op->coll.call;
     const buffers_t *buffers = &op->coll.buffers;
-    reason_t why = REASON_NONE;
     bool internal = op->coll.channel != NULL &&
-                    (call_is_nested() || (!buffers->on_device && channel_never_agrees(call, &why) &&
-                                          why == REASON_SINGLE_INT));
+                    (call_is_nested() ||
+                     (!buffers->on_device && channel_why_uncounted(call) == REASON_SINGLE_INT));
     if (!internal && call->kind != KIND_BARRIER) {
         const char *name = call->comm->c_name;
         op->engine.observed = true;
@@ -259,9 +257,8 @@ void operation_open(operation_t *op, const call_t *call, const buffers_t *buffer
 /* A call whose outcome this rank knows waits for earlier ones only if their order matters. */
 static bool needs_ticket(const collective_t *coll)
 {
-    reason_t unused = REASON_NONE;
     return coll->call.keeps_order ||
-           !(coll->buffers.on_host || channel_never_agrees(&coll->call, &unused));
+           (!coll->buffers.on_host && channel_why_uncounted(&coll->call) == REASON_NONE);
 }
 
 bool operation_begin(operation_t *op, concurrency_t concurrency, void (*serve)(ticket_t *ticket))

@@ -150,11 +150,10 @@ int module_dispatch(mca_coll_base_module_t *base, call_t *call, ompi_request_t *
         return pass_located(module, call, located, request);
     }
     buffers_t buffers;
-    reason_t unused = REASON_NONE;
     buffers_locate(&buffers, call);
     /* A rank with nothing to send or receive may yet have to join the others on the GPU. */
     bool stays_on_host =
-        !buffers.on_device && (buffers.on_host || channel_never_agrees(call, &unused));
+        !buffers.on_device && (buffers.on_host || channel_why_uncounted(call) != REASON_NONE);
     if (passes && stays_on_host) {
         located =
             (onc_host_buffers_t){{range_on_host(&buffers.input), range_on_host(&buffers.output)}};
