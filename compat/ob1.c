@@ -3,7 +3,6 @@
 
 #include "compat/frameworks.h"
 
-#include "ompi/runtime/params.h"
 #include "opal/mca/btl/base/base.h"
 
 #include <stdlib.h>
@@ -491,13 +490,4 @@ void compat_ob1_detach(void)
 bool compat_sm_is_open(void)
 {
     return compat_open_component(&opal_btl_base_framework, sm.name) != NULL;
-}
-
-bool compat_tolerates_faults(void)
-{
-#if OPAL_ENABLE_FT_MPI
-    return ompi_ftmpi_enabled;
-#else
-    return false;
-#endif
 }

@@ -54,9 +54,8 @@ typedef struct {
 void compat_ob1_attach(const compat_ob1_hooks_t *given);
 void compat_ob1_detach(void);
 
-/* Whether btl/sm may run, and whether this job's requests may be ended by a rank's failure. */
+/* Whether btl/sm may run. */
 bool compat_sm_is_open(void);
-bool compat_tolerates_faults(void);
 
 /*
  * Sends a short notice to the peer's `notified` hook. Those that find no room are kept,

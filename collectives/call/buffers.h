@@ -30,6 +30,15 @@ static inline onc_gpu_t *buffers_gpu(const buffers_t *buffers)
     return buffers->input.gpu != NULL ? buffers->input.gpu : buffers->output.gpu;
 }
 
+/* Whether either is. */
+static inline bool buffers_are_managed(const buffers_t *buffers)
+{
+    const residence_t *input = &buffers->input.residence;
+    const residence_t *output = &buffers->output.residence;
+    return (input->memory == MEMORY_DEVICE && input->pointer.managed) ||
+           (output->memory == MEMORY_DEVICE && output->pointer.managed);
+}
+
 static inline bool buffers_out_of_range(const buffers_t *buffers)
 {
     return buffers->input.residence.out_of_range || buffers->output.residence.out_of_range;

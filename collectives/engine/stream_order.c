@@ -46,17 +46,11 @@ CUresult stream_order_settle(operation_t *op)
                : default_stream_wait_on_host(wait);
 }
 
-static bool is_managed(const buffer_t *buffer)
-{
-    return buffer->residence.memory == MEMORY_DEVICE && buffer->residence.pointer.managed;
-}
-
 /* The calling thread may have queued work on managed memory in any context. */
 static onc_gpu_t *other_user_of_managed_memory(const buffers_t *buffers)
 {
     onc_gpu_t *gpu = NULL;
-    bool found = (is_managed(&buffers->input) || is_managed(&buffers->output)) &&
-                 onc_gpu_current(&gpu) == CUDA_SUCCESS;
+    bool found = buffers_are_managed(buffers) && onc_gpu_current(&gpu) == CUDA_SUCCESS;
     return found && gpu != buffers->input.gpu && gpu != buffers->output.gpu ? gpu : NULL;
 }
 

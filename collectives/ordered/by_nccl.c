@@ -35,8 +35,9 @@ static bool start(stream_comm_t *self)
     /* The test needs our kernels, which are loaded only while the context is idle. */
     ONC_CUDA(cuCtxSynchronize);
     nccl_test_peer_access(coll);
-    if (!onc_nccl_load(settings.library)) {
-        collective_decline(coll, REASON_NO_NCCL, "Loading NCCL", onc_nccl_problem());
+    const char *problem = onc_nccl_load(settings.library);
+    if (problem != NULL) {
+        collective_decline(coll, REASON_NO_NCCL, "Loading NCCL", problem);
     }
     if (!await_success(self, "Making streams", onc_streams_create_for_nccl(self->gpu)) ||
         !await_step(self, nccl_exchange_id)) {

@@ -18,15 +18,10 @@ static void load(void)
     problem = onc_symbols_load(wanted_library, names, sizeof names / sizeof *names, &onc_nccl);
 }
 
-bool onc_nccl_load(const char *library)
+const char *onc_nccl_load(const char *library)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     wanted_library = library;
     pthread_once(&once, load);
-    return problem == NULL;
-}
-
-const char *onc_nccl_problem(void)
-{
     return problem;
 }

@@ -41,10 +41,7 @@ ONC_EXPORT extern onc_nccl_t onc_nccl;
  */
 ONC_EXPORT extern atomic_bool onc_nccl_has_other_users;
 
-/* Fills onc_nccl from the library that the first call names. */
-ONC_EXPORT bool onc_nccl_load(const char *library);
-
-/* Why onc_nccl_load failed, in the dynamic loader's words. */
-ONC_EXPORT const char *onc_nccl_problem(void);
+/* Fills onc_nccl from the library that the first call names. Returns NULL or the loader's error. */
+ONC_EXPORT const char *onc_nccl_load(const char *library);
 
 #endif

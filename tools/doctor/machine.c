@@ -118,11 +118,12 @@ void describe_nccl(void)
     int version = 0;
     if (!read_text_parameter("coll_nccl_library", library))
         return;
-    if (onc_nccl_load(library)) {
+    const char *problem = onc_nccl_load(library);
+    if (!problem) {
         onc_nccl.ncclGetVersion(&version);
         fact("nccl\t%d\t%s", version, library);
     } else {
-        fact("no_nccl\t%s", onc_nccl_problem());
+        fact("no_nccl\t%s", problem);
     }
 }
 

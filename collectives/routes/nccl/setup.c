@@ -40,8 +40,9 @@ static status_t load_nccl(collective_t *coll)
     if (!coll->start.gpu->primary) {
         return collective_decline(coll, REASON_OWN_CONTEXT, NULL, NULL);
     }
-    if (!onc_nccl_load(settings.library)) {
-        return collective_decline(coll, REASON_NO_NCCL, "Loading NCCL", onc_nccl_problem());
+    const char *problem = onc_nccl_load(settings.library);
+    if (problem != NULL) {
+        return collective_decline(coll, REASON_NO_NCCL, "Loading NCCL", problem);
     }
     if (!nccl_partials_fit(&coll->channel->team) || !nccl_rehearsal_fits(&coll->channel->team)) {
         return collective_decline(coll, REASON_NO_SCRATCH, "Dividing scratch",

@@ -88,11 +88,8 @@ static status_t poll_copies(const staged_t *self, size_t chunk)
 /* A call that is staged only for its size would have launched kernels otherwise too. */
 static bool may_copy_by_kernel(const collective_t *coll)
 {
-    const residence_t *input = &coll->buffers.input.residence;
-    const residence_t *output = &coll->buffers.output.residence;
     return coll->start.reason == REASON_SMALL && coll->channel->team.member_count == 1 &&
-           !(input->memory == MEMORY_DEVICE && input->pointer.managed) &&
-           !(output->memory == MEMORY_DEVICE && output->pointer.managed);
+           !buffers_are_managed(&coll->buffers);
 }
 
 /* The balance is known only if all ranks have listened, and never for neighbourhood calls. */
