@@ -58,7 +58,6 @@ libcollectives_la_SOURCES = \
 	routes/common/direct.c routes/common/direct.h \
 	routes/common/fragments.c routes/common/fragments.h \
 	routes/common/group.c routes/common/group.h \
-	routes/common/group_state.h \
 	routes/common/neighbors.c \
 	routes/common/work.c routes/common/work.h \
 	routes/local/local.c \

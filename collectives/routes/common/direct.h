@@ -2,7 +2,7 @@
 #ifndef ONC_ROUTES_COMMON_DIRECT_H
 #define ONC_ROUTES_COMMON_DIRECT_H
 
-#include "collectives/routes/common/group_state.h"
+#include "collectives/routes/common/group.h"
 #include "collectives/routes/machine.h"
 #include "collectives/routes/route.h"
 

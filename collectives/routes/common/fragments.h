@@ -6,7 +6,7 @@
 #ifndef ONC_ROUTES_COMMON_FRAGMENTS_H
 #define ONC_ROUTES_COMMON_FRAGMENTS_H
 
-#include "collectives/routes/common/group_state.h"
+#include "collectives/routes/common/group.h"
 
 static inline bool runs_in_fragments(const group_t *group)
 {

@@ -6,7 +6,71 @@
 #ifndef ONC_ROUTES_COMMON_GROUP_H
 #define ONC_ROUTES_COMMON_GROUP_H
 
-#include "collectives/routes/common/group_state.h"
+#include "collectives/routes/collective.h"
+#include "collectives/routes/common/work.h"
+#include "runtime/cuda/idle.h"
+#include "runtime/memory/scratch.h"
+#include "runtime/transfer/signals.h"
+
+#include <sys/param.h>
+
+typedef struct {
+    /* The route sets these. */
+    collective_t *coll;
+    const team_t *team;
+    control_t *control;
+    uint32_t launchers; /* a bit for each member that takes a slice, or 0 if the leader does all */
+    bool fixed_leader;  /* so that nobody needs to map the leader's buffers */
+    bool reaches_managed; /* the route's completion also covers managed pages on the host */
+
+    descriptors_t descriptors;
+    int exports[2], export_count;
+    work_t work;
+    bool found_busy; /* set-up is tried once more, after the default stream */
+    bool launched;   /* this rank has work on work.stream that has not been seen to end */
+    bool copying;    /* between scratch and the caller's buffers, until `copied` */
+    onc_event_t copied;
+    launch_flag_t flag; /* that `copied` watches, if any */
+} group_t;
+
+/* The ranks on this rank's GPU. */
+static inline void group_by_gpu(group_t *group, collective_t *coll)
+{
+    group->coll = coll;
+    group->team = &coll->channel->team;
+    group->control = &coll->channel->control;
+}
+
+static inline bool group_leads(const group_t *group)
+{
+    return control_leads(group->control);
+}
+
+static inline bool group_launches(const group_t *group)
+{
+    return group->launchers != 0 ? (group->launchers >> group->control->self & 1) != 0
+                                 : group_leads(group);
+}
+
+static inline bool group_uses_own_scratch(const group_t *group)
+{
+    return group->descriptors.input.view.in_scratch || group->descriptors.output.view.in_scratch;
+}
+
+/* The most blocks that any rank has on one side of the call. */
+static inline int most_blocks(const pattern_t *pattern, const team_t *team)
+{
+    if (pattern->neighbors) {
+        return team->most_neighbors;
+    }
+    return pattern->sends_each || pattern->receives_each ? team->size : 1;
+}
+
+/* The bytes of each block that fit in scratch at once. */
+static inline uint64_t group_fragment_bytes(const group_t *group)
+{
+    return onc_scratch_share(MAX(1, most_blocks(&patterns[group->coll->call.kind], group->team)));
+}
 
 /* Describes and exports this rank's buffers, or scratch in their place, and posts them. */
 void group_post(group_t *group);
