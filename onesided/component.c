@@ -130,7 +130,6 @@ static int make_window(ompi_win_t *win, void **base, size_t bytes, compat_unit_t
         late_error = MPI_ERR_NO_MEM;
     }
     window->error = late_error;
-    window->has_error = late_error != MPI_SUCCESS;
     window->lower = *win->w_osc_module;
     window->component = lower;
     window->lower_takes_origins = compat_osc_takes_origins(lower);

@@ -70,7 +70,7 @@ static int first_error(int earlier, int later)
 /* Before Open MPI synchronises: ends our accesses. Returns whether it has entered the window. */
 static bool before(window_t *window, int rank, bool locally)
 {
-    if (window->under_way == 0 && !window->has_error) {
+    if (window->under_way == 0 && window->error == MPI_SUCCESS) {
         return false;
     }
     window_enter(window);
@@ -92,9 +92,7 @@ static int after(window_t *window, bool entered, int rank, int error)
     if (error == MPI_SUCCESS) {
         lower_end_bounced(window, rank);
         copies_drain(window);
-        error = window->error;
-        window->error = MPI_SUCCESS;
-        window->has_error = false;
+        error = atomic_exchange(&window->error, MPI_SUCCESS);
     }
     window_leave(window);
     return error;

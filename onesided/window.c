@@ -266,15 +266,13 @@ void window_add(window_t *window, struct access_list *list, access_t *access)
 
 void window_end(window_t *window, access_t *access, int error)
 {
-    if (access->request == NULL && window->error == MPI_SUCCESS) {
+    if (error != MPI_SUCCESS && access->request == NULL && window->error == MPI_SUCCESS) {
         window->error = error;
     }
     if (access->request != NULL && --window->requests == 0) {
         want_polling(&((window_slot_t *)window)->active, false);
     }
     access_end(access, error);
-    /* An error keeps synchronisation from taking its short cut. */
-    window->has_error = window->error != MPI_SUCCESS;
     window->under_way--;
 }
 

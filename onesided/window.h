@@ -36,10 +36,9 @@ typedef struct {
     struct server *server;
 
     atomic_int under_way;
-    atomic_bool has_error;
+    atomic_int error; /* for the next synchronisation to return */
     /* The rest belongs to the thread that has entered the window. */
     int requests;
-    int error;                  /* for the next synchronisation to return */
     struct access_list copying; /* see copies.h */
     struct access_list remote;  /* see remote.h */
     struct access_list bounced; /* see lower.h */
