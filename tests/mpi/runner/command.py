@@ -77,6 +77,7 @@ class Setup:
     arguments: str
     patience: float
     below: str | None
+    release: int  # of Open MPI
 
 
 def assignments(settings: Mapping[str, object]) -> list[str]:
@@ -97,6 +98,9 @@ def job_environment(job: Job, setup: Setup, library_path: str) -> dict[str, obje
         settings["ONC_SIM_DEVICES"] = max(job.layout.devices) + 1
     if setup.sanitizer:
         settings.update(SANITIZER_ENVIRONMENT[setup.sanitizer])
+    if setup.release == 6 and "thread" in job.sanitizers:
+        # Its btl/sm can hang if several threads send while it sets up a fast box.
+        settings["OMPI_MCA_btl_sm_fbox_max"] = 0
     parameters = {**({} if job.thresholds else NO_THRESHOLDS), **job.mca}
     if job.recorder:
         # Libtool keeps the component in .libs until it is installed.

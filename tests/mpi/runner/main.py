@@ -122,6 +122,7 @@ def make_setup(parser: argparse.ArgumentParser, options: argparse.Namespace) -> 
         options.arguments,
         patience,
         options.below,
+        open_mpi_release(),
     )
 
 
