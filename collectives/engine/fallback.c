@@ -3,6 +3,7 @@
 
 #include "collectives/agree/peers.h"
 #include "collectives/call/messages.h"
+#include "collectives/engine/selection.h"
 #include "runtime/kernels/arguments.h"
 
 /*
@@ -129,7 +130,8 @@ next_t step_fall_back(operation_t *op)
                                                    : ROUTE_PASS;
     start->reason = on_device ? reason : REASON_NONE;
     start->in_rank_order = needs_rank_order(op, reason);
-    switch_route(op, &staged_route);
+    switch_route(op, fallback_route);
+    op->engine.fell_back = true;
     if (on_device && coll->channel != NULL && coll->channel->gpu_lost) {
         say("gpu lost", patterns[coll->call.kind].name, call_communicator_name(&coll->call));
         start->error = MPI_ERR_OTHER;

@@ -5,6 +5,9 @@
 /* A call takes the first route that serves its channel. */
 static const route_ops_t *const gpu_routes[] = {&peer_route, &shared_route, &nccl_route};
 
+const route_ops_t *const fallback_route = &staged_route;
+const route_ops_t *const reduce_local_route = &local_route;
+
 enum {
     GPU_ROUTES = sizeof gpu_routes / sizeof *gpu_routes
 };
@@ -56,6 +59,11 @@ decision_t select_action(const proposal_t *all, const route_ops_t *route, const 
         return (decision_t){.action = ACTION_HOST, .reason = REASON_SMALL};
     }
     return decision;
+}
+
+void routes_free_kept(collective_t *coll)
+{
+    staged_free_kept(coll);
 }
 
 void routes_stop(void)

@@ -2,6 +2,7 @@
 #include "collectives/mca/module.h"
 
 #include "collectives/engine/progress.h"
+#include "collectives/engine/selection.h"
 #include "compat/coll.h"
 #include "runtime/util/lock.h"
 
@@ -81,7 +82,7 @@ static int free_request(ompi_request_t **handle)
     if (!is_complete(*handle)) {
         return MPI_ERR_REQUEST;
     }
-    staged_free_kept(&request->op.coll);
+    routes_free_kept(&request->op.coll);
     if ((*handle)->req_persistent) {
         channel_close(&request->channel);
     }
