@@ -114,6 +114,7 @@ void mirror_close(mirror_t *mirror)
     free(mirror->arrays);
     free(mirror->spread);
     onc_pinned_give_back(mirror->packed);
+    mirror->packed = NULL;
 }
 
 void mirror_convert(const mirror_t *mirror, size_t count, direction_t direction)

@@ -115,9 +115,7 @@ static status_t start_download(staged_t *self, size_t chunk)
         onc_gpu_t *input = self->mirrors->input_gpu;
         onc_gpu_t *output = self->mirrors->output_gpu;
         call_t part = chunk_of(self, chunk);
-        if (chunk >= self->mirrors->count) {
-            stage_close(stage); /* of an earlier chunk */
-        }
+        stage_close(stage);
         int error = stage_open(stage, &part, part.in_place ? NULL : input,
                                part.in_place && output == NULL ? input : output);
         if (error != MPI_SUCCESS) {
