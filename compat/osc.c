@@ -9,14 +9,19 @@
 #include <stdatomic.h>
 #include <string.h>
 
+static bool is_named(const ompi_osc_base_component_t *component, const char *name)
+{
+    return strcmp(component->osc_version.mca_component_name, name) == 0;
+}
+
 static bool is_ucx(const ompi_osc_base_component_t *component)
 {
-    return strcmp(component->osc_version.mca_component_name, "ucx") == 0;
+    return is_named(component, "ucx");
 }
 
 bool compat_osc_shares_memory(const ompi_osc_base_component_t *lower)
 {
-    return strcmp(lower->osc_version.mca_component_name, "sm") == 0;
+    return is_named(lower, "sm");
 }
 
 const ompi_osc_base_component_t *compat_osc_lower(const ompi_osc_base_component_t *ours,

@@ -198,10 +198,9 @@ static next_t agree_on_unmap(direct_t *self)
     return then(collective_agree(self->group.coll, self->machine.entering, &blank), DIRECT_DRAIN);
 }
 
-/* If a member has given up, the claim keeps failing until its notice ends the wait. */
 static next_t claim(direct_t *self)
 {
-    return control_claim(self->group.control) ? STATUS_DONE : STATUS_AGAIN;
+    return group_claim(&self->group);
 }
 
 static next_t await_kernel(direct_t *self)

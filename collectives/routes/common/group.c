@@ -106,6 +106,11 @@ status_t group_map(group_t *group)
                               : collective_decline(coll, REASON_UNEQUAL_ENDS, NULL, NULL);
 }
 
+status_t group_claim(group_t *group)
+{
+    return control_claim(group->control) ? STATUS_DONE : STATUS_AGAIN;
+}
+
 status_t group_check(group_t *group)
 {
     CUresult fault = group->launched ? onc_context_fault(group->work.gpu) : CUDA_SUCCESS;

@@ -81,6 +81,9 @@ status_t group_collect(group_t *group);
 /* On the leader; call it until it is done. If it declines, this rank's proposal says why. */
 status_t group_map(group_t *group);
 
+/* On the leader: claims the launch. If a member has given up, its notice ends the wait. */
+status_t group_claim(group_t *group);
+
 /* Fails if a kernel has left an error in the context since this rank launched. */
 status_t group_check(group_t *group);
 

@@ -39,10 +39,9 @@ static next_t arrive(nccl_t *self)
                 group_leads(&self->group) ? NCCL_CLAIM : STATUS_DONE);
 }
 
-/* If a member has given up, the claim keeps failing until its notice ends the wait. */
 static next_t claim(nccl_t *self)
 {
-    return control_claim(self->group.control) ? STATUS_DONE : STATUS_AGAIN;
+    return group_claim(&self->group);
 }
 
 static next_t await_enqueue(nccl_t *self)
