@@ -13,6 +13,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import replace
 from fnmatch import fnmatch
+from functools import cache
 from pathlib import Path
 
 from ompi_nccl.errors import UserError
@@ -76,6 +77,7 @@ def make_parser() -> argparse.ArgumentParser:
     return parser
 
 
+@cache
 def open_mpi_release() -> int:
     """The first number of its version; without an mpirun, one that has everything."""
     found = re.search(r"(\d+)\.\d+\.\d+", subprocess.getoutput("mpirun --version"))
