@@ -101,6 +101,7 @@ void receive_matched(void *message, mca_pml_base_request_t *request, const compa
 void receive_fragment(const fragment_t *fragment)
 {
     receive_t *receive = (receive_t *)fragment->receive;
+    ONC_LOCKED(&lock);
     receive->offer = fragment->data;
     receive->bytes = fragment->bytes;
     receive->declined = (send_reason_t)fragment->reason;
@@ -301,9 +302,13 @@ static bool ask_for_fragment(receive_t *receive)
     }
     cts_t cts = {PACKET_CTS, receive->rts.send, (uintptr_t)receive, first,
                  receive->target.bytes - first};
+    /* The fragment may come to another thread, which takes the receive over through the lock. */
+    onc_lock(&lock);
+    compat_link_t link = receive->sender->link;
     receive->first = first;
     receive->is_copied = false;
-    compat_notify(receive->sender->link, &cts, sizeof cts);
+    onc_unlock(&lock);
+    compat_notify(link, &cts, sizeof cts);
     return true;
 }
 

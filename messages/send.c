@@ -152,8 +152,8 @@ void send_fin(const fin_t *fin)
 {
     send_t *send = (send_t *)fin->send;
     send_reason_t reason = (send_reason_t)fin->reason;
-    bool is_ours_again = send->ob1.eager && reason != REASON_NONE;
     onc_lock(&lock);
+    bool is_ours_again = send->ob1.eager && reason != REASON_NONE;
     send->declined = reason;
     move_to(send, is_ours_again ? SEND_UNCLAIMED : SEND_UNLISTED);
     waiting_since = 0;

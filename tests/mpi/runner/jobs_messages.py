@@ -80,6 +80,7 @@ JOBS: list[Job] = [
     cases("progress", "polls idle", ob1=True, sanitizers=ASAN),
     cases("many", "many", sanitizers=ASAN),
     cases("threads", "threads", sanitizers=("address", "thread")),
+    cases("threads-fragments", "threads", mca=nccl(scratch_size="48K"), sanitizers=["thread"]),
     cases("packing", "packing replace buffered scattered bottom", sanitizers=ASAN),
     cases(
         "no-kernels",
