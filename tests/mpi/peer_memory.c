@@ -64,7 +64,8 @@ static void address_is_reused(void)
             pair = sum_new(MEMORY_DEVICE, 4 * MIB);
         }
         swap_once(&pair, round);
-        CU(cuStreamSynchronize(stream));
+        if (stays_busy)
+            hold_release(hold);
         sum_free(&pair);
     }
     CU(cuStreamDestroy(stream));

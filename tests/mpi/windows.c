@@ -402,6 +402,9 @@ static void behind_the_default_stream(void)
         }
         MPI_Win_fence(0, window.win);
         buffer_check_ramp(fetches ? &own : &window.memory, step, 0);
+        if (world_rank == 0) {
+            hold_release(hold);
+        }
         MPI_Win_fence(0, window.win);
     }
     hold_free(hold);
@@ -429,6 +432,9 @@ static void mixed_origin_behind_the_default_stream(void)
     MPI_Put(MPI_BOTTOM, 1, type, AT_START(NEXT, window.memory), window.win);
     MPI_Win_fence(0, window.win);
     buffer_check_ramp(&window.memory, first, 0);
+    if (world_rank == 0) {
+        hold_release(hold);
+    }
     MPI_Type_free(&type);
     hold_free(hold);
     buffer_free(&rest);

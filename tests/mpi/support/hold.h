@@ -22,7 +22,7 @@ void hold_briefly(hold_t *hold, CUstream stream);
 /* Launches it with a bad address, which ends the context's use. It does not wait. */
 void hold_fault(hold_t *hold, CUstream stream);
 
-/* Waits for the kernel's stream. */
+/* Must follow each hold_start and hold_briefly. It waits for the kernel's stream. */
 void hold_release(hold_t *hold);
 
 #endif
