@@ -131,7 +131,6 @@ next_t step_fall_back(operation_t *op)
     start->reason = on_device ? reason : REASON_NONE;
     start->in_rank_order = needs_rank_order(op, reason);
     switch_route(op, fallback_route);
-    op->engine.fell_back = true;
     if (on_device && coll->channel != NULL && coll->channel->gpu_lost) {
         say("gpu lost", patterns[coll->call.kind].name, call_communicator_name(&coll->call));
         start->error = MPI_ERR_OTHER;

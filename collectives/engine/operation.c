@@ -55,7 +55,7 @@ static next_t follow_route(operation_t *op, status_t status, next_t state)
 static next_t step_prepare(operation_t *op)
 {
     status_t status = drive_route(op, op->engine.route->prepare);
-    bool commits = op->engine.fell_back && op->coll.start.number != 0;
+    bool commits = op->engine.route == fallback_route && op->coll.start.number != 0;
     return follow_route(op, status, commits ? OP_COMMIT : OP_RUN);
 }
 
@@ -181,7 +181,7 @@ static bool may_run_in_background(const operation_t *op)
     const collective_t *coll = &op->coll;
     const channel_t *channel = coll->channel;
     const route_ops_t *route = op->engine.route;
-    if (!coll->start.has_ticket || coll->buffers.on_host || op->engine.fell_back ||
+    if (!coll->start.has_ticket || coll->buffers.on_host || route == fallback_route ||
         (route != NULL && route->needs_foreground != NULL && route->needs_foreground()) ||
         op->engine.wired_up || needs_layout(coll, &coll->buffers.input) ||
         needs_layout(coll, &coll->buffers.output)) {

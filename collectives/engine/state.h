@@ -40,7 +40,6 @@ typedef struct {
     CUresult start_result;
     bool alone;       /* no other collective is under way in this process, or can start */
     bool locks_early; /* it may reserve the launch lock before all ranks have arrived */
-    bool fell_back;   /* to the modules below */
     bool agreed;      /* all ranks have taken part in a full agreement on this call */
     bool wired_up;    /* in this call; also set if a route has opened or closed in it */
 
