@@ -10,7 +10,7 @@ enum {
 int stage_open(stage_t *stage, const call_t *call, onc_gpu_t *send_gpu, onc_gpu_t *receive_gpu)
 {
     bool for_op = patterns[call->kind].reduces;
-    *stage = (stage_t){.open = true, .host_call = *call, .output = call_output(call)};
+    *stage = (stage_t){.host_call = *call, .output = call_output(call)};
     /* In place, libnbc's Alltoallv and Alltoallw hang on an empty block; the messages are alike. */
     if (call->in_place && patterns[call->kind].uneven && patterns[call->kind].sends_each &&
         call->form != FORM_BLOCKING && receive_gpu != NULL) {
@@ -101,17 +101,14 @@ CUresult stage_poll(stage_t *stage)
 
 void stage_close(stage_t *stage)
 {
-    if (!stage->open) {
-        return;
-    }
     while (stage->ended < stage->started) {
         stage_poll(stage);
     }
     if (stage->transfers != stage->first_transfers) {
         free(stage->transfers);
+        stage->transfers = NULL;
     }
     /* In this order the next call gets the same blocks, and so the same graphs. */
     mirror_close(&stage->receive);
     mirror_close(&stage->send);
-    stage->open = false;
 }

@@ -7,7 +7,6 @@
 #include "runtime/transfer/transfer.h"
 
 typedef struct {
-    bool open;
     /* The caller sets these two after opening. */
     bool may_use_kernel; /* for a small copy, which that makes sooner than a copy engine */
     bool may_have_room; /* a block may be shorter than its receive, whose rest must stay as it is */
@@ -28,7 +27,7 @@ void stage_spread(stage_t *stage);
 void stage_upload(stage_t *stage);
 CUresult stage_poll(stage_t *stage);
 
-/* Waits for copies under way. Does nothing unless the stage is open. */
+/* Waits for copies under way. Does nothing if the stage is zeroed or already closed. */
 void stage_close(stage_t *stage);
 
 /* short_axes.c */
