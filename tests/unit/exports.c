@@ -46,24 +46,33 @@ static onc_pointer_t allocate(size_t bytes)
     return pointer;
 }
 
-static uint64_t queries(void)
+/* The background thread sweeps too, at any moment, and that is no part of what a call costs. */
+static _Thread_local uint64_t own_queries;
+static __typeof__(onc_cuda.cuPointerGetAttributes) query_driver;
+
+static CUresult count_query(unsigned count, CUpointer_attribute *attributes, void **values,
+                            CUdeviceptr address)
 {
-    return sim_control()->calls("cuPointerGetAttributes");
+    own_queries++;
+    return query_driver(count, attributes, values, address);
 }
 
 START_TEST(costs_the_same_with_any_number_of_buffers)
 {
     static onc_pointer_t buffers[MANY];
     uint64_t most = 0;
+    query_driver = onc_cuda.cuPointerGetAttributes;
+    onc_cuda.cuPointerGetAttributes = count_query;
     for (int i = 0; i < 2 * MANY; i++) {
         buffers[i % MANY] = i < MANY ? allocate(SMALL) : buffers[i % MANY];
-        uint64_t before = queries();
+        uint64_t before = own_queries;
         use(buffers[i % MANY]);
-        most = i >= MANY && queries() - before > most ? queries() - before : most;
+        most = i >= MANY && own_queries - before > most ? own_queries - before : most;
     }
     ck_assert_uint_eq(sim_control()->calls("cuIpcGetMemHandle"), MANY + 1); /* and the probe */
+    ck_assert_uint_gt(most, 0);
     ck_assert_uint_le(most, 24);
-    ck_assert_uint_le(queries(), (uint64_t)2 * MANY * 48);
+    ck_assert_uint_le(sim_control()->calls("cuPointerGetAttributes"), (uint64_t)2 * MANY * 48);
 }
 END_TEST
 
