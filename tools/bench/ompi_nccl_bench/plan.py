@@ -94,7 +94,7 @@ def release_entries(heat: Heat) -> list[Entry]:
     return [
         replace(entry, column=release_column(entry.column), contender=RELEASE)
         for entry in heat.entries
-        if entry.contender == "plugin" and heat.in_release
+        if entry.contender == "plugin"
     ]
 
 

@@ -17,7 +17,6 @@ SWEEP_SIZES = geometric(16, 256 * MIB, 16)
 PEER_SIZES = (*SWEEP_SIZES, 4 * MIB)  # where slices begin, and cost most
 DUPLICATES = 200
 MOST_SIMULATED_PARTS = 100
-MOST_OUTSTANDING_IN_RELEASE = 10_000  # the time of early releases grows with the square
 LARGEST_USUALLY_STAGED = 16 * KIB
 SIMULATED_LARGEST = 64 * KIB
 HOST_ROUND_TRIPS = 50  # one is too short to show a tenth of a microsecond
@@ -35,9 +34,7 @@ class Heat:
     # Only for heats that are not about the suite's collectives and sizes:
     collective: str = ""
     size: int = 0
-    # Some heats would take too long there:
-    on_simulator: bool = True
-    in_release: bool = True
+    on_simulator: bool = True  # some heats would take too long there
     # Jobs without the plug-ins start CUDA before MPI_Init, which is their best case:
     peers_start_cuda_first: bool = False
 
@@ -190,9 +187,9 @@ def pool(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
 
 
 def one_sided(setup: Setup, case: str, *entries: Entry) -> Heat:
-    """Stock Open MPI refuses device memory in a window, and so do early releases."""
+    """Stock Open MPI refuses device memory in a window."""
     floor = entry("floor", method="floor")
-    return Heat(replace(setup, cuda="after"), [*entries, floor], case, in_release=False)
+    return Heat(replace(setup, cuda="after"), [*entries, floor], case)
 
 
 def put_get(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
@@ -206,7 +203,7 @@ def allocated(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
             entry("plugin", method=f"{call.lower()}-allocated"),
             entry("cuMemcpy", "floor", method=copy),
         ]
-        yield Heat(replace(setup, cuda="after"), entries, call, in_release=False)
+        yield Heat(replace(setup, cuda="after"), entries, call)
 
 
 def fence(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
@@ -260,8 +257,7 @@ def in_parts(setup: Setup, method: str, parts: int, noun: str) -> Heat:
 def outstanding(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
     for calls in geometric(100, 100_000, 10):
         if collective == "allreduce" and calls * size <= GIB:
-            heat = in_parts(setup, "outstanding", calls, "call")
-            yield replace(heat, in_release=calls <= MOST_OUTSTANDING_IN_RELEASE)
+            yield in_parts(setup, "outstanding", calls, "call")
 
 
 def rotation(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
@@ -284,14 +280,12 @@ def nccl_crossover(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
 def peer_crossover(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
     for route in ("peer", "nccl"):
         work = entry(route, "plugin")
-        yield Heat(replace(rank_per_gpu(setup), route=route), [work], in_release=False)
+        yield Heat(replace(rank_per_gpu(setup), route=route), [work])
 
 
 def peer(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
     floor = [entry("floor", method="floor")] if collective in ("allreduce", "bcast") else []
-    yield Heat(
-        replace(rank_per_gpu(setup), route="peer"), [entry("plugin"), *floor], in_release=False
-    )
+    yield Heat(replace(rank_per_gpu(setup), route="peer"), [entry("plugin"), *floor])
 
 
 def unattended(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
@@ -304,7 +298,7 @@ def unattended(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
     yield Heat(setup, entries)
     for route in ("peer", "nccl"):
         job = replace(rank_per_gpu(setup), route=route)
-        yield Heat(job, entries, f"route {route}", in_release=route == "nccl")
+        yield Heat(job, entries, f"route {route}")
 
 
 def threads(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
@@ -316,12 +310,12 @@ def threads(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
 def stream(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
     if collective == "allreduce":
         ordered = (entry(name, "plugin", method=name) for name in ("queued", "graph"))
-        yield Heat(setup, [entry("blocking", "plugin", method="step"), *ordered], in_release=False)
+        yield Heat(setup, [entry("blocking", "plugin", method="step"), *ordered])
 
 
 def replay(setup: Setup) -> list[Heat]:
     work = entry("plugin", method="replay")
-    return [Heat(setup, [work], "", "allreduce", 4 * setup.ranks, in_release=False)]
+    return [Heat(setup, [work], "", "allreduce", 4 * setup.ranks)]
 
 
 ALLREDUCE = ("allreduce",)

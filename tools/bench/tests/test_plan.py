@@ -88,13 +88,13 @@ class Planning(unittest.TestCase):
         self.assertEqual(max(race.size for race in planned), 64 * KIB)
         self.assertFalse(any(race.setup.mps for race in planned))
 
-    def test_the_longest_queues_spare_the_release_and_the_simulator(self) -> None:
+    def test_the_longest_queues_spare_the_simulator_alone(self) -> None:
         def most_calls(stack: str, machine: Machine) -> int:
             planned = races(Choices(("outstanding",), ("plugin", "release")), machine)
             return max(int(r.entries[0].fields["parts"]) for r in planned if r.setup.stack == stack)
 
         self.assertEqual(most_calls("plugin", ONE_GPU), 100_000)
-        self.assertEqual(most_calls("release", ONE_GPU), 10_000)
+        self.assertEqual(most_calls("release", ONE_GPU), 100_000)
         self.assertEqual(most_calls("plugin", Machine("Simulated GPU", 1)), 100)
 
     def test_rotation_ends_its_job(self) -> None:
