@@ -1,6 +1,6 @@
 if HAVE_ACCELERATOR
 AM_CPPFLAGS = -I$(top_srcdir) $(OMPI_CPPFLAGS) $(CUDA_CPPFLAGS)
-AM_CFLAGS = $(WARNING_CFLAGS) $(HWLOC_CFLAGS) -fvisibility=hidden -fno-plt -pthread
+AM_CFLAGS = $(WARNING_CFLAGS) $(LTO_FLAGS) $(HWLOC_CFLAGS) -fvisibility=hidden -fno-plt -pthread
 
 plugin_LTLIBRARIES = mca_osc_cuda.la
 mca_osc_cuda_la_SOURCES = \
