@@ -1,4 +1,4 @@
-/* The calls that complete accesses. Ours end first, and then Open MPI's window synchronises. */
+/* The calls that complete accesses. Each ends ours, and has Open MPI's window synchronise. */
 #include "onesided/calls.h"
 
 #include "onesided/copies.h"
@@ -67,8 +67,11 @@ static int first_error(int earlier, int later)
     return earlier != MPI_SUCCESS ? earlier : later;
 }
 
-/* Before Open MPI synchronises: ends our accesses. Returns whether it has entered the window. */
-static bool before(window_t *window, int rank, bool locally)
+/*
+ * A flush tells the target nothing, so our copies may run while Open MPI makes its own. Returns
+ * whether it has entered the window.
+ */
+static bool before_flush(window_t *window, int rank, bool locally)
 {
     if (window->under_way == 0 && window->error == MPI_SUCCESS) {
         return false;
@@ -79,8 +82,18 @@ static bool before(window_t *window, int rank, bool locally)
         remote_poll(window);
     }
     remote_poll(window);
-    copies_drain(window);
+    onc_transfers_poll();
     return true;
+}
+
+/* The end of an epoch lets the target use the data, so our copies end first. */
+static bool before_epoch_ends(window_t *window, int rank)
+{
+    bool entered = before_flush(window, rank, false);
+    if (entered) {
+        copies_drain(window);
+    }
+    return entered;
 }
 
 /* Takes Open MPI's result, ends the accesses that waited for it, and leaves the window. */
@@ -91,9 +104,9 @@ static int after(window_t *window, bool entered, int rank, int error)
     }
     if (error == MPI_SUCCESS) {
         lower_end_bounced(window, rank);
-        copies_drain(window);
-        error = atomic_exchange(&window->error, MPI_SUCCESS);
     }
+    copies_drain(window);
+    error = error == MPI_SUCCESS ? atomic_exchange(&window->error, MPI_SUCCESS) : error;
     window_leave(window);
     return error;
 }
@@ -101,7 +114,7 @@ static int after(window_t *window, bool entered, int rank, int error)
 static int flush(int rank, ompi_win_t *win)
 {
     window_t *window = window_of(win);
-    bool entered = before(window, rank, false);
+    bool entered = before_flush(window, rank, false);
     return after(window, entered, rank, window->lower.osc_flush(rank, win));
 }
 
@@ -109,7 +122,7 @@ static int flush(int rank, ompi_win_t *win)
 static int flush_every_target(ompi_win_t *win, bool locally)
 {
     window_t *window = window_of(win);
-    bool entered = before(window, ALL_RANKS, locally);
+    bool entered = before_flush(window, ALL_RANKS, locally);
     if (entered) {
         lower_flush_bounced(window, win);
     }
@@ -125,7 +138,7 @@ static int flush_all(ompi_win_t *win)
 static int flush_local(int rank, ompi_win_t *win)
 {
     window_t *window = window_of(win);
-    bool entered = before(window, rank, true);
+    bool entered = before_flush(window, rank, true);
     return after(window, entered, rank, window->lower.osc_flush_local(rank, win));
 }
 
@@ -137,7 +150,7 @@ static int flush_local_all(ompi_win_t *win)
 static int complete(ompi_win_t *win)
 {
     window_t *window = window_of(win);
-    bool entered = before(window, ALL_RANKS, false);
+    bool entered = before_epoch_ends(window, ALL_RANKS);
     return after(window, entered, ALL_RANKS, window->lower.osc_complete(win));
 }
 
@@ -145,7 +158,7 @@ static int unlock(int rank, ompi_win_t *win)
 {
     window_t *window = window_of(win);
     int error = rank == window->rank ? hand_over_own_memory(window) : MPI_SUCCESS;
-    bool entered = before(window, rank, false);
+    bool entered = before_epoch_ends(window, rank);
     return first_error(error, after(window, entered, rank, window->lower.osc_unlock(rank, win)));
 }
 
@@ -153,14 +166,14 @@ static int unlock_all(ompi_win_t *win)
 {
     window_t *window = window_of(win);
     int error = hand_over_own_memory(window);
-    bool entered = before(window, ALL_RANKS, false);
+    bool entered = before_epoch_ends(window, ALL_RANKS);
     return first_error(error, after(window, entered, ALL_RANKS, window->lower.osc_unlock_all(win)));
 }
 
 static int fence(int assertion, ompi_win_t *win)
 {
     window_t *window = window_of(win);
-    bool entered = before(window, ALL_RANKS, false);
+    bool entered = before_epoch_ends(window, ALL_RANKS);
     int error = (assertion & MPI_MODE_NOSUCCEED) == 0 ? hand_over_own_memory(window) : MPI_SUCCESS;
     return first_error(error,
                        after(window, entered, ALL_RANKS, window->lower.osc_fence(assertion, win)));
@@ -186,7 +199,7 @@ static int free_window(ompi_win_t *win)
 {
     window_t *window = window_of(win);
     int error = MPI_SUCCESS;
-    if (before(window, ALL_RANKS, false)) {
+    if (before_epoch_ends(window, ALL_RANKS)) {
         lower_flush_bounced(window, win);
         error = after(window, true, ALL_RANKS, MPI_SUCCESS);
     }
