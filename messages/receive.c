@@ -312,9 +312,9 @@ static bool ask_for_fragment(receive_t *receive)
     return true;
 }
 
-static bool finish(work_link_t *work, void *completed)
+/* False if it has more to do. */
+static bool finish(receive_t *receive)
 {
-    receive_t *receive = WORK_OF(work, receive_t, work);
     bool eager = receive->rts.eager_number != 0;
     bool declined = receive->declined != REASON_NONE;
     /* This comes first, since the sender may free its buffer on hearing from us. */
@@ -323,7 +323,7 @@ static bool finish(work_link_t *work, void *completed)
         receive->mapping = NULL;
     }
     if (ask_for_fragment(receive)) {
-        return true;
+        return false;
     }
     if (!receive->sender_has_claim && !receive->has_signalled) {
         fin_t fin = {PACKET_FIN, receive->rts.send, receive->declined, receive->ack};
@@ -333,8 +333,8 @@ static bool finish(work_link_t *work, void *completed)
         receive->sender_has_claim = true;
         receive->is_copied = false;
         receive->declined = REASON_NONE;
-        worklist_add(&matched, work);
-        return true;
+        worklist_add(&matched, &receive->work);
+        return false;
     }
     if (eager || !declined) {
         compat_receive_complete(receive->sender->link, &receive->ack, receive->data,
@@ -347,7 +347,6 @@ static bool finish(work_link_t *work, void *completed)
     }
     discard(receive);
     onc_unlock(&lock);
-    ++*(int *)completed;
     return true;
 }
 
@@ -365,7 +364,10 @@ static int poll_receives(void)
     if (matched.added != NULL) {
         worklist_pass(&matched, step_in_pass, &over);
     }
-    worklist_pass(&over, finish, &completed);
+    for (work_link_t *work = worklist_take(&over), *next = NULL; work != NULL; work = next) {
+        next = work->next;
+        completed += finish(WORK_OF(work, receive_t, work));
+    }
     return completed;
 }
 

@@ -251,6 +251,12 @@ reach_t *window_reach(window_t *window, const ompi_win_t *win, int rank)
     return reach;
 }
 
+/* Only the thread that has entered the window counts, so this needs no locked instruction. */
+static void count_under_way(window_t *window, int change)
+{
+    atomic_store_explicit(&window->under_way, window->under_way + change, memory_order_release);
+}
+
 void window_add(window_t *window, struct access_list *list, access_t *access)
 {
     TAILQ_INSERT_TAIL(list, access, link);
@@ -258,7 +264,7 @@ void window_add(window_t *window, struct access_list *list, access_t *access)
         return;
     }
     access->is_under_way = true;
-    window->under_way++;
+    count_under_way(window, 1);
     if (access->request != NULL && window->requests++ == 0) {
         want_polling(&((window_slot_t *)window)->active, true);
     }
@@ -273,7 +279,7 @@ void window_end(window_t *window, access_t *access, int error)
         want_polling(&((window_slot_t *)window)->active, false);
     }
     access_end(access, error);
-    window->under_way--;
+    count_under_way(window, -1);
 }
 
 void windows_stop(void)

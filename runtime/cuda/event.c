@@ -82,7 +82,7 @@ void onc_event_watch_flag(onc_event_t *event, onc_gpu_t *gpu, onc_stream_t strea
                           _Atomic uint64_t *flag)
 {
     onc_event_clear(event);
-    *flag = 0;
+    atomic_store_explicit(flag, 0, memory_order_release); /* the launch that follows is a fence */
     *event = (onc_event_t){.gpu = gpu, .flag = flag, .stream = stream};
 }
 

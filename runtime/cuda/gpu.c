@@ -377,8 +377,12 @@ CUresult onc_gpu_of(const onc_pointer_t *pointer, onc_gpu_t **gpu)
     return result;
 }
 
-static CUresult create_part(onc_gpu_t *gpu, onc_part_t which, const onc_part_class_t *class)
+CUresult onc_gpu_make_part(onc_gpu_t *gpu, onc_part_t which, const onc_part_class_t *class)
 {
+    ONC_LOCKED(&gpu->lock);
+    if (gpu->parts[which] != NULL) {
+        return CUDA_SUCCESS;
+    }
     void *part = calloc(1, class->size);
     if (part == NULL) {
         return CUDA_ERROR_OUT_OF_MEMORY;
@@ -393,17 +397,6 @@ static CUresult create_part(onc_gpu_t *gpu, onc_part_t which, const onc_part_cla
         free(part);
     }
     return result;
-}
-
-CUresult onc_gpu_part(onc_gpu_t *gpu, onc_part_t which, const onc_part_class_t *class, void **part)
-{
-    *part = atomic_load_explicit(&gpu->parts[which], memory_order_acquire);
-    if (*part == NULL) {
-        ONC_LOCKED(&gpu->lock);
-        ONC_TRY(gpu->parts[which] == NULL ? create_part(gpu, which, class) : CUDA_SUCCESS);
-        *part = gpu->parts[which];
-    }
-    return CUDA_SUCCESS;
 }
 
 void onc_gpus_retain(void)

@@ -119,8 +119,18 @@ ONC_EXPORT CUcontext onc_gpu_green_context(const onc_gpu_t *gpu);
  * capture. */
 ONC_EXPORT bool onc_gpu_enter_to_launch(const onc_gpu_t *gpu);
 
-ONC_EXPORT CUresult onc_gpu_part(onc_gpu_t *gpu, onc_part_t which, const onc_part_class_t *class,
-                                 void **part);
+ONC_EXPORT CUresult onc_gpu_make_part(onc_gpu_t *gpu, onc_part_t which,
+                                      const onc_part_class_t *class);
+
+/* The first call makes the part. */
+static inline CUresult onc_gpu_part(onc_gpu_t *gpu, onc_part_t which, const onc_part_class_t *class,
+                                    void **part)
+{
+    CUresult result =
+        gpu->parts[which] != NULL ? CUDA_SUCCESS : onc_gpu_make_part(gpu, which, class);
+    *part = gpu->parts[which];
+    return result;
+}
 
 /* Releases that part of every GPU ahead of the rest. */
 ONC_EXPORT void onc_gpus_drop_part(onc_part_t which);

@@ -74,8 +74,8 @@ bool onc_module_is_loaded(const onc_gpu_t *gpu)
 CUresult onc_module_load(onc_gpu_t *gpu)
 {
     static const onc_part_class_t class = {sizeof(kernel_module_t), create_module, destroy_module};
-    void *unused = NULL;
-    return onc_module_is_loaded(gpu) || onc_gpu_idle(gpu)
-               ? onc_gpu_part(gpu, ONC_PART_KERNELS, &class, &unused)
-               : ONC_ERROR_BUSY;
+    if (onc_module_is_loaded(gpu)) {
+        return CUDA_SUCCESS;
+    }
+    return onc_gpu_idle(gpu) ? onc_gpu_make_part(gpu, ONC_PART_KERNELS, &class) : ONC_ERROR_BUSY;
 }

@@ -27,6 +27,19 @@ static inline void worklist_add(worklist_t *list, work_link_t *work)
     }
 }
 
+/* Removes all that has been added, and gives the oldest, which links to the others in order. */
+static inline work_link_t *worklist_take(worklist_t *list)
+{
+    work_link_t *oldest = NULL;
+    work_link_t *work = list->added != NULL ? atomic_exchange(&list->added, NULL) : NULL;
+    for (work_link_t *older = NULL; work != NULL; work = older) {
+        older = work->next;
+        work->next = oldest;
+        oldest = work;
+    }
+    return oldest;
+}
+
 /*
  * Calls `step` for each item, oldest first, and so also for those that are added meanwhile. An item
  * leaves the list when `step` returns true, and may have been freed or added again by then. Returns
@@ -38,20 +51,13 @@ static inline bool worklist_pass(worklist_t *list, bool (*step)(work_link_t *wor
     if (atomic_flag_test_and_set(&list->passing)) {
         return false;
     }
-    for (work_link_t **link = &list->running; *link != NULL || list->added != NULL;) {
-        work_link_t *work = *link == NULL ? atomic_exchange(&list->added, NULL) : NULL;
-        for (work_link_t *older = NULL; work != NULL; work = older) {
-            older = work->next;
-            work->next = *link;
-            *link = work;
-        }
-        work = *link;
-        /* NOLINTNEXTLINE(clang-analyzer-core.NullDereference): only a pass takes what was added */
-        work_link_t *next = work->next;
-        if (step(work, context)) {
+    for (work_link_t **link = &list->running;
+         *link != NULL || (*link = worklist_take(list)) != NULL;) {
+        work_link_t *next = (*link)->next;
+        if (step(*link, context)) {
             *link = next;
         } else {
-            link = &work->next;
+            link = &(*link)->next;
         }
     }
     atomic_flag_clear_explicit(&list->passing, memory_order_release);

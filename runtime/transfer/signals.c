@@ -13,7 +13,7 @@ typedef struct {
     uint32_t offset;
     uint64_t device_address;
     atomic_bool exist;
-    atomic_int taken_flags;
+    atomic_flag taken[FLAGS];
     uint64_t counts[ONC_STREAM_COUNT]; /* what each counter will reach */
 } signals_t;
 
@@ -77,7 +77,7 @@ launch_flag_t onc_flag_take(onc_gpu_t *gpu, onc_stream_t stream, onc_event_t *ev
 {
     signals_t *signals = signals_exist(gpu) ? gpu->parts[ONC_PART_SIGNALS] : NULL;
     for (int index = 0; signals != NULL && index < FLAGS; index++) {
-        if ((atomic_fetch_or(&signals->taken_flags, 1 << index) >> index & 1) == 0) {
+        if (!atomic_flag_test_and_set(&signals->taken[index])) {
             onc_event_watch_flag(event, gpu, stream, word_of(signals, index));
             return (launch_flag_t){index, signals->device_address + index * sizeof(flag_t)};
         }
@@ -89,7 +89,7 @@ void onc_flag_give_back(onc_gpu_t *gpu, launch_flag_t *flag)
 {
     signals_t *signals = gpu->parts[ONC_PART_SIGNALS];
     if (flag->device_address != 0 && signals != NULL) {
-        signals->taken_flags &= ~(1 << flag->index);
+        atomic_flag_clear_explicit(&signals->taken[flag->index], memory_order_release);
     }
     flag->device_address = 0;
 }

@@ -41,10 +41,8 @@ typedef struct {
     onc_gpu_t *gpu;
     bool is_private; /* to one call of onc_transfer_run */
     worklist_t submitted;
-    atomic_int pending;
     /* The rest belongs to the thread that has set this flag. */
     atomic_flag advancing;
-    bool has_marked; /* in this poll */
     struct transfer_list marked;
     unsigned busy_lanes; /* a bit for each */
     stream_lane_t lanes[ONC_STREAM_COUNT];
@@ -72,7 +70,6 @@ static void release(queue_t *queue, onc_transfer_t *transfer, CUresult result)
     transfer->error = transfer->error == CUDA_SUCCESS ? result : transfer->error;
     if (--transfer->holders == 0) {
         end_transfer(transfer, transfer->error);
-        queue->pending--;
         if (!queue->is_private) {
             onc_poller_release(&poller);
         }
@@ -101,20 +98,21 @@ static void make_ready(queue_t *queue, onc_transfer_t *transfer)
 }
 
 /* Those that one poll finds share a mark. The first holds it, and the others queue behind. */
-static bool admit(work_link_t *link, void *context)
+static void admit_submitted(queue_t *queue)
 {
-    queue_t *queue = context;
-    onc_transfer_t *transfer = WORK_OF(link, onc_transfer_t, link);
-    if (transfer->order != ONC_AFTER_APPLICATION) {
-        make_ready(queue, transfer);
-        return true;
+    bool has_marked = false;
+    for (work_link_t *link = worklist_take(&queue->submitted); link != NULL; link = link->next) {
+        onc_transfer_t *transfer = WORK_OF(link, onc_transfer_t, link);
+        if (transfer->order != ONC_AFTER_APPLICATION) {
+            make_ready(queue, transfer);
+            continue;
+        }
+        if (!has_marked) {
+            transfer->error = onc_order_mark(&transfer->mark, queue->gpu);
+            has_marked = transfer->error == CUDA_SUCCESS;
+        }
+        TAILQ_INSERT_TAIL(&queue->marked, transfer, queued);
     }
-    if (!queue->has_marked) {
-        transfer->error = onc_order_mark(&transfer->mark, queue->gpu);
-        queue->has_marked = transfer->error == CUDA_SUCCESS;
-    }
-    TAILQ_INSERT_TAIL(&queue->marked, transfer, queued);
-    return true;
 }
 
 static void pass_marks(queue_t *queue)
@@ -315,10 +313,7 @@ static bool may_start(const stream_lane_t *lane)
 
 static void advance(queue_t *queue)
 {
-    if (queue->submitted.added != NULL) {
-        queue->has_marked = false;
-        worklist_pass(&queue->submitted, admit, queue);
-    }
+    admit_submitted(queue);
     pass_marks(queue);
     for (unsigned lanes = queue->busy_lanes; lanes != 0; lanes &= lanes - 1) {
         onc_stream_t stream = (onc_stream_t)__builtin_ctz(lanes);
@@ -342,7 +337,7 @@ static void for_each_queue(void (*action)(queue_t *queue))
 {
     for (onc_gpu_t *gpu = gpus_first(); gpu != NULL; gpu = gpu->next) {
         queue_t *queue = gpu->parts[ONC_PART_TRANSFERS];
-        if (queue != NULL && queue->pending > 0 && !atomic_flag_test_and_set(&queue->advancing)) {
+        if (queue != NULL && !atomic_flag_test_and_set(&queue->advancing)) {
             action(queue);
             atomic_flag_clear_explicit(&queue->advancing, memory_order_release);
         }
@@ -404,7 +399,6 @@ static void add(queue_t *queue, onc_transfer_t *transfer)
 {
     transfer->holders = 1;
     atomic_store_explicit(&transfer->result, CUDA_ERROR_NOT_READY, memory_order_relaxed);
-    queue->pending++;
     worklist_add(&queue->submitted, &transfer->link);
 }
 
@@ -426,7 +420,7 @@ CUresult onc_transfer_run(onc_transfer_t *transfer)
     queue_t queue = {.is_private = true};
     open_queue(transfer->gpu, &queue);
     add(&queue, transfer);
-    for (advance(&queue); queue.pending > 0; advance(&queue)) {
+    for (advance(&queue); transfer->holders > 0; advance(&queue)) {
         (void)(opal_progress_yield_when_idle && sched_yield());
     }
     return transfer->error;
