@@ -26,11 +26,12 @@ typedef struct {
     const onc_reason_t *reason_table;
 } onc_vocabulary_t;
 
-/* One run of a call. The plug-in fills the first four fields and zeroes the rest. */
+/* One run of a call. The plug-in fills the first five fields and zeroes the rest. */
 typedef struct {
     unsigned kind, form;
     size_t bytes;             /* the larger of what this rank sends and receives */
     const char *communicator; /* its name, possibly empty; read only when the call begins */
+    uint64_t waited_ns;       /* for the default stream; read only when the call ends */
     const char *name;
     uint64_t serial;
     uint64_t begin_ns;

@@ -177,6 +177,7 @@ static void end_in_report(journal_t *report, const observation_t *observation,
     tally->bytes += observation->bytes;
     tally->nanoseconds += outcome->nanoseconds;
     tally->errors += outcome->mpi_error != 0;
+    tally->waited_ns += observation->waited_ns;
 }
 
 static void end_in_trace(journal_t *trace, const observation_t *observation,

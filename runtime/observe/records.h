@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 #define RECORDS_MAGIC "ompinccl"
-#define RECORDS_VERSION 1
+#define RECORDS_VERSION 2
 
 typedef struct {
     char magic[8];
@@ -65,6 +65,7 @@ typedef struct {
         uint16_t route, reason;
     } key;
     uint64_t calls, bytes, nanoseconds, errors;
+    uint64_t waited_ns; /* not in version 1 */
 } tally_record_t;
 
 typedef struct {

@@ -12,7 +12,7 @@ nvtx_spy_so_CFLAGS = $(AM_CFLAGS) -fPIC
 nvtx_spy_so_LDFLAGS = -Xcompiler -shared
 
 SUITE = run harness.py test_doctor.py test_live.py test_parameters.py test_report.py \
-	test_run.py test_saved.py test_trace.py
+	test_run.py test_saved.py test_trace.py format1
 # These two need the source tree.
 EXTRA_DIST = $(SUITE) test_layers.py test_skips.py
 
@@ -21,4 +21,4 @@ EXTRA_DIST = $(SUITE) test_layers.py test_skips.py
 install-suite: $(noinst_PROGRAMS)
 	$(MKDIR_P) "$(suitedir)"
 	cp $(noinst_PROGRAMS) "$(suitedir)"
-	cd $(srcdir) && cp $(SUITE) "$(suitedir)"
+	cd $(srcdir) && cp -R $(SUITE) "$(suitedir)"

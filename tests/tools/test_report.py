@@ -49,6 +49,13 @@ class Report(ToolTest):
         self.only(report["sites"], site=sites["small"], reason="small message", bytes=8, **totals)
         self.assertEqual(report["unfinished"], [])
 
+    def test_sends_say_how_long_they_waited(self):
+        report, sites = self.report_of(*mpirun(), *workload("held"))
+        row = self.only(report["sites"], site=sites["held"], collective="MPI_Send", calls=1)
+        self.assertTrue(0 < row["waited_seconds"] == row["max_waited_seconds"] <= row["seconds"])
+        waits = self.tool("report", "report.json").stdout.partition("Waited for the default")[2]
+        self.assertIn(f"{sites['held']}: ", waits)
+
     def test_one_sided_calls_are_counted_at_their_origins(self):
         self.need_open_mpi_5()
         report, sites = self.report_of(*mpirun(), *workload("window"))

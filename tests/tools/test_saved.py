@@ -1,6 +1,8 @@
 """`report`: folders of records and saved reports, whole or not."""
 
 import json
+import struct
+from pathlib import Path
 
 from harness import ToolTest, mpirun, workload
 
@@ -29,6 +31,21 @@ class Records(ToolTest):
         self.tool("report", "r", "-o", "all.json")
         self.assertEqual([job["size"] for job in self.load("all.json")["jobs"]], [2, 3])
 
+    def test_waits_add_up_by_site(self):
+        self.assertNotIn("Waited", self.tool("report", "r").stdout)
+        # The last field of a file's last record is the wait of the last call site.
+        for rank, nanoseconds in enumerate((2_000_000, 5_000_000)):
+            (path,) = self.folder.glob(f"r/*-rank{rank}-*.report")
+            path.write_bytes(path.read_bytes()[:-8] + struct.pack("=Q", nanoseconds))
+        self.tool("report", "r", "-o", "saved.json")
+        report = self.load("saved.json")
+        waits = dict(collective="MPI_Bcast", waited_seconds=0.007, max_waited_seconds=0.005)
+        self.only(report["collectives"], **waits)
+        site = self.only(report["sites"], **waits)["site"]
+        self.assertEqual(sum("waited_seconds" in row for row in report["sites"]), 1)
+        text = self.tool("report", "saved.json").stdout
+        self.assertIn(f"Waited for the default stream\n  {site}: 5.00 ms of ", text)
+
     def test_lost_and_damaged_files(self):
         whole = self.second_rank.read_bytes()
         self.second_rank.write_bytes(whole[:-5])
@@ -39,6 +56,25 @@ class Records(ToolTest):
         done = self.tool("report", "r")
         self.assertIn("it is left out", done.stderr)
         self.assertIn("No records from rank 1", done.stdout)
+
+
+class EarlierReleases(ToolTest):
+    """Records in format 1, that of 0.1.0 and 0.2.0, and what the tool of the time made of them."""
+
+    saved = Path(__file__).with_name("format1")
+
+    def test_records_open_whole(self):
+        done = self.tool("report", str(self.saved), "-o", "report.json", "--trace", "trace.json")
+        self.assertEqual(done.stderr, "")
+        for name in "report.json", "trace.json":
+            self.assertEqual(self.load(name), json.loads((self.saved / name).read_bytes()))
+
+    def test_report_opens_whole(self):
+        report = self.saved / "report.json"
+        text = self.tool("report", str(report)).stdout
+        self.assertEqual(text, (self.saved / "report.txt").read_text())
+        again = self.tool("report", "--report=json", str(report)).stdout
+        self.assertEqual(json.loads(again), json.loads(report.read_bytes()))
 
 
 class BadInput(ToolTest):

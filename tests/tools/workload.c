@@ -1,4 +1,5 @@
 /* Known sequences of collectives, for the tests of reports, traces and counters. */
+#include "tests/mpi/support/hold.h"
 #include "tests/mpi/support/memory.h"
 #include "tests/mpi/support/session.h"
 
@@ -55,6 +56,23 @@ static void messages(void)
     }
     for (int i = 0; world_rank == 1 && i < 2; i++)
         MPI_Recv(buffer.data, MIB, MPI_BYTE, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    buffer_free(&buffer);
+}
+
+static void send_behind_kernel(void)
+{
+    buffer_t buffer = buffer_new(MEMORY_DEVICE, MIB);
+    hold_t *hold = hold_new();
+    for (int i = 0; world_rank == 1 && i < 2; i++)
+        MPI_Recv(buffer.data, MIB, MPI_BYTE, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    if (world_rank == 0) {
+        /* The first send loads kernels, which would outlast the held one. */
+        MPI_Send(buffer.data, MIB, MPI_BYTE, 1, 0, MPI_COMM_WORLD);
+        hold_briefly(hold, NULL);
+        AT("held", MPI_Send(buffer.data, MIB, MPI_BYTE, 1, 0, MPI_COMM_WORLD));
+        hold_release(hold);
+    }
+    hold_free(hold);
     buffer_free(&buffer);
 }
 
@@ -203,9 +221,10 @@ static void one_session(void)
 int main(int argc, char **argv)
 {
     static const test_case_t cases[] = {
-        {"routes", routes},     {"overlap", overlap},   {"crash", crash},
-        {"threads", threads},   {"spawn", spawn},       {"flood", flood},
-        {"counters", counters}, {"messages", messages}, {"window", window},
+        {"routes", routes},           {"overlap", overlap},   {"crash", crash},
+        {"threads", threads},         {"spawn", spawn},       {"flood", flood},
+        {"counters", counters},       {"messages", messages}, {"window", window},
+        {"held", send_behind_kernel},
     };
     test_setup(argc, argv);
 #if OMPI_MAJOR_VERSION >= 5

@@ -10,13 +10,13 @@ from typing import Iterator, NamedTuple
 from .errors import UserError, warn
 
 MAGIC = b"ompinccl"
-VERSION = 1
+VERSION = 2
 
 FILE_HEADER = struct.Struct("=8sIIiiQQqQ64s64s")
 RECORD_HEADER = struct.Struct("=II")
 WORD = struct.Struct("=III")
 SITE = struct.Struct("=QIHHQ")
-TALLY = struct.Struct("=IHHQQQQ")
+TALLY_BY_VERSION = {1: struct.Struct("=IHHQQQQ"), 2: struct.Struct("=IHHQQQQQ")}
 EVENT = struct.Struct("=QQQIIHHi")
 
 TAG_END, TAG_TEXT, TAG_WORD, TAG_SITE, TAG_TALLY, TAG_EVENT = range(6)
@@ -32,6 +32,7 @@ class RankFile(NamedTuple):
     """What one process wrote between one start and end of MPI."""
 
     path: Path
+    version: int
     job: int
     rank: int
     job_size: int
@@ -64,6 +65,7 @@ class Tally(NamedTuple):
     size: int
     nanoseconds: int
     errors: int
+    waited_ns: int = 0  # for the default stream
 
 
 class Event(NamedTuple):
@@ -85,14 +87,14 @@ def read_header(path: Path) -> RankFile | None:
     _, version, job, rank, size, finished, dropped, epoch, opened, *names = FILE_HEADER.unpack(
         header
     )
-    if version != VERSION:
+    if not 1 <= version <= VERSION:
         raise UserError(
-            f"{path} has format version {version}, and this ompi-nccl reads version {VERSION}; "
-            "use the ompi-nccl that ran the job"
+            f"{path} has format version {version}, and this ompi-nccl reads versions 1 to "
+            f"{VERSION}; use the ompi-nccl that ran the job"
         )
     host, program = (as_text(name.rstrip(b"\0")) for name in names)
     return RankFile(
-        path, job, rank, size, bool(finished), dropped, epoch, epoch + opened, host, program
+        path, version, job, rank, size, finished != 0, dropped, epoch, epoch + opened, host, program
     )
 
 
@@ -108,7 +110,8 @@ def find_jobs(folder: Path, suffix: str) -> list[list[RankFile]]:
 class Decoder:
     """Keeps the records that later ones refer to."""
 
-    def __init__(self) -> None:
+    def __init__(self, version: int) -> None:
+        self.tally = TALLY_BY_VERSION[version]
         self.texts: dict[int, bytes] = {}
         self.words: dict[int, dict[int, str]] = defaultdict(dict)
         self.sites: dict[int, Site] = {}
@@ -126,7 +129,7 @@ class Decoder:
             text = as_text(self.texts[name])
             return Event(self.sites[site], self.route(route, reason), begin, end, size, text, error)
         if tag == TAG_TALLY:
-            site, route, reason, *totals = TALLY.unpack(body)
+            site, route, reason, *totals = self.tally.unpack(body)
             return Tally(self.sites[site], self.route(route, reason), *totals)
         if tag == TAG_SITE:
             address, path, kind, form, begun = SITE.unpack(body)
@@ -146,7 +149,7 @@ class Decoder:
 
 def read_records(file: RankFile) -> Iterator[Site | Tally | Event]:
     data = file.path.read_bytes()
-    decoder = Decoder()
+    decoder = Decoder(file.version)
     position = FILE_HEADER.size
     try:
         while position < len(data):

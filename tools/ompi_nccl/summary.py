@@ -21,15 +21,17 @@ class Totals:
     def __init__(self) -> None:
         self.calls = self.size = self.errors = 0
         self.nanoseconds: Counter[tuple[int, int]] = Counter()  # by job and rank
+        self.waited_ns: Counter[tuple[int, int]] = Counter()
 
     def add(self, file: RankFile, tally: Tally) -> None:
         self.calls += tally.calls
         self.size += tally.size
         self.errors += tally.errors
         self.nanoseconds[file.job, file.rank] += tally.nanoseconds
+        self.waited_ns[file.job, file.rank] += tally.waited_ns
 
     def fields(self) -> Json:
-        return {
+        fields = {
             "ranks": len(self.nanoseconds),
             "calls": self.calls,
             "bytes": self.size,
@@ -37,6 +39,10 @@ class Totals:
             "max_seconds": max(self.nanoseconds.values()) / 1e9,
             "errors": self.errors,
         }
+        if waited_ns := sum(self.waited_ns.values()):
+            fields["waited_seconds"] = waited_ns / 1e9
+            fields["max_waited_seconds"] = max(self.waited_ns.values()) / 1e9
+        return fields
 
 
 def place_fields(place: Place) -> Json:

@@ -71,6 +71,15 @@ def slow_routes(report: Json) -> list[str]:
     ]
 
 
+def waits(report: Json) -> list[str]:
+    rows = [row for row in report["sites"] if "max_waited_seconds" in row]
+    return [
+        f"{row['site']}: {time_text(row['max_waited_seconds'])} of {time_text(row['max_seconds'])} "
+        f"({row['collective']}, {row['route']}, {counted(row['calls'], 'call')})"
+        for row in sorted(rows, key=lambda row: -row["max_waited_seconds"])
+    ]
+
+
 def section(title: str, lines: list[str]) -> list[str]:
     return ["", title, *(f"  {line}" for line in lines)] if lines else []
 
@@ -89,6 +98,7 @@ def report_text(report: Json) -> str:
         *(line for job in report["jobs"] for line in job_lines(job)),
         *tables(report),
         *section("Slow routes", slow_routes(report)),
+        *section("Waited for the default stream", waits(report)),
         *section("Ended with an MPI error", failed),
         *section("Begun and never finished", unfinished),
     ]
