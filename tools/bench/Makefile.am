@@ -19,6 +19,7 @@ bench_worker_SOURCES = \
 	worker/pattern.h \
 	worker/pitfalls.c \
 	worker/race.c worker/race.h \
+	worker/ring.c \
 	worker/routes.c worker/routes.h \
 	worker/windows.c
 nodist_bench_worker_SOURCES = kernel_image.c

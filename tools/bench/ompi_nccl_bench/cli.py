@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Callable, TextIO
 
 from ompi_nccl.errors import UserError
-from ompi_nccl.installation import open_mpi_program
+from ompi_nccl.installation import list_parameters, open_mpi_program
 from ompi_nccl.mps import MPS_CONTROL
 from ompi_nccl.process import cannot_run
 
@@ -63,6 +63,12 @@ def as_given(
     return lambda machine: [choices]
 
 
+def built_with_cuda(mpirun: str) -> bool:
+    ompi_info = open_mpi_program("ompi_info", str(Path(mpirun).with_name("ompi_info")))
+    facts, _ = list_parameters(ompi_info, ["--param", "opal", "all"], {})
+    return facts.get("opal_built_with_cuda_support", {}).get("value") == "true"
+
+
 def measure(
     installation: Installation,
     given: Namespace,
@@ -80,6 +86,8 @@ def measure(
         given.budget * 1000,
         given.nodes,
         given.release,
+        given.pml,
+        built_with_cuda(mpirun),
     )
     machine = probe(launcher, given.timeout)
     if needs_times and machine.simulated:

@@ -27,10 +27,11 @@ COLLECTIVES = tuple(TRAFFIC)
 NEIGHBOR_COLLECTIVES = tuple(
     f"neighbor_{name}" for name in ("allgather", "allgatherv", "alltoall", "alltoallv", "alltoallw")
 )
-EXCHANGES = ("ping-pong", "halo", "faces", *NEIGHBOR_COLLECTIVES)
+EXCHANGES = ("ping-pong", "ring", "halo", "faces", *NEIGHBOR_COLLECTIVES)
 CALLS = (*COLLECTIVES, *EXCHANGES)
-# Elements in one message. Beyond these, a rank's 26 messages or its cube would take gigabytes.
-LARGEST_COUNTS = {"halo": 1 << 24, "faces": 512 * 512}
+# Elements in one message. Beyond these, a rank's 26 messages or its cube would take gigabytes,
+# and the buffer for a ring's MPI_Bsend would not fit MPI's int.
+LARGEST_COUNTS = {"halo": 1 << 24, "faces": 512 * 512, "ring": 1 << 27}
 
 
 def reduces(collective: str) -> bool:

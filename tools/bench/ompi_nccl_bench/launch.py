@@ -16,17 +16,28 @@ from .plan import FROM_PACK, element_count
 PATH_VARIABLE = mca_variable(COMPONENT_PATH)
 THRESHOLDS = ("OMPI_MCA_coll_nccl_nccl_min_bytes", "OMPI_MCA_coll_nccl_scratch_min_bytes")
 
+# conda-forge's Open MPI leaves CUDA off, and one that was built without it refuses this.
+CUDA_ON = {"OMPI_MCA_opal_cuda_support": "1"}
 PACK_ON = {
-    "OMPI_MCA_opal_cuda_support": "1",
+    **CUDA_ON,
     "OMPI_MCA_osc": "sm",  # all that the worker's barrier needs; osc/ucx only prints errors
 }
 UCC_ON = {**PACK_ON, "OMPI_MCA_coll_ucc_enable": "1", "OMPI_MCA_coll_ucc_priority": "100"}
 # Without "any", pml/ucx declines a node that has no InfiniBand card.
-UCX_ON = {
-    **PACK_ON,
-    "OMPI_MCA_pml": "ucx",
-    "OMPI_MCA_pml_ucx_tls": "any",
-    "OMPI_MCA_pml_ucx_devices": "any",
+ANY_UCX = {"OMPI_MCA_pml_ucx_tls": "any", "OMPI_MCA_pml_ucx_devices": "any"}
+UCX_ON = {**PACK_ON, "OMPI_MCA_pml": "ucx", **ANY_UCX}
+UCX_ON_ONE_NODE = {
+    **ANY_UCX,
+    "OMPI_MCA_opal_common_ucx_tls": "any",
+    "OMPI_MCA_opal_common_ucx_devices": "any",
+    "UCX_NET_DEVICES": "lo",
+}
+# For --pml: what each needs on one node, unless the user has set it.
+PMLS = {
+    "ob1": {"OMPI_MCA_osc": "^ucx"},
+    "ucx": UCX_ON_ONE_NODE,
+    # mtl/ofi declines tcp unless asked for it, and windows may need osc/ucx.
+    "cm": {**UCX_ON_ONE_NODE, "OMPI_MCA_opal_common_ofi_provider_include": "tcp"},
 }
 # UCC ranks TL/CUDA and TL/NCCL above TL/UCP, which takes what they cannot do.
 STACKS = {
@@ -91,6 +102,15 @@ class Launcher:
     budget_us: float
     nodes: int = 1
     release: Path | None = None  # the other installation's prefix
+    pml: str = ""  # a key of PMLS
+    built_with_cuda: bool = False  # this installation's Open MPI
+
+    def own_mpi_variables(self, environment: Mapping[str, str]) -> dict[str, str]:
+        needs = dict(CUDA_ON if self.built_with_cuda else {})
+        if self.pml and self.nodes == 1:
+            needs.update(PMLS[self.pml])
+        unset = {name: value for name, value in needs.items() if name not in environment}
+        return {**unset, "OMPI_MCA_pml": self.pml} if self.pml else unset
 
     def variables(self, setup: Setup, environment: Mapping[str, str]) -> dict[str, str]:
         crowded = setup.ranks > len(os.sched_getaffinity(0)) * self.nodes
@@ -105,6 +125,8 @@ class Launcher:
             variables["OMPI_MPI_THREAD_LEVEL"] = "3"
         if setup.stack in FROM_PACK and self.ucc_pack:
             variables.update(pack_variables(self.ucc_pack, environment))
+        else:
+            variables.update(self.own_mpi_variables(environment))
         return variables
 
     def start(
@@ -125,7 +147,11 @@ class Launcher:
             command.append("--allow-run-as-root")
         variables = self.variables(setup, environment)
         # mpirun carries only its own variables to other nodes unasked.
-        exports = [word for name in variables if name.startswith("UC") for word in ("-x", name)]
+        passed = [name for name in variables if name.startswith("UC")]
+        # conda-forge's mpirun, once it has been moved, replaces this one unless told to pass it.
+        if "LD_LIBRARY_PATH" in environment and setup.stack not in FROM_PACK:
+            passed.append("LD_LIBRARY_PATH")
+        exports = [word for name in passed for word in ("-x", name)]
         command += [*self.mpirun_options, *exports, "-np", str(setup.ranks), self.worker]
         return command + arguments, {**environment, **variables}
 

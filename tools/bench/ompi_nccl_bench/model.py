@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 RELEASE = "release"  # the contender that is another installation of ompi-nccl
 WITH_PLUGINS = ("plugin", RELEASE)
+UNDER_PML = ", pml/"  # in a result's device, between the card and the PML that --pml chose
 
 
 def release_column(column: str) -> str:
@@ -24,7 +25,7 @@ class Machine:
 
 
 def is_simulated(device: str) -> bool:
-    return device == "Simulated GPU"
+    return device.partition(UNDER_PML)[0] == "Simulated GPU"
 
 
 @dataclass(frozen=True)
@@ -95,3 +96,7 @@ class Result:
     samples: int
     route: str
     status: str  # ok, wrong, failed or skipped
+
+    @property
+    def card(self) -> str:
+        return self.device.partition(UNDER_PML)[0]

@@ -12,6 +12,7 @@ from typing import Callable, TypeVar
 from ompi_nccl.errors import UserError
 
 from .collectives import CALLS
+from .launch import PMLS
 from .plan import CONTENDERS, UCC
 from .sizes import parse_sizes
 from .suites import SUITE_GROUPS, SUITES
@@ -29,8 +30,8 @@ SUITE_LIST = "\n".join(
     [
         "suites (default: sweep on 4 ranks, and nccl):",
         *(f"  {name:19}{suite.title}" for name, suite in SUITES.items()),
-        f"  {'messages':19}ping-pong, halo and faces",
-        f"  {'exchanges':19}Those three, neighbor, pool and host-messages",
+        f"  {'messages':19}The seven from ping-pong to buffered, and queues",
+        f"  {'exchanges':19}Those eight, neighbor, pool and host-messages",
         f"  {'one-sided':19}put-get, allocated, fence and host-windows",
         f"  {'several-gpus':19}peer, unattended, threads, stream and replay",
         f"  {'pitfalls':19}mixed, busy, outstanding and rotation",
@@ -125,6 +126,13 @@ def add_launching(parser: argparse.ArgumentParser) -> None:
         help="run under a private MPS daemon; loopback means only the jobs in which one GPU"
         " poses as several. Where MPS is installed the default is both for device messages, and"
         " loopback for the other suites",
+    )
+    add(
+        "--pml",
+        choices=tuple(PMLS),
+        default="",
+        help="run this installation's Open MPI on that PML, even on a node without a fast network"
+        " (default: Open MPI chooses)",
     )
     add(
         "--mpirun-options",

@@ -49,7 +49,7 @@ def draw(results: list[Result], path: str) -> None:
             axes.grid(alpha=0.3)
         latency.set_title(f"{call}. {title(table).removesuffix(' (µs)')}", loc="left")
         latency.legend()
-    figure.suptitle(results[0].device)
+    figure.suptitle(results[0].card)
     try:
         figure.savefig(path)
     except (OSError, ValueError) as error:

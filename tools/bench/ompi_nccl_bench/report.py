@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from .collectives import CALLS
 from .model import Result, release_column
 from .results import Row, Table, tables_of
 from .sizes import format_size
@@ -28,9 +29,14 @@ def title(table: Table) -> str:
     layout = f"{first.ranks} ranks"
     if first.gpus > 1:
         layout += f" on {first.gpus} " + ("host ids (loopback)" if first.loopback else "GPUs")
+    layout += first.device.removeprefix(first.card)
     name = SUITES[first.suite].title if first.suite in SUITES else first.suite
     unit = "" if table.simulated else f" ({first.unit.replace('us', 'µs')})"
     return f"{name}: {layout}{', MPS' * first.mps}{unit}"
+
+
+def size_cell(row: Row) -> str:
+    return format_size(row.size) if row.size or row.collective in CALLS else ""
 
 
 def measured_cell(row: Row, contender: str) -> str:
@@ -56,7 +62,7 @@ def columns_of(table: Table) -> list[list[str]]:
     rows = table.rows
     columns = [
         ["call", *(", ".join(filter(None, [row.collective, row.case])) for row in rows)],
-        ["size", *(format_size(row.size) if row.size else "" for row in rows)],
+        ["size", *(size_cell(row) for row in rows)],
         *([name, *(measured_cell(row, name) for row in rows)] for name in table.contenders()),
         *(
             [comparison.heading, *(compared_cell(comparison, row, table) for row in rows)]
@@ -99,7 +105,7 @@ def release_summary(tables: list[Table]) -> list[str]:
 
 def render(results: list[Result], markdown: bool = False) -> str:
     tables = tables_of(results)
-    devices = {table.first.device: SIMULATED if table.simulated else LEGEND for table in tables}
+    devices = {table.first.card: SIMULATED if table.simulated else LEGEND for table in tables}
     parts = [f"{device}. {note}" for device, note in devices.items()]
     parts += ["\n".join(as_markdown(table) if markdown else as_text(table)) for table in tables]
     return "\n\n".join(parts + release_summary(tables))

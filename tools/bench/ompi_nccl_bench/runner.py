@@ -20,7 +20,7 @@ from ompi_nccl.mps import private_mps, restart_private_mps
 from ompi_nccl.text import counted
 
 from .launch import Launcher
-from .model import RELEASE, WITH_PLUGINS, Entry, Machine, Race, Result, Setup
+from .model import RELEASE, UNDER_PML, WITH_PLUGINS, Entry, Machine, Race, Result, Setup
 from .plan import is_loopback
 from .process import follow
 from .sizes import format_size
@@ -153,10 +153,11 @@ class Runner:
     ) -> None:
         if status == "wrong" and race.setup.stack == "plugin":
             self.failed_jobs.append(race.setup)
+        pml = self.launcher.pml
         self.record(
             Result(
                 suite=race.suite,
-                device=self.machine.device,
+                device=self.machine.device + (UNDER_PML + pml if pml else ""),
                 mps=race.setup.mps,
                 ranks=race.setup.ranks,
                 gpus=race.setup.gpus,

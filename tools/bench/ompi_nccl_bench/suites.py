@@ -20,7 +20,9 @@ MOST_SIMULATED_PARTS = 100
 LARGEST_USUALLY_STAGED = 16 * KIB
 SIMULATED_LARGEST = 64 * KIB
 HOST_ROUND_TRIPS = 50  # one is too short to show a tenth of a microsecond
-CUDA_UNUSED = "CUDA unused"
+CUDA_UNUSED, CUDA_IN_USE = "CUDA unused", "CUDA in use"
+BURST_MESSAGES = 64
+LONGEST_PEER_QUEUE = 1000  # without MPS, each message may cost a peer a switch of processes
 FORMS = ("blocking", "nonblocking", "persistent")
 
 
@@ -160,21 +162,62 @@ def host_only_set_up(setup: Setup) -> list[Heat]:
     ]
 
 
-def exchange(setup: Setup, case: str = "", element: str = "float32", **fields: str) -> Heat:
-    """The floor always has memory that it can map, whatever `fields` give the others."""
-    plugin, *others = (
-        Entry(name, name, {"element": element, **fields}) for name in ("plugin", "stock", "ucx")
-    )
-    entries = [plugin, entry("floor", method="floor", element=element), *others]
+def beside(setup: Setup, case: str, baselines: list[Entry], **fields: str | int) -> Heat:
+    """The plug-in and its peers do what `fields` say."""
+    plugin, *others = (Entry(name, name, fields) for name in ("plugin", "stock", "ucx"))
+    entries = [plugin, *baselines, *others]
     return Heat(replace(setup, cuda="after"), entries, case, peers_start_cuda_first=True)
 
 
+def exchange(setup: Setup, case: str = "", element: str = "float32", **fields: str) -> Heat:
+    """The floor always has memory that it can map, whatever `fields` give the others."""
+    floor = entry("floor", method="floor", element=element)
+    return beside(setup, case, [floor], element=element, **fields)
+
+
+def stepped(heat: Heat) -> Heat:
+    """Each rank runs a kernel and synchronises its stream before each sample."""
+    entries = [replace(work, fields={**work.fields, "stepped": 1}) for work in heat.entries]
+    return replace(heat, entries=entries)
+
+
 def messages(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
-    yield exchange(setup)
+    yield stepped(exchange(setup))
 
 
 def faces(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
-    yield exchange(setup, f"{math.isqrt(size // 8)}-cube", "float64")
+    yield stepped(exchange(setup, f"{math.isqrt(size // 8)}-cube", "float64"))
+
+
+def burst(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
+    if BURST_MESSAGES * size <= GIB:
+        by_hand = entry("by-hand", "plugin", method="staged-by-hand", parts=BURST_MESSAGES)
+        yield stepped(beside(setup, "", [by_hand], parts=BURST_MESSAGES))
+
+
+def computing(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
+    for ms in (1, 5):
+        case, alone = f"{ms} ms of work", entry("alone", "plugin")
+        yield stepped(beside(setup, case, [alone], method="computing", work_us=1000 * ms))
+
+
+def kernel_after(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
+    alone = entry("alone", "plugin")
+    yield stepped(beside(setup, "", [alone], method="kernel-after", work_us=5000))
+
+
+def buffered(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
+    by_hand = entry("by-hand", "plugin", method="copied-by-hand")
+    for call, method in (("Sendrecv_replace", "replace"), ("Bsend", "bsend")):
+        yield stepped(beside(setup, call, [by_hand], method=method))
+
+
+def queues(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
+    for kind, method in (("outstanding", "receives-first"), ("unexpected", "sends-first")):
+        for parts in geometric(100, min(100_000, GIB // size), 10):
+            heat = stepped(beside(setup, f"{parts:,} {kind}", [], method=method, parts=parts))
+            entries = heat.entries if parts <= LONGEST_PEER_QUEUE else heat.entries[:1]
+            yield replace(heat, entries=entries, on_simulator=parts <= MOST_SIMULATED_PARTS)
 
 
 def neighbor(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
@@ -212,20 +255,25 @@ def fence(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
 
 def host_windows(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
     entries = versus_stock(method="fence", memory="host")
-    for cuda, case in (("never", CUDA_UNUSED), ("after", "CUDA in use")):
+    for cuda, case in (("never", CUDA_UNUSED), ("after", CUDA_IN_USE)):
         yield Heat(replace(setup, cuda=cuda), entries, case)
 
 
+def host_ping_pong(**fields: str) -> list[Entry]:
+    work: dict[str, str | int] = {"memory": "host", "round_trips": HOST_ROUND_TRIPS, **fields}
+    return [Entry(name, name, work) for name in ("plugin", "no-accelerator", "stock")]
+
+
 def host_messages(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
-    names = ("plugin", "no-accelerator", "stock")
-    entries = [entry(name, memory="host", round_trips=HOST_ROUND_TRIPS) for name in names]
-    yield Heat(replace(setup, cuda="never"), entries, CUDA_UNUSED)
-    yield Heat(replace(setup, cuda="after"), entries, "CUDA in use", peers_start_cuda_first=True)
-    beside_windows = [
-        entry(name, memory="host", round_trips=HOST_ROUND_TRIPS, method="idle-windows")
-        for name in names
-    ]
-    yield Heat(replace(setup, cuda="never"), beside_windows, "300 idle windows")
+    for form, suffix in (("blocking", ""), ("nonblocking", ", nonblocking")):
+        entries, in_use = host_ping_pong(form=form), replace(setup, cuda="after")
+        yield Heat(replace(setup, cuda="never"), entries, CUDA_UNUSED + suffix)
+        yield Heat(in_use, entries, CUDA_IN_USE + suffix, peers_start_cuda_first=True)
+
+
+def idle_windows(setup: Setup) -> list[Heat]:
+    entries = host_ping_pong(method="idle-windows")
+    return [Heat(replace(setup, cuda="never"), entries, "300 idle windows", "ping-pong", 16)]
 
 
 def memory(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
@@ -318,7 +366,7 @@ def replay(setup: Setup) -> list[Heat]:
     return [Heat(setup, [work], "", "allreduce", 4 * setup.ranks)]
 
 
-ALLREDUCE = ("allreduce",)
+ALLREDUCE, RING = ("allreduce",), ("ring",)
 CROSSOVER_SIZES = geometric(16, 4 * MIB, 4)
 
 # `memory` is first: within a job it must see the plug-in before anything else has used it.
@@ -363,7 +411,14 @@ SUITES = {
     "host-only": Suite(
         "A program without CUDA", host_only, (16,), extras=host_only_set_up, jobs=15
     ),
-    "host-messages": Suite("Host messages, one way", host_messages, (16,), ("ping-pong",), jobs=7),
+    "host-messages": Suite(
+        "Host messages, one way",
+        host_messages,
+        (0, 16),
+        ("ping-pong",),
+        extras=idle_windows,
+        jobs=7,
+    ),
     "ping-pong": Suite(
         "Ping-pong, one way",
         messages,
@@ -381,6 +436,16 @@ SUITES = {
         ("faces",),
         both_mps_modes=True,
         largest_simulated=512,
+    ),
+    "burst": Suite("64 small messages", burst, (8,), RING, both_mps_modes=True),
+    "computing": Suite(
+        "Time in Waitall after host work", computing, (256 * MIB,), RING, both_mps_modes=True
+    ),
+    "kernel-after": Suite(
+        "A 5 ms kernel before Waitall", kernel_after, (4 * KIB, MIB), RING, both_mps_modes=True
+    ),
+    "buffered": Suite(
+        "Sendrecv_replace and Bsend", buffered, (16 * MIB,), RING, both_mps_modes=True
     ),
     "neighbor": Suite(
         "Neighbourhood collectives on a ring",
@@ -410,6 +475,7 @@ SUITES = {
         "A fence epoch of 26 Puts", fence, (512, 64 * KIB, MIB), ("halo",), both_mps_modes=True
     ),
     "host-windows": Suite("26 Puts on host memory", host_windows, (512,), ("halo",), jobs=5),
+    "queues": Suite("Total time of many queued messages", queues, (8,), RING, both_mps_modes=True),
     "mixed": Suite("A device call and a host call in each step", mixed, (256 * KIB,), ALLREDUCE),
     "busy": Suite("Beside a 100 ms kernel on a blocking stream", busy, (4 * KIB,), ALLREDUCE),
     "outstanding": Suite("Total time of many outstanding calls", outstanding, (16,), ALLREDUCE),
@@ -422,10 +488,11 @@ SUITES = {
 }
 
 CROSSOVERS = ("crossover-scratch", "crossover-nccl", "crossover-peer")
+MESSAGES = tuple("ping-pong halo faces burst computing kernel-after buffered queues".split())
 SUITE_GROUPS = {
     "crossover": CROSSOVERS,
-    "messages": ("ping-pong", "halo", "faces"),
-    "exchanges": ("host-messages", "ping-pong", "halo", "faces", "neighbor", "pool"),
+    "messages": MESSAGES,
+    "exchanges": ("host-messages", *MESSAGES, "neighbor", "pool"),
     "one-sided": ("put-get", "allocated", "fence", "host-windows"),
     "several-gpus": ("peer", "unattended", "threads", "stream", "replay"),
     "pitfalls": ("mixed", "busy", "outstanding", "rotation"),

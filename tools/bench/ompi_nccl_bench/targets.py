@@ -12,7 +12,7 @@ from .model import RELEASE, release_column
 from .plan import UCC
 from .results import Row, Table
 from .sizes import KIB, MIB
-from .suites import CUDA_UNUSED
+from .suites import CUDA_IN_USE, CUDA_UNUSED
 
 Figure = Callable[[Row, Table], Optional[float]]
 PEERS = ("stock", "by-hand", *UCC)
@@ -93,9 +93,16 @@ def queued_limit(row: Row, table: Table) -> float:
     return 1 if table.first.mps else 1.02
 
 
-def overlap_percent(row: Row, table: Table) -> float | None:
-    exposed = ratio("exposed", "alone")(row, table)
-    return None if exposed is None else 100 * max(0, 1 - exposed)
+def overlap(column: str, limit: Figure = no_limit) -> Comparison:
+    def percent(row: Row, table: Table) -> float | None:
+        exposed = ratio(column, "alone")(row, table)
+        return None if exposed is None else 100 * max(0, 1 - exposed)
+
+    return Comparison("overlap", percent, limit, True, "%")
+
+
+def host_message_limit(row: Row, table: Table) -> float:
+    return {CUDA_UNUSED: 0.1, CUDA_IN_USE: 0.2}.get(row.case.partition(",")[0], 0.3)
 
 
 def over_case(baseline: Callable[[Row], str]) -> Figure:
@@ -112,6 +119,13 @@ def over_case(baseline: Callable[[Row], str]) -> Figure:
 
 def calls_in(row: Row) -> int:
     return int("".join(filter(str.isdecimal, row.case)) or 0)
+
+
+def growth(name: Callable[[int, Row], str]) -> Comparison:
+    """`name` gives the case of a number of calls."""
+    figure = over_case(lambda row: name(calls_in(row) // 10, row))
+    limit = only(lambda row, _: calls_in(row) >= 100_000, always(12))
+    return Comparison("over a tenth as many", figure, limit)
 
 
 def against(contender: str, baseline: str, limit: Figure = no_limit) -> Comparison:
@@ -152,13 +166,13 @@ def on_one_card(limit: Figure) -> Figure:
     return under_mps(only(lambda _, table: table.first.loopback, limit))
 
 
+MESSAGE_PEERS = [against("plugin", "stock", always(1.05)), against("plugin", "ucx", always(1.1))]
+
+
 def exchange_targets(*steps: tuple[int, float | None], needs_mps: bool = True) -> list[Comparison]:
     """Without MPS, switches between processes hide the distance from the floor."""
     limit = under_mps(by_size(*steps)) if needs_mps else by_size(*steps)
-    return [
-        against("plugin", "floor", limit),
-        *(against("plugin", peer, always(1.1)) for peer in ("stock", "ucx")),
-    ]
+    return [against("plugin", "floor", limit), *MESSAGE_PEERS]
 
 
 COMPARISONS = {
@@ -183,7 +197,7 @@ COMPARISONS = {
         BEST_PEER,
     ],
     "forms": [extra_time("nonblocking", "blocking", 3), extra_time("persistent", "blocking", 0)],
-    "overlap": [Comparison("overlap", overlap_percent, by_size((256 * MIB, 90)), True, "%")],
+    "overlap": [overlap("exposed", by_size((256 * MIB, 90)))],
     "vector": [against("plugin", "packed", always(2))],
     "types": [
         against(name, "float32", by_size((256 * MIB, 1.15)))
@@ -202,7 +216,7 @@ COMPARISONS = {
     "peer": [
         against("plugin", "floor", on_one_card(by_size((0, 1.25), (MIB, 1.6), (16 * MIB, 1.25))))
     ],
-    "unattended": [Comparison("overlap", overlap_percent, unit="%")],
+    "unattended": [overlap("exposed")],
     "threads": [Comparison("multiple-single", difference("multiple", "single"))],
     "stream": [
         Comparison("blocking/graph", ratio("blocking", "graph"), on_shared_gpu(always(3)), True),
@@ -229,12 +243,17 @@ COMPARISONS = {
         Comparison(
             "plugin-no-accelerator",
             difference("plugin", "no-accelerator"),
-            lambda row, table: 0.1 if row.case == CUDA_UNUSED else 0.3,
+            host_message_limit,
         )
     ],
-    "ping-pong": exchange_targets((0, 1.5), (MIB + 1, None), (64 * MIB, 1.1)),
-    "halo": exchange_targets((0, 6), (64 * KIB + 1, None), (MIB, 1.7)),
-    "faces": exchange_targets((0, 5)),
+    "ping-pong": exchange_targets((0, 1.3), (MIB + 1, None), (64 * MIB, 1.1)),
+    "halo": exchange_targets((0, 4), (64 * KIB + 1, None), (MIB, 1.4)),
+    "faces": exchange_targets((0, 3)),
+    "burst": [against("plugin", "by-hand", under_mps(always(1))), *MESSAGE_PEERS],
+    "computing": [overlap("plugin"), *MESSAGE_PEERS],
+    "kernel-after": [Comparison("latency", plugin_value, under_mps(always(100))), *MESSAGE_PEERS],
+    "buffered": [against("plugin", "by-hand"), *MESSAGE_PEERS],
+    "queues": [growth(lambda calls, row: f"{calls:,} {row.case.split()[-1]}"), *MESSAGE_PEERS],
     "neighbor": exchange_targets((0, 1.25), needs_mps=False),
     "pool": exchange_targets((MIB, 3.5)),
     "put-get": [
@@ -245,13 +264,7 @@ COMPARISONS = {
     "host-windows": [against("plugin", "stock", always(1.05))],
     "mixed": [against("plugin", "apart"), speed_up(always(1))],
     "busy": [speed_up(always(1))],
-    "outstanding": [
-        Comparison(
-            "over a tenth as many",
-            over_case(lambda row: counted(calls_in(row) // 10, "call")),
-            only(lambda row, _: calls_in(row) >= 100_000, always(12)),
-        )
-    ],
+    "outstanding": [growth(lambda calls, _: counted(calls, "call"))],
     "rotation": [Comparison("over 1 buffer", over_case(lambda _: counted(1, "buffer")))],
     "crossover-scratch": [against("scratch", "staged")],
     "crossover-nccl": [against("nccl", "staged")],

@@ -118,6 +118,38 @@ class Planning(unittest.TestCase):
             [(*job, mps) for mps in (False, True) for job in pair],
         )
 
+    def test_a_kernel_comes_before_each_sample_of_device_messages(self) -> None:
+        for race in races(EVERYTHING):
+            expected = 1 if race.suite in SUITE_GROUPS["messages"] else None
+            self.assertEqual({e.fields.get("stepped") for e in race.entries}, {expected})
+
+    def test_rings_have_their_baselines_in_the_same_job(self) -> None:
+        planned = races(Choices(("burst", "computing", "kernel-after", "buffered"), ("plugin",)))
+        self.assertEqual(
+            {(race.suite, *(e.column for e in race.entries)) for race in planned},
+            {
+                ("burst", "plugin", "by-hand"),
+                ("computing", "plugin", "alone"),
+                ("kernel-after", "plugin", "alone"),
+                ("buffered", "plugin", "by-hand"),
+            },
+        )
+
+    def test_stock_is_spared_long_queues_of_messages(self) -> None:
+        planned = races(Choices(("queues",), ("plugin", "stock")))
+        longest = {race.setup.stack: race.case for race in planned}
+        self.assertEqual(longest, {"plugin": "100,000 unexpected", "stock": "1,000 unexpected"})
+
+    def test_many_large_messages_are_left_out(self) -> None:
+        self.assertEqual(races(Choices(("burst", "queues"), ("plugin",), sizes=(64 * MIB,))), [])
+
+    def test_host_messages_are_also_empty_and_nonblocking(self) -> None:
+        planned = races(Choices(("host-messages",), ("plugin",), jobs=1))
+        self.assertEqual(
+            {(r.size, r.entries[0].fields["form"]) for r in planned if "in use" in r.case},
+            {(size, form) for size in (0, 16) for form in ("blocking", "nonblocking")},
+        )
+
     def test_the_floor_of_pool_memory_has_plain_memory(self) -> None:
         for race in races(Choices(("pool",), ("plugin", "floor"))):
             self.assertEqual([e.fields.get("memory") for e in race.entries], ["pool", None])
@@ -171,6 +203,32 @@ class Launching(unittest.TestCase):
     def test_ucx_runs_from_that_prefix_too(self) -> None:
         command, variables = LAUNCHER.start(Setup("ucx", 2, 2), [], {})
         self.assertEqual((command[0], variables["OMPI_MCA_pml"]), ("/pack/bin/mpirun", "ucx"))
+
+    def test_the_chosen_pml_is_for_our_open_mpi_alone(self) -> None:
+        launcher = replace(LAUNCHER, pml="cm")
+        for stack in ("plugin", "release", "stock", "no-accelerator", "ucx"):
+            variables = launcher.variables(Setup(stack, 2, 2), {"OMPI_MCA_pml": "ob1"})
+            self.assertEqual(variables["OMPI_MCA_pml"], "ucx" if stack == "ucx" else "cm")
+        self.assertNotIn("OMPI_MCA_pml", LAUNCHER.variables(Setup("stock", 2, 2), {}))
+
+    def test_ucx_gets_loopback_only_on_one_node_and_if_the_user_chose_nothing(self) -> None:
+        for nodes, caller, expected in (
+            (1, {}, "lo"),
+            (1, {"UCX_NET_DEVICES": "mlx5_0:1"}, "mlx5_0:1"),
+            (2, {}, None),
+        ):
+            launcher = replace(LAUNCHER, pml="ucx", nodes=nodes)
+            _, variables = launcher.start(Setup("plugin", 2, 2), [], caller)
+            self.assertEqual(variables.get("UCX_NET_DEVICES"), expected)
+
+    def test_cuda_is_switched_on_only_where_open_mpi_has_it(self) -> None:
+        for built in (False, True):
+            variables = replace(LAUNCHER, built_with_cuda=built).variables(Setup("stock", 2, 2), {})
+            self.assertEqual("OMPI_MCA_opal_cuda_support" in variables, built)
+
+    def test_ranks_get_the_library_path(self) -> None:
+        command, _ = LAUNCHER.start(Setup("stock", 2, 2), [], {"LD_LIBRARY_PATH": "/driver"})
+        self.assertIn("-x LD_LIBRARY_PATH -np", " ".join(command))
 
     def test_ranks_yield_only_when_cores_are_short(self) -> None:
         cores = len(os.sched_getaffinity(0))

@@ -32,14 +32,30 @@ class Tables(unittest.TestCase):
 
     def test_the_floor_binds_messages_only_under_mps(self) -> None:
         halo = row("halo", MIB, plugin=20, floor=10, stock=10)
-        self.assertRegex(render(halo), r" 2\.00 +2\.00 \[≤1\.1\] !")
-        self.assertIn("2.00 [≤1.7] !", render([replace(result, mps=True) for result in halo]))
+        self.assertRegex(render(halo), r" 2\.00 +2\.00 \[≤1\.05\] !")
+        self.assertIn("2.00 [≤1.4] !", render([replace(result, mps=True) for result in halo]))
         self.assertIn("2.00 [≤1.25] !", render(row("neighbor", MIB, plugin=20, floor=10)))
 
     def test_host_messages_may_cost_more_once_cuda_is_in_use(self) -> None:
-        times = row("host-messages", 16, plugin=0.5, no_accelerator=0.3)
-        text = render([replace(r, case=c) for c in ("CUDA unused", "CUDA in use") for r in times])
-        self.assertRegex(text, r"unused .* 0\.20 \[≤0\.1\] !\n.*in use .* 0\.20 \[≤0\.3\]$")
+        times = row("host-messages", 0, plugin=0.45, no_accelerator=0.3)
+        cases = ("CUDA unused, nonblocking", "CUDA in use")
+        text = render([replace(r, case=c) for c in cases for r in times])
+        self.assertRegex(text, r"unused.* 0\.15 \[≤0\.1\] !\n.*in use +0 B .* 0\.15 \[≤0\.2\]$")
+
+    def test_each_pml_has_its_own_table(self) -> None:
+        halo = row("halo", MIB, plugin=20)
+        text = render([replace(r, device=f"A card, pml/{p}") for p in ("ob1", "ucx") for r in halo])
+        self.assertRegex(text, r"(?s)^A card\. .*4 ranks, pml/ob1 \(µs\).*4 ranks, pml/ucx \(µs\)")
+        self.assertEqual(text.count("A card"), 1)
+
+    def test_targets_of_rings(self) -> None:
+        for results, cell in (
+            (row("burst", 8, plugin=80, by_hand=64), "1.25 [≤1] !"),
+            (row("computing", 256 * MIB, plugin=100, alone=400), "75.0%"),
+            (row("kernel-after", MIB, plugin=5100), "5,100 [≤100] !"),
+            (row("buffered", 16 * MIB, plugin=180, by_hand=90), "2.00"),
+        ):
+            self.assertIn(cell, render([replace(result, mps=True) for result in results]))
 
     def test_the_bound_against_the_release_is_the_looser_of_two(self) -> None:
         times = {16: (5.25, 5), 32: (5.35, 5), 48: (102.5, 100), 64: (104, 100), 80: (50, 100)}
@@ -83,6 +99,8 @@ class Tables(unittest.TestCase):
 
         text = table("outstanding", {"1,000 calls": 1, "10,000 calls": 20, "100,000 calls": 300})
         self.assertRegex(text, r" 20\.0 +20\.0\n.* 15\.0 \[≤12\] !")
+        times = {"10,000 outstanding": 1.0, "10,000 unexpected": 2, "100,000 unexpected": 22}
+        self.assertRegex(table("queues", times), r" 11\.0 \[≤12\]$")
         text = table("rotation", {"1 buffer": 8, "100 buffers": 10, "2,000 buffers": 120})
         self.assertRegex(text, r" 1\.25\n.* 15\.0$")
 

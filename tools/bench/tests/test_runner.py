@@ -25,7 +25,9 @@ done
 """
 
 
-def run(trouble: str = ":", plugins: str = "off", device: str = "A card") -> list[Result]:
+def run(
+    trouble: str = ":", plugins: str = "off", device: str = "A card", pml: str = ""
+) -> list[Result]:
     results: list[Result] = []
     machine = Machine(device, 1)
     jobs = plan(Choices(("sweep",), ("stock",), (2,), (16, 32, 48), ("bcast",)), machine)
@@ -33,7 +35,7 @@ def run(trouble: str = ":", plugins: str = "off", device: str = "A card") -> lis
         mpirun = Path(folder, "mpirun")
         mpirun.write_text(MPIRUN.format(plugins=plugins, trouble=trouble))
         mpirun.chmod(0o700)
-        launcher = Launcher("ompi-nccl", "worker", str(mpirun), (), None, 1000)
+        launcher = Launcher("ompi-nccl", "worker", str(mpirun), (), None, 1000, pml=pml)
         Runner(launcher, machine, 2, False, results.append).run(jobs)
     return results
 
@@ -58,6 +60,9 @@ class Running(unittest.TestCase):
 
     def test_the_simulator_is_never_timed(self) -> None:
         self.assertEqual([r.value for r in run(device="Simulated GPU")], [None] * 3)
+
+    def test_the_pml_is_recorded_with_the_device(self) -> None:
+        self.assertEqual({r.device for r in run(pml="ucx")}, {"A card, pml/ucx"})
 
     def test_a_peer_with_the_plugins_on_is_refused(self) -> None:
         with self.assertRaisesRegex(UserError, "load even for 'stock'"):

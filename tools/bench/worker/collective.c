@@ -59,6 +59,7 @@ COLLECTIVES(DEFINE_ISSUE)
 
 #define TABLE_ROW(name, Name, shape, ...) {#name, SHAPE_##shape, issue_##name},
 static const collective_t collectives[] = {{"ping-pong", SHAPE_PING_PONG, issue_ping_pong},
+                                           {"ring", SHAPE_RING, issue_ring},
                                            {"halo", SHAPE_HALO, issue_halo},
                                            {"faces", SHAPE_FACES, issue_faces},
                                            COLLECTIVES(TABLE_ROW)};

@@ -51,6 +51,10 @@ static void set_field(entry_t *entry, const char *key, const char *value)
         entry->parts = (size_t)MAX(number, 1);
     else if (strcmp(key, "round_trips") == 0)
         entry->round_trips = (int)number;
+    else if (strcmp(key, "work_us") == 0)
+        entry->work_us = (unsigned)number;
+    else if (strcmp(key, "stepped") == 0)
+        entry->stepped = number;
     else
         fail("an entry has no field '%s'", key);
 }
@@ -90,11 +94,13 @@ static void describe_collective(entry_t *entry)
 static void describe_exchange(entry_t *entry)
 {
     shape_t shape = entry->collective->shape;
+    entry->input.pattern.count *= entry->parts;
     exchange_t *exchange = exchange_plan(shape, &entry->input.pattern, &entry->output.pattern);
     if (shape == SHAPE_PING_PONG)
         exchange->round_trips = entry->round_trips = MAX(entry->round_trips, 1);
     entry->call.exchange = exchange;
-    entry->count = exchange->count;
+    exchange->parts = entry->parts;
+    entry->count = exchange->count / entry->parts;
 }
 
 void entry_parse(entry_t *entry, char *text)

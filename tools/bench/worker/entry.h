@@ -16,7 +16,8 @@ typedef struct {
     bool (*set_up)(entry_t *entry);
     void (*tidy)(entry_t *entry);
     void (*tear_down)(entry_t *entry);
-    void (*begin_round)(entry_t *entry); /* optional, once the round has its data */
+    void (*begin_round)(entry_t *entry);  /* optional, once the round has its data */
+    void (*begin_sample)(entry_t *entry); /* optional, untimed */
     /* In place of samples: one figure from each rank, of which the largest counts. */
     double (*measure)(entry_t *entry);
     bool has_result;   /* it leaves the collective's result in the output buffer */
@@ -33,8 +34,10 @@ struct entry {
     form_t form;
     size_t misalignment; /* in bytes */
     int duplicates;
-    size_t parts;    /* an Allreduce's buffers hold the data of this many calls, end to end */
-    int round_trips; /* in each sample of a ping-pong, which is the mean time of one way */
+    size_t parts;     /* the buffers hold the data of this many calls, end to end */
+    int round_trips;  /* in each sample of a ping-pong, which is the mean time of one way */
+    unsigned work_us; /* of the host or a kernel, after a ring's posts */
+    bool stepped;     /* a kernel and a stream synchronisation come before each sample */
 
     buffer_t input, output;
     size_t count; /* the collective's count argument, in elements */

@@ -8,15 +8,15 @@
 
 #define AXES 3
 
-static bool is_on_ring(shape_t shape)
+static bool has_topology(shape_t shape)
 {
     return shape == SHAPE_NEIGHBOR_ALLGATHER || shape == SHAPE_NEIGHBOR_ALLTOALL;
 }
 
 bool is_exchange(shape_t shape)
 {
-    return shape == SHAPE_PING_PONG || shape == SHAPE_HALO || shape == SHAPE_FACES ||
-           is_on_ring(shape);
+    return shape == SHAPE_PING_PONG || shape == SHAPE_RING || shape == SHAPE_HALO ||
+           shape == SHAPE_FACES || has_topology(shape);
 }
 
 /* Messages go to each of the other ranks in rotation, and never to the sender itself. */
@@ -94,7 +94,7 @@ static size_t plan_messages(exchange_t *exchange, shape_t shape)
 {
     if (shape == SHAPE_FACES)
         return plan_faces(exchange);
-    if (is_on_ring(shape))
+    if (has_topology(shape))
         return plan_ring(exchange, shape == SHAPE_NEIGHBOR_ALLGATHER);
     return plan_blocks(exchange, shape == SHAPE_HALO ? MOST_MESSAGES : 1);
 }
@@ -136,7 +136,9 @@ void exchange_open(shape_t shape, call_t *call)
         exchange->ghost_faces[face] =
             layer_type(edge, face / 2, ghost_layer(edge, face), call->type);
     }
-    if (is_on_ring(shape))
+    if (shape == SHAPE_RING)
+        exchange->requests = allocate(2 * exchange->parts, sizeof(MPI_Request));
+    if (has_topology(shape))
         MPI_Cart_create(MPI_COMM_WORLD, 1, &job.ranks, (int[]){true}, false, &call->comm);
 }
 
@@ -146,16 +148,28 @@ void exchange_close(shape_t shape, call_t *call)
         MPI_Type_free(&call->exchange->sent_faces[face]);
         MPI_Type_free(&call->exchange->ghost_faces[face]);
     }
-    if (is_on_ring(shape))
+    free(call->exchange->requests);
+    if (has_topology(shape))
         MPI_Comm_free(&call->comm);
+}
+
+static void start_and_wait(call_t *call, bool sends, int peer)
+{
+    if (sends)
+        MPI_Isend(call->input, call->count, call->type, peer, 0, call->comm, &call->request);
+    else
+        MPI_Irecv(call->output, call->count, call->type, peer, 0, call->comm, &call->request);
+    MPI_Wait(&call->request, MPI_STATUS_IGNORE);
 }
 
 void issue_ping_pong(call_t *call, form_t form)
 {
-    (void)form;
     int peer = 1 - job.rank;
     for (int leg = 0; job.rank < 2 && leg < 2 * call->exchange->round_trips; leg++) {
-        if (leg % 2 == job.rank)
+        bool sends = leg % 2 == job.rank;
+        if (form == FORM_NONBLOCKING)
+            start_and_wait(call, sends, peer);
+        else if (sends)
             MPI_Send(call->input, call->count, call->type, peer, 0, call->comm);
         else
             MPI_Recv(call->output, call->count, call->type, peer, 0, call->comm, MPI_STATUS_IGNORE);

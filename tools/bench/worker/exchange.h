@@ -15,9 +15,11 @@ struct exchange {
     int ranks; /* the first so many take part */
     int message_count;
     message_t messages[MOST_MESSAGES];
-    unsigned count;  /* elements in each message */
-    unsigned edge;   /* of the cube whose faces are sent; 0 if messages are contiguous */
-    int round_trips; /* of a ping-pong */
+    unsigned count;        /* elements in each message */
+    unsigned edge;         /* of the cube whose faces are sent; 0 if messages are contiguous */
+    int round_trips;       /* of a ping-pong */
+    size_t parts;          /* a ring sends its one message in this many */
+    MPI_Request *requests; /* two for each of them */
     MPI_Datatype sent_faces[FACES], ghost_faces[FACES];
 };
 
@@ -27,11 +29,12 @@ int receiver_of(const exchange_t *exchange, const message_t *message);
 /* Given the element and the count of one message in `input`, describes both buffers. */
 exchange_t *exchange_plan(shape_t shape, pattern_t *input, pattern_t *output);
 
-/* Make and free the datatypes or the ring that the call needs. */
+/* Make and free the datatypes, requests or topology that the call needs. */
 void exchange_open(shape_t shape, call_t *call);
 void exchange_close(shape_t shape, call_t *call);
 
 void issue_ping_pong(call_t *call, form_t form);
+void issue_ring(call_t *call, form_t form);
 void issue_halo(call_t *call, form_t form);
 void issue_faces(call_t *call, form_t form);
 

@@ -112,6 +112,23 @@ void gpu_run(CUfunction kernel, size_t items, void **arguments)
     CUDA(cuStreamSynchronize, NULL);
 }
 
+static void CUDA_CB sleep_in_stream(void *microseconds)
+{
+    usleep((useconds_t)(uintptr_t)microseconds);
+}
+
+void gpu_keep_busy(CUstream stream, unsigned microseconds)
+{
+    static CUfunction kernel;
+    uint64_t nanoseconds = UINT64_C(1000) * microseconds;
+    if (gpu.simulated) {
+        CUDA(cuLaunchHostFunc, stream, sleep_in_stream, (void *)(uintptr_t)microseconds);
+    } else {
+        kernel = kernel ? kernel : gpu_kernel("spin");
+        gpu_launch(kernel, 1, stream, (void *[]){&nanoseconds});
+    }
+}
+
 void gpu_settle(void)
 {
     if (gpu.stream && !getenv("OMPI_NCCL_BENCH_STREAM_SYNC"))

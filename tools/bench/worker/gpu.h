@@ -91,6 +91,9 @@ void gpu_launch(CUfunction kernel, size_t blocks, CUstream stream, void **argume
 /* Runs a grid-stride kernel over `items` on the default stream, and waits for it. */
 void gpu_run(CUfunction kernel, size_t items, void **arguments);
 
+/* Queues a kernel of one block that runs for so long. */
+void gpu_keep_busy(CUstream stream, unsigned microseconds);
+
 /* Copies between any two kinds of memory, and waits for it. */
 void gpu_copy(void *to, const void *from, size_t bytes);
 

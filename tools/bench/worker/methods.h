@@ -15,6 +15,8 @@ void call_and_check(entry_t *entry);
 extern const method_t mixed_method, apart_method, busy_method, outstanding_method, rotation_method;
 extern const method_t put_method, get_method, fence_method, new_window_method, idle_windows_method;
 extern const method_t put_allocated_method, get_allocated_method, copy_down_method, copy_up_method;
+extern const method_t computing_method, kernel_after_method, receives_first_method;
+extern const method_t sends_first_method, replace_method, bsend_method, copied_by_hand_method;
 extern const method_t floor_method, nccl_method;
 extern const method_t queued_method, graph_method, replay_method;
 void floor_stop(void);

@@ -4,7 +4,6 @@
 #include "tools/bench/worker/methods.h"
 
 #include <sys/param.h>
-#include <unistd.h>
 
 #define HOST_CALLS_FIRST 2
 #define CALLS_PER_LAP 2000
@@ -43,21 +42,6 @@ static void run_apart(entry_t *entry)
     sum_on_host(entry, job.host_comm);
 }
 
-static void CUDA_CB sleep_in_stream(void *unused)
-{
-    (void)unused;
-    usleep(BUSY_US);
-}
-
-static void keep_busy(CUstream stream)
-{
-    uint64_t nanoseconds = UINT64_C(1000) * BUSY_US;
-    if (gpu.simulated)
-        CUDA(cuLaunchHostFunc, stream, sleep_in_stream, NULL);
-    else
-        gpu_launch(gpu_kernel("spin"), 1, stream, (void *[]){&nanoseconds});
-}
-
 /* The stream is a blocking one, as from cudaStreamCreate. A first call pays for set-up. */
 static double measure_beside_kernel(entry_t *entry)
 {
@@ -68,7 +52,7 @@ static double measure_beside_kernel(entry_t *entry)
     for (int i = 0; i < BUSY_SAMPLES; i++) {
         entry_prepare(entry);
         starting_line();
-        keep_busy(stream);
+        gpu_keep_busy(stream, BUSY_US);
         starting_line();
         double start = now_us();
         run_mpi(entry);

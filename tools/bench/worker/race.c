@@ -2,6 +2,7 @@
  * alternate by sample: that could add a switch between GPU processes to each one. */
 #include "tools/bench/worker/race.h"
 
+#include "tools/bench/worker/gpu.h"
 #include "tools/bench/worker/job.h"
 #include "tools/bench/worker/routes.h"
 
@@ -35,8 +36,21 @@ race_t race_parse(char *text)
     return race;
 }
 
+/* As between a program's steps. The driver is then slower to say that the default stream is idle
+ * than after a context synchronisation. No rank begins while another is still being timed. */
+static void step(entry_t *entry)
+{
+    starting_line();
+    if (entry->method->begin_sample)
+        entry->method->begin_sample(entry);
+    gpu_keep_busy(NULL, 0);
+    CUDA(cuStreamSynchronize, NULL);
+}
+
 static double time_once(entry_t *entry)
 {
+    if (entry->stepped || entry->method->begin_sample)
+        step(entry);
     starting_line();
     double start = now_us();
     entry->method->run(entry);
