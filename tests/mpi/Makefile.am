@@ -33,13 +33,13 @@ noinst_PROGRAMS = bad_input collectives contexts faults full_shm handover histor
 	lifetimes memory_use mixed_types nccl_setup neighbors pitfalls progress property reductions \
 	requests scale segments shareable smoke soak streams unagreed
 
-noinst_PROGRAMS += background enqueue enqueue_faults mpi4 peer
+noinst_PROGRAMS += background enqueue enqueue_faults matching mpi4 peer unattended
 
 include $(srcdir)/accelerator.am
 include $(srcdir)/safety.am
 
 RUNNER = runner/__init__.py runner/command.py runner/execute.py runner/hosts.sh runner/job.py \
-	runner/jobs_messages.py runner/jobs_windows.py \
+	runner/jobs_matching.py runner/jobs_messages.py runner/jobs_windows.py \
 	runner/jobs_accelerator.py runner/jobs_collectives.py runner/jobs_reliability.py \
 	runner/jobs_runtime.py runner/jobs_safety.py runner/jobs_streams.py runner/main.py \
 	runner/jobs_defaults.py runner/jobs_enqueue.py runner/jobs_mpi4.py runner/jobs_peer.py \

@@ -24,6 +24,7 @@ from . import (
     jobs_collectives,
     jobs_defaults,
     jobs_enqueue,
+    jobs_matching,
     jobs_messages,
     jobs_mpi4,
     jobs_nccl,
@@ -50,6 +51,7 @@ JOBS = [
     *jobs_streams.JOBS,
     *(replace(job, ob1=True) for job in jobs_accelerator.JOBS),
     *jobs_messages.JOBS,
+    *jobs_matching.JOBS,
     *jobs_windows.JOBS,
     *jobs_mpi4.JOBS,
 ]
