@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+import atexit
 import shlex
+import shutil
+import subprocess
+import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from .job import Job
@@ -22,6 +27,14 @@ MPI_ENVIRONMENT = {
     "OMPI_MCA_coll_tuned_allgatherv_algorithm": "ring",
     "NCCL_SOCKET_IFNAME": "lo",
     "NCCL_IB_DISABLE": "1",
+}
+OFI = {
+    "OMPI_MCA_pml": "cm",
+    "OMPI_MCA_mtl": "ofi",
+    "OMPI_MCA_osc": "^ucx",
+    # libfabric 2.6 gives a message to a receive that names its sender, although one from
+    # MPI_ANY_SOURCE was posted earlier.
+    "TEST_UNMIXED_SOURCES": "1",
 }
 # For --below. Open MPI takes UCX without a fast network, and han on one node, only if told to.
 BELOW = {
@@ -42,6 +55,20 @@ BELOW = {
         "OMPI_MCA_osc": "^rdma,sm",
         "UCX_NET_DEVICES": "lo",
     },
+    # mtl/ofi takes the tcp provider only under ofi_rxm: the bare one opens no endpoint for it.
+    "ofi-tcp": {
+        **OFI,
+        "OMPI_MCA_opal_common_ofi_provider_include": "tcp;ofi_rxm",
+        "FI_PROVIDER": "tcp,ofi_rxm",
+        "FI_TCP_IFACE": "lo",
+    },
+    "ofi-shm": {
+        **OFI,
+        "OMPI_MCA_opal_common_ofi_provider_include": "shm",
+        "FI_PROVIDER": "shm",
+        # It offers to take device memory even in a libfabric without CUDA, and then fails to.
+        "OMPI_MCA_mtl_ofi_disable_hmem": "1",
+    },
     "ucc": {
         "OMPI_MCA_coll_ucc_enable": "1",
         "OMPI_MCA_coll_ucc_priority": "70",
@@ -50,6 +77,28 @@ BELOW = {
     },
     "han": {"OMPI_MCA_coll_han_priority": "70"},
 }
+# mtl/ofi asks for a provider that reaches other nodes, even in a job on one. Preloaded, this takes
+# FI_REMOTE_COMM out of its request. The symbol's version is the one that conda-forge's build links.
+LOCAL_FABRIC = """
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <stdint.h>
+
+struct hints { void *next; uint64_t caps; };
+
+int fi_getinfo(uint32_t version, char *node, char *port, uint64_t flags, struct hints *hints,
+               void *found)
+{
+    static _Thread_local int depth; /* the old version calls the newest, and so comes back here */
+    __typeof__(fi_getinfo) *real =
+        depth++ ? dlsym(RTLD_NEXT, "fi_getinfo") : dlvsym(RTLD_NEXT, "fi_getinfo", "FABRIC_1.3");
+    if (hints)
+        hints->caps &= ~(1ULL << 52);
+    int result = real(version, node, port, flags, hints, found);
+    depth--;
+    return result;
+}
+"""
 NO_THRESHOLDS = {"coll_nccl_nccl_min_bytes": 0, "coll_nccl_scratch_min_bytes": 0}
 
 # Open MPI leaks at exit and is not instrumented, so only what our own code does is judged.
@@ -84,12 +133,26 @@ def assignments(settings: Mapping[str, object]) -> list[str]:
     return [f"{name}={value}" for name, value in settings.items()]
 
 
+@cache
+def local_fabric() -> str:
+    folder = tempfile.mkdtemp(prefix="onc-")
+    atexit.register(shutil.rmtree, folder)
+    library = f"{folder}/local_fabric.so"
+    command = ["cc", "-shared", "-fPIC", "-o", library, "-xc", "-", "-ldl"]
+    subprocess.run(command, input=LOCAL_FABRIC, text=True, check=True)
+    return library
+
+
 def job_environment(job: Job, setup: Setup, library_path: str) -> dict[str, object]:
     settings: dict[str, object] = {**MPI_ENVIRONMENT, "TEST_ROUTE": job.expected_route}
-    if setup.below:
-        settings.update(BELOW[setup.below])
+    below = "ofi-tcp" if setup.below == "ofi-shm" and job.layout.hosts > 1 else setup.below
+    if below:
+        settings.update(BELOW[below])
         if job.layout.hosts > 1:
             settings["UCX_TLS"] = "self,tcp"
+            settings["FI_TCP_IFACE"] = "eth0"  # as hosts.sh names it
+    if below == "ofi-shm":
+        settings["LD_PRELOAD"] = local_fabric()
     if setup.sim_lib and not job.no_driver:
         settings["LD_LIBRARY_PATH"] = f"{setup.sim_lib}:{library_path}".rstrip(":")
     if setup.sim_lib and job.mps:
