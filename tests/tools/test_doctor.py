@@ -39,7 +39,7 @@ class Doctor(ToolTest):
             self.assertRegex(done.stdout, f"(?m)^ok +{subject} ")
         self.assertRegex(done.stdout, r"(?m)^(ok|note) +MPS ")
         self.assertRegex(done.stdout, r"MPI_Allreduce: .* 4 MiB (shared|nccl)\n")
-        self.assertRegex(done.stdout, r"Messages +pml/ob1(: 2 MiB within the node, direct| is on)")
+        self.assertRegex(done.stdout, r"ok +Messages +pml/\w+: 2 MiB within the node, direct\n")
         self.assertTrue(done.stdout.endswith("No problems found.\n"))
         self.assertEqual(done.stderr, "")
 
@@ -51,6 +51,48 @@ class Doctor(ToolTest):
             gpu = rf"{rank % 2} \(0000:1{rank % 2}:00\.0\)"
             self.assertRegex(output, rf"(?m)^{rank} +\S+ +[\d,-]+ +[\d,-]+ +{gpu} .*nccl")
         self.assertIn("right results on ranks 0-3", output)
+
+    def assert_direct_under(self, pml, component, **parameters):
+        if component not in self.start("ompi_info").stdout:
+            self.skipTest(f"this Open MPI has no {component}")
+        self.use_simulator()
+        output = self.under_mpirun(2, pml=pml, **parameters).stdout
+        self.assertRegex(output, f"ok +Messages +pml/{pml}: 2 MiB within the node, direct\n")
+        self.assertNotIn("between nodes", output)
+
+    def test_messages_under_ob1(self):
+        self.assert_direct_under("ob1", "pml: ob1")
+
+    def test_messages_under_ucx(self):
+        self.environment["UCX_TLS"] = "self,posix"
+        self.assert_direct_under("ucx", "pml: ucx", pml_ucx_tls="any", pml_ucx_devices="any")
+
+    def test_messages_under_cm(self):
+        self.environment.update(FI_PROVIDER="tcp,ofi_rxm", FI_TCP_IFACE="lo")
+        ofi = dict(mtl="ofi", opal_common_ofi_provider_include="tcp;ofi_rxm")
+        self.assert_direct_under("cm", "mtl: ofi", **ofi)
+
+    def test_messages_that_are_staged_say_why(self):
+        self.use_simulator(fail="cuIpcOpenMemHandle")
+        output = self.under_mpirun(2, status=1).stdout  # the collectives are staged too
+        self.assertRegex(output, r"note +Messages .*node, staged: CUDA IPC refused\n +Run the")
+
+    def test_messages_without_ipc(self):
+        self.use_simulator()
+        output = self.under_mpirun(2, accelerator_cuda_ipc=0).stdout
+        self.assertRegex(output, r"note +Messages .* as between nodes\n +Unset accelerator_cuda")
+
+    def test_messages_under_ulfm(self):
+        self.need_open_mpi_5()
+        self.use_simulator()
+        output = self.under_mpirun(2, mpi_ft_enable=1).stdout
+        self.assertRegex(output, r"note +Messages .* left to Open MPI under ULFM")
+
+    def test_messages_need_the_accelerator(self):
+        self.need_open_mpi_5()
+        self.use_simulator()
+        output = self.under_mpirun(2, status=1, accelerator="null").stdout
+        self.assertRegex(output, r"note +Messages .* none was tried")
 
     def test_missing_nccl_matters_with_several_gpus(self):
         self.use_simulator()

@@ -42,7 +42,6 @@ class Report(ToolTest):
         )
 
     def test_messages_are_counted_at_their_senders(self):
-        self.need_open_mpi_5()
         report, sites = self.report_of(*mpirun(), *workload("messages"))
         totals = dict(collective="MPI_Send", ranks=1, calls=1)
         self.only(report["sites"], site=sites["large"], route="direct", bytes=1 << 20, **totals)

@@ -16,7 +16,7 @@ enum {
     BUS_ID_SIZE = 32
 };
 
-static bool has_parameter(const char *name)
+bool has_parameter(const char *name)
 {
     int index;
     return MPI_T_cvar_get_index(name, &index) == MPI_SUCCESS;
@@ -34,6 +34,12 @@ static bool read_text_parameter(const char *name, char value[TEXT_SIZE])
     return read;
 }
 
+/* Open MPI's own accelerator has the same name, but not this parameter. */
+bool has_accelerator(void)
+{
+    return has_parameter("accelerator_cuda_select_device");
+}
+
 bool describe_open_mpi(void)
 {
     char version[MPI_MAX_LIBRARY_VERSION_STRING];
@@ -43,8 +49,7 @@ bool describe_open_mpi(void)
     fact("open_mpi\t%s\t%d", version, onc_abi_matches());
 
     bool collectives = has_parameter("coll_nccl_priority");
-    /* Open MPI's own accelerator has the same name, but not this parameter. */
-    fact("plugins\t%d\t%d", collectives, has_parameter("accelerator_cuda_select_device"));
+    fact("plugins\t%d\t%d", collectives, has_accelerator());
     return collectives;
 }
 

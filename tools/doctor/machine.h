@@ -4,6 +4,11 @@
 
 #include <stdbool.h>
 
+bool has_parameter(const char *name);
+
+/* Whether our accelerator plug-in has loaded. */
+bool has_accelerator(void);
+
 /* Returns whether the collectives plug-in has loaded. */
 bool describe_open_mpi(void);
 

@@ -2,6 +2,7 @@
 
 #include "runtime/cuda/driver.h"
 #include "tools/doctor/facts.h"
+#include "tools/doctor/machine.h"
 
 #include <mpi.h>
 #include <stdio.h>
@@ -95,6 +96,15 @@ static bool is_right(const trial_t *trial, bool reduce, int count)
     return true;
 }
 
+static void write_verdict(char verdict[MPI_MAX_ERROR_STRING], int error, bool right)
+{
+    int length;
+    if (error != MPI_SUCCESS)
+        MPI_Error_string(error, verdict, &length);
+    else
+        snprintf(verdict, MPI_MAX_ERROR_STRING, "%s", right ? "ok" : "wrong result");
+}
+
 /* False if it returned an error on any rank: later calls would only repeat it. */
 static bool run_one(const trial_t *trial, bool reduce, int count)
 {
@@ -109,43 +119,35 @@ static bool run_one(const trial_t *trial, bool reduce, int count)
     copy(trial, (CUdeviceptr)values, trial->device_buffer, count);
 
     char verdict[MPI_MAX_ERROR_STRING];
-    int length;
-    if (error != MPI_SUCCESS)
-        MPI_Error_string(error, verdict, &length);
-    else
-        snprintf(verdict, sizeof verdict, "%s",
-                 is_right(trial, reduce, count) ? "ok" : "wrong result");
+    write_verdict(verdict, error, is_right(trial, reduce, count));
     fact("test\t%s\t%zu\t%s\t%s", reduce ? "MPI_Allreduce" : "MPI_Bcast", count * sizeof *values,
          route_taken(trial, seen), verdict);
     return !true_of_any_rank(error != MPI_SUCCESS);
 }
 
-/* Each rank sends the first half of its buffer to the second half of its successor on the node. */
-static void pass_message(const trial_t *trial)
+/* Each rank sends the first half of its buffer to the second half of its successor. The trace
+ * gives the route, under the communicator's name; Open MPI 4.1 has no counters for it. */
+static void pass_message(const trial_t *trial, MPI_Comm comm, const char *name)
 {
     const int count = MOST_VALUES / 2;
-    MPI_Comm node;
     int rank, size;
-    MPI_Comm_split_type(trial->comm, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
-    MPI_Comm_rank(node, &rank);
-    MPI_Comm_size(node, &size);
+    MPI_Comm_set_name(comm, name);
+    MPI_Comm_rank(comm, &rank);
+    MPI_Comm_size(comm, &size);
     int from = (rank + size - 1) % size;
     float *buffer = trial->device_buffer ? (float *)trial->device_buffer : values;
     for (int i = 0; i < MOST_VALUES; i++)
         values[i] = i < count ? input(rank, i) : 0;
     copy(trial, trial->device_buffer, (CUdeviceptr)values, MOST_VALUES);
-    MPI_T_pvar_handle counter = start_counter(trial, "accelerator_cuda_direct_calls");
-    bool right = MPI_Sendrecv(buffer, count, MPI_FLOAT, (rank + 1) % size, 0, buffer + count, count,
-                              MPI_FLOAT, from, 0, node, MPI_STATUS_IGNORE) == MPI_SUCCESS;
+    int error = MPI_Sendrecv(buffer, count, MPI_FLOAT, (rank + 1) % size, 0, buffer + count, count,
+                             MPI_FLOAT, from, 0, comm, MPI_STATUS_IGNORE);
     copy(trial, (CUdeviceptr)values, trial->device_buffer, MOST_VALUES);
+    bool right = true;
     for (int i = 0; i < count; i++)
         right = right && values[count + i] == input(from, i);
-    unsigned long long direct = 0;
-    if (counter != MPI_T_PVAR_HANDLE_NULL)
-        MPI_T_pvar_read(trial->session, counter, &direct);
-    fact("message\t%zu\t%s\t%s", count * sizeof *values, direct > 0 ? "direct" : "other",
-         right ? "ok" : "wrong result");
-    MPI_Comm_free(&node);
+    char verdict[MPI_MAX_ERROR_STRING];
+    write_verdict(verdict, error, right);
+    fact("message\t%s\t%zu\t%s", name, count * sizeof *values, verdict);
 }
 
 /* Open MPI closes the PMLs that it does not select, which takes their parameters away. */
@@ -153,29 +155,48 @@ static const char *selected_pml(void)
 {
     static const char *const pmls[][2] = {
         {"ob1", "pml_ob1_priority"}, {"ucx", "pml_ucx_priority"}, {"cm", "pml_cm_free_list_num"}};
-    int index;
     for (size_t i = 0; i < sizeof pmls / sizeof *pmls; i++)
-        if (MPI_T_cvar_get_index(pmls[i][1], &index) == MPI_SUCCESS)
+        if (has_parameter(pmls[i][1]))
             return pmls[i][0];
     return "unknown";
 }
 
-static bool has_parameter(const char *name)
+static void describe_switch(const char *name)
 {
-    int index;
-    return MPI_T_cvar_get_index(name, &index) == MPI_SUCCESS;
+    union {
+        bool on;
+        uint64_t room;
+    } value = {0};
+    int index, count;
+    MPI_T_cvar_handle handle;
+    if (MPI_T_cvar_get_index(name, &index) != MPI_SUCCESS ||
+        MPI_T_cvar_handle_alloc(index, NULL, &handle, &count) != MPI_SUCCESS)
+        return;
+    if (MPI_T_cvar_read(handle, &value) == MPI_SUCCESS)
+        fact("%s\t%d", name, value.on);
+    MPI_T_cvar_handle_free(&handle);
 }
 
-/* A device buffer may crash a PML that neither plug-in stands before. */
 static void test_messages(const trial_t *trial)
 {
-    const char *pml = selected_pml();
-    bool covered = OMPI_MAJOR_VERSION < 5 || strcmp(pml, "ucx") == 0
-                       ? has_parameter("coll_nccl_stage_messages")
-                       : strcmp(pml, "ob1") == 0 && has_parameter("accelerator_cuda_ipc");
-    fact("pml\t%s", pml);
-    if (!true_of_any_rank(!covered))
-        pass_message(trial);
+    fact("pml\t%s", selected_pml());
+    describe_switch("accelerator_cuda_ipc");
+    describe_switch("mpi_ft_enable");
+    /* Open MPI 5 without an accelerator takes a device buffer for host memory, and may crash. */
+    if (true_of_any_rank(OMPI_MAJOR_VERSION >= 5 && trial->device_buffer && !has_accelerator()))
+        return;
+
+    MPI_Comm node, across;
+    int local_rank, nodes;
+    MPI_Comm_split_type(trial->comm, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &node);
+    MPI_Comm_rank(node, &local_rank);
+    MPI_Comm_split(trial->comm, local_rank, 0, &across);
+    MPI_Comm_size(across, &nodes);
+    pass_message(trial, node, "within the node");
+    if (nodes > 1)
+        pass_message(trial, across, "between nodes");
+    MPI_Comm_free(&node);
+    MPI_Comm_free(&across);
 }
 
 void self_test(int device)

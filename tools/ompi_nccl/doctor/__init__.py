@@ -6,11 +6,13 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 from ..environment import mca_variable, plugins_on
 from ..installation import Installation
 from ..text import counted, ranks_text
-from .facts import Rank, parse_facts
+from .facts import Rank, add_send_routes, parse_facts
 from .finding import NOTE, PROBLEM, Finding
 from .job import gpu_of, judge_self_test, placement, rank_map
 from .machine import judge_machine, plugins
@@ -19,15 +21,17 @@ SELF_TEST_SECONDS = 60
 
 
 def gather(command: list[str], environment: dict[str, str]) -> tuple[list[Rank], list[Finding]]:
-    done = subprocess.run(
-        command,
-        env=environment,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        close_fds=False,  # a launcher may have left one open for MPI
-        check=False,
-    )
-    ranks, other_lines = parse_facts(done.stdout.decode(errors="replace"))
+    with tempfile.TemporaryDirectory(prefix="ompi-nccl-doctor-") as traces:
+        done = subprocess.run(
+            command,
+            env={**environment, mca_variable("coll_nccl_trace_dir"): traces},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            close_fds=False,  # a launcher may have left one open for MPI
+            check=False,
+        )
+        ranks, other_lines = parse_facts(done.stdout.decode(errors="replace"))
+        add_send_routes(ranks, Path(traces))
     for line in other_lines:
         print(line, file=sys.stderr)
     if done.returncode == 0:

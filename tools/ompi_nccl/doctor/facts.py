@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from pathlib import Path
+
+from ..records import Event, Route, find_jobs, read_records
 
 
 class Rank:
@@ -11,6 +14,8 @@ class Rank:
     def __init__(self, number: int) -> None:
         self.number = number
         self.facts: dict[str, list[list[str]]] = defaultdict(list)
+        # By communicator name. None for a rank whose trace was written elsewhere.
+        self.send_routes: dict[str, Route] | None = None
 
     def all(self, name: str) -> list[list[str]]:
         return self.facts[name]
@@ -35,3 +40,14 @@ def parse_facts(output: str) -> tuple[list[Rank], list[str]]:
         else:
             other_lines.append(line)
     return list(ranks.values()), other_lines
+
+
+def add_send_routes(ranks: list[Rank], traces: Path) -> None:
+    by_number = {rank.number: rank for rank in ranks}
+    for files in find_jobs(traces, ".trace"):
+        for file in files:
+            if rank := by_number.get(file.rank):
+                rank.send_routes = rank.send_routes or {}
+                for record in read_records(file):
+                    if isinstance(record, Event) and record.site.call == "MPI_Send":
+                        rank.send_routes[record.communicator] = record.route

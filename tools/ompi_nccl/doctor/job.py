@@ -89,7 +89,7 @@ def failures(ranks: list[Rank]) -> Iterator[Finding]:
     for rank in ranks:
         texts = [f"{call} returned {error}" for call, error in rank.all("cuda_error")]
         texts += [f"{call}: {result}" for call, _, _, result in rank.all("test") if result != "ok"]
-        texts += [f"a message: {result}" for _, _, result in rank.all("message") if result != "ok"]
+        texts += [f"a message {way}: {end}" for way, _, end in rank.all("message") if end != "ok"]
         for text in dict.fromkeys(texts):
             ranks_by_failure[text].append(rank.number)
     for text, numbers in ranks_by_failure.items():
@@ -128,6 +128,25 @@ def routes(rank: Rank) -> Iterator[Finding]:
             yield Finding(OK, "Route", text)
 
 
+def message(rank: Rank, way: str, text: str) -> Finding:
+    """The verdict on a message that arrived; `way` is also the name of its communicator."""
+    if rank.one("mpi_ft_enable") == ["1"]:
+        remedy = "Run without --with-ft ulfm to keep messages on the GPU."
+        return Finding(NOTE, "Messages", f"{text}, left to Open MPI under ULFM", remedy)
+    if rank.send_routes is None:
+        return Finding(OK, "Messages", f"{text}, right")
+    route = rank.send_routes.get(way)
+    if not route:
+        remedy = "See the limits in docs/messages.md."
+        return Finding(NOTE, "Messages", f"{text}, left to Open MPI", remedy)
+    if way == "within the node" and rank.one("accelerator_cuda_ipc") == ["0"]:
+        remedy = "Unset accelerator_cuda_ipc to copy from one rank's buffer to the other's."
+        return Finding(NOTE, "Messages", f"{text}, {route.name} as between nodes", remedy)
+    if route.reason:
+        return Finding(NOTE, "Messages", f"{text}, staged: {route.reason}", route.remedy or "")
+    return Finding(OK, "Messages", f"{text}, {route.name}")
+
+
 def messages(rank: Rank) -> Iterator[Finding]:
     if not rank.one("pml"):
         return
@@ -136,17 +155,11 @@ def messages(rank: Rank) -> Iterator[Finding]:
         yield Finding(
             NOTE,
             "Messages",
-            f"{pml} is on its own with device buffers; no message was tried",
-            "Use --mca pml ob1 or ucx. Another PML crashes on them unless it was built with CUDA.",
+            f"{pml}: none was tried, since a rank with a GPU lacks our accelerator/cuda",
+            "Without it, a device buffer can crash the PML.",
         )
-        return
-    size, route, _ = rank.one("message")
-    text = f"{pml}: {size_text(int(size))} within the node"
-    if route == "direct":
-        yield Finding(OK, "Messages", f"{text}, direct")
-    else:
-        remedy = "Run a program with --report to see why, and see the limits in docs/messages.md."
-        yield Finding(NOTE, "Messages", f"{text}, not copied directly by the plug-in", remedy)
+    for way, size, _ in rank.all("message"):
+        yield message(rank, way, f"{pml}: {size_text(int(size))} {way}")
 
 
 def judge_self_test(ranks: list[Rank]) -> list[Finding]:
