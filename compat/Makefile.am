@@ -3,11 +3,11 @@ noinst_LTLIBRARIES = libcoll.la libpml.la
 noinst_HEADERS = counts.h datatype.h help.h info.h ulfm.h version.h
 
 libcoll_la_SOURCES = coll.c coll.h lifetime.c lifetime.h modex.c modex.h
-libpml_la_SOURCES = imports.c imports.h lifetime.c lifetime.h pml.c pml.h \
-	whole_packing.c whole_packing.h
+libpml_la_SOURCES = imports.c imports.h lifetime.c lifetime.h modex.c modex.h pml.c pml.h \
+	replace.c replace.h whole_packing.c whole_packing.h
 
 if HAVE_ACCELERATOR
-libpml_la_SOURCES += convertor.c convertor.h frameworks.c frameworks.h modex.c modex.h ob1.c ob1.h
+libpml_la_SOURCES += convertor.c convertor.h frameworks.c frameworks.h
 noinst_LTLIBRARIES += libosc.la libtransports.la
 libosc_la_SOURCES = frameworks.c frameworks.h imports.c imports.h lifetime.c lifetime.h \
 	modex.c modex.h osc.c osc.h pml.c pml.h

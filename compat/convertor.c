@@ -1,6 +1,7 @@
 #include "compat/convertor.h"
 
 #include "compat/imports.h"
+#include "compat/replace.h"
 #include "runtime/datatype/survey.h"
 
 #include "ompi/mca/pml/base/pml_base_bsend.h"
@@ -126,6 +127,9 @@ static void check_packed_side(opal_convertor_t *convertor, const struct iovec *p
 static int32_t pack(opal_convertor_t *convertor, struct iovec *pieces, uint32_t *count,
                     size_t *bytes)
 {
+    if (compat_replace_packs(__builtin_return_address(0), convertor, pieces)) {
+        return 1;
+    }
     check_packed_side(convertor, pieces);
     return opal_convertor_pack(convertor, pieces, count, bytes);
 }

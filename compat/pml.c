@@ -1,7 +1,15 @@
 #include "compat/pml.h"
 
+#include "ompi/mca/pml/base/pml_base_bsend.h"
 #include "opal/runtime/opal_params.h"
 #include "opal/util/argv.h"
+
+#if COMPAT_HAS_ACCELERATOR
+#include "compat/frameworks.h"
+
+#include "ompi/mca/mtl/base/base.h"
+#include "opal/mca/accelerator/base/base.h"
+#endif
 
 #include <dlfcn.h>
 #include <stdlib.h>
@@ -9,6 +17,7 @@
 
 mca_pml_base_module_t compat_lower_pml;
 
+static mca_pml_base_module_t original;
 static ompi_datatype_t byte_with_gaps;
 static ompi_datatype_t *guarded_byte;
 
@@ -40,17 +49,98 @@ bool compat_ucx_has_cuda(void)
     return module != NULL && ucx_may_copy_device_memory();
 }
 
+#if COMPAT_HAS_ACCELERATOR
+
+static bool is_ob1_with_accelerator(void)
+{
+    const char *name = opal_accelerator_base_selected_component.base_version.mca_component_name;
+    return compat_pml_is("ob1") && strcmp(name, "cuda") == 0;
+}
+
+bool compat_pml_cuts_fetches_short(void)
+{
+    return is_ob1_with_accelerator() && compat_running_btl("sm") != NULL;
+}
+
+static bool network_takes_device_memory(void)
+{
+    const mca_btl_base_module_t *ofi = compat_running_btl("ofi");
+    return ofi != NULL && (ofi->btl_flags & MCA_BTL_FLAGS_ACCELERATOR_GET) != 0;
+}
+
+static compat_pml_ability_t ability_without_ucx(void)
+{
+    if (is_ob1_with_accelerator()) {
+        return network_takes_device_memory() ? COMPAT_PML_TAKES_CONTIGUOUS
+                                             : COMPAT_PML_COPIES_TO_HOST;
+    }
+    return compat_pml_is("cm") && ompi_mtl_base_selected_component->accelerator_support
+               ? COMPAT_PML_TAKES_CONTIGUOUS
+               : COMPAT_PML_TAKES_NONE;
+}
+
+#else
+
+bool compat_pml_cuts_fetches_short(void)
+{
+    return false;
+}
+
+static compat_pml_ability_t ability_without_ucx(void)
+{
+    return OPAL_CUDA_SUPPORT && opal_cuda_support ? COMPAT_PML_TAKES_CONTIGUOUS
+                                                  : COMPAT_PML_TAKES_NONE;
+}
+
+#endif
+
 compat_pml_ability_t compat_pml_ability(void)
 {
     if (compat_pml_is("ucx")) {
         return compat_ucx_has_cuda() ? COMPAT_PML_TAKES_CONTIGUOUS : COMPAT_PML_TAKES_NONE;
     }
-    if (COMPAT_HAS_ACCELERATOR && compat_pml_is("ob1")) {
-        return COMPAT_PML_KEEPS_ORDER;
+    return ability_without_ucx();
+}
+
+bool compat_pml_keeps_order(void)
+{
+    return compat_pml_is("ob1") || compat_pml_is("ucx");
+}
+
+/* UCX and libfabric work out their limits for themselves, and by default stay within ours. */
+size_t compat_pml_eager_bytes(void)
+{
+    enum {
+        WITHOUT_OB1 = 16 << 10,
+        OVER_TCP = 64 << 10
+    };
+    if (!compat_pml_is("ob1")) {
+        return WITHOUT_OB1;
     }
-    return COMPAT_HAS_ACCELERATOR || (OPAL_CUDA_SUPPORT && opal_cuda_support)
-               ? COMPAT_PML_TAKES_ALL
-               : COMPAT_PML_TAKES_NONE;
+    const size_t *limit = NULL;
+    int index =
+        mca_base_var_find(NULL, "btl", OMPI_MAJOR_VERSION >= 5 ? "sm" : "vader", "eager_limit");
+    return mca_base_var_get_value(index, (void *)&limit, NULL, NULL) == OPAL_SUCCESS ? *limit
+                                                                                     : OVER_TCP;
+}
+
+/* From release 6, a communicator may have a buffer of its own. */
+#if OMPI_MAJOR_VERSION >= 6
+#define BUFFER_OWNER(comm) comm,
+#else
+#define BUFFER_OWNER(comm)
+#endif
+
+void *compat_bsend_reserve(ompi_communicator_t *comm, size_t bytes)
+{
+    (void)comm;
+    return mca_pml_base_bsend_request_alloc_buf(BUFFER_OWNER(comm) bytes);
+}
+
+void compat_bsend_release(ompi_communicator_t *comm, void *room)
+{
+    (void)comm;
+    mca_pml_base_bsend_request_free(BUFFER_OWNER(comm) room);
 }
 
 static void take_functions(const mca_pml_base_module_t *from)
@@ -68,11 +158,25 @@ static void take_functions(const mca_pml_base_module_t *from)
     mca_pml.pml_mprobe = from->pml_mprobe;
     mca_pml.pml_improbe = from->pml_improbe;
     mca_pml.pml_start = from->pml_start;
+    mca_pml.pml_del_comm = from->pml_del_comm;
+}
+
+/* mtl/ofi's own blocking send advances nothing but libfabric, while its receiver may wait for us.
+ */
+static int send_with_progress(const void *buffer, size_t count, ompi_datatype_t *type, int peer,
+                              int tag, mca_pml_base_send_mode_t mode, ompi_communicator_t *comm)
+{
+    ompi_request_t *request = MPI_REQUEST_NULL;
+    int error = compat_lower_pml.pml_isend(buffer, count, type, peer, tag, mode, comm, &request);
+    return error == OMPI_SUCCESS ? compat_wait_and_free(request, MPI_STATUS_IGNORE) : error;
 }
 
 void compat_pml_wrap(const mca_pml_base_module_t *ours)
 {
-    compat_lower_pml = mca_pml;
+    compat_lower_pml = original = mca_pml;
+    if (compat_pml_is("cm")) {
+        compat_lower_pml.pml_send = send_with_progress;
+    }
     take_functions(ours);
     /* ob1 sends fragments, which it cuts short as it should, into a type that may have gaps. */
     byte_with_gaps = *MPI_BYTE;
@@ -82,7 +186,7 @@ void compat_pml_wrap(const mca_pml_base_module_t *ours)
 
 void compat_pml_unwrap(void)
 {
-    take_functions(&compat_lower_pml);
+    take_functions(&original);
 }
 
 ompi_datatype_t *compat_pml_guarded_byte(void)

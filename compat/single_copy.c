@@ -62,12 +62,12 @@ static int guarded_get(mca_btl_base_module_t *btl, struct mca_btl_base_endpoint_
 {
     mca_btl_base_module_get_fn_t get = transports[btl == transports[0].module ? 0 : 1].get;
     onc_pointer_t pointer;
+    bytes = room_for(data, local, remote, bytes);
     if (!onc_pointer_on_device(local, &pointer)) {
         return get(btl, peer, local, remote, local_handle, remote_handle, bytes, flags, order, done,
                    context, data);
     }
     char *bounce = malloc(MIN(bytes, bounce_bytes));
-    bytes = room_for(data, local, remote, bytes);
     int status = bounce != NULL ? OPAL_SUCCESS : OPAL_ERR_OUT_OF_RESOURCE;
     for (size_t offset = 0; status == OPAL_SUCCESS && offset < bytes; offset += bounce_bytes) {
         size_t piece = MIN(bytes - offset, bounce_bytes);

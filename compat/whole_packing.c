@@ -1,6 +1,7 @@
 #include "compat/whole_packing.h"
 
 #include "compat/imports.h"
+#include "compat/replace.h"
 
 #include "opal/datatype/opal_convertor.h"
 
@@ -27,7 +28,8 @@ static bool moved(opal_convertor_t *convertor, struct iovec *pieces, uint32_t *c
 static int32_t pack(opal_convertor_t *convertor, struct iovec *pieces, uint32_t *count,
                     size_t *bytes)
 {
-    return moved(convertor, pieces, count, bytes, TO_PACKED)
+    return compat_replace_packs(__builtin_return_address(0), convertor, pieces) ||
+                   moved(convertor, pieces, count, bytes, TO_PACKED)
                ? 1
                : opal_convertor_pack(convertor, pieces, count, bytes);
 }

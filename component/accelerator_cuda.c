@@ -53,7 +53,7 @@ static opal_accelerator_base_module_t *start(void)
         return NULL;
     }
     onc_gpus_retain();
-    onc_messages_use_accelerator(onc_accelerator_settings.ipc);
+    onc_messages_use_accelerator();
     if (onc_accelerator_settings.select_device == ONC_SELECT_NEAREST) {
         compat_before_transports_start(onc_select_device);
     }

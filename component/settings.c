@@ -15,8 +15,6 @@ static onc_parameter_t parameters[] = {
      "evenly. A rank that has started CUDA, or whose CUDA_VISIBLE_DEVICES picks among the GPUs, "
      "is left alone",
      .choices = selections},
-    {"ipc", ONC_PARAMETER_BOOL, &onc_accelerator_settings.ipc, "true", 4,
-     .help = "Use CUDA IPC for messages within a node. With false they all go through the host"},
 };
 
 void onc_accelerator_settings_register(const void *component)

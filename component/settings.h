@@ -2,8 +2,6 @@
 #ifndef ONC_COMPONENT_SETTINGS_H
 #define ONC_COMPONENT_SETTINGS_H
 
-#include <stdbool.h>
-
 enum {
     ONC_SELECT_NONE,
     ONC_SELECT_NEAREST
@@ -12,7 +10,6 @@ enum {
 typedef struct {
     int verbose;
     int select_device;
-    bool ipc;
 } onc_accelerator_settings_t;
 
 extern onc_accelerator_settings_t onc_accelerator_settings;

@@ -1,25 +1,30 @@
 # A library of its own, since every plug-in uses it.
 plugin_LTLIBRARIES = libompi_nccl_messages.la
 libompi_nccl_messages_la_SOURCES = \
-	messages.c messages.h \
-	staging/message.c staging/message.h \
-	staging/queue.c staging/queue.h \
-	staging/request.c staging/request.h \
-	staging/staging.c staging/staging.h \
-	staging/ucx.c
-
-# These need the accelerator, which Open MPI 4.1 does not have.
-if HAVE_ACCELERATOR
-libompi_nccl_messages_la_SOURCES += \
-	direct.c direct.h \
-	host_copies.c \
+	direct.h \
+	entries.h probe_entries.c receive_entries.c send_entries.c \
+	line.c line.h \
 	location.c location.h \
+	mailbox.c mailbox.h \
+	marks.c marks.h \
+	message.c message.h \
+	messages.c messages.h \
 	neighbours.c neighbours.h \
-	packing.c packing.h \
+	packing.h \
+	pairing.c pairing.h \
+	progress.c \
 	protocol.h \
 	receive.c \
+	relay.c relay.h \
 	send.c \
-	source.c source.h
+	snapshots.c snapshots.h \
+	source.c source.h \
+	ucx.c
+
+if HAVE_ACCELERATOR
+libompi_nccl_messages_la_SOURCES += host_copies.c packing.c
+else
+libompi_nccl_messages_la_SOURCES += whole_packing.c
 endif
 
 libompi_nccl_messages_la_LDFLAGS = -avoid-version -Wl,-z,nodelete -Wl,-rpath,'$$ORIGIN'

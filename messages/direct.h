@@ -1,31 +1,73 @@
-/* Messages within a node under pml/ob1, which the receiver copies from the sender's GPU. */
+/* Messages between neighbours, which the receiver copies from the sender's GPU; see protocol.h. */
 #ifndef ONC_MESSAGES_DIRECT_H
 #define ONC_MESSAGES_DIRECT_H
 
 #include "messages/neighbours.h"
 
-/* Follows neighbours_announce. Returns whether they reach other ranks, and not only this one. */
-bool direct_start(void);
-void direct_stop(void);
+/* Each is in at most one list of its side. NULL takes it out. */
+static inline void direct_move_to(message_t *message, struct message_list *list)
+{
+    if (message->direct.list != NULL) {
+        TAILQ_REMOVE(message->direct.list, message, direct.link);
+    }
+    if (list != NULL) {
+        TAILQ_INSERT_TAIL(list, message, direct.link);
+    }
+    message->direct.list = list;
+}
+
+/* progress.c */
+
+/* Device calls that no poll has come between are a burst. */
+typedef struct {
+    uint64_t number;
+    unsigned calls;
+    unsigned expected; /* its receives from neighbours whose data is not ready yet */
+} burst_t;
+
+extern burst_t burst;
+
+/* Within the call of a message with a GPU: takes its mark. Returns its place in the burst, from 0.
+ */
+unsigned progress_enter(message_t *message);
+
+/* At the end of a nonblocking call: has the background thread see to it if no further call does. */
+void progress_leave(size_t bytes);
+
+/* With the lock held: a message has moved on, and may now wait for that neighbour, if given. */
+void progress_note(neighbour_t *awaited);
+
+void progress_stop_messages(void);
 
 /* send.c */
-bool send_start(const compat_send_t *started);
-void send_fin(const fin_t *fin);
-void send_cts(const cts_t *cts);
+
+/* Within the call, for a message to a neighbour that has begun: a device one, or an empty one. */
+void send_direct(message_t *message, unsigned place_in_burst);
+void send_empty(message_t *message);
+
+/* With the lock held. Outside an MPI call, `now` is 0. */
+void sends_advance(uint64_t now);
+
+/* Whether the engine has ended some copy, which the second then sees to, with the lock held. */
+bool sends_have_copies(void);
+void sends_take_copies(void);
 
 /* Whether an eager message still depends on this process. */
 bool sends_are_open(void);
-
-/* Once the engine has stopped. */
 void sends_stop(void);
 
 /* receive.c */
-void receive_rts(neighbour_t *sender, const rts_t *rts);
-void receive_matched(void *message, mca_pml_base_request_t *request, const compat_ack_t *ack);
-void receive_fragment(const fragment_t *fragment);
-void receive_eager_data(neighbour_t *sender, uint64_t number, const void *data, size_t bytes);
 
-/* Once the engine has stopped. */
+/* Within the call of a device receive that a neighbour may send to. */
+void receive_prepare(message_t *message);
+
+/* These need the lock. The first gives it a part. */
+void receive_pair(message_t *message, neighbour_t *sender, descriptor_t *descriptor);
+void receive_expect_nothing(message_t *message);
+void receives_advance(uint64_t now);
+
+/* Without the lock: replies to the senders of those that the engine has copied. */
+void receives_take_copies(void);
 void receives_stop(void);
 
 #endif

@@ -1,17 +1,74 @@
 #include "messages/location.h"
 
 #include "runtime/cuda/idle.h"
+#include "runtime/datatype/survey.h"
+#include "runtime/transfer/transfer.h"
 
-bool locate(block_t block, size_t bytes, location_t *location)
+typedef struct {
+    uint64_t epoch;
+    onc_pointer_t pointer;
+    onc_gpu_t *gpu;
+} allocation_t;
+
+static _Atomic uint64_t epoch = 1;
+
+static void find_bounds(block_t block, location_t *location)
 {
-    *location = (location_t){.block = block, .bytes = bytes, .dense = block_is_dense(block)};
-    bounds_t bounds = location->dense ? (bounds_t){block_start(block), block_start(block) + bytes}
-                                      : onc_block_bounds(block);
-    location->bounds = bounds;
-    onc_pointer_t *pointer = &location->pointer;
-    return onc_pointer_on_device((void *)bounds.low, pointer) &&
-           bounds.high <= pointer->base + pointer->size &&
-           onc_gpu_of(pointer, &location->gpu) == CUDA_SUCCESS;
+    location->dense = block_is_dense(block);
+    location->bounds = location->dense
+                           ? (bounds_t){block_start(block), block_start(block) + block_bytes(block)}
+                           : onc_block_bounds(block);
+}
+
+bool locate(block_t block, location_t *location)
+{
+    if (!onc_block_on_device(block, &location->pointer)) {
+        return false;
+    }
+    location->failure = onc_gpu_of(&location->pointer, &location->gpu);
+    location->gpu = location->failure == CUDA_SUCCESS ? location->gpu : NULL;
+    find_bounds(block, location);
+    return true;
+}
+
+bool locate_message(block_t block, bool is_send, location_t *location)
+{
+    static _Thread_local allocation_t latest[2];
+    allocation_t *last = &latest[is_send];
+    uint64_t now = epoch;
+    if (last->epoch == now && block_start(block) - last->pointer.base < last->pointer.size &&
+        block_bytes(block) > 0) {
+        location->pointer = last->pointer;
+        location->gpu = last->gpu;
+        location->failure = CUDA_SUCCESS;
+        find_bounds(block, location);
+        return true;
+    }
+    if (!locate(block, location)) {
+        return false;
+    }
+    /* The range of virtual memory is a reservation, whose parts may be anywhere. */
+    if (location->pointer.exportable && location->gpu != NULL) {
+        *last = (allocation_t){now, location->pointer, location->gpu};
+    }
+    return true;
+}
+
+void locations_forget(void)
+{
+    epoch++;
+}
+
+CUresult location_describe(const location_t *location, block_t block, onc_end_t *end)
+{
+    *end = end_at(location->bounds.low, location_memory(location));
+    if (location->dense) {
+        return CUDA_SUCCESS;
+    }
+    ONC_TRY(onc_module_is_loaded(location->gpu) ? CUDA_SUCCESS
+                                                : onc_transfer_load_kernels(location->gpu));
+    ONC_IN_CONTEXT(location->gpu);
+    return onc_packing_describe(location->gpu, block, 0, &end->data);
 }
 
 send_reason_t reason_for(CUresult result, send_reason_t otherwise)

@@ -5,13 +5,18 @@
 #ifndef ONC_MESSAGES_MESSAGES_H
 #define ONC_MESSAGES_MESSAGES_H
 
-#include "messages/staging/staging.h"
 #include "runtime/util/export.h"
 
-/* The accelerator has started. Without it, messages can only be staged. */
-ONC_EXPORT void onc_messages_use_accelerator(bool may_use_ipc);
+/* Whether ordinary messages are copied through the host before the PML gets them. */
+typedef enum {
+    STAGING_AUTO,
+    STAGING_ALWAYS,
+    STAGING_NEVER
+} staging_choice_t;
 
-/* Without this call, the PML gets every message as it is. */
+/* The accelerator has started, so Open MPI's own code can be given device memory. */
+ONC_EXPORT void onc_messages_use_accelerator(void);
+
 ONC_EXPORT void onc_messages_use_staging(staging_choice_t choice);
 
 /* Before ranks exchange their start-up data. */
@@ -21,7 +26,7 @@ ONC_EXPORT void onc_messages_announce(void);
 ONC_EXPORT void onc_messages_start(void);
 ONC_EXPORT void onc_messages_stop(void);
 
-/* How a message between contiguous device buffers travels. */
+/* How Open MPI's collectives would send contiguous device buffers. */
 typedef enum {
     ONC_MESSAGES_BY_HOST,
     ONC_MESSAGES_BY_PML, /* which takes the device memory, as it does without us */

@@ -5,89 +5,321 @@
 
 #include "ompi/proc/proc.h"
 
-static compat_modex_t modex = {.key = MESSAGES_PROTOCOL, .bytes = sizeof(bool)};
+#include <sys/param.h>
+
+enum {
+    FIRST_SLOTS = 64
+};
+
+static compat_modex_t modex = {.key = MESSAGES_PROTOCOL, .bytes = sizeof(mailbox_name_t)};
 static onc_mutex_t lock = ONC_MUTEX(ONC_LOCK_NEIGHBOURS);
-static neighbour_t *_Atomic all; /* grows under the lock, is read without it */
+
+static bool is_wanted;
+static mailbox_t *own;
+static mailbox_name_t own_name;
+static segment_t *_Atomic own_segment;
+static atomic_bool take_turns;
+static neighbour_t *active;
+
+/* By rank in the job: NULL until it is known, and one of these two if it is no neighbour. */
+static neighbour_t *_Atomic *known;
+static neighbour_t on_other_node, without_mailbox;
+static neighbour_t *all; /* by index */
 
 void neighbours_announce(void)
 {
-    compat_modex_publish(&modex, &(bool){true});
+    is_wanted = true;
+    own = mailbox_create(&own_name);
+    if (own == NULL) {
+        return;
+    }
+    known = calloc((size_t)ompi_proc_world_size(), sizeof *known);
+    all = calloc(own_name.ranks, sizeof *all);
+    if (known == NULL || all == NULL) {
+        neighbours_stop();
+        return;
+    }
+    for (uint32_t i = 0; i < own_name.ranks; i++) {
+        all[i].is_self = i == own_name.index;
+        all[i].inbox = &own->inboxes[i];
+        all[i].inbox_slots = mailbox_slots(own, &own_name, i);
+    }
+    compat_modex_publish(&modex, &own_name);
 }
 
-static neighbour_t *find(compat_link_t link)
+bool neighbours_exist(void)
 {
-    neighbour_t *neighbour = all;
-    while (neighbour != NULL &&
-           (neighbour->link.endpoint != link.endpoint || neighbour->link.btl != link.btl)) {
-        neighbour = neighbour->next;
-    }
-    return neighbour;
+    return own != NULL;
 }
 
-neighbour_t *neighbour_of(compat_link_t link, const ompi_proc_t *process)
+bool neighbours_are_all(void)
 {
-    neighbour_t *neighbour = find(link);
-    if (neighbour != NULL) {
-        return neighbour;
+    return own != NULL && (int)own_name.ranks == ompi_proc_world_size();
+}
+
+static bool is_on_node(opal_process_name_t name)
+{
+    const opal_proc_t *process = ompi_proc_lookup(name);
+    return process != NULL && OPAL_PROC_ON_LOCAL_NODE(process->proc_flags);
+}
+
+/* Two ranks come to the same answer about each other. */
+static neighbour_t *get_to_know(opal_process_name_t process)
+{
+    bool is_self = process.vpid == OPAL_PROC_MY_NAME.vpid;
+    if (!is_self && !is_on_node(process)) {
+        return known[process.vpid] = &on_other_node;
     }
-    bool is_self = process == ompi_proc_local();
-    bool has_plugin = process == NULL || is_self ||
-                      compat_modex_look_up(&modex, process->super.proc_name) != NULL;
+    const mailbox_name_t *name = is_self ? &own_name : compat_modex_look_up(&modex, process);
+    if (name == NULL || name->domain != own_name.domain || name->ranks != own_name.ranks) {
+        return known[process.vpid] = &without_mailbox;
+    }
+    neighbour_t *neighbour = &all[name->index];
     ONC_LOCKED(&lock);
-    neighbour = find(link);
-    if (neighbour == NULL) {
-        neighbour = allocate_or_abort(sizeof *neighbour);
-        *neighbour =
-            (neighbour_t){.next = all, .link = link, .has_plugin = has_plugin, .is_self = is_self};
-        all = neighbour;
+    if (neighbour->name.ranks == 0) {
+        neighbour->name = *name;
     }
-    return neighbour;
+    return known[process.vpid] = neighbour;
 }
 
-static CUuuid gpu_without_mps(void)
+static neighbour_t *look_up(const ompi_communicator_t *comm, int rank)
 {
-    onc_gpu_t *gpu = NULL;
-    bool found = onc_driver_started() && onc_gpu_current(&gpu) == CUDA_SUCCESS;
-    return found && !gpu->under_mps ? gpu->uuid : (CUuuid){{0}};
+    if (own == NULL || (unsigned)rank >= (unsigned)comm->c_remote_group->grp_proc_count) {
+        return &on_other_node;
+    }
+    opal_process_name_t process = ompi_group_get_proc_name(comm->c_remote_group, rank);
+    if (process.jobid != OPAL_PROC_MY_NAME.jobid) {
+        return &on_other_node;
+    }
+    neighbour_t *neighbour = known[process.vpid];
+    return neighbour != NULL ? neighbour : get_to_know(process);
 }
 
-bool neighbour_greet(neighbour_t *neighbour)
+neighbour_t *neighbour_of(const ompi_communicator_t *comm, int rank)
 {
-    if (neighbour->greeted) {
+    neighbour_t *neighbour = look_up(comm, rank);
+    return neighbour->inbox != NULL ? neighbour : NULL;
+}
+
+send_reason_t neighbour_is_missing(envelope_t envelope)
+{
+    if (own != NULL) {
+        return look_up(envelope.comm, envelope.peer) == &without_mailbox ? REASON_NO_PLUGIN
+                                                                         : REASON_NONE;
+    }
+    return is_wanted && is_on_node(
+                            ompi_group_get_proc_name(envelope.comm->c_remote_group, envelope.peer))
+               ? REASON_NO_SHARED_MEMORY
+               : REASON_NONE;
+}
+
+bool neighbours_greet(const onc_gpu_t *gpu)
+{
+    if (own_segment != NULL) {
         return true;
     }
-    if (onc_segment_own() == NULL || (!neighbour->is_self && !onc_reaper_start())) {
-        return false;
+    ONC_LOCKED(&lock);
+    if (own_segment == NULL && onc_segment_own() != NULL && onc_reaper_start()) {
+        onc_segment_name(&own->segment);
+        own->gpu_without_mps = gpu->under_mps ? (CUuuid){{0}} : gpu->uuid;
+        own->uses_gpu = true;
+        own_segment = onc_segment_own()->segment;
     }
-    if (neighbour->is_self) {
-        neighbour->peer = onc_segment_own();
+    return own_segment != NULL;
+}
+
+segment_t *neighbours_own_segment(void)
+{
+    return own_segment;
+}
+
+bool neighbours_take_turns(void)
+{
+    return take_turns;
+}
+
+static void attach(neighbour_t *neighbour)
+{
+    mailbox_t *mailbox = neighbour->is_self ? own : mailbox_attach(&neighbour->name);
+    neighbour->slots = calloc(SLOTS, sizeof *neighbour->slots);
+    neighbour->is_unreachable = mailbox == NULL || neighbour->slots == NULL;
+    if (neighbour->is_unreachable) {
+        return;
+    }
+    neighbour->outbox = &mailbox->inboxes[own_name.index];
+    neighbour->outbox_slots = mailbox_slots(mailbox, &neighbour->name, own_name.index);
+    neighbour->outbox->sender = own->segment;
+    neighbour->outbox->is_open = true;
+    neighbour->mailbox = mailbox;
+    neighbour_activate(neighbour);
+}
+
+bool neighbour_open(neighbour_t *neighbour)
+{
+    if (neighbour->mailbox == NULL) {
+        ONC_LOCKED(&messages_lock);
+        if (neighbour->mailbox == NULL && !neighbour->is_unreachable) {
+            attach(neighbour);
+        }
+    }
+    const mailbox_t *mailbox = neighbour->mailbox;
+    if (mailbox != NULL && !neighbour->is_self && !take_turns && mailbox->uses_gpu &&
+        memcmp(&own->gpu_without_mps, &(CUuuid){{0}}, sizeof(CUuuid)) != 0 &&
+        memcmp(&own->gpu_without_mps, &mailbox->gpu_without_mps, sizeof(CUuuid)) == 0) {
+        take_turns = true;
+    }
+    return mailbox != NULL;
+}
+
+peer_t *neighbour_segment(neighbour_t *neighbour)
+{
+    const mailbox_t *mailbox = neighbour->mailbox;
+    if (neighbour->peer == NULL && neighbour->inbox->is_open) {
+        neighbour->peer = onc_segment_attach(&neighbour->inbox->sender);
+    } else if (neighbour->peer == NULL && mailbox != NULL && mailbox->uses_gpu) {
+        neighbour->peer = onc_segment_attach(&mailbox->segment);
+    }
+    return neighbour->peer;
+}
+
+unsigned empty_count_of(envelope_t envelope)
+{
+    const unsigned half = EMPTY_COUNTS / 2;
+    unsigned hash = (unsigned)envelope.tag + (unsigned)compat_comm_id(envelope.comm).sub;
+    return hash % half + (envelope.tag < 0 ? half : 0);
+}
+
+/* Without threads, this saves each host message a locked instruction. */
+static void count_one(_Atomic uint32_t *count)
+{
+    if (opal_using_threads()) {
+        ++*count;
     } else {
-        hello_t hello = {.kind = PACKET_HELLO, .gpu = gpu_without_mps()};
-        onc_segment_name(&hello.segment);
-        compat_notify(neighbour->link, &hello, sizeof hello);
+        atomic_store_explicit(count, atomic_load_explicit(count, memory_order_relaxed) + 1,
+                              memory_order_release);
     }
-    neighbour->greeted = true;
+}
+
+static void count_in(_Atomic uint32_t *counts, envelope_t envelope, bool is_empty)
+{
+    if (is_empty) {
+        count_one(&counts[empty_count_of(envelope)]);
+    }
+    if (envelope.tag >= 0) {
+        count_one(&counts[ORDINARY_COUNT]);
+    }
+}
+
+void neighbour_count_sent(neighbour_t *neighbour, envelope_t envelope, bool is_empty)
+{
+    if (neighbour != NULL) {
+        count_in(neighbour->sent, envelope, is_empty);
+    }
+}
+
+void neighbour_count_received(neighbour_t *neighbour, envelope_t envelope, bool is_empty)
+{
+    count_in(neighbour->inbox->received, envelope, is_empty);
+}
+
+/* Its count is read first, or a later message that it has received could stand in for an earlier.
+ */
+bool neighbour_has_received(neighbour_t *neighbour, unsigned count)
+{
+    if (neighbour->received[count] != neighbour->sent[count]) {
+        neighbour->received[count] = neighbour->outbox->received[count];
+    }
+    return neighbour->received[count] == neighbour->sent[count];
+}
+
+void neighbour_activate(neighbour_t *neighbour)
+{
+    if (!neighbour->is_active) {
+        neighbour->is_active = true;
+        neighbour->next_active = active;
+        active = neighbour;
+    }
+}
+
+void neighbours_activate_senders(void)
+{
+    for (uint32_t i = 0; i < own_name.ranks; i++) {
+        if (all[i].inbox->is_open) {
+            neighbour_activate(&all[i]);
+        }
+    }
+}
+
+neighbour_t *neighbours_active(void)
+{
+    return active;
+}
+
+bool neighbour_take_slot(neighbour_t *neighbour, unsigned *slot)
+{
+    if (neighbour->first_free != 0) {
+        *slot = neighbour->first_free - 1;
+        neighbour->first_free = neighbour->slots[*slot].next_free;
+        return true;
+    }
+    unsigned more = MAX(FIRST_SLOTS, 2 * neighbour->reserved_slots);
+    if (neighbour->used_slots == neighbour->reserved_slots) {
+        if (more > SLOTS || !mailbox_reserve(&neighbour->name, own_name.index, more)) {
+            return false;
+        }
+        neighbour->reserved_slots = more;
+    }
+    *slot = neighbour->used_slots++;
     return true;
 }
 
-void neighbour_greeted(neighbour_t *neighbour, const hello_t *hello)
+void neighbour_release_slot(neighbour_t *neighbour, unsigned slot)
 {
-    const CUuuid none = {{0}};
-    const CUuuid own = gpu_without_mps();
-    neighbour->takes_turns =
-        memcmp(&own, &none, sizeof own) != 0 && memcmp(&own, &hello->gpu, sizeof own) == 0;
-    neighbour->peer = onc_segment_attach(&hello->segment);
-    if (onc_driver_started()) {
-        neighbour_greet(neighbour);
+    if (--neighbour->slots[slot].holders == 0) {
+        neighbour->slots[slot].next_free = (uint16_t)neighbour->first_free;
+        neighbour->first_free = slot + 1;
+    }
+}
+
+void neighbour_reply(neighbour_t *neighbour, descriptor_t *descriptor, reply_t reply)
+{
+    descriptor->reply = (uint8_t)reply;
+    descriptor->next = neighbour->newest_reply;
+    neighbour->newest_reply = (uint32_t)(descriptor - neighbour->inbox_slots) + 1;
+    if (descriptor->next == 0) {
+        neighbour->oldest_reply = neighbour->newest_reply;
+    }
+}
+
+void neighbours_give_replies(void)
+{
+    for (neighbour_t *neighbour = active; neighbour != NULL; neighbour = neighbour->next_active) {
+        if (neighbour->newest_reply != 0) {
+            descriptors_push(&neighbour->inbox->replies, neighbour->newest_reply,
+                             &neighbour->inbox_slots[neighbour->oldest_reply - 1]);
+            neighbour->newest_reply = 0;
+        }
     }
 }
 
 void neighbours_stop(void)
 {
-    compat_modex_forget(&modex);
-    while (all != NULL) {
-        neighbour_t *neighbour = all;
-        all = neighbour->next;
-        free(neighbour);
+    for (uint32_t i = 0; all != NULL && i < own_name.ranks; i++) {
+        if (all[i].mailbox != NULL && !all[i].is_self) {
+            mailbox_detach(all[i].mailbox, &all[i].name);
+        }
+        free(all[i].slots);
     }
+    if (own != NULL) {
+        mailbox_remove(&own_name);
+        mailbox_detach(own, &own_name);
+    }
+    compat_modex_forget(&modex);
+    free((void *)known);
+    free(all);
+    known = NULL;
+    all = active = NULL;
+    own = NULL;
+    own_segment = NULL;
+    is_wanted = take_turns = false;
 }

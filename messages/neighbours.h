@@ -1,31 +1,101 @@
-/* The ranks of this node that we have exchanged device messages with, this one included. */
+/* The job's ranks on this node that take direct messages, this one included. */
 #ifndef ONC_MESSAGES_NEIGHBOURS_H
 #define ONC_MESSAGES_NEIGHBOURS_H
 
-#include "messages/protocol.h"
+#include "messages/mailbox.h"
+#include "messages/message.h"
+
+/* The sender's side of a descriptor. It is free once neither end needs it or its tag. */
+typedef struct {
+    message_t *message;
+    uint16_t holders, next_free;
+} slot_t;
 
 typedef struct neighbour {
-    struct neighbour *next;
-    compat_link_t link;
-    bool has_plugin, is_self;
-    atomic_bool greeted;
-    atomic_bool takes_turns; /* with us on a GPU, as processes do without MPS */
-    peer_t *_Atomic peer; /* its segment, once it has greeted us, which shows that it uses CUDA */
+    mailbox_name_t name;
+    bool is_self;
+    _Atomic uint32_t sent[COUNTS];
+    inbox_t *inbox; /* from it */
+    descriptor_t *inbox_slots;
+    mailbox_t *_Atomic mailbox; /* its own, once we have sent it a device message */
+    inbox_t *outbox;
+    descriptor_t *outbox_slots;
+    peer_t *_Atomic peer; /* its segment, once that has been needed */
     atomic_int
-        eager_backoff;   /* eager messages to it that go through the host before we try again */
-    int mapping_backoff; /* messages from it that we decline before we try to map again */
+        eager_backoff; /* eager messages to it that go through the host before we try again */
+    atomic_int mapping_backoff; /* messages from it that we decline before we try to map again */
+
+    /* The rest is under the lock of the messages. */
+    struct neighbour *next_active;
+    bool is_active, is_unreachable;
+    bool needs_bell;           /* it has something to do for us, and may not be in an MPI call */
+    unsigned awaited;          /* messages that depend on it */
+    uint32_t received[COUNTS]; /* what its counts were when we last looked */
+    slot_t *slots;
+    unsigned first_free, used_slots, reserved_slots; /* the first as a link; see descriptor_t */
+    uint32_t oldest_unpaired, newest_unpaired;       /* of its descriptors */
+    uint32_t oldest_reply, newest_reply;             /* that it has yet to be given */
 } neighbour_t;
 
-/* Tells the node, before Open MPI's start-up exchange, that this rank understands our packets. */
+/* Before Open MPI's start-up exchange. Without this call, or if it fails, there are none. */
 void neighbours_announce(void);
+bool neighbours_exist(void);
 
-/* `process` is NULL for a rank that has sent us a packet. */
-neighbour_t *neighbour_of(compat_link_t link, const struct ompi_proc_t *process);
-
-/* Sends it the name of our segment, once. False if we have none. */
-bool neighbour_greet(neighbour_t *neighbour);
-void neighbour_greeted(neighbour_t *neighbour, const hello_t *hello);
-
+/* Whether all of the job is on this node. */
+bool neighbours_are_all(void);
 void neighbours_stop(void);
+
+/* NULL for any other rank, and for MPI_ANY_SOURCE. */
+neighbour_t *neighbour_of(const ompi_communicator_t *comm, int rank);
+
+/* For a rank of this node that should be a neighbour, why it is not. */
+send_reason_t neighbour_is_missing(envelope_t envelope);
+
+/* Tells them that this rank uses a GPU, and starts the background thread. False if it cannot. */
+bool neighbours_greet(const onc_gpu_t *gpu);
+
+/* This rank's segment, or NULL before the greeting. */
+segment_t *neighbours_own_segment(void);
+
+/* Whether one that we have sent to shares our GPU without MPS, so that the two take turns on it. */
+bool neighbours_take_turns(void);
+
+/* Whether two switches of the GPU between processes cost more than taking it through the host. */
+static inline bool scratch_costs_switches(size_t bytes)
+{
+    const size_t worth_two_switches = 512 << 10;
+    return bytes < worth_two_switches && neighbours_take_turns();
+}
+
+/* Before the first device message to it. False if it cannot be reached. */
+bool neighbour_open(neighbour_t *neighbour);
+
+/* NULL unless it uses a GPU, and its segment can be reached. */
+peer_t *neighbour_segment(neighbour_t *neighbour);
+
+/* These count a message without a descriptor. The first is called before the PML gets it. */
+void neighbour_count_sent(neighbour_t *neighbour, envelope_t envelope, bool is_empty);
+void neighbour_count_received(neighbour_t *neighbour, envelope_t envelope, bool is_empty);
+
+/* The rest need the lock. */
+
+/* Whether it has received all messages of that count. */
+bool neighbour_has_received(neighbour_t *neighbour, unsigned count);
+unsigned empty_count_of(envelope_t envelope);
+
+/* Those that polls look at are in a list. */
+void neighbour_activate(neighbour_t *neighbour);
+neighbour_t *neighbours_active(void);
+
+/* Adds all that have written a descriptor, whether or not this rank has looked at one yet. */
+void neighbours_activate_senders(void);
+
+/* False if all are in use. It has no holders yet. */
+bool neighbour_take_slot(neighbour_t *neighbour, unsigned *slot);
+void neighbour_release_slot(neighbour_t *neighbour, unsigned slot);
+
+/* Replies are gathered, and given together. */
+void neighbour_reply(neighbour_t *neighbour, descriptor_t *descriptor, reply_t reply);
+void neighbours_give_replies(void);
 
 #endif

@@ -12,14 +12,14 @@ static bool move(block_t block, size_t first, size_t bytes, void *packed, direct
     location_t data;
     onc_pointer_t other;
     bool on_device = onc_pointer_on_device(packed, &other);
-    if (!locate(block, block_bytes(block), &data) ||
+    if (!locate(block, &data) || data.gpu == NULL || !location_holds(&data, block_bytes(block)) ||
         (on_device && !other.managed && other.device != data.gpu->device) ||
         (on_device && other.exportable && other.context != data.gpu->context)) {
         return false;
     }
     /* Given only a layout, the engine uses a kernel or fails. Walking the type instead would start
      * at its beginning for each fragment, while Open MPI keeps its place. */
-    onc_end_t layout = {.memory = location_end(&data, 0).memory};
+    onc_end_t layout = {.memory = location_memory(&data)};
     ONC_IN_CONTEXT(data.gpu);
     if (onc_packing_describe(data.gpu, block, first, &layout.data) != CUDA_SUCCESS) {
         return false;

@@ -1,120 +1,103 @@
 /*
- * What two ranks of a node tell each other about device messages. A request to send (RTS) says
- * where the data lies. The receiver copies it from there, and answers with a FIN.
+ * What two ranks of a node share about direct messages. The sender puts a descriptor in the
+ * receiver's mailbox, and sends an empty message with the program's envelope. The receive that gets
+ * that message takes the oldest descriptor with its envelope, copies the data, and replies.
  */
 #ifndef ONC_MESSAGES_PROTOCOL_H
 #define ONC_MESSAGES_PROTOCOL_H
 
-#include "compat/ob1.h"
-#include "runtime/observe/send_reasons.h"
-#include "runtime/transfer/transfer.h"
+#include "compat/pml.h"
+#include "runtime/kernels/arguments.h"
+#include "runtime/shm/segment.h"
 
 /* Ranks publish this at start-up. Raise the number with any change to this file. */
-#define MESSAGES_PROTOCOL "ompi-nccl.messages.3"
-
-typedef enum {
-    PACKET_HELLO,
-    PACKET_RTS,
-    PACKET_FIN,
-    PACKET_EAGER_DATA,
-    PACKET_CTS,
-    PACKET_FRAGMENT
-} packet_kind_t;
-
-typedef struct {
-    uint64_t kind;
-    segment_name_t segment;
-    CUuuid gpu; /* of the current context, unless that runs under MPS; otherwise zeros */
-} hello_t;
-
-/* Data in the sender's device memory. */
-typedef struct {
-    strided_t layout; /* contiguous in an eager message */
-    int64_t export;
-    onc_signal_t ready;
-} offer_t;
-
-/*
- * An eager send must complete even if no receive is posted, so its sender may send the data through
- * the host instead. Whichever side first changes the state of its claim moves the data.
- */
-typedef struct {
-    _Atomic uint64_t state; /* the message's number, plus one of the values below; or 0 if unused */
-    onc_signal_t copied;    /* the receiver's, which then takes the place of a FIN */
-} eager_claim_t;
+#define MESSAGES_PROTOCOL "ompi-nccl.messages.4"
 
 enum {
-    CLAIM_OPEN,
-    CLAIM_TAKEN,    /* by the receiver */
-    CLAIM_LAUNCHED, /* and `copied` is filled in */
-    CLAIM_STATES
+    SLOTS = 4096, /* descriptors from one rank to another */
+    LINE_BYTES = 64
 };
 
-typedef struct {
-    uint64_t kind;
-    compat_envelope_t envelope;
-    uint64_t send;         /* the sender's record */
-    offer_t data;          /* at address 0 if the receiver has to ask for it fragment by fragment */
-    uint64_t eager_number; /* a multiple of CLAIM_STATES, or 0 for a rendezvous */
-    uint32_t claim_offset; /* in the sender's segment */
-    uint32_t sees_signals; /* the sender has the receiver's segment */
-    /* For a message to oneself: the serial of the GPU whose kernels may read the bytes, or 0. */
-    uint64_t gpu;
-} rts_t;
+/* The sender sets these, but for the receiver's claim, and its PENDING when it asks for more. */
+typedef enum {
+    DATA_PENDING,
+    DATA_READY,
+    DATA_CLAIMED, /* by the receiver, so that an eager sender cannot take it back */
+    DATA_RESENT   /* it comes as an ordinary message, with the tag of the descriptor's slot */
+} data_state_t;
 
-typedef struct {
-    uint64_t kind;
-    uint64_t send;
-    uint64_t reason; /* why the receiver has not copied the data, unless it is REASON_NONE */
-    compat_ack_t ack;
-} fin_t;
+typedef enum {
+    REPLY_DONE,
+    REPLY_MORE,    /* the next fragment */
+    REPLY_DECLINED /* so the data has to be sent again */
+} reply_t;
 
-/* The message's bytes follow. */
-typedef struct {
-    uint64_t kind;
-    uint64_t eager_number;
-} eager_data_t;
-
-/* Clear to send: asks for the next fragment, and gives back the one before. */
-typedef struct {
-    uint64_t kind;
-    uint64_t send, receive; /* each side's record */
-    uint64_t first, bytes;  /* all that is left */
-} cts_t;
-
-typedef struct {
-    uint64_t kind;
-    uint64_t receive;
-    uint64_t reason; /* why there is no fragment, unless it is REASON_NONE */
+/* A contiguous message between processes uses only its first cache line. */
+typedef struct descriptor {
+    _Alignas(LINE_BYTES) uint32_t next; /* in a list: its slot plus 1, or 0 at the end */
+    int32_t source, tag;
+    _Atomic uint32_t state;
+    compat_comm_id_t comm;
     uint64_t bytes;
-    offer_t data;
-} fragment_t;
+    uint64_t address; /* in the sender's process */
+    int32_t export;
+    uint8_t reply, reason;
+    bool has_gaps, in_fragments;
+    bool is_eager; /* its send completes without a receive, so the sender may take it back */
+    bool is_next;  /* no ordinary message with a user's tag was under way before it */
 
-static inline bool comes_in_fragments(const rts_t *rts)
-{
-    return rts->data.layout.base == 0;
-}
+    uint64_t fragment_bytes; /* 0 until the receiver has asked for the first */
+    uint64_t gpu; /* to oneself: the serial of the GPU whose kernels may read the data, or 0 */
+    strided_t layout;
+} descriptor_t;
 
-static inline eager_claim_t *claim_of(const rts_t *rts, const peer_t *sender)
-{
-    return (eager_claim_t *)((char *)sender->segment + rts->claim_offset);
-}
+/*
+ * Both ends count the messages that have no descriptor. While an empty one is under way, a
+ * descriptor with its envelope would be taken for it, so the sender writes none.
+ */
+enum {
+    EMPTY_COUNTS = 30, /* by envelope: half for users' tags, and half for negative ones */
+    ORDINARY_COUNT = EMPTY_COUNTS, /* all with users' tags, empty or not */
+    COUNTS
+};
 
-/* False if the other side was first. The sender gives 0 as the new state. */
-static inline bool take_claim(const rts_t *rts, const peer_t *sender, uint64_t state)
-{
-    uint64_t open = rts->eager_number + CLAIM_OPEN;
-    return atomic_compare_exchange_strong(&claim_of(rts, sender)->state, &open, state);
-}
+/* From one rank to the owner of the mailbox. Its lists have their newest first. */
+typedef struct {
+    _Alignas(LINE_BYTES) _Atomic uint32_t offers;
+    atomic_bool is_open;
+    segment_name_t sender;
+    _Alignas(LINE_BYTES) _Atomic uint32_t replies;
+    _Alignas(LINE_BYTES) _Atomic uint32_t received[COUNTS];
+} inbox_t;
 
-/* Never NULL, since Open MPI's transports cannot pass an error on to both ends of a message. */
-static inline void *allocate_or_abort(size_t bytes)
+/* Each rank's inbox follows, and then each rank's descriptors. */
+typedef struct {
+    uint64_t process;
+    atomic_bool uses_gpu; /* and has filled in the next two */
+    segment_name_t segment;
+    CUuuid gpu_without_mps; /* or zeros */
+    inbox_t inboxes[];
+} mailbox_t;
+
+/* `newest` to `oldest` are linked already. */
+static inline void descriptors_push(_Atomic uint32_t *list, uint32_t newest, descriptor_t *oldest)
 {
-    void *memory = malloc(bytes);
-    if (memory == NULL) {
-        onc_transfer_abort(CUDA_ERROR_OUT_OF_MEMORY);
+    oldest->next = 0;
+    while (!atomic_compare_exchange_weak(list, &oldest->next, newest)) {
     }
-    return memory;
+}
+
+/* Empties the list, and gives the link to its oldest, which leads to the others in order. */
+static inline uint32_t descriptors_take(_Atomic uint32_t *list, descriptor_t *slots)
+{
+    uint32_t oldest = 0;
+    for (uint32_t link = *list != 0 ? atomic_exchange(list, 0) : 0, older = 0; link != 0;
+         link = older) {
+        older = slots[link - 1].next;
+        slots[link - 1].next = oldest;
+        oldest = link;
+    }
+    return oldest;
 }
 
 #endif

@@ -1,386 +1,327 @@
-/* The receiver's side: has the transfer engine copy the messages that ob1 has matched. */
+/* The receiver's side: has the transfer engine copy the messages that have been paired. */
 #include "messages/direct.h"
 
-#include "messages/location.h"
+#include "messages/marks.h"
+#include "messages/relay.h"
+#include "runtime/cuda/idle.h"
 #include "runtime/ipc/mappings.h"
-#include "runtime/ipc/reaper.h"
-#include "runtime/progress/progress.h"
+#include "runtime/topology/nvml.h"
+#include "runtime/util/clock.h"
 
 #include <sys/param.h>
 
 enum {
     /* A refused mapping is slow and flushes the cache, and the next is likely to be refused too. */
-    MAPPING_BACKOFF = 255
+    MAPPING_BACKOFF = 255,
+    /* Over PCI Express, a copy engine's requests are longer than a kernel's, but it starts later.
+     */
+    SHORTEST_BY_COPY_ENGINE = 256 << 10,
+    MAPPINGS_AT_A_TIME = 64
 };
 
-typedef struct receive {
-    TAILQ_ENTRY(receive) link;       /* among all */
-    TAILQ_ENTRY(receive) eager_link; /* while only one of its RTS and its data has come */
-    work_link_t work;
-    neighbour_t *sender;
-    rts_t rts;
-    compat_ack_t ack;
-    bool to_device;
-    location_t target;
-    /* What is copied next: all of the target, or one fragment. */
-    offer_t offer;
-    size_t first, bytes;
-    onc_transfer_t transfer;
-    mapping_t *mapping;
-    bool has_waited;       /* for the application's work on the target */
-    bool is_copied;        /* or the transfer has failed */
-    bool sender_has_claim; /* so the data comes through the host */
-    bool has_signalled;    /* so the sender needs no FIN */
-    void *_Atomic data;    /* that the sender has sent through the host */
-    send_reason_t declined;
-} receive_t;
+/* How long those that are ready wait for the next of their burst: less than a second launch costs.
+ */
+static const uint64_t gathering_time = 6 * MICROSECOND;
+static const uint64_t gathering_time_in_turns = 60 * MICROSECOND;
 
-TAILQ_HEAD(receive_list, receive);
+static struct message_list waiting = TAILQ_HEAD_INITIALIZER(waiting); /* for either side's mark */
+static struct message_list gathered = TAILQ_HEAD_INITIALIZER(gathered);
+static uint64_t last_gathered;
+static worklist_t copied;
 
-static int poll_receives(void);
-
-static onc_mutex_t lock = ONC_MUTEX(ONC_LOCK_RECEIVES);
-static struct receive_list all = TAILQ_HEAD_INITIALIZER(all);
-static struct receive_list without_data = TAILQ_HEAD_INITIALIZER(without_data);
-static struct receive_list without_rts = TAILQ_HEAD_INITIALIZER(without_rts);
-/* Those that are matched, unless they are with the engine or await a fragment. */
-static worklist_t matched;
-static onc_poller_t poller = {.poll = poll_receives};
-
-/* With the lock held. With threads, an eager message's data may come before its RTS. */
-static receive_t *find_or_add(neighbour_t *sender, uint64_t number, struct receive_list *incomplete,
-                              struct receive_list *otherwise)
+void receive_prepare(message_t *message)
 {
-    receive_t *receive = number != 0 ? TAILQ_FIRST(incomplete) : NULL;
-    while (receive != NULL && (receive->sender != sender || receive->rts.eager_number != number)) {
-        receive = TAILQ_NEXT(receive, eager_link);
-    }
-    if (receive != NULL) {
-        TAILQ_REMOVE(incomplete, receive, eager_link);
+    const location_t *location = &message->location;
+    if (!neighbours_greet(message->gpu)) {
+        message->reason = REASON_NO_SHARED_MEMORY;
+    } else if (!location_holds(location, 1)) {
+        message->reason = REASON_SCATTERED;
     } else {
-        receive = allocate_or_abort(sizeof *receive);
-        *receive = (receive_t){.sender = sender, .rts.eager_number = number};
-        TAILQ_INSERT_TAIL(&all, receive, link);
-        if (number != 0) {
-            TAILQ_INSERT_TAIL(otherwise, receive, eager_link);
-        }
+        message->reason = reason_for(location_describe(location, message->block, &message->end),
+                                     REASON_CUDA_FAILED);
     }
-    return receive;
 }
 
-void receive_rts(neighbour_t *sender, const rts_t *rts)
+void receive_expect_nothing(message_t *message)
 {
-    onc_lock(&lock);
-    receive_t *receive = find_or_add(sender, rts->eager_number, &without_rts, &without_data);
-    receive->rts = *rts;
-    onc_unlock(&lock);
-    compat_match(sender->link, rts->envelope, receive);
-}
-
-void receive_eager_data(neighbour_t *sender, uint64_t number, const void *data, size_t bytes)
-{
-    void *copy = memcpy(allocate_or_abort(bytes), data, bytes);
-    ONC_LOCKED(&lock);
-    find_or_add(sender, number, &without_data, &without_rts)->data = copy;
-}
-
-void receive_matched(void *message, mca_pml_base_request_t *request, const compat_ack_t *ack)
-{
-    receive_t *receive = message;
-    block_t block = {(uintptr_t)request->req_addr, request->req_count, request->req_datatype};
-    size_t bytes = MIN(receive->rts.envelope.bytes, block_bytes(block));
-    receive->ack = *ack;
-    receive->target = (location_t){.block = block, .bytes = bytes, .dense = block_is_dense(block)};
-    receive->offer = receive->rts.data;
-    receive->bytes = comes_in_fragments(&receive->rts) ? 0 : bytes;
-    receive->to_device = (request->req_convertor.flags & CONVERTOR_ACCELERATOR) != 0;
-    onc_poller_hold(&poller);
-    worklist_add(&matched, &receive->work);
-}
-
-void receive_fragment(const fragment_t *fragment)
-{
-    receive_t *receive = (receive_t *)fragment->receive;
-    ONC_LOCKED(&lock);
-    receive->offer = fragment->data;
-    receive->bytes = fragment->bytes;
-    receive->declined = (send_reason_t)fragment->reason;
-    worklist_add(&matched, &receive->work);
-}
-
-/* False if the sender moves the data, as it may for an eager message. */
-static bool claim(receive_t *receive)
-{
-    const peer_t *sender = receive->sender->peer;
-    uint64_t number = receive->rts.eager_number;
-    if (number != 0 && !receive->sender_has_claim) {
-        receive->sender_has_claim = receive->data != NULL || sender == NULL ||
-                                    !take_claim(&receive->rts, sender, number + CLAIM_TAKEN);
+    if (message->direct.burst != 0 && message->direct.burst == burst.number && burst.expected > 0) {
+        burst.expected--;
     }
-    return !receive->sender_has_claim;
+    message->direct.burst = 0;
 }
 
-static CUresult map_source(receive_t *receive)
+void receive_pair(message_t *message, neighbour_t *sender, descriptor_t *descriptor)
 {
-    neighbour_t *sender = receive->sender;
-    int export = (int)receive->offer.export;
-    if (sender->mapping_backoff > 0) {
-        sender->mapping_backoff--;
+    message->direct.sender = sender;
+    message->direct.descriptor = descriptor;
+    message->direct.is_paired = true;
+    message->parts++;
+    sender->awaited++;
+    message_needs_polls(message);
+    mark_await(message, NULL);
+    direct_move_to(message, &waiting);
+    progress_note(sender);
+    if (!message->call.blocking) {
+        progress_leave(0);
+    }
+}
+
+static size_t wanted_bytes(const message_t *message)
+{
+    return MIN(message->direct.descriptor->bytes, block_bytes(message->block));
+}
+
+/* The last use of its descriptor, which the sender may fill again once it has the reply. */
+static void close_receive(message_t *message)
+{
+    const descriptor_t *descriptor = message->direct.descriptor;
+    direct_move_to(message, NULL);
+    receive_expect_nothing(message);
+    message->direct.source = descriptor->source;
+    message->direct.tag = descriptor->tag;
+    message->direct.bytes = descriptor->bytes;
+    message->direct.sender->awaited--;
+    progress_note(NULL);
+}
+
+static void set_status(message_t *message, int error)
+{
+    message->status.MPI_SOURCE = message->direct.source;
+    message->status.MPI_TAG = message->direct.tag;
+    message->status._ucount = message->direct.bytes;
+    message->status.MPI_ERROR = error;
+}
+
+static void end_copied(message_t *message)
+{
+    bool fits = message->direct.bytes <= block_bytes(message->block);
+    set_status(message, fits ? MPI_SUCCESS : MPI_ERR_TRUNCATE);
+    message_end_part(message);
+}
+
+static void resent_data_ended(message_t *message, const ompi_status_public_t *status)
+{
+    set_status(message, status->MPI_ERROR);
+    relay_deliver(message);
+}
+
+/* The reply frees the slot, so the receive with its tag has to be posted first. */
+static void receive_again(message_t *message)
+{
+    neighbour_t *sender = message->direct.sender;
+    descriptor_t *descriptor = message->direct.descriptor;
+    relay_prepare_receive(message);
+    relay_post_receive(message, &message->lowers[1], descriptor->source,
+                       compat_resend_tag((unsigned)(descriptor - sender->inbox_slots)),
+                       resent_data_ended);
+    ONC_LOCKED(&messages_lock);
+    neighbour_reply(sender, descriptor, REPLY_DECLINED);
+    neighbours_give_replies();
+}
+
+/* If the sender has said that it sends the data again, it ignores the reason. */
+static void decline(message_t *message, send_reason_t reason)
+{
+    message->direct.descriptor->reason = (uint8_t)reason;
+    close_receive(message);
+    message_defer(message, receive_again);
+}
+
+/* Once it has all that the sender has made ready so far. */
+static void go_on(message_t *message)
+{
+    descriptor_t *descriptor = message->direct.descriptor;
+    if (descriptor->in_fragments && message->direct.first < wanted_bytes(message)) {
+        atomic_store_explicit(&descriptor->state, DATA_PENDING, memory_order_relaxed);
+        neighbour_reply(message->direct.sender, descriptor, REPLY_MORE);
+        direct_move_to(message, &waiting);
+        progress_note(message->direct.sender);
+    } else {
+        close_receive(message);
+        neighbour_reply(message->direct.sender, descriptor, REPLY_DONE);
+        message_defer(message, end_copied);
+    }
+}
+
+static bool crosses_pcie(const onc_gpu_t *gpu, const export_t *export)
+{
+    return memcmp(&export->gpu, &gpu->uuid, sizeof gpu->uuid) != 0 &&
+           !onc_nvlink_joins(&gpu->uuid, &export->gpu, 1);
+}
+
+static CUresult map(message_t *message, neighbour_t *sender)
+{
+    onc_transfer_t *transfer = &message->transfer;
+    peer_t *peer = neighbour_segment(sender);
+    int index = message->direct.descriptor->export;
+    if (peer == NULL || (sender->mapping_backoff > 0 && sender->mapping_backoff-- > 0)) {
         return CUDA_ERROR_MAP_FAILED;
     }
-    CUresult result = onc_mapping_acquire(receive->transfer.gpu, sender->peer, export,
-                                          &receive->mapping, &receive->transfer.from.data.base);
+    const export_t *export = &peer->segment->exports[index];
+    CUresult result = onc_mapping_acquire(transfer->gpu, peer, index, &message->direct.mapping,
+                                          &transfer->from.data.base);
     /* After any other kind has been refused, the sender uses its scratch. */
-    if (reason_for(result, REASON_NO_IPC) == REASON_NO_IPC &&
-        sender->peer->segment->exports[export].kind == EXPORT_PLAIN) {
+    if (reason_for(result, REASON_NO_IPC) == REASON_NO_IPC && export->kind == EXPORT_PLAIN) {
         sender->mapping_backoff = MAPPING_BACKOFF;
     }
+    transfer->by_copy_engine = result == CUDA_SUCCESS &&
+                               transfer->bytes >= SHORTEST_BY_COPY_ENGINE &&
+                               crosses_pcie(transfer->gpu, export);
     return result;
 }
 
-static receive_t *receive_of(onc_transfer_t *transfer)
+/* The background thread cannot tell whether the GPU is idle, and leaves that to an MPI call. */
+static CUresult map_source(onc_transfer_t *transfer)
 {
-    return WORK_OF(transfer, receive_t, transfer);
-}
-
-/* An eager message is claimed only now, so that its sender never waits for our streams. */
-static CUresult claim_and_map(onc_transfer_t *transfer)
-{
-    receive_t *receive = receive_of(transfer);
-    receive->has_waited = true;
-    if (transfer->from.memory == ONC_PAGEABLE) {
-        return CUDA_SUCCESS;
+    message_t *message = message_of(transfer);
+    neighbour_t *sender = message->direct.sender;
+    CUresult result = sender->is_self ? CUDA_SUCCESS : map(message, sender);
+    if (result == ONC_ERROR_BUSY && onc_idle_is_never_tested()) {
+        return CUDA_ERROR_NOT_READY;
     }
-    if (!claim(receive)) {
-        return CUDA_ERROR_ALREADY_ACQUIRED;
-    }
-    CUresult result = receive->sender->is_self ? CUDA_SUCCESS : map_source(receive);
-    receive->declined = reason_for(result, REASON_NO_IPC);
+    message->reason = reason_for(result, REASON_NO_IPC);
     return result;
 }
 
-static void signal_sender(onc_transfer_t *transfer, onc_signal_t copied)
+static void note_copy(onc_transfer_t *transfer, CUresult result)
 {
-    receive_t *receive = receive_of(transfer);
-    eager_claim_t *claim = claim_of(&receive->rts, receive->sender->peer);
-    claim->copied = copied;
-    claim->state = receive->rts.eager_number + CLAIM_LAUNCHED;
-    receive->has_signalled = true;
-}
-
-static void note_end(onc_transfer_t *transfer, CUresult result)
-{
-    receive_t *receive = receive_of(transfer);
-    bool from_host = transfer->from.memory == ONC_PAGEABLE;
-    if (result != CUDA_SUCCESS && receive->has_signalled) {
-        onc_transfer_abort(result);
-    }
-    /* Data that is still there afterwards is for ob1 to unpack. */
-    if (result == CUDA_SUCCESS && from_host) {
-        free(atomic_exchange(&receive->data, NULL));
-    }
-    receive->is_copied =
-        from_host || (receive->has_waited ? !receive->sender_has_claim : claim(receive));
-    if (receive->is_copied && receive->declined == REASON_NONE) {
-        receive->declined = reason_for(result, REASON_CUDA_FAILED);
-    }
-    worklist_add(&matched, &receive->work);
-}
-
-/* Leaves the transfer without a GPU if ob1's fragments suit the host buffer better. */
-static void describe_to_host(const receive_t *receive, onc_transfer_t *transfer)
-{
-    if (receive->target.dense && !end_has_gaps(&transfer->from) &&
-        !comes_in_fragments(&receive->rts)) {
-        transfer->gpu = onc_gpu_any();
-    }
-    transfer->to = end_at(block_start(receive->target.block), ONC_PAGEABLE);
+    onc_transfer_set_result(transfer, result);
+    worklist_add(&copied, &message_of(transfer)->work);
 }
 
 /* REASON_NONE if the engine can make the copy. */
-static send_reason_t describe(receive_t *receive)
+static send_reason_t describe(message_t *message)
 {
-    static const onc_transfer_hooks_t hooks = {claim_and_map, signal_sender, note_end};
-    onc_transfer_t *transfer = &receive->transfer;
-    location_t *target = &receive->target;
-    void *data = receive->data;
-    *transfer = (onc_transfer_t){.from = {ONC_DEVICE, receive->offer.layout},
-                                 .bytes = receive->bytes,
-                                 .is_observed = data == NULL && receive->rts.sees_signals != 0,
-                                 .hooks = &hooks};
-    if (!receive->to_device) {
-        describe_to_host(receive, transfer);
-        return transfer->gpu != NULL && data == NULL ? REASON_NONE : REASON_HOST_RECEIVER;
+    static const onc_transfer_hooks_t hooks = {.starting = map_source, .ended = note_copy};
+    const descriptor_t *descriptor = message->direct.descriptor;
+    onc_transfer_t *transfer = &message->transfer;
+    size_t left = wanted_bytes(message) - message->direct.first;
+    *transfer = (onc_transfer_t){
+        .gpu = message->gpu,
+        .from = end_at(descriptor->address, ONC_DEVICE),
+        .bytes = descriptor->in_fragments ? MIN(left, descriptor->fragment_bytes) : left,
+        .hooks = &hooks};
+    if (descriptor->has_gaps) {
+        transfer->from.data = descriptor->layout;
     }
-    if (target->gpu == NULL && !locate(target->block, target->bytes, target)) {
-        target->gpu = NULL;
+    if (message->gpu == NULL) {
+        transfer->gpu = block_is_dense(message->block) ? onc_gpu_any() : NULL;
+        transfer->to = end_at(block_start(message->block) + message->direct.first, ONC_PAGEABLE);
+        if (transfer->gpu == NULL || !neighbours_greet(transfer->gpu)) {
+            return REASON_HOST_RECEIVER;
+        }
+    } else if (message->reason != REASON_NONE || message->mark.result != CUDA_SUCCESS) {
+        return message->reason != REASON_NONE ? message->reason : REASON_CUDA_FAILED;
+    } else if (!location_holds(&message->location, wanted_bytes(message))) {
         return REASON_SCATTERED;
+    } else {
+        transfer->to = message->end;
+        transfer->to.data.first = message->direct.first;
+        transfer->unattended = !descriptor->has_gaps || onc_module_is_loaded(message->gpu);
     }
-    transfer->gpu = target->gpu;
-    transfer->to = location_end(target, receive->first);
-    transfer->order = receive->has_waited ? ONC_AT_ONCE : ONC_AFTER_APPLICATION;
-    if (data != NULL) {
-        receive->sender_has_claim = true;
-        transfer->from = end_at((uintptr_t)data, ONC_PAGEABLE);
-        transfer->by_kernel = true;
-    } else if (receive->sender->is_self && receive->rts.gpu != target->gpu->serial) {
+    if (message->direct.sender->is_self && descriptor->gpu != transfer->gpu->serial) {
         transfer->from.memory = ONC_MANAGED;
-        return target->dense && !end_has_gaps(&transfer->from) ? REASON_NONE : REASON_SCATTERED;
+        return descriptor->has_gaps || end_has_gaps(&transfer->to) ? REASON_SCATTERED : REASON_NONE;
     }
     return REASON_NONE;
 }
 
-typedef enum {
-    RECEIVE_WAITS,
-    RECEIVE_SUBMITTED,
-    RECEIVE_IS_OVER
-} receive_step_t;
-
-/* For a message that the engine is not to copy. */
-static receive_step_t decline(receive_t *receive, send_reason_t reason)
+/* An eager message is claimed only now, so that its sender never waits for our streams. */
+static void start_copy(message_t *message)
 {
-    if (!claim(receive)) {
-        return receive->data != NULL ? RECEIVE_IS_OVER : RECEIVE_WAITS;
+    descriptor_t *descriptor = message->direct.descriptor;
+    uint32_t ready = DATA_READY;
+    direct_move_to(message, NULL);
+    if (descriptor->is_eager &&
+        !atomic_compare_exchange_strong(&descriptor->state, &ready, DATA_CLAIMED)) {
+        decline(message, REASON_NONE);
+        return;
     }
-    receive->declined = reason;
-    return RECEIVE_IS_OVER;
-}
-
-static receive_step_t step(receive_t *receive)
-{
-    const peer_t *sender = receive->sender->peer;
-    if (receive->is_copied || receive->declined != REASON_NONE) {
-        return RECEIVE_IS_OVER;
-    }
-    if (receive->data == NULL && sender == NULL) {
-        return decline(receive, REASON_NO_SHARED_MEMORY);
-    }
-    if (receive->data == NULL &&
-        (receive->sender_has_claim || !onc_signal_is_given(receive->offer.ready, sender))) {
-        return RECEIVE_WAITS;
-    }
-    if (receive->target.bytes == 0) {
-        return decline(receive, REASON_NONE);
-    }
-    send_reason_t reason = describe(receive);
+    send_reason_t reason = wanted_bytes(message) > 0 ? describe(message) : REASON_NONE;
     if (reason != REASON_NONE) {
-        return decline(receive, reason);
+        decline(message, reason);
+    } else if (wanted_bytes(message) == 0 || message->transfer.bytes == 0) {
+        go_on(message);
+    } else {
+        onc_transfer_submit(&message->transfer);
     }
-    if (receive->bytes == 0) {
-        return RECEIVE_IS_OVER; /* with nothing, so that it asks for its first fragment */
-    }
-    /* Our greeting comes with the reaper, which unmaps what the sender frees. */
-    if (!receive->sender_has_claim && !neighbour_greet(receive->sender)) {
-        return decline(receive, REASON_NO_SHARED_MEMORY);
-    }
-    onc_transfer_submit(&receive->transfer);
-    return RECEIVE_SUBMITTED;
 }
 
-static bool step_in_pass(work_link_t *work, void *over)
+static void gather(uint64_t now)
 {
-    receive_step_t next = step(WORK_OF(work, receive_t, work));
-    if (next == RECEIVE_IS_OVER) {
-        worklist_add(over, work);
+    for (message_t *message = TAILQ_FIRST(&waiting), *next = NULL; message != NULL;
+         message = next) {
+        next = TAILQ_NEXT(message, direct.link);
+        uint32_t state =
+            atomic_load_explicit(&message->direct.descriptor->state, memory_order_acquire);
+        if (state == DATA_RESENT) {
+            decline(message, REASON_NONE);
+        } else if (state == DATA_READY && mark_is_passed(message)) {
+            direct_move_to(message, &gathered);
+            receive_expect_nothing(message);
+            last_gathered = now;
+        }
     }
-    return next != RECEIVE_WAITS;
 }
 
-static void discard(receive_t *receive)
+/* A burst whose last messages are late is waited for only once. */
+void receives_advance(uint64_t now)
 {
-    TAILQ_REMOVE(&all, receive, link);
-    free(receive->data);
-    free(receive);
+    gather(now);
+    uint64_t patience = neighbours_take_turns() ? gathering_time_in_turns : gathering_time;
+    if (TAILQ_EMPTY(&gathered) ||
+        (burst.expected > 0 && now != 0 && now < last_gathered + patience)) {
+        return;
+    }
+    burst.expected = 0;
+    while (!TAILQ_EMPTY(&gathered)) {
+        start_copy(TAILQ_FIRST(&gathered));
+    }
 }
 
-/* False if the message has no further fragment for us. */
-static bool ask_for_fragment(receive_t *receive)
+/* This comes before the replies, since a sender may free its buffer on hearing from us. */
+static void release_mappings(work_link_t *work)
 {
-    size_t first = receive->first + receive->bytes;
-    if (receive->declined != REASON_NONE || first == receive->target.bytes) {
-        return false;
+    mapping_t *mappings[MAPPINGS_AT_A_TIME];
+    for (int count = 0; work != NULL; work = work->next) {
+        message_t *message = WORK_OF(work, message_t, work);
+        mappings[count] = message->direct.mapping;
+        count += message->direct.mapping != NULL;
+        message->direct.mapping = NULL;
+        if (count == MAPPINGS_AT_A_TIME || work->next == NULL) {
+            onc_mappings_release(mappings, count);
+            count = 0;
+        }
     }
-    cts_t cts = {PACKET_CTS, receive->rts.send, (uintptr_t)receive, first,
-                 receive->target.bytes - first};
-    /* The fragment may come to another thread, which takes the receive over through the lock. */
-    onc_lock(&lock);
-    compat_link_t link = receive->sender->link;
-    receive->first = first;
-    receive->is_copied = false;
-    onc_unlock(&lock);
-    compat_notify(link, &cts, sizeof cts);
-    return true;
 }
 
-/* False if it has more to do. */
-static bool finish(receive_t *receive)
+void receives_take_copies(void)
 {
-    bool eager = receive->rts.eager_number != 0;
-    bool declined = receive->declined != REASON_NONE;
-    /* This comes first, since the sender may free its buffer on hearing from us. */
-    if (receive->mapping != NULL) {
-        onc_mappings_release(&receive->mapping, 1);
-        receive->mapping = NULL;
+    work_link_t *work = worklist_take(&copied);
+    if (work == NULL) {
+        return;
     }
-    if (ask_for_fragment(receive)) {
-        return false;
-    }
-    if (!receive->sender_has_claim && !receive->has_signalled) {
-        fin_t fin = {PACKET_FIN, receive->rts.send, receive->declined, receive->ack};
-        compat_notify(receive->sender->link, &fin, sizeof fin);
-    }
-    if (eager && declined && !receive->sender_has_claim) {
-        receive->sender_has_claim = true;
-        receive->is_copied = false;
-        receive->declined = REASON_NONE;
-        worklist_add(&matched, &receive->work);
-        return false;
-    }
-    if (eager || !declined) {
-        compat_receive_complete(receive->sender->link, &receive->ack, receive->data,
-                                receive->rts.envelope.bytes);
-    }
-    onc_poller_release(&poller);
-    onc_lock(&lock);
-    if (eager && !receive->sender_has_claim) {
-        TAILQ_REMOVE(&without_data, receive, eager_link);
-    }
-    discard(receive);
-    onc_unlock(&lock);
-    return true;
-}
-
-/* A completion callback may start and wait for other messages, so it runs outside the pass. */
-static int poll_receives(void)
-{
-    worklist_t over = {0};
-    int completed = 0;
-    if (onc_driver_forbidden()) {
-        return 0;
-    }
-    onc_reaper_give_way();
-    worklist_pass(&matched, step_in_pass, &over);
-    onc_transfers_poll();
-    if (matched.added != NULL) {
-        worklist_pass(&matched, step_in_pass, &over);
-    }
-    for (work_link_t *work = worklist_take(&over), *next = NULL; work != NULL; work = next) {
+    release_mappings(work);
+    ONC_LOCKED(&messages_lock);
+    for (work_link_t *next = NULL; work != NULL; work = next) {
+        message_t *message = WORK_OF(work, message_t, work);
+        CUresult result = onc_transfer_result(&message->transfer);
         next = work->next;
-        completed += finish(WORK_OF(work, receive_t, work));
+        if (result != CUDA_SUCCESS) {
+            decline(message, message->reason != REASON_NONE
+                                 ? message->reason
+                                 : reason_for(result, REASON_CUDA_FAILED));
+        } else {
+            message->direct.first += message->transfer.bytes;
+            go_on(message);
+        }
     }
-    return completed;
+    neighbours_give_replies();
 }
 
 void receives_stop(void)
 {
-    while (!TAILQ_EMPTY(&all)) {
-        if (TAILQ_FIRST(&all)->mapping != NULL) {
-            onc_mappings_release(&TAILQ_FIRST(&all)->mapping, 1);
-        }
-        discard(TAILQ_FIRST(&all));
-    }
-    TAILQ_INIT(&without_data);
-    TAILQ_INIT(&without_rts);
-    worklist_clear(&matched);
-    poller.pending = 0;
+    TAILQ_INIT(&waiting);
+    TAILQ_INIT(&gathered);
+    release_mappings(worklist_take(&copied));
 }

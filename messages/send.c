@@ -1,337 +1,361 @@
 /* The sender's side: tells the receiver where a message lies, and waits for it to be copied. */
 #include "messages/direct.h"
 
+#include "messages/line.h"
+#include "messages/marks.h"
+#include "messages/relay.h"
 #include "messages/source.h"
-#include "runtime/ipc/reaper.h"
-#include "runtime/observe/sends.h"
-#include "runtime/progress/progress.h"
-#include "runtime/transfer/host_copy.h"
 #include "runtime/util/clock.h"
 
 #include <sys/param.h>
 
 enum {
-    /* Eager messages that go through the host at once, after a lone one has timed out. */
+    /* Eager messages that go through the host at once, after a lone one has been taken back. */
     EAGER_BACKOFF = 15,
     /* The time-out of eager sends grows with their number, up to this many. */
     LARGEST_TIMED_BURST = 64,
-    POLLS_PER_FAULT_CHECK = 1 << 14
+    /* The send of MPI_Irecv and MPI_Isend still asks about its mark; those of a halo share that. */
+    LAST_PLACE_TO_ASK = 1
 };
 
 /* About as long as it takes to send one through the host. */
 static const uint64_t timeout_per_message = 5 * MICROSECOND;
 
-typedef enum {
-    SEND_UNCLAIMED,   /* eager, and we may have to send the data ourselves */
-    SEND_CLAIMED,     /* eager, and the receiver copies it */
-    SEND_DOWNLOADING, /* eager, and on its way through the host */
-    SEND_AWAITING,    /* a rendezvous, which waits for a FIN or a CTS */
-    SEND_CLEARED,     /* it has a CTS, and waits for room for the fragment */
-    SEND_STATES,
-    SEND_UNLISTED = SEND_STATES
-} send_state_t;
+static struct message_list unclaimed = TAILQ_HEAD_INITIALIZER(unclaimed); /* eager, and ready */
+static struct message_list without_room = TAILQ_HEAD_INITIALIZER(without_room); /* for a fragment */
+static unsigned unclaimed_burst; /* how many have been, since there were none */
+static uint64_t waiting_since;   /* for a receiver to answer one */
+static worklist_t copied;
+static atomic_int open_sends, open_eager_sends;
 
-/* An eager message on its way through the host. Its bytes follow. */
-typedef struct {
-    onc_transfer_t transfer;
-    eager_data_t packet;
-} download_t;
-
-typedef struct send {
-    TAILQ_ENTRY(send) link;
-    send_state_t state;
-    compat_send_t ob1;
-    rts_t rts;
-    source_t source;
-    cts_t cts; /* the latest */
-    send_reason_t declined;
-    observation_t observation;
-    download_t *download;
-} send_t;
-
-static int poll_sends(void);
-
-static onc_mutex_t lock = ONC_MUTEX(ONC_LOCK_SENDS);
-static TAILQ_HEAD(send_list, send) lists[SEND_STATES];
-static atomic_int counts[SEND_STATES + 1];
-static onc_poller_t poller = {.poll = poll_sends};
-static int burst;              /* the most that were unclaimed at once, since there were none */
-static uint64_t waiting_since; /* for a receiver to claim one */
-
-/* With the lock held. */
-static void move_to(send_t *send, send_state_t state)
+static bool is_eager(const message_t *message)
 {
-    if (send->state != SEND_UNLISTED) {
-        TAILQ_REMOVE(&lists[send->state], send, link);
+    return block_bytes(message->block) <= relay_eager_bytes &&
+           message->call.mode != MCA_PML_BASE_SEND_SYNCHRONOUS;
+}
+
+/* It needs the receiver no more. */
+static void close_send(message_t *message)
+{
+    direct_move_to(message, NULL);
+    source_release(message);
+    message->neighbour->slots[message->direct.slot].message = NULL;
+    message->neighbour->awaited--;
+    open_sends--;
+    if (is_eager(message)) {
+        open_eager_sends--;
     }
-    if (state != SEND_UNLISTED) {
-        if (counts[state] == 0) {
-            TAILQ_INIT(&lists[state]);
+    progress_note(NULL);
+}
+
+static void resend(message_t *message, send_reason_t reason)
+{
+    close_send(message);
+    message->reason = reason;
+    message->direct.is_resent = true;
+    message_defer(message, relay_send_later);
+}
+
+static void give_up(message_t *message, send_reason_t reason)
+{
+    atomic_store_explicit(&message->direct.descriptor->state, DATA_RESENT, memory_order_release);
+    resend(message, reason);
+}
+
+static void tell_receiver(message_t *message)
+{
+    atomic_store_explicit(&message->direct.descriptor->state, DATA_READY, memory_order_release);
+    progress_note(message->neighbour);
+    if (is_eager(message)) {
+        unclaimed_burst = TAILQ_EMPTY(&unclaimed) ? 1 : unclaimed_burst + 1;
+        waiting_since = 0;
+        direct_move_to(message, &unclaimed);
+    }
+}
+
+static void note_copy(onc_transfer_t *transfer, CUresult result)
+{
+    onc_transfer_set_result(transfer, result);
+    worklist_add(&copied, &message_of(transfer)->work);
+}
+
+/* Work that has failed leaves nothing to send, and the receiver has the envelope already. */
+static void make_ready(message_t *message)
+{
+    static const onc_transfer_hooks_t hooks = {.ended = note_copy};
+    if (message->mark.result != CUDA_SUCCESS) {
+        onc_transfer_abort(message->mark.result);
+    }
+    if (message->direct.chunk == NULL) {
+        tell_receiver(message);
+        return;
+    }
+    message->transfer.hooks = &hooks;
+    onc_transfer_submit(&message->transfer);
+}
+
+bool sends_have_copies(void)
+{
+    return copied.added != NULL;
+}
+
+void sends_take_copies(void)
+{
+    for (work_link_t *work = worklist_take(&copied), *next = NULL; work != NULL; work = next) {
+        message_t *message = WORK_OF(work, message_t, work);
+        CUresult result = onc_transfer_result(&message->transfer);
+        next = work->next;
+        if (result == CUDA_SUCCESS) {
+            tell_receiver(message);
+        } else {
+            give_up(message, reason_for(result, REASON_CUDA_FAILED));
         }
-        TAILQ_INSERT_TAIL(&lists[state], send, link);
     }
-    counts[send->state]--;
-    counts[state]++;
-    burst = counts[SEND_UNCLAIMED] > 0 ? MAX(burst, counts[SEND_UNCLAIMED]) : 0;
-    waiting_since = burst > 0 ? waiting_since : 0;
-    send->state = state;
 }
 
-static void discard(send_t *send)
+/* The receiver keeps the slot only if it has asked for more. */
+static void take_reply(neighbour_t *receiver, unsigned slot)
 {
-    source_release(&send->source);
-    free(send->download);
-    free(send);
-    onc_poller_release(&poller);
+    const descriptor_t *descriptor = &receiver->outbox_slots[slot];
+    message_t *message = receiver->slots[slot].message;
+    waiting_since = 0;
+    if (descriptor->reply == REPLY_MORE) {
+        source_release(message);
+        message->direct.first += descriptor->fragment_bytes;
+        direct_move_to(message, &without_room);
+        return;
+    }
+    if (message != NULL && descriptor->reply == REPLY_DECLINED) {
+        receiver->eager_backoff = is_eager(message) ? EAGER_BACKOFF : 0;
+        resend(message, (send_reason_t)descriptor->reason);
+    } else if (message != NULL) {
+        close_send(message);
+        neighbour_release_slot(receiver, slot);
+        message_defer(message, message_end_part);
+    }
+    neighbour_release_slot(receiver, slot);
 }
 
-/* Once it is in no list. `ack` is ob1's request for the data, if the receiver has declined. */
-static void complete(send_t *send, send_reason_t reason, const compat_ack_t *ack)
+static void take_replies(neighbour_t *receiver)
 {
-    compat_send_t ob1 = send->ob1;
-    download_t *download = send->download;
-    onc_send_end(&send->observation, ob1.request, ob1.eager, reason);
-    send->download = NULL;
-    discard(send);
-    if (download != NULL) {
-        compat_send_in_notice(&ob1, &download->packet, sizeof(eager_data_t) + ob1.envelope.bytes);
-    } else if (ack != NULL) {
-        compat_send_resume(&ob1, *ack);
-    } else {
-        compat_send_complete(&ob1);
+    for (uint32_t link = descriptors_take(&receiver->outbox->replies, receiver->outbox_slots),
+                  next = 0;
+         link != 0; link = next) {
+        next = receiver->outbox_slots[link - 1].next;
+        take_reply(receiver, link - 1);
     }
-    free(download);
 }
 
-static send_reason_t describe(send_t *send)
+static void send_fragments(void)
 {
-    const opal_convertor_t *convertor = &send->ob1.request->req_convertor;
-    block_t block = {(uintptr_t)convertor->pBaseBuf, convertor->count,
-                     (ompi_datatype_t *)convertor->pDesc};
-    source_t *source = &send->source;
-    if (!source->receiver->has_plugin) {
-        return REASON_NO_PLUGIN;
+    send_reason_t reason = REASON_NONE;
+    for (message_t *message = NULL;
+         (message = TAILQ_FIRST(&without_room)) != NULL && source_use_fragment(message, &reason);) {
+        direct_move_to(message, NULL);
+        if (reason != REASON_NONE) {
+            give_up(message, reason);
+        } else {
+            source_describe(message, message->direct.descriptor);
+            make_ready(message);
+        }
     }
-    if (!locate(block, send->ob1.envelope.bytes, &source->data)) {
-        return REASON_SCATTERED;
-    }
-    return neighbour_greet(source->receiver) ? source_describe(source, &send->rts)
-                                             : REASON_NO_SHARED_MEMORY;
 }
 
-bool send_start(const compat_send_t *started)
+static void take_back_unclaimed(uint64_t now)
 {
-    onc_reaper_give_way();
-    send_t *send = malloc(sizeof *send);
-    if (send == NULL) {
+    waiting_since = waiting_since != 0 ? waiting_since : now;
+    if (now <
+        waiting_since + (1 + MIN(unclaimed_burst, LARGEST_TIMED_BURST)) * timeout_per_message) {
+        return;
+    }
+    for (message_t *message = NULL; (message = TAILQ_FIRST(&unclaimed)) != NULL;) {
+        uint32_t ready = DATA_READY;
+        direct_move_to(message, NULL);
+        if (atomic_compare_exchange_strong(&message->direct.descriptor->state, &ready,
+                                           DATA_RESENT)) {
+            message->neighbour->eager_backoff = unclaimed_burst == 1 ? EAGER_BACKOFF : 0;
+            resend(message, REASON_LATE_RECEIVER);
+        }
+    }
+}
+
+void sends_advance(uint64_t now)
+{
+    if (open_sends == 0) {
+        return;
+    }
+    for (neighbour_t *receiver = neighbours_active(); receiver != NULL;
+         receiver = receiver->next_active) {
+        if (receiver->mailbox != NULL) {
+            take_replies(receiver);
+        }
+    }
+    send_fragments();
+    if (now != 0 && !TAILQ_EMPTY(&unclaimed)) {
+        take_back_unclaimed(now);
+    }
+}
+
+static bool take_slot(neighbour_t *receiver, envelope_t envelope, unsigned *slot)
+{
+    if (receiver->first_free == 0 && receiver->used_slots == receiver->reserved_slots) {
+        take_replies(receiver);
+    }
+    return neighbour_has_received(receiver, empty_count_of(envelope)) &&
+           neighbour_take_slot(receiver, slot);
+}
+
+/* False if the receiver cannot be given a descriptor now. */
+static bool offer(message_t *message)
+{
+    neighbour_t *receiver = message->neighbour;
+    const envelope_t *envelope = &message->call.envelope;
+    bool has_data = message->gpu != NULL;
+    unsigned slot = 0;
+    ONC_LOCKED(&messages_lock);
+    if (!take_slot(receiver, *envelope, &slot)) {
         return false;
     }
-    *send = (send_t){.state = SEND_UNLISTED,
-                     .ob1 = *started,
-                     .rts = {PACKET_RTS, started->envelope, .send = (uintptr_t)send},
-                     .source = {neighbour_of(started->link, started->request->req_proc),
-                                started->eager, poller.pending == 0, .export = -1}};
-    onc_poller_hold(&poller);
-    onc_send_begin(&send->observation, started->request, started->envelope.bytes);
-    send_reason_t reason = describe(send);
-    if (reason != REASON_NONE) {
-        onc_send_end(&send->observation, started->request, started->eager, reason);
-        discard(send);
-        return false;
+    receiver->slots[slot] = (slot_t){has_data ? message : NULL, .holders = 1 + has_data};
+    descriptor_t *descriptor = &receiver->outbox_slots[slot];
+    descriptor->source = ompi_comm_rank(envelope->comm);
+    descriptor->tag = envelope->tag;
+    descriptor->comm = compat_comm_id(envelope->comm);
+    descriptor->bytes = block_bytes(message->block);
+    descriptor->in_fragments = message->direct.in_fragments;
+    descriptor->is_eager = is_eager(message);
+    descriptor->is_next = neighbour_has_received(receiver, ORDINARY_COUNT);
+    atomic_store_explicit(&descriptor->state, DATA_PENDING, memory_order_relaxed);
+    if (has_data) {
+        message->direct.descriptor = descriptor;
+        message->direct.slot = slot;
+        message->parts++;
+        receiver->awaited++;
+        open_sends++;
+        if (descriptor->is_eager) {
+            open_eager_sends++;
+        }
+        source_describe(message, descriptor);
+        mark_await(message, make_ready);
     }
-    /* Another thread may finish the send as soon as it is in a list. */
-    rts_t rts = send->rts;
-    onc_lock(&lock);
-    move_to(send, started->eager ? SEND_UNCLAIMED : SEND_AWAITING);
-    onc_unlock(&lock);
-    compat_notify(started->link, &rts, sizeof rts);
+    descriptors_push(&receiver->outbox->offers, slot + 1, descriptor);
     return true;
 }
 
-void send_fin(const fin_t *fin)
+static void note_end(message_t *message, const ompi_status_public_t *status)
 {
-    send_t *send = (send_t *)fin->send;
-    send_reason_t reason = (send_reason_t)fin->reason;
-    onc_lock(&lock);
-    bool is_ours_again = send->ob1.eager && reason != REASON_NONE;
-    send->declined = reason;
-    move_to(send, is_ours_again ? SEND_UNCLAIMED : SEND_UNLISTED);
-    waiting_since = 0;
-    onc_unlock(&lock);
-    if (!is_ours_again) {
-        complete(send, reason, reason != REASON_NONE ? &fin->ack : NULL);
-    }
+    (void)status;
+    message_end_part(message);
 }
 
-void send_cts(const cts_t *cts)
+/* The PML fails only for lack of memory. The descriptor would then be taken for a later message. */
+static void send_envelope(message_t *message, mca_pml_base_send_mode_t mode)
 {
-    send_t *send = (send_t *)cts->send;
-    ONC_LOCKED(&lock);
-    source_release(&send->source);
-    send->cts = *cts;
-    move_to(send, SEND_CLEARED);
+    const envelope_t *envelope = &message->call.envelope;
+    ompi_request_t *request = NULL;
+    if (compat_lower_pml.pml_isend(NULL, 0, MPI_BYTE, envelope->peer, envelope->tag, mode,
+                                   envelope->comm, &request) != OMPI_SUCCESS) {
+        onc_transfer_abort(CUDA_ERROR_OUT_OF_MEMORY);
+    }
+    atomic_store_explicit(&message->lowers[0].request, request, memory_order_relaxed);
+    message_watch(message, &message->lowers[0], note_end);
 }
 
-/* False if no CTS can be answered now. */
-static bool send_fragment(void)
+static bool post_direct(message_t *message)
 {
-    onc_lock(&lock);
-    send_t *send = TAILQ_FIRST(&lists[SEND_CLEARED]);
-    if (send != NULL) {
-        move_to(send, SEND_AWAITING);
+    if (offer(message)) {
+        send_envelope(message, MCA_PML_BASE_SEND_STANDARD);
+        return true;
     }
-    onc_unlock(&lock);
-    if (send == NULL) {
+    source_release(message);
+    message->reason = REASON_BACKLOG;
+    message_defer(message, relay_send_later);
+    return false;
+}
+
+static bool post_empty(message_t *message)
+{
+    if (!offer(message)) {
+        neighbour_count_sent(message->neighbour, message->call.envelope, true);
+    }
+    send_envelope(message, message->call.mode);
+    return true;
+}
+
+void send_empty(message_t *message)
+{
+    message->line.post = post_empty;
+    line_pass(message);
+}
+
+static bool is_backing_off(neighbour_t *receiver)
+{
+    return receiver->eager_backoff > 0 && receiver->eager_backoff-- > 0;
+}
+
+/* The way through the host is taken only if it ends within the call. */
+static bool host_is_quicker(message_t *message, bool is_mappable)
+{
+    bool is_lone_copy = !is_mappable && message->location.dense && open_sends == 0;
+    if (!is_eager(message)) {
+        return is_lone_copy && message->call.blocking &&
+               scratch_costs_switches(block_bytes(message->block));
+    }
+    if (!message->location.dense || !(is_lone_copy || !message->neighbour->mailbox->uses_gpu ||
+                                      is_backing_off(message->neighbour))) {
         return false;
     }
-    fragment_t fragment;
-    compat_link_t link = send->ob1.link;
-    bool has_room = source_next_fragment(&send->source, &send->cts, &fragment);
-    onc_lock(&lock);
-    if (has_room) {
-        send->rts.data = fragment.data;
-    } else {
-        move_to(send, SEND_CLEARED);
-    }
-    onc_unlock(&lock);
-    if (has_room) {
-        compat_notify(link, &fragment, sizeof fragment);
-    }
-    return has_room;
+    ONC_LOCKED(&messages_lock);
+    return mark_ask(message);
 }
 
-static bool is_ready(const send_t *send)
+static send_reason_t choose_source(message_t *message)
 {
-    return onc_signal_is_given(send->rts.data.ready, onc_segment_own());
+    if (!location_holds(&message->location, block_bytes(message->block))) {
+        return REASON_SCATTERED;
+    }
+    if (!neighbours_greet(message->gpu) || !neighbour_open(message->neighbour)) {
+        return REASON_NO_SHARED_MEMORY;
+    }
+    bool is_mappable = source_is_mappable(message);
+    if (host_is_quicker(message, is_mappable)) {
+        return REASON_SMALL;
+    }
+    return is_mappable ? source_use_buffer(message)
+                       : source_use_scratch(message, is_eager(message));
 }
 
-static bool has_timed_out(void)
+/* The envelope goes first, so that the receiver matches it while we ask about the mark. */
+void send_direct(message_t *message, unsigned place_in_burst)
 {
-    uint64_t now = clock_now();
-    waiting_since = waiting_since != 0 ? waiting_since : now;
-    return now - waiting_since >=
-           (1 + (uint64_t)MIN(burst, LARGEST_TIMED_BURST)) * timeout_per_message;
-}
-
-static void start_download(send_t *send)
-{
-    size_t bytes = send->ob1.envelope.bytes;
-    send->download = allocate_or_abort(sizeof *send->download + bytes);
-    send->download->packet = (eager_data_t){PACKET_EAGER_DATA, send->rts.eager_number};
-    send->download->transfer = host_transfer(
-        send->source.data.gpu, end_at(send->rts.data.layout.base, ONC_DEVICE),
-        end_at((uintptr_t)(&send->download->packet + 1), ONC_PAGEABLE), bytes, TO_PACKED);
-    if (send->declined != REASON_NONE || burst == 1) {
-        send->source.receiver->eager_backoff = EAGER_BACKOFF;
+    message->reason = choose_source(message);
+    if (message->reason != REASON_NONE) {
+        source_release(message);
+        relay_send(message);
+        return;
     }
-    move_to(send, SEND_DOWNLOADING);
-    onc_transfer_submit(&send->download->transfer);
-}
-
-/* With the lock held. Takes back one message at a time, so that a late receiver gets the rest. */
-static void check_unclaimed(void)
-{
-    const peer_t *own = onc_segment_own();
-    for (send_t *send = TAILQ_FIRST(&lists[SEND_UNCLAIMED]), *next = NULL; send != NULL;
-         send = next) {
-        next = TAILQ_NEXT(send, link);
-        bool declined = send->declined != REASON_NONE;
-        if (!declined && send->source.claim->state != send->rts.eager_number + CLAIM_OPEN) {
-            move_to(send, SEND_CLAIMED);
-            waiting_since = 0;
-        } else if (is_ready(send)) {
-            if (declined || (counts[SEND_DOWNLOADING] == 0 && has_timed_out() &&
-                             take_claim(&send->rts, own, send->rts.eager_number + CLAIM_TAKEN))) {
-                start_download(send);
-            }
-            return;
-        }
+    message->line.post = post_direct;
+    line_pass(message);
+    if (place_in_burst <= LAST_PLACE_TO_ASK) {
+        ONC_LOCKED(&messages_lock);
+        mark_ask(message);
     }
-}
-
-static bool has_been_copied(const send_t *send)
-{
-    const eager_claim_t *claim = send->source.claim;
-    return claim->state == send->rts.eager_number + CLAIM_LAUNCHED &&
-           onc_signal_is_given(claim->copied, send->source.receiver->peer);
-}
-
-static bool has_been_downloaded(const send_t *send)
-{
-    CUresult result = onc_transfer_result(&send->download->transfer);
-    if (result != CUDA_SUCCESS && result != CUDA_ERROR_NOT_READY) {
-        onc_transfer_abort(result);
-    }
-    return result == CUDA_SUCCESS;
-}
-
-/* With the lock held. Puts those that are over in a list, by their `link`. */
-static void collect_finished(send_state_t state, bool (*is_over)(const send_t *),
-                             struct send_list *over)
-{
-    for (send_t *send = TAILQ_FIRST(&lists[state]), *next = NULL; send != NULL; send = next) {
-        next = TAILQ_NEXT(send, link);
-        if (is_over(send)) {
-            move_to(send, SEND_UNLISTED);
-            TAILQ_INSERT_TAIL(over, send, link);
-        }
-    }
-}
-
-/* With the lock held. Work that has failed never gives the signal that the receiver waits for. */
-static void check_for_fault(send_state_t state)
-{
-    const send_t *send = TAILQ_FIRST(&lists[state]);
-    while (send != NULL && is_ready(send)) {
-        send = TAILQ_NEXT(send, link);
-    }
-    CUresult result =
-        send != NULL ? onc_stream_state(send->source.data.gpu, ONC_STREAM_MEMCPY) : CUDA_SUCCESS;
-    if (result != CUDA_SUCCESS && result != CUDA_ERROR_NOT_READY) {
-        onc_transfer_abort(result);
-    }
-}
-
-static int poll_sends(void)
-{
-    static _Thread_local unsigned polls;
-    bool checks = ++polls % POLLS_PER_FAULT_CHECK == 0;
-    if ((poller.pending == counts[SEND_AWAITING] && !checks) || onc_driver_forbidden()) {
-        return 0;
-    }
-    while (counts[SEND_CLEARED] > 0 && send_fragment()) {
-    }
-    struct send_list over = TAILQ_HEAD_INITIALIZER(over);
-    onc_lock(&lock);
-    if (checks) {
-        check_for_fault(SEND_UNCLAIMED);
-        check_for_fault(SEND_AWAITING);
-    }
-    check_unclaimed();
-    collect_finished(SEND_CLAIMED, has_been_copied, &over);
-    collect_finished(SEND_DOWNLOADING, has_been_downloaded, &over);
-    onc_unlock(&lock);
-    int completed = 0;
-    for (send_t *send = TAILQ_FIRST(&over), *next = NULL; send != NULL; send = next, completed++) {
-        next = TAILQ_NEXT(send, link);
-        bool is_late = send->download != NULL && send->declined == REASON_NONE;
-        complete(send, is_late ? REASON_LATE_RECEIVER : send->declined, NULL);
-    }
-    return completed;
 }
 
 bool sends_are_open(void)
 {
-    return counts[SEND_UNCLAIMED] > 0 || counts[SEND_DOWNLOADING] > 0;
+    return open_eager_sends > 0;
 }
 
 void sends_stop(void)
 {
-    for (send_state_t state = 0; state < SEND_STATES; state++) {
-        for (send_t *send = NULL; (send = TAILQ_FIRST(&lists[state])) != NULL;) {
-            move_to(send, SEND_UNLISTED);
-            discard(send);
+    for (neighbour_t *receiver = neighbours_active(); receiver != NULL;
+         receiver = receiver->next_active) {
+        for (unsigned slot = 0; slot < receiver->used_slots; slot++) {
+            if (receiver->slots[slot].message != NULL) {
+                close_send(receiver->slots[slot].message);
+            }
         }
     }
-    sources_stop();
+    worklist_clear(&copied);
 }

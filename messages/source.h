@@ -2,28 +2,25 @@
 #ifndef ONC_MESSAGES_SOURCE_H
 #define ONC_MESSAGES_SOURCE_H
 
-#include "messages/location.h"
-#include "messages/neighbours.h"
-#include "runtime/memory/scratch.h"
+#include "messages/message.h"
+#include "messages/protocol.h"
 
-typedef struct {
-    neighbour_t *receiver;
-    bool eager, alone; /* no other send is under way */
-    location_t data;
-    scratch_chunk_t *chunk; /* if the data, or a fragment of it, is in scratch */
-    int export;             /* or -1 */
-    eager_claim_t *claim;
-} source_t;
+/* Whether the receiver can read the program's buffer. If so, the message's `end` describes it. */
+bool source_is_mappable(message_t *message);
 
-/* Fills in what follows the RTS's envelope. Otherwise the data is to go through the host. */
-send_reason_t source_describe(source_t *source, rts_t *rts);
+/* Each gives REASON_NONE, or why the data has to go through the host. */
+send_reason_t source_use_buffer(message_t *message);
 
-/* Fills in the answer to a CTS. False if that has to wait for room. */
-bool source_next_fragment(source_t *source, const cts_t *cts, fragment_t *fragment);
+/* Without room for all of it, a message that is not eager goes in fragments. */
+send_reason_t source_use_scratch(message_t *message, bool is_eager);
+
+/* Finds room for the next fragment. False if that has to wait. */
+bool source_use_fragment(message_t *message, send_reason_t *reason);
+
+/* Fills in where the receiver finds the data, and describes any copy that has to come first. */
+void source_describe(message_t *message, descriptor_t *descriptor);
 
 /* Once the receiver has read what it was last told of, or never will. */
-void source_release(source_t *source);
-
-void sources_stop(void);
+void source_release(message_t *message);
 
 #endif

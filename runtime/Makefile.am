@@ -59,7 +59,7 @@ libompi_nccl_runtime_la_SOURCES = \
 	transfer/end.h \
 	transfer/failure.c \
 	transfer/host_copy.c transfer/host_copy.h \
-	transfer/signals.c transfer/signals.h \
+	transfer/flags.c transfer/flags.h \
 	transfer/transfer.c transfer/transfer.h \
 	util/abi.c util/abi.h \
 	util/clock.h \

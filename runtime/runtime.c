@@ -39,7 +39,8 @@ void onc_runtime_stop(void)
     reaper_stop();
     background_stop();
     onc_gpus_drop_part(ONC_PART_TRANSFERS);
-    onc_gpus_drop_part(ONC_PART_SIGNALS);
+    onc_gpus_drop_part(ONC_PART_UNATTENDED_TRANSFERS);
+    onc_gpus_drop_part(ONC_PART_LAUNCH_FLAGS);
     onc_gpus_drop_part(ONC_PART_SCRATCH);
     mappings_stop();
     exports_stop();

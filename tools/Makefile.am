@@ -35,7 +35,7 @@ doctor_doctor_SOURCES = \
 doctor_doctor_CPPFLAGS = -I$(top_srcdir) $(MPI_CPPFLAGS) $(CUDA_CPPFLAGS)
 doctor_doctor_CFLAGS = $(WARNING_CFLAGS) $(HWLOC_CFLAGS)
 doctor_doctor_LDFLAGS = -Wl,-rpath,'$$ORIGIN'/$$($(relative_to)='$(pkglibexecdir)' '$(plugindir)')
-doctor_doctor_LDADD = $(top_builddir)/runtime/libompi_nccl_runtime.la $(MPI_LIBS) $(HWLOC_LIBS)
+doctor_doctor_LDADD = $(MPI_LIBS) $(top_builddir)/runtime/libompi_nccl_runtime.la $(HWLOC_LIBS)
 
 EXTRA_DIST = ompi-nccl.in update-parameters-page
 CLEANFILES = ompi-nccl

@@ -1,7 +1,7 @@
 #include "collectives/mca/module.h"
 
 #include "collectives/call/settings.h"
-#include "messages/staging/staging.h"
+#include "messages/messages.h"
 #include "runtime/util/parameters.h"
 
 #include "opal_config.h"

@@ -1,7 +1,7 @@
 #include "runtime/cuda/event.h"
 
 enum {
-    MOST_SPARE_EVENTS = 16,
+    MOST_SPARE_EVENTS = 512,
     POLLS_PER_QUERY = 1024
 };
 

@@ -237,7 +237,7 @@ static CUresult add_gpu(CUcontext context, onc_gpu_t **added)
     for (onc_gpu_t *earlier = registry; earlier != NULL; earlier = earlier->next) {
         if (!onc_gpu_alive(earlier)) {
             destroy_part(earlier, ONC_PART_SCRATCH);
-            destroy_part(earlier, ONC_PART_SIGNALS);
+            destroy_part(earlier, ONC_PART_LAUNCH_FLAGS);
             destroy_part(earlier, ONC_PART_PROBE);
         }
     }

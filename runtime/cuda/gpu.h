@@ -35,7 +35,8 @@ typedef enum {
     ONC_PART_EXCHANGE,
     ONC_PART_SCRATCH,
     ONC_PART_TRANSFERS,
-    ONC_PART_SIGNALS,
+    ONC_PART_UNATTENDED_TRANSFERS,
+    ONC_PART_LAUNCH_FLAGS,
     ONC_PART_PROBE,
     ONC_PART_FLAGS,
     ONC_PART_EVENTS,
@@ -65,7 +66,7 @@ struct onc_gpu {
     void *checkmem; /* or NULL; registered with the context, which forgets it at its end */
     atomic_bool gone;
     atomic_bool syncs_memops;     /* we have asked for that on all of its memory */
-    atomic_bool had_room_for_ucx; /* see messages/staging/ucx.c */
+    atomic_bool had_room_for_ucx; /* see messages/ucx.c */
     atomic_bool has_captured;     /* a capture has been seen on a blocking stream */
     CUstream streams[ONC_STREAM_COUNT];
     atomic_uint own_streams; /* a bit for each; see streams.h */

@@ -195,6 +195,11 @@ void onc_idle_never_test(void)
     never_tests = true;
 }
 
+bool onc_idle_is_never_tested(void)
+{
+    return never_tests;
+}
+
 bool onc_gpu_idle(onc_gpu_t *gpu)
 {
     return !never_tests && !onc_driver_forbidden() && use_if_idle(gpu, test_with_event, NULL);

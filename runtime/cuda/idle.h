@@ -19,6 +19,7 @@ ONC_EXPORT bool onc_gpu_idle(onc_gpu_t *gpu);
 
 /* Makes onc_gpu_idle say no on this thread, which runs MPI's code outside MPI calls. */
 ONC_EXPORT void onc_idle_never_test(void);
+ONC_EXPORT bool onc_idle_is_never_tested(void);
 
 /*
  * The idle test for a thread of our own. It spoils no capture, but blocks while the context is

@@ -47,7 +47,7 @@ static CUresult follow_green_context(onc_event_t *event, onc_gpu_t *gpu, onc_str
     return follow(event, gpu->streams[stream]);
 }
 
-static CUresult mark(onc_event_t *event, onc_gpu_t *gpu)
+CUresult onc_order_record(onc_event_t *event, onc_gpu_t *gpu)
 {
     if (onc_cuda_settings.wait_for == ONC_WAIT_FOR_NONE) {
         return CUDA_SUCCESS;
@@ -78,15 +78,7 @@ CUresult onc_order_mark(onc_event_t *event, onc_gpu_t *gpu)
     ONC_IN_CONTEXT(gpu);
     bool may_query = onc_cuda_settings.wait_for == ONC_WAIT_FOR_LEGACY && !gpu->has_captured;
     CUresult result = may_query ? query(gpu) : CUDA_ERROR_NOT_READY;
-    return result == CUDA_ERROR_NOT_READY ? mark(event, gpu) : result;
-}
-
-bool onc_order_is_clear(onc_gpu_t *gpu)
-{
-    onc_event_t work = {0};
-    bool clear = onc_order_mark(&work, gpu) == CUDA_SUCCESS && work.handle == NULL;
-    onc_event_clear(&work);
-    return clear;
+    return result == CUDA_ERROR_NOT_READY ? onc_order_record(event, gpu) : result;
 }
 
 CUresult onc_order_stream(onc_event_t *event, onc_gpu_t *gpu, onc_stream_t stream)
@@ -95,7 +87,7 @@ CUresult onc_order_stream(onc_event_t *event, onc_gpu_t *gpu, onc_stream_t strea
         return follow_green_context(event, gpu, stream);
     }
     ONC_IN_CONTEXT(gpu);
-    ONC_TRY(mark(event, gpu));
+    ONC_TRY(onc_order_record(event, gpu));
     return follow(event, gpu->streams[stream]);
 }
 

@@ -6,7 +6,7 @@
 
 #include "opal/mca/base/mca_base_var.h"
 
-onc_cuda_settings_t onc_cuda_settings = {ONC_WAIT_FOR_LEGACY, true};
+onc_cuda_settings_t onc_cuda_settings = {ONC_WAIT_FOR_LEGACY, true, true};
 
 static const char *const waits[] = {"none", "legacy", "context", NULL};
 
@@ -19,6 +19,8 @@ static onc_parameter_t table[] = {
     {"idle_test", ONC_PARAMETER_BOOL, &onc_cuda_settings.idle_test, "true", 5,
      .help = "Load kernels and give memory back only while the context is idle. With false these "
              "wait for running kernels, but never spoil a capture on a non-blocking stream"},
+    {"ipc", ONC_PARAMETER_BOOL, &onc_cuda_settings.ipc, "true", 4,
+     .help = "Use CUDA IPC for messages within a node. With false they go as between nodes"},
 };
 
 /* They go by the accelerator's name, also where Open MPI has no accelerators. */

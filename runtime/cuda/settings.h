@@ -15,6 +15,7 @@ enum {
 typedef struct {
     int wait_for;
     bool idle_test;
+    bool ipc;
 } onc_cuda_settings_t;
 
 ONC_EXPORT extern onc_cuda_settings_t onc_cuda_settings;

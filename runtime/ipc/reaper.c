@@ -121,7 +121,7 @@ static onc_chore_t reaper = {.run = reap};
 bool onc_reaper_start(void)
 {
     if (!running) {
-        background_listen_to(&onc_segment_own()->segment->wake_reaper);
+        background_listen_to(&onc_segment_own()->segment->wake_background);
         running = onc_chore_wake(&reaper);
     }
     return running;

@@ -10,7 +10,8 @@
 #include <sys/param.h>
 
 enum {
-    LARGE_STEP = 16 << 20
+    LARGE_STEP = 16 << 20,
+    BLANK_DISCOUNT = 256 /* against the limit on idle blocks */
 };
 
 static onc_mutex_t lock = ONC_MUTEX(ONC_LOCK_PINNED);
@@ -26,6 +27,11 @@ static size_t capacity_for(size_t bytes)
     return roundup(MAX(bytes, 1), capacity);
 }
 
+static size_t weight_of(const pinned_t *pinned)
+{
+    return pinned->capacity / (pinned->is_blank ? BLANK_DISCOUNT : 1);
+}
+
 static pinned_t *take_idle(const onc_gpu_t *gpu, size_t capacity)
 {
     ONC_LOCKED(&lock);
@@ -35,9 +41,9 @@ static pinned_t *take_idle(const onc_gpu_t *gpu, size_t capacity)
     }
     pinned_t *pinned = *link;
     if (pinned != NULL) {
-        INVARIANT(idle_bytes >= capacity);
+        INVARIANT(idle_bytes >= weight_of(pinned));
         *link = pinned->next;
-        idle_bytes -= capacity;
+        idle_bytes -= weight_of(pinned);
     }
     return pinned;
 }
@@ -60,7 +66,8 @@ pinned_t *onc_pinned_take(onc_gpu_t *gpu, size_t bytes)
         free(pinned);
         return NULL;
     }
-    *pinned = (pinned_t){.gpu = gpu, .memory = memory, .bytes = bytes, .capacity = capacity};
+    *pinned = (pinned_t){
+        .gpu = gpu, .memory = memory, .bytes = bytes, .capacity = capacity, .is_blank = true};
     return pinned;
 }
 
@@ -103,12 +110,12 @@ static pinned_t *trim(size_t limit)
     size_t kept = 0;
     for (pinned_t **link = &newest_first; idle_bytes > limit;) {
         pinned_t *pinned = *link;
-        if (kept + pinned->capacity <= limit) {
-            kept += pinned->capacity;
+        if (kept + weight_of(pinned) <= limit) {
+            kept += weight_of(pinned);
             link = &pinned->next;
         } else {
             *link = pinned->next;
-            idle_bytes -= pinned->capacity;
+            idle_bytes -= weight_of(pinned);
             pinned->next = surplus;
             surplus = pinned;
         }
@@ -116,21 +123,26 @@ static pinned_t *trim(size_t limit)
     return surplus;
 }
 
-void onc_pinned_give_back(pinned_t *pinned)
+void onc_pinned_give_back_unused(pinned_t *pinned)
 {
-    if (pinned == NULL) {
-        return;
-    }
     onc_gpu_t *gpu = pinned->gpu;
     onc_lock(&lock);
     pinned->next = newest_first;
     newest_first = pinned;
-    idle_bytes += pinned->capacity;
+    idle_bytes += weight_of(pinned);
     bool too_many = idle_bytes > onc_limits.pinned_bytes;
     onc_unlock(&lock);
     /* While they cannot be freed they stay of use, so that no more pile up. */
     if (too_many && onc_gpu_idle(gpu)) {
         free_all(trim(onc_limits.pinned_bytes));
+    }
+}
+
+void onc_pinned_give_back(pinned_t *pinned)
+{
+    if (pinned != NULL) {
+        pinned->is_blank = false;
+        onc_pinned_give_back_unused(pinned);
     }
 }
 

@@ -14,6 +14,7 @@ typedef struct pinned {
     char *memory;
     size_t bytes, capacity;     /* requested, and allocated */
     CUdeviceptr device_address; /* 0 until it has been pinned */
+    bool is_blank;              /* nothing has been written to it, so it is only address space */
 } pinned_t;
 
 /* NULL if out of memory. */
@@ -24,6 +25,9 @@ ONC_EXPORT CUresult onc_pinned_pin(pinned_t *pinned);
 
 /* It may be NULL. */
 ONC_EXPORT void onc_pinned_give_back(pinned_t *pinned);
+
+/* The same for a block that its taker has written nothing to. */
+ONC_EXPORT void onc_pinned_give_back_unused(pinned_t *pinned);
 void pinned_stop(void);
 
 #endif

@@ -38,7 +38,7 @@ static void destroy_pools(void *part, bool context_alive)
 /* Each is at least as large as all before it, so that few are needed. */
 static CUresult add_chunk(const onc_gpu_t *gpu, scratch_t kind, scratch_pool_t *pool, size_t bytes)
 {
-    bool is_for_sends = kind == SCRATCH_SENDS;
+    bool is_for_sends = kind == SCRATCH_MESSAGES;
     size_t room = onc_limits.scratch_bytes / (is_for_sends ? 1 : 3) - pool->bytes;
     size_t size =
         MIN(room, MAX(roundup(bytes, is_for_sends ? SMALLEST_FOR_SENDS : 1), pool->bytes));
@@ -81,7 +81,7 @@ CUresult onc_scratch_take(onc_gpu_t *gpu, scratch_t kind, size_t bytes, scratch_
     ONC_TRY(index == pool->count ? add_chunk(gpu, kind, pool, bytes) : CUDA_SUCCESS);
     *chunk = &pool->chunks[index];
     *address = (*chunk)->pointer.base + (*chunk)->used;
-    (*chunk)->used += kind == SCRATCH_SENDS ? roundup(bytes, BEST_ALIGNMENT / 2) : bytes;
+    (*chunk)->used += kind == SCRATCH_MESSAGES ? roundup(bytes, BEST_ALIGNMENT / 2) : bytes;
     (*chunk)->users++;
     return CUDA_SUCCESS;
 }

@@ -11,7 +11,7 @@ typedef enum {
     SCRATCH_OUTPUT,
     SCRATCH_PARTIALS, /* results on their way between GPUs */
     /* For messages. */
-    SCRATCH_SENDS,     /* up to the limit */
+    SCRATCH_MESSAGES,  /* up to the limit */
     SCRATCH_FRAGMENTS, /* two buffers for sends that a receive has matched, which so come free */
     SCRATCH_COUNT
 } scratch_t;

@@ -1,9 +1,8 @@
 #include "runtime/observe/sends.h"
 
+#include "compat/version.h"
 #include "runtime/observe/observer.h"
 #include "runtime/util/help.h"
-
-#include "ompi/communicator/communicator.h"
 
 static const onc_reason_t reasons[REASON_COUNT] = {
     [REASON_NONE] = {ONC_ALLOWED, "no reason", "Nothing needs to change."},
@@ -12,6 +11,11 @@ static const onc_reason_t reasons[REASON_COUNT] = {
                               "Post receives before their messages are sent."},
     [REASON_HOST_RECEIVER] = {ONC_ALLOWED, "received into host memory",
                               "Receive into device memory."},
+    [REASON_TRANSPORT] = {ONC_ALLOWED, "the transport takes only host memory",
+                          "Between nodes, use pml/ucx or libfabric with CUDA."},
+    [REASON_BACKLOG] = {ONC_ALLOWED, "too many earlier messages not yet received",
+                        "Keep fewer than 4,096 device messages to a rank under way, and receive "
+                        "empty ones promptly."},
     [REASON_NO_PLUGIN] = {ONC_REFUSED, "receiver without device messages",
                           "Give all ranks the same ompi-nccl and the same accelerator_cuda_* "
                           "parameters."},
@@ -33,8 +37,7 @@ static const onc_reason_t reasons[REASON_COUNT] = {
                             "Free some device memory, or build with --with-cuda-arch set to this "
                             "GPU's architecture."},
     [REASON_PML] = {ONC_REFUSED, "the PML cannot take this device buffer",
-                    "Use pml/ob1 with Open MPI 5, or send contiguous data through a UCX that was "
-                    "built with CUDA."},
+                    "Between nodes, use a UCX or libfabric that was built with CUDA."},
 };
 
 static char call_names[][ONC_NAME_SIZE] = {"MPI_Send", "MPI_Send_init"};
@@ -54,41 +57,29 @@ void onc_sends_stop(void)
     onc_observer_stop(&observer);
 }
 
-/* Collectives use negative tags, and report their calls themselves. */
-static bool is_application_send(const mca_pml_base_request_t *request)
+void onc_send_begin(observation_t *observation, const char *communicator, bool persistent,
+                    size_t bytes)
 {
-    return request->req_tag >= 0;
-}
-
-void onc_send_begin(observation_t *observation, const mca_pml_base_request_t *request, size_t bytes)
-{
-    if (!is_application_send(request)) {
-        return;
-    }
     /* Not before the first message, so that a program without any gets no files for them. */
     onc_observer_start(&observer);
     if (onc_observer_active(&observer)) {
-        observation->form = request->req_ompi.req_persistent;
+        observation->form = persistent;
         observation->bytes = bytes;
-        observation->communicator = request->req_comm->c_name;
+        observation->communicator = communicator;
         onc_observer_begin(&observer, observation);
     }
 }
 
-void onc_send_end(const observation_t *observation, mca_pml_base_request_t *request, bool small,
-                  send_reason_t reason)
+int onc_send_end(const observation_t *observation, bool small, send_reason_t reason)
 {
     static atomic_bool told[REASON_COUNT];
-    bool refused = onc_observing.strict && reasons[reason].severity == ONC_REFUSED && !small &&
-                   is_application_send(request);
-    if (refused) {
-        request->req_ompi.req_status.MPI_ERROR = MPI_ERR_UNSUPPORTED_OPERATION;
-        if (!atomic_exchange(&told[reason], true)) {
-            onc_help(onc_runtime_topics(), "strict send", onc_hostname(), reasons[reason].text,
-                     reasons[reason].remedy);
-        }
+    bool refused = onc_observing.strict && reasons[reason].severity == ONC_REFUSED && !small;
+    int error = refused ? MPI_ERR_UNSUPPORTED_OPERATION : MPI_SUCCESS;
+    if (refused && !atomic_exchange(&told[reason], true)) {
+        onc_help(onc_runtime_topics(), "strict send", onc_hostname(), reasons[reason].text,
+                 reasons[reason].remedy);
     }
     onc_observer_end(&observer, observation,
-                     reason == REASON_NONE ? ONC_ROUTE_DIRECT : ONC_ROUTE_STAGED, reason,
-                     refused ? MPI_ERR_UNSUPPORTED_OPERATION : MPI_SUCCESS);
+                     reason == REASON_NONE ? ONC_ROUTE_DIRECT : ONC_ROUTE_STAGED, reason, error);
+    return error;
 }

@@ -26,7 +26,7 @@
 
 static const uint64_t magic = UINT64_C(0x6c63636e69706d6f);
 /* Raise the number with any change to what segments hold. */
-static const uint64_t version = (UINT64_C(5) << 32) + sizeof(segment_t);
+static const uint64_t version = (UINT64_C(6) << 32) + sizeof(segment_t);
 
 static onc_mutex_t lock = ONC_MUTEX(ONC_LOCK_SEGMENTS);
 static peer_t *_Atomic own;
@@ -171,7 +171,7 @@ static peer_t *create_own(uint64_t id)
     peer->segment->pid = getpid();
     peer->segment->pid_namespace = pid_namespace();
     peer->segment->own_file = own_file.descriptor;
-    sem_init(&peer->segment->wake_reaper, 1, 0);
+    sem_init(&peer->segment->wake_background, 1, 0);
     return peer;
 }
 
@@ -244,7 +244,7 @@ void segment_wake_peers(void)
     for (peer_t *peer = peers; peer != NULL; peer = peer->next) {
         atomic_compare_exchange_strong(&peer->segment->reaper_window,
                                        &(reaper_window_t){WINDOW_CLOSED}, WINDOW_WANTED);
-        sem_post(&peer->segment->wake_reaper);
+        sem_post(&peer->segment->wake_background);
     }
 }
 

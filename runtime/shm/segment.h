@@ -72,7 +72,7 @@ typedef struct {
             ino_t pid_namespace;
             atomic_bool cannot_share_files; /* some peer is not allowed to borrow its descriptors */
             atomic_bool spans_gpus;         /* the process shares memory with one on another GPU */
-            sem_t wake_reaper;
+            sem_t wake_background;
             _Atomic uint64_t reaper_busy_since; /* or 0; it unmaps nothing until its GPU is idle */
             _Atomic reaper_window_t reaper_window;
             _Atomic uint64_t withdrawals; /* how many have been logged */
@@ -80,8 +80,10 @@ typedef struct {
         };
         char first_unit[ARENA_UNIT];
     };
+    /* When an MPI call last advanced its device messages, or 0 if it has none under way. */
+    _Alignas(ARENA_UNIT) _Atomic uint64_t messages_polled_at;
     /* A ring of the exports last withdrawn, so that peers need not check all their mappings. */
-    atomic_int withdrawal_log[WITHDRAWAL_LOG];
+    _Alignas(ARENA_UNIT) atomic_int withdrawal_log[WITHDRAWAL_LOG];
     export_t probes[FLAG_AREAS]; /* for each context; see ipc/peer_access.h */
     _Alignas(ARENA_UNIT) char arena[ARENA_UNITS][ARENA_UNIT];
     export_t exports[EXPORTS];

@@ -82,15 +82,13 @@ static CUresult try_kernel(const transfer_batch_t *batch, onc_transfer_t *transf
 {
     onc_end_t *from = &transfer->from;
     onc_end_t *to = &transfer->to;
-    /* A contiguous send loads nothing, since MPI_Isend would wait for an idle GPU. */
     if (!end_has_gaps(from) && !end_has_gaps(to) &&
         (from->memory == ONC_MANAGED || to->memory == ONC_MANAGED ||
-         (touches_host(transfer) && !transfer->by_kernel) ||
-         (batch->is_forgotten && !onc_module_is_loaded(batch->gpu)))) {
+         (touches_host(transfer) && !transfer->by_kernel) || transfer->by_copy_engine)) {
         return CUDA_ERROR_NOT_SUPPORTED;
     }
-    ONC_TRY(touches_host(transfer) || batch->is_forgotten ? onc_module_load(batch->gpu)
-                                                          : onc_transfer_load_kernels(batch->gpu));
+    ONC_TRY(touches_host(transfer) ? onc_module_load(batch->gpu)
+                                   : onc_transfer_load_kernels(batch->gpu));
     ONC_TRY(describe_for_kernel(batch, from));
     return describe_for_kernel(batch, to);
 }
@@ -209,7 +207,7 @@ static CUresult launch_kernels(transfer_batch_t *batch)
     launcher_t launcher;
     kernel_work_t work = {0};
     onc_launcher_open(&launcher, batch->gpu, batch->stream, NULL);
-    launcher.graph_after = batch->is_forgotten ? 0 : GRAPH_AFTER;
+    launcher.graph_after = GRAPH_AFTER;
     for (const batch_part_t *part = batch->parts; part < batch->parts + batch->count; part++) {
         if (is_plain_kernel_part(part)) {
             note_kernel_part(&work, part);
@@ -221,7 +219,7 @@ static CUresult launch_kernels(transfer_batch_t *batch)
     if (work.count > MOST_MESSAGES_IN_GRAPH && batch->parts->transfer->hooks != NULL) {
         launcher.graph_after = 0;
     }
-    if ((work.count > 0 || launcher.tasks > 0) && !work.needs_event && !batch->is_forgotten) {
+    if ((work.count > 0 || launcher.tasks > 0) && !work.needs_event) {
         batch->flag = onc_flag_take(batch->gpu, batch->stream, &batch->end);
     }
     if (!work.has_gaps && work.count <= BATCH_TASKS) {
@@ -264,7 +262,7 @@ CUresult batch_launch(transfer_batch_t *batch)
         onc_flag_give_back(batch->gpu, &batch->flag);
         result = enqueue(batch, kernels);
     }
-    if (result == CUDA_SUCCESS && batch->flag.device_address == 0 && !batch->is_forgotten) {
+    if (result == CUDA_SUCCESS && batch->flag.device_address == 0) {
         result = onc_event_record(&batch->end, batch->gpu, stream);
     }
     if (result != CUDA_SUCCESS) {

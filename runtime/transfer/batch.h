@@ -16,7 +16,6 @@ typedef struct transfer_batch {
     STAILQ_ENTRY(transfer_batch) link;
     onc_gpu_t *gpu;
     onc_stream_t stream;
-    bool is_forgotten; /* nobody here waits for its end */
     batch_part_t *parts;
     unsigned count;
     pinned_t *bounce; /* stands in for pageable memory */

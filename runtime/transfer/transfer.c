@@ -1,13 +1,12 @@
 /*
- * Each GPU has a queue, with a lane for each stream. A transfer is submitted, may await a mark of
- * the application's work, is ready in its lane, and goes into a batch. One with a pageable end goes
- * into several, one bounce buffer at a time, and the CPU fills or empties one while the other
- * moves.
+ * Each GPU has a queue for unattended transfers and one for the rest, with a lane for each stream.
+ * A transfer is submitted, may await a mark of the application's work, is ready in its lane, and
+ * goes into a batch. One with a pageable end goes into several, one bounce buffer at a time, and
+ * the CPU fills or empties one while the other moves.
  */
 #include "runtime/transfer/transfer.h"
 
 #include "runtime/cuda/order.h"
-#include "runtime/ipc/exports.h"
 #include "runtime/progress/background.h"
 #include "runtime/progress/progress.h"
 #include "runtime/transfer/batch.h"
@@ -234,28 +233,16 @@ static void end_batch(queue_t *queue, transfer_batch_t *batch, CUresult result)
     free(batch);
 }
 
-/* Lets other processes, which may be waiting for this batch, go on without our next MPI call. */
-static void tell_others(const transfer_batch_t *batch)
+/* Other processes may be waiting for the lock of an atomic update, which needs no MPI call to end.
+ */
+static void watch_atomics(const transfer_batch_t *batch)
 {
-    onc_signal_t signal = {0};
-    bool holds_lock = false;
     for (const batch_part_t *part = batch->parts; part < batch->parts + batch->count; part++) {
-        onc_transfer_t *transfer = part->transfer;
-        holds_lock |= transfer->atomic;
-        if (!transfer->is_observed || transfer->error != CUDA_SUCCESS) {
-            continue;
+        if (part->transfer->atomic) {
+            looks_left = BACKGROUND_LOOKS;
+            onc_chore_wake(&chore);
+            return;
         }
-        if (signal.value == 0 &&
-            (!signals_exist(batch->gpu) ||
-             signal_enqueue(batch->gpu, batch->stream, &signal) != CUDA_SUCCESS)) {
-            signal.value = 0;
-            continue;
-        }
-        transfer->hooks->launched(transfer, signal);
-    }
-    if (holds_lock) {
-        looks_left = BACKGROUND_LOOKS;
-        onc_chore_wake(&chore);
     }
 }
 
@@ -275,7 +262,7 @@ static void start_batch(queue_t *queue, onc_stream_t stream)
     gather(queue, batch, capacity);
     CUresult result = batch->count > 0 ? batch_launch(batch) : CUDA_SUCCESS;
     if (batch->count > 0 && result == CUDA_SUCCESS) {
-        tell_others(batch);
+        watch_atomics(batch);
         STAILQ_INSERT_TAIL(&lane->running, batch, link);
         lane->bounces += batch->bounce != NULL;
     } else {
@@ -333,10 +320,10 @@ static void end_atomics(queue_t *queue)
     end_finished(queue, &queue->lanes[ONC_STREAM_COPIES]);
 }
 
-static void for_each_queue(void (*action)(queue_t *queue))
+static void for_each_queue(onc_part_t which, void (*action)(queue_t *queue))
 {
     for (onc_gpu_t *gpu = gpus_first(); gpu != NULL; gpu = gpu->next) {
-        queue_t *queue = gpu->parts[ONC_PART_TRANSFERS];
+        queue_t *queue = gpu->parts[which];
         if (queue != NULL && !atomic_flag_test_and_set(&queue->advancing)) {
             action(queue);
             atomic_flag_clear_explicit(&queue->advancing, memory_order_release);
@@ -348,8 +335,15 @@ void onc_transfers_poll(void)
 {
     if (poller.pending > 0 && !onc_driver_forbidden()) {
         atomic_store_explicit(&was_polled, true, memory_order_relaxed);
-        for_each_queue(advance);
+        for_each_queue(ONC_PART_UNATTENDED_TRANSFERS, advance);
+        for_each_queue(ONC_PART_TRANSFERS, advance);
     }
+}
+
+bool onc_transfers_poll_unattended(void)
+{
+    for_each_queue(ONC_PART_UNATTENDED_TRANSFERS, advance);
+    return poller.pending > 0;
 }
 
 /* Those who submitted the transfers complete the requests, and count them. */
@@ -362,7 +356,7 @@ static int poll_all(void)
 static uint64_t end_in_background(void)
 {
     if (!atomic_exchange(&was_polled, false)) {
-        for_each_queue(end_atomics);
+        for_each_queue(ONC_PART_TRANSFERS, end_atomics);
     }
     return poller.pending > 0 || looks_left-- > 0 ? MILLISECOND : ONC_UNTIL_WOKEN;
 }
@@ -406,7 +400,8 @@ void onc_transfer_submit(onc_transfer_t *transfer)
 {
     static const onc_part_class_t class = {sizeof(queue_t), open_queue, close_queue};
     queue_t *queue = NULL;
-    CUresult result = onc_gpu_part(transfer->gpu, ONC_PART_TRANSFERS, &class, (void **)&queue);
+    onc_part_t which = transfer->unattended ? ONC_PART_UNATTENDED_TRANSFERS : ONC_PART_TRANSFERS;
+    CUresult result = onc_gpu_part(transfer->gpu, which, &class, (void **)&queue);
     if (result == CUDA_SUCCESS) {
         onc_poller_hold(&poller);
         add(queue, transfer);
@@ -424,21 +419,4 @@ CUresult onc_transfer_run(onc_transfer_t *transfer)
         (void)(opal_progress_yield_when_idle && sched_yield());
     }
     return transfer->error;
-}
-
-CUresult onc_transfer_for_peer(onc_transfer_t *transfer, onc_signal_t *signal)
-{
-    batch_part_t whole = {transfer, .bytes = transfer->bytes};
-    transfer_batch_t batch = {.gpu = transfer->gpu,
-                              .stream = ONC_STREAM_MEMCPY,
-                              .is_forgotten = true,
-                              .parts = &whole,
-                              .count = transfer->bytes > 0};
-    if (!signals_exist(batch.gpu)) {
-        return ONC_ERROR_NO_SHARED_MEMORY;
-    }
-    ONC_IN_CONTEXT(batch.gpu);
-    ONC_TRY(batch_launch(&batch));
-    ONC_TRY(transfer->error);
-    return signal_enqueue(batch.gpu, batch.stream, signal);
 }

@@ -10,7 +10,7 @@
 #include "runtime/kernels/reductions.h"
 #include "runtime/progress/worklist.h"
 #include "runtime/transfer/end.h"
-#include "runtime/transfer/signals.h"
+#include "runtime/transfer/flags.h"
 
 #include <sys/queue.h>
 
@@ -27,8 +27,6 @@ typedef struct onc_transfer onc_transfer_t;
 typedef struct {
     /* Just before the start. CUDA_ERROR_NOT_READY puts that off, and other errors end it. */
     CUresult (*starting)(onc_transfer_t *transfer);
-    /* Tells another process when the source has been read. Left out if the GPU cannot signal. */
-    void (*launched)(onc_transfer_t *transfer, onc_signal_t signal);
     /* Takes the place of onc_transfer_result. The engine has finished with the transfer. */
     void (*ended)(onc_transfer_t *transfer, CUresult result);
 } onc_transfer_hooks_t;
@@ -39,8 +37,11 @@ struct onc_transfer {
     onc_end_t from, to;
     size_t bytes;
     onc_order_t order;
-    bool by_kernel;   /* even to or from the host: quicker when small, unless ranks take turns */
-    bool is_observed; /* by another process, so the `launched` hook is wanted */
+    bool by_kernel;      /* even to or from the host: quicker when small, unless ranks take turns */
+    bool by_copy_engine; /* even within device memory, unless it has gaps */
+    /* The background thread may make it. Its ends have no types, and no gaps unless kernels are
+     * loaded. */
+    bool unattended;
     /*
      * An atomic update of contiguous device memory. These keep their order, and one that has
      * started ends without an MPI call, so its hooks may hold a lock.
@@ -66,6 +67,9 @@ ONC_EXPORT void onc_transfer_submit(onc_transfer_t *transfer);
 /* Ends what has finished, and starts what is ready. Open MPI's progress loop calls this too. */
 ONC_EXPORT void onc_transfers_poll(void);
 
+/* The same for the background thread, and for unattended transfers alone. True if any are left. */
+ONC_EXPORT bool onc_transfers_poll_unattended(void);
+
 /* CUDA_ERROR_NOT_READY until a submitted transfer has ended. */
 static inline CUresult onc_transfer_result(const onc_transfer_t *transfer)
 {
@@ -80,13 +84,6 @@ static inline void onc_transfer_set_result(onc_transfer_t *transfer, CUresult re
 
 /* For a caller that cannot return without the data. It makes no MPI progress meanwhile. */
 ONC_EXPORT CUresult onc_transfer_run(onc_transfer_t *transfer);
-
-/*
- * Queues a copy within the GPU in stream order and forgets it, for data that another process
- * awaits. That one watches the signal, so neither needs an MPI call. With 0 bytes, the signal only
- * follows the application's work.
- */
-ONC_EXPORT CUresult onc_transfer_for_peer(onc_transfer_t *transfer, onc_signal_t *signal);
 
 /* Loads the kernels, without which a type with gaps cannot be copied within a GPU. */
 ONC_EXPORT CUresult onc_transfer_load_kernels(onc_gpu_t *gpu);

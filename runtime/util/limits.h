@@ -2,6 +2,8 @@
 #ifndef ONC_RUNTIME_UTIL_LIMITS_H
 #define ONC_RUNTIME_UTIL_LIMITS_H
 
+#include "runtime/util/export.h"
+
 #include <stddef.h>
 
 typedef struct {
@@ -10,6 +12,6 @@ typedef struct {
     size_t pinned_bytes;  /* of pinned host memory, kept between uses */
 } onc_limits_t;
 
-extern onc_limits_t onc_limits;
+ONC_EXPORT extern onc_limits_t onc_limits;
 
 #endif

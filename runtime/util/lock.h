@@ -21,15 +21,11 @@ typedef enum {
     ONC_LOCK_LAUNCH_QUEUE, /* the calls that wait for the launch lock */
     ONC_LOCK_STREAM_NCCL,  /* a stream communicator's use of NCCL */
     /* messages/ */
-    ONC_LOCK_STAGED_MESSAGES, /* the messages that are on their way through the host */
-    ONC_LOCK_SENDS,           /* the lists of sends */
-    ONC_LOCK_CLAIMS,          /* the words that decide who moves a small message */
-    ONC_LOCK_RECEIVES,        /* the lists of receives */
-    ONC_LOCK_NEIGHBOURS,      /* the list of the node's ranks */
-    ONC_LOCK_LENT_BUFFERS,    /* the host memory that stands in for buffers of buffered sends */
+    ONC_LOCK_MESSAGES,     /* the lists that messages are in; never held across a call of the PML */
+    ONC_LOCK_NEIGHBOURS,   /* the table of the node's ranks */
+    ONC_LOCK_LENT_BUFFERS, /* the host memory that stands in for buffers of buffered sends */
     /* compat/ and component/ */
     ONC_LOCK_MODEX,              /* what other processes have published */
-    ONC_LOCK_NOTICES,            /* the notices that found no room in btl/sm */
     ONC_LOCK_HOST_REGISTRATIONS, /* the host memory that Open MPI has had pinned */
     /* runtime/ */
     ONC_LOCK_OBSERVERS,    /* starting one */
@@ -40,7 +36,7 @@ typedef enum {
     ONC_LOCK_MAPPINGS,     /* the mapping cache */
     ONC_LOCK_POOLS,        /* the pools imported from peers */
     ONC_LOCK_PINNED,       /* the pool of pinned memory */
-    ONC_LOCK_SIGNALS,      /* one GPU's counters for other processes */
+    ONC_LOCK_LAUNCH_FLAGS, /* making one GPU's flags for transfers */
     ONC_LOCK_GPU_REGISTRY, /* the list of GPUs */
     ONC_LOCK_GPU,          /* the parts of one GPU; held while a part is created */
     ONC_LOCK_IDLE,         /* one GPU's idle test */

@@ -10,7 +10,7 @@
 #include "collectives/routes/common/work.h"
 #include "runtime/cuda/idle.h"
 #include "runtime/memory/scratch.h"
-#include "runtime/transfer/signals.h"
+#include "runtime/transfer/flags.h"
 
 #include <sys/param.h>
 

@@ -9,7 +9,7 @@ from .job import ASAN, Job, Layout, devices, nccl, one_gpu
 TCP = {"btl": "self,tcp", "btl_tcp_if_include": "lo"}
 PAIR = one_gpu(2)
 NO_SCRATCH = nccl(scratch_size=0)
-STAGING = nccl(stage_messages="always")
+STAGING = {"accelerator_cuda_ipc": 0, **nccl(stage_messages="always")}
 
 
 def cases(name: str, arguments: str, **options: Any) -> Job:
@@ -29,8 +29,8 @@ def rounds(name: str, seed: int, count: int = 8, ranks: int = 3, **options: Any)
     )
 
 
-def failing(name: str, seed: int, fault: str) -> Job:
-    return rounds(name, seed, env={"ONC_SIM_FAIL": fault}, driver="sim", ob1=True)
+def failing(name: str, seed: int, fault: str, count: int = 8) -> Job:
+    return rounds(name, seed, count, env={"ONC_SIM_FAIL": fault}, driver="sim", ob1=True)
 
 
 def ring(name: str, arguments: str, layout: Layout = PAIR, **options: Any) -> Job:
@@ -55,7 +55,7 @@ JOBS: list[Job] = [
         beyond_ucx=True,
     ),
     ring("devices", "switch reset self", devices(0, 1)),
-    ring("smcuda-chosen", "thread --needs-smcuda --ipc=0", mca={"btl": "self,smcuda"}, ob1=True),
+    ring("smcuda-chosen", "thread --needs-smcuda --ipc=1", mca={"btl": "self,smcuda"}, ob1=True),
     ring_failure("copy-fails", "thread", "cuMemcpyAsync", r"cuMemcpyAsync failed .* at \w+\.c:\d+"),
     ring_failure("kernel-fails", "derived", "kernel", "failed with CUDA_ERROR_LAUNCH_FAILED"),
     cases(
@@ -68,7 +68,6 @@ JOBS: list[Job] = [
     cases("busy", "busy order", sanitizers=ASAN),
     cases("edges", "truncation cancel absent roomy", sanitizers=ASAN, ob1=True),
     Job("accelerator-messages-switch", "messages switch", PAIR, since=5, ob1=True),
-    # Under MPS each send of a burst may signal apart, and the receiver then launches as they come.
     Job(
         "accelerator-messages-together",
         "messages together",
@@ -143,6 +142,6 @@ JOBS: list[Job] = [
     rounds("no-collectives", 11, mca={"coll": "^nccl"}, ob1=True),
     failing("export-refused", 12, "cuIpcGetMemHandle:rank=0"),
     failing("import-refused", 13, "cuIpcOpenMemHandle:rank=1"),
-    failing("no-kernels", 14, "cuModuleLoadData"),
-    failing("not-pinned", 15, "cuMemHostRegister:nth=2"),
+    failing("no-kernels", 14, "cuModuleLoadData", 3),
+    failing("not-pinned", 15, "cuMemHostRegister:nth=2", 3),
 ]

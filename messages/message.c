@@ -1,0 +1,299 @@
+#include "messages/message.h"
+
+#include "compat/lifetime.h"
+#include "messages/marks.h"
+#include "messages/relay.h"
+
+#include "opal/runtime/opal.h"
+
+enum {
+    MOST_SPARES = 1024,
+    POLLS_PER_CHECK = 16
+};
+
+static OBJ_CLASS_INSTANCE(message_t, ompi_request_t, NULL, NULL);
+
+onc_mutex_t messages_lock = ONC_MUTEX(ONC_LOCK_MESSAGES);
+
+/* OPAL's free list needs compiler options that Open MPI does not pass on. */
+static work_link_t *spares;
+static int spare_count;
+
+static worklist_t deferred;
+static TAILQ_HEAD(, lower_request) watched = TAILQ_HEAD_INITIALIZER(watched); /* with threads */
+
+static void lock_spares(void (*lock_or_unlock)(onc_mutex_t *))
+{
+    if (opal_using_threads()) {
+        lock_or_unlock(&messages_lock);
+    }
+}
+
+static message_t *take_spare(void)
+{
+    lock_spares(onc_lock);
+    work_link_t *spare = spares;
+    if (spare != NULL) {
+        spares = spare->next;
+        spare_count--;
+    }
+    lock_spares(onc_unlock);
+    return spare != NULL ? WORK_OF(spare, message_t, work) : NULL;
+}
+
+static bool keep_spare(message_t *message)
+{
+    lock_spares(onc_lock);
+    bool has_room = spare_count < MOST_SPARES;
+    if (has_room) {
+        message->work.next = spares;
+        spares = &message->work;
+        spare_count++;
+    }
+    lock_spares(onc_unlock);
+    return has_room;
+}
+
+/* Not before the next start or the end, because another thread may be cancelling it. */
+static void free_lowers(message_t *message)
+{
+    for (lower_request_t *lower = message->lowers; lower < message->lowers + 2; lower++) {
+        ompi_request_t *request = lower->request;
+        if (request != NULL) {
+            ompi_request_free(&request);
+        }
+    }
+}
+
+static void disown(message_t *message)
+{
+    if (message->owners > 1 && --message->owners > 0) {
+        return;
+    }
+    free_lowers(message);
+    compat_keep_communicator_of_failed(&message->super);
+    OBJ_RELEASE(message->call.envelope.comm);
+    OMPI_DATATYPE_RELEASE(message->call.block.type);
+    OMPI_REQUEST_FINI(&message->super);
+    if (!keep_spare(message)) {
+        OBJ_RELEASE(message);
+    }
+}
+
+/* The program may learn in other ways that an active one has ended, and free its buffer. */
+static int free_request(ompi_request_t **handle)
+{
+    message_t *message = (message_t *)*handle;
+    if (message->owners > 1) {
+        locations_forget();
+    }
+    *handle = MPI_REQUEST_NULL;
+    disown(message);
+    return MPI_SUCCESS;
+}
+
+message_t *message_new(const message_call_t *call, ompi_request_start_fn_t start,
+                       ompi_request_cancel_fn_t cancel)
+{
+    message_t *message = take_spare();
+    message = message != NULL ? message : OBJ_NEW(message_t);
+    if (message == NULL) {
+        return NULL;
+    }
+    message->call = *call;
+    atomic_init(&message->owners, 1);
+    atomic_init(&message->lowers[0].request, NULL);
+    atomic_init(&message->lowers[1].request, NULL);
+    OBJ_RETAIN(call->envelope.comm);
+    OMPI_DATATYPE_RETAIN(call->block.type);
+
+    ompi_request_t *request = &message->super;
+    OMPI_REQUEST_INIT(request, start != NULL);
+    request->req_type = OMPI_REQUEST_PML;
+    request->req_status = ompi_status_empty;
+    request->req_start = start;
+    request->req_free = free_request;
+    request->req_cancel = cancel;
+    request->req_mpi_object.comm = call->envelope.comm;
+    return message;
+}
+
+void message_begin(message_t *message)
+{
+    /* The thread that completed the last run may not have let go yet. */
+    if (message->super.req_persistent) {
+        message->owners++;
+        free_lowers(message);
+    } else {
+        atomic_init(&message->owners, 2);
+    }
+    memset(&message->parts, 0, offsetof(message_t, transfer) - offsetof(message_t, parts));
+    atomic_init(&message->parts, 1);
+    message->block = message->call.block;
+    message->status = message->super.req_status = ompi_status_empty;
+    message->super.req_complete = REQUEST_PENDING;
+    message->super.req_state = OMPI_REQUEST_ACTIVE;
+}
+
+void message_needs_polls(message_t *message)
+{
+    if (!message->is_polled) {
+        message->is_polled = true;
+        onc_poller_hold(&messages_poller);
+    }
+}
+
+static void give_back(message_t *message)
+{
+    if (message->gpu != NULL) {
+        mark_drop(message);
+        relay_give_back(message);
+        locations_forget();
+    }
+    if (message->snapshot.chunk != NULL) {
+        onc_scratch_give_back(message->snapshot.chunk);
+    }
+    if (message->snapshot.reserved != NULL) {
+        compat_bsend_release(message->call.envelope.comm, message->snapshot.reserved);
+    }
+    if (message->is_polled) {
+        onc_poller_release(&messages_poller);
+    }
+}
+
+static void complete(message_t *message)
+{
+    if (message->is_observed) {
+        int refusal =
+            onc_send_end(&message->observation, block_bytes(message->block) <= relay_eager_bytes,
+                         message->reason);
+        message->status.MPI_ERROR = refusal != MPI_SUCCESS ? refusal : message->status.MPI_ERROR;
+    }
+    give_back(message);
+    message->super.req_status = message->status;
+    ompi_request_complete(&message->super, true);
+    disown(message);
+}
+
+/* Giving memory back may call CUDA, which is not for a callback from the PML. */
+void message_end_part(message_t *message)
+{
+    if (--message->parts > 0) {
+        return;
+    }
+    if (message->packed.pinned != NULL) {
+        message_defer(message, complete);
+    } else {
+        complete(message);
+    }
+}
+
+void message_fail(message_t *message, CUresult result)
+{
+    message->status.MPI_ERROR = onc_transfer_error(result);
+    message_end_part(message);
+}
+
+void message_defer(message_t *message, message_fn step)
+{
+    message->deferred = step;
+    worklist_add(&deferred, &message->work);
+}
+
+int messages_run_deferred(void)
+{
+    int steps = 0;
+    for (work_link_t *work = NULL; (work = worklist_take(&deferred)) != NULL;) {
+        for (work_link_t *next = NULL; work != NULL; work = next, steps++) {
+            message_t *message = WORK_OF(work, message_t, work);
+            next = work->next;
+            message->deferred(message);
+        }
+    }
+    return steps;
+}
+
+static void end_lower(lower_request_t *lower)
+{
+    ompi_request_t *request = lower->request;
+    opal_atomic_rmb();
+    lower->ended(lower->message, &request->req_status);
+}
+
+/* With a result of 1, Open MPI does not touch the request again. It may have been freed by then. */
+static int lower_completed(ompi_request_t *request)
+{
+    opal_atomic_rmb();
+    lower_request_t *lower = request->req_complete_cb_data;
+    if (opal_using_threads()) {
+        ONC_LOCKED(&messages_lock);
+        TAILQ_REMOVE(&watched, lower, link);
+        onc_poller_release(&messages_poller);
+    }
+    request->req_complete_cb_data = NULL;
+    request->req_complete = REQUEST_COMPLETED;
+    end_lower(lower);
+    return 1;
+}
+
+static void set_callback(lower_request_t *lower)
+{
+    ompi_request_t *request = lower->request;
+    request->req_complete_cb_data = lower;
+    opal_atomic_wmb();
+    request->req_complete_cb = lower_completed;
+}
+
+void message_watch(message_t *message, lower_request_t *lower,
+                   void (*ended)(message_t *message, const ompi_status_public_t *status))
+{
+    lower->message = message;
+    lower->ended = ended;
+    if (REQUEST_COMPLETE(lower->request)) {
+        end_lower(lower);
+    } else if (opal_using_threads()) {
+        ONC_LOCKED(&messages_lock);
+        TAILQ_INSERT_TAIL(&watched, lower, link);
+        onc_poller_hold(&messages_poller);
+        set_callback(lower);
+    } else {
+        set_callback(lower);
+    }
+}
+
+/* A thread that completes a request just as its callback is set misses that. So each gets a turn.
+ */
+void messages_check_watched(void)
+{
+    static _Thread_local unsigned polls;
+    if (!opal_using_threads() || ++polls % POLLS_PER_CHECK != 0) {
+        return;
+    }
+    onc_lock(&messages_lock);
+    lower_request_t *lower = TAILQ_FIRST(&watched);
+    bool was_missed = lower != NULL && REQUEST_COMPLETE(lower->request);
+    if (lower != NULL) {
+        TAILQ_REMOVE(&watched, lower, link);
+    }
+    if (lower != NULL && !was_missed) {
+        TAILQ_INSERT_TAIL(&watched, lower, link);
+    }
+    onc_unlock(&messages_lock);
+    if (was_missed) {
+        lower->request->req_complete_cb = NULL;
+        lower->request->req_complete_cb_data = NULL;
+        onc_poller_release(&messages_poller);
+        end_lower(lower);
+    }
+}
+
+void messages_forget(void)
+{
+    for (message_t *message = take_spare(); message != NULL; message = take_spare()) {
+        OBJ_RELEASE(message);
+    }
+    TAILQ_INIT(&watched);
+    worklist_clear(&deferred);
+    locations_forget();
+    messages_poller.pending = 0;
+}

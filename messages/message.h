@@ -1,0 +1,171 @@
+/* One send or receive that the PML cannot simply be given, and its MPI request. */
+#ifndef ONC_MESSAGES_MESSAGE_H
+#define ONC_MESSAGES_MESSAGE_H
+
+#include "compat/pml.h"
+#include "messages/location.h"
+#include "runtime/memory/scratch.h"
+#include "runtime/observe/sends.h"
+#include "runtime/progress/progress.h"
+#include "runtime/transfer/transfer.h"
+
+#include "ompi/message/message.h"
+
+#include <sys/queue.h>
+
+typedef struct message message_t;
+typedef void (*message_fn)(message_t *message);
+TAILQ_HEAD(message_list, message);
+
+/* What decides which calls can match the same. A probe counts as a receive. */
+typedef struct {
+    bool is_send;
+    int peer, tag;
+    ompi_communicator_t *comm;
+} envelope_t;
+
+typedef struct {
+    envelope_t envelope;
+    block_t block;
+    mca_pml_base_send_mode_t mode; /* of a send */
+    bool blocking;
+} message_call_t;
+
+/* A request of the PML's that a message waits for. */
+typedef struct lower_request {
+    TAILQ_ENTRY(lower_request) link;
+    ompi_request_t *_Atomic request;
+    message_t *message;
+    void (*ended)(message_t *message, const ompi_status_public_t *status);
+} lower_request_t;
+
+/* Packed bytes in memory of our own. At most one of the three holds them. */
+typedef struct {
+    uintptr_t address;
+    scratch_chunk_t *chunk;
+    pinned_t *pinned;
+    void *small;
+    size_t budgeted_bytes; /* see relay.c */
+    bool is_written;
+} packed_t;
+
+/* What a send has in place of the program's buffer, which may change meanwhile. */
+typedef struct {
+    scratch_chunk_t *chunk;
+    void *reserved; /* in the buffer for buffered sends */
+} snapshot_t;
+
+struct message {
+    ompi_request_t super;
+    message_call_t call;
+    atomic_int owners; /* the program, and the message itself while it is under way */
+
+    /* From here to `transfer`, each start begins with zeros. */
+    atomic_int parts; /* that are still under way; the last to end completes the request */
+    bool is_polled;
+    ompi_status_public_t status;
+    block_t block;  /* the call's, or that of its snapshot */
+    onc_gpu_t *gpu; /* NULL for host memory */
+    struct neighbour *neighbour;
+    lower_request_t lowers[2]; /* with the call's envelope, and for data that is sent again */
+    ompi_message_t *matched;   /* of a matched receive, until it is posted */
+    bool was_matched;
+    atomic_bool cancelled, has_cancelled_lower;
+    work_link_t work;
+    message_fn deferred;
+    block_t below; /* what the PML gets */
+    packed_t packed;
+    snapshot_t snapshot;
+    send_reason_t reason;
+    bool is_observed;
+    observation_t observation;
+
+    struct { /* marks.c */
+        TAILQ_ENTRY(message) link;
+        onc_event_t event;
+        struct mark_queue *queue; /* until it has been passed */
+        uint64_t number;
+        CUresult result;
+        bool is_awaited;
+        message_fn passed;
+    } mark;
+
+    struct { /* line.c */
+        TAILQ_ENTRY(message) link;
+        LIST_ENTRY(message) following;
+        LIST_HEAD(, message) followers;
+        bool is_in, is_following;
+        bool (*post)(message_t *message);
+    } line;
+
+    struct { /* pairing.c */
+        TAILQ_ENTRY(message) link;
+        struct message_list *list;
+        uint64_t number;
+        bool has_ended_empty;
+    } posted;
+
+    struct { /* send.c and receive.c */
+        TAILQ_ENTRY(message) link;
+        struct message_list *list;
+        struct descriptor *descriptor;
+        struct neighbour *sender;
+        struct mapping *mapping;
+        scratch_chunk_t *chunk;
+        uint64_t scratch; /* its address in that chunk */
+        uint64_t burst;
+        size_t first; /* of the fragment under way */
+        size_t bytes; /* this and the next are from a descriptor that has been given back */
+        int source, tag;
+        unsigned slot;
+        int export;
+        bool has_export, is_resent, is_paired, in_fragments;
+    } direct;
+
+    onc_transfer_t transfer;
+    location_t location; /* if it has a GPU */
+    onc_end_t end;       /* its data, as transfers of a direct message take it */
+};
+
+/* For all lists of messages. Nobody calls the PML, or completes a request, while holding it. */
+extern onc_mutex_t messages_lock;
+
+/* It is polled while any message needs that; see progress.c. */
+extern onc_poller_t messages_poller;
+
+static inline bool message_is_send(const message_t *message)
+{
+    return message->call.envelope.is_send;
+}
+
+static inline message_t *message_of(onc_transfer_t *transfer)
+{
+    return WORK_OF(transfer, message_t, transfer);
+}
+
+/* `start` is NULL unless it is persistent. NULL if out of memory. */
+message_t *message_new(const message_call_t *call, ompi_request_start_fn_t start,
+                       ompi_request_cancel_fn_t cancel);
+
+/* Makes its request active, with one part under way. */
+void message_begin(message_t *message);
+
+/* Has it polled until it ends. Every message with a GPU or a descriptor needs that. */
+void message_needs_polls(message_t *message);
+
+/* On a thread that is in an MPI call, without the lock. */
+void message_end_part(message_t *message);
+void message_fail(message_t *message, CUresult result);
+
+/* Has the next poll within an MPI call take that step. It has one such step at a time. */
+void message_defer(message_t *message, message_fn step);
+int messages_run_deferred(void);
+
+/* Calls `ended` once the request is complete, which may be at once, or from within the PML. */
+void message_watch(message_t *message, lower_request_t *lower,
+                   void (*ended)(message_t *message, const ompi_status_public_t *status));
+void messages_check_watched(void);
+
+void messages_forget(void);
+
+#endif

@@ -1,0 +1,33 @@
+/*
+ * Finds each receive's descriptor. Of the receives that get empty messages with one envelope, the
+ * first to be posted gets the first to be sent, so it takes the oldest descriptor with that
+ * envelope.
+ */
+#ifndef ONC_MESSAGES_PAIRING_H
+#define ONC_MESSAGES_PAIRING_H
+
+#include "messages/neighbours.h"
+
+/* The `line.post` of a receive. */
+bool pairing_post(message_t *message);
+
+/*
+ * For a message that a probe or a blocking receive has found, after all that have been posted.
+ * Gives its descriptor, or NULL if the status is right as it is. If it `takes` the message, it is
+ * counted, or its descriptor is the caller's.
+ */
+descriptor_t *pairing_find(ompi_communicator_t *comm, const ompi_status_public_t *status,
+                           bool takes);
+
+/* Forgets the descriptors of a communicator whose unreceived messages the PML has dropped. */
+void pairing_forget(const ompi_communicator_t *comm);
+
+/* These need the lock. The first pairs receives that had to wait for earlier ones. */
+void pairing_advance(void);
+
+/* Pairs device receives ahead of the PML, where it is certain what that will match. */
+void pairing_predict(void);
+
+void pairing_start(void);
+
+#endif

@@ -1,0 +1,217 @@
+/*
+ * Advances messages: within MPI calls, and otherwise on the background thread, which does all that
+ * needs no call of the PML. That thread looks now and then. A neighbour that waits for a rank which
+ * is outside MPI rings its bell, and it then looks at once.
+ */
+#include "messages/direct.h"
+
+#include "compat/lifetime.h"
+#include "messages/line.h"
+#include "messages/marks.h"
+#include "messages/pairing.h"
+#include "runtime/ipc/reaper.h"
+#include "runtime/progress/background.h"
+#include "runtime/util/clock.h"
+
+#include <sys/param.h>
+
+enum {
+    /* The background thread keeps looking for this long, since waking it costs a system call. */
+    BACKGROUND_LOOKS = 100,
+    CALLS_PER_PRESENCE = 8, /* reading the clock takes a tenth of a call */
+    /* Such a copy takes longer than that call. */
+    WORTH_WAKING_BYTES = 8 << 20
+};
+
+/* A rank whose last poll is this old is taken to be outside MPI. */
+static const uint64_t absence = 40 * MICROSECOND;
+static const uint64_t longest_pause = MILLISECOND;
+
+static int poll_in_call(void);
+static uint64_t look(void);
+
+onc_poller_t messages_poller = {.poll = poll_in_call};
+burst_t burst;
+
+static onc_chore_t chore = {.run = look};
+static atomic_int looks_left;
+static _Atomic uint64_t pause_time;
+static atomic_bool is_hurried, flushes_at_finalize;
+
+/* Under the lock. */
+static uint64_t steps, next_ringing;
+
+static void show_presence(uint64_t now)
+{
+    segment_t *own = neighbours_own_segment();
+    if (own != NULL) {
+        atomic_store_explicit(&own->messages_polled_at, now, memory_order_relaxed);
+    }
+}
+
+/* The program may have freed the requests of its last sends. */
+static void flush_sends(void)
+{
+    while ((line_has_sends() || sends_are_open()) && !onc_driver_forbidden()) {
+        opal_progress();
+    }
+}
+
+unsigned progress_enter(message_t *message)
+{
+    if (!flushes_at_finalize && !atomic_exchange(&flushes_at_finalize, true)) {
+        compat_at_finalize(flush_sends);
+    }
+    bool is_expected = !message_is_send(message) && message->neighbour != NULL;
+    onc_reaper_give_way();
+    message_needs_polls(message);
+    ONC_LOCKED(&messages_lock);
+    if (burst.calls == 0) {
+        burst = (burst_t){.number = burst.number + 1};
+    }
+    if (burst.calls % CALLS_PER_PRESENCE == 0) {
+        show_presence(clock_now());
+    }
+    if (is_expected) {
+        message->direct.burst = burst.number;
+        burst.expected++;
+        neighbour_activate(message->neighbour);
+    }
+    mark_take(message);
+    return burst.calls++;
+}
+
+void progress_leave(size_t bytes)
+{
+    segment_t *own = neighbours_own_segment();
+    if (own == NULL) {
+        return;
+    }
+    if (atomic_load_explicit(&own->messages_polled_at, memory_order_relaxed) == 0) {
+        show_presence(clock_now());
+    }
+    atomic_store_explicit(&looks_left, BACKGROUND_LOOKS, memory_order_relaxed);
+    onc_chore_wake(&chore);
+    if (bytes >= WORTH_WAKING_BYTES && !atomic_exchange(&is_hurried, true)) {
+        sem_post(&own->wake_background);
+    }
+}
+
+void progress_note(neighbour_t *awaited)
+{
+    steps++;
+    if (awaited != NULL && !awaited->is_self) {
+        awaited->needs_bell = true;
+    }
+}
+
+/* True if some neighbour is in MPI now, but may leave without having done its part. */
+static bool ring_for_absent(uint64_t now)
+{
+    bool is_left = false;
+    for (neighbour_t *neighbour = neighbours_active(); neighbour != NULL;
+         neighbour = neighbour->next_active) {
+        const peer_t *peer =
+            neighbour->needs_bell && neighbour->awaited > 0 ? neighbour_segment(neighbour) : NULL;
+        uint64_t polled_at = peer != NULL ? peer->segment->messages_polled_at : 0;
+        neighbour->needs_bell = polled_at != 0 && polled_at + absence > now;
+        if (polled_at != 0 && !neighbour->needs_bell) {
+            sem_post(&peer->segment->wake_background);
+        }
+        is_left |= neighbour->needs_bell;
+    }
+    return is_left;
+}
+
+static void take_copies(void)
+{
+    receives_take_copies();
+    if (sends_have_copies()) {
+        ONC_LOCKED(&messages_lock);
+        sends_take_copies();
+    }
+}
+
+static void advance_in_call(uint64_t now)
+{
+    ONC_LOCKED(&messages_lock);
+    uint64_t before = steps;
+    burst.calls = 0;
+    marks_settle();
+    sends_advance(now);
+    pairing_advance();
+    receives_advance(now);
+    neighbours_give_replies();
+    if (steps != before) {
+        next_ringing = now + absence;
+    } else if (now >= next_ringing) {
+        next_ringing = now + absence;
+        ring_for_absent(now);
+    }
+}
+
+static int poll_in_call(void)
+{
+    messages_check_watched();
+    if (onc_driver_forbidden()) {
+        return 0;
+    }
+    uint64_t now = clock_now();
+    show_presence(now);
+    onc_reaper_give_way();
+    advance_in_call(now);
+    onc_transfers_poll();
+    take_copies();
+    int ended = messages_run_deferred();
+    if (messages_poller.pending == 0) {
+        show_presence(0);
+    }
+    return ended;
+}
+
+/* True if it waits for a GPU. Sets `has_moved` if any message has, since the last look. */
+static bool advance_unattended(uint64_t now, bool *has_moved)
+{
+    static uint64_t steps_seen;
+    onc_lock(&messages_lock);
+    bool waits = marks_settle();
+    sends_advance(0);
+    pairing_advance();
+    pairing_predict();
+    receives_advance(0);
+    neighbours_give_replies();
+    onc_unlock(&messages_lock);
+    waits |= onc_transfers_poll_unattended();
+    take_copies();
+    ONC_LOCKED(&messages_lock);
+    waits |= ring_for_absent(now);
+    *has_moved = steps != steps_seen;
+    steps_seen = steps;
+    return waits;
+}
+
+/* It looks again soon after anything has moved, and then ever less often. */
+static uint64_t look(void)
+{
+    uint64_t now = clock_now();
+    uint64_t polled_at = neighbours_own_segment()->messages_polled_at;
+    bool has_moved = atomic_exchange(&is_hurried, false);
+    bool waits = polled_at != 0;
+    if (waits && polled_at + absence <= now) {
+        bool has_advanced = false;
+        waits = advance_unattended(now, &has_advanced);
+        has_moved |= has_advanced;
+    }
+    pause_time = has_moved ? absence : MIN(longest_pause, MAX(absence, pause_time * 3 / 2));
+    if (has_moved || waits) {
+        looks_left = BACKGROUND_LOOKS;
+    }
+    return looks_left-- > 0 ? pause_time : ONC_UNTIL_WOKEN;
+}
+
+void progress_stop_messages(void)
+{
+    onc_chore_cancel(&chore);
+    burst = (burst_t){0};
+    flushes_at_finalize = false;
+}

@@ -1,0 +1,45 @@
+/*
+ * Ordinary messages, whose data the PML carries, so that their other end need not know of us. It
+ * gets device memory where it takes that, packed on the GPU if need be, and otherwise host memory.
+ */
+#ifndef ONC_MESSAGES_RELAY_H
+#define ONC_MESSAGES_RELAY_H
+
+#include "messages/message.h"
+
+/* A standard send of up to this many bytes completes even if its receive has not been posted. */
+extern size_t relay_eager_bytes;
+
+void relay_start(compat_pml_ability_t given, bool cuts_fetches_short);
+
+/* Whether the PML gets contiguous device memory as it is. */
+bool relay_passes_device_memory(void);
+
+/* Within the call, for a message that has begun and, if it has a GPU, has taken its mark. */
+void relay_send(message_t *message);
+
+/* The same in a later step, for one that has its place in line or whose data is sent again. */
+void relay_send_later(message_t *message);
+
+/*
+ * Finds where the PML is to put the data. False if that is the device buffer itself, once the mark
+ * has been passed. After a failure the status has an error.
+ */
+bool relay_prepare_receive(message_t *message);
+
+/* Hands it to the PML, which in the end makes it call `ended`. */
+void relay_post_receive(message_t *message, lower_request_t *lower, int peer, int tag,
+                        void (*ended)(message_t *message, const ompi_status_public_t *status));
+
+/* Has the PML cancel a posted receive, unless that has been done. */
+void relay_cancel(message_t *message);
+
+/* Once the PML has ended it: copies the data to where it belongs, and ends the part. */
+void relay_deliver(message_t *message);
+
+void relay_give_back(message_t *message);
+
+/* ucx.c. False if this thread has to stage the buffer for now. */
+bool ucx_survives(const onc_pointer_t *pointer);
+
+#endif
