@@ -22,7 +22,9 @@ static inline void direct_move_to(message_t *message, struct message_list *list)
 typedef struct {
     uint64_t number;
     unsigned calls;
+    bool has_receives; /* from neighbours */
     unsigned expected; /* its receives from neighbours whose data is not ready yet */
+    bool was_split;    /* into several launches */
 } burst_t;
 
 extern burst_t burst;
@@ -61,8 +63,10 @@ void sends_stop(void);
 /* Within the call of a device receive that a neighbour may send to. */
 void receive_prepare(message_t *message);
 
-/* These need the lock. The first gives it a part. */
+/* Gives it a part. */
 void receive_pair(message_t *message, neighbour_t *sender, descriptor_t *descriptor);
+
+/* These need the lock. */
 void receive_expect_nothing(message_t *message);
 void receives_advance(uint64_t now);
 

@@ -41,7 +41,7 @@ bool line_is_clear_for(envelope_t envelope)
     if (lengths[envelope.is_send] == 0) {
         return true;
     }
-    ONC_LOCKED(&messages_lock);
+    GUARDED;
     return is_clear_for(envelope);
 }
 
@@ -55,7 +55,7 @@ static void enter(message_t *message)
 
 void line_enter(message_t *message)
 {
-    ONC_LOCKED(&messages_lock);
+    GUARDED;
     enter(message);
 }
 
@@ -71,7 +71,7 @@ bool line_stop_following(message_t *message)
 
 static void leave(message_t *message, struct ready_list *ready)
 {
-    ONC_LOCKED(&messages_lock);
+    GUARDED;
     TAILQ_REMOVE(&lines[message_is_send(message)], message, line.link);
     lengths[message_is_send(message)]--;
     message->line.is_in = false;
@@ -84,7 +84,7 @@ static void leave(message_t *message, struct ready_list *ready)
 /* A cancelled receive never reaches the PML, so it need not wait. */
 static bool has_to_follow(message_t *message)
 {
-    ONC_LOCKED(&messages_lock);
+    GUARDED;
     message_t *leader =
         find_leader(message->call.envelope, TAILQ_PREV(message, message_list, line.link));
     message->line.is_following = leader != NULL && !message->cancelled;
@@ -101,7 +101,7 @@ static void post_all(struct ready_list *ready)
         if (has_to_follow(message)) {
             continue;
         }
-        message->parts++; /* or it could end, and start again, before it has left */
+        guarded_add(&message->parts, 1); /* or it could end, and start again, before it has left */
         if (message->line.post(message)) {
             leave(message, ready);
         }
@@ -132,7 +132,7 @@ void line_pass(message_t *message)
 
 bool line_try_enter(message_t *probe)
 {
-    ONC_LOCKED(&messages_lock);
+    GUARDED;
     bool is_clear = is_clear_for(probe->call.envelope);
     if (is_clear) {
         enter(probe);

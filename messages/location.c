@@ -56,7 +56,11 @@ bool locate_message(block_t block, bool is_send, location_t *location)
 
 void locations_forget(void)
 {
-    epoch++;
+    if (opal_using_threads()) {
+        epoch++;
+    } else {
+        atomic_store_explicit(&epoch, epoch + 1, memory_order_relaxed);
+    }
 }
 
 CUresult location_describe(const location_t *location, block_t block, onc_end_t *end)

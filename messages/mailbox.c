@@ -23,10 +23,9 @@ static mailbox_path_t path_of(const mailbox_name_t *name)
 }
 
 /* With the number of ranks as the sender, the size of the file. */
-static size_t offset_of_slots(const mailbox_name_t *name, unsigned sender)
+static size_t offset_of_tray(const mailbox_name_t *name, unsigned sender)
 {
-    return sizeof(mailbox_t) + name->ranks * sizeof(inbox_t) +
-           (size_t)sender * SLOTS * sizeof(descriptor_t);
+    return sizeof(mailbox_t) + name->ranks * sizeof(inbox_t) + (size_t)sender * sizeof(tray_t);
 }
 
 /* A rank that is alone on its node needs no file. */
@@ -37,7 +36,7 @@ static bool has_file(const mailbox_name_t *name)
 
 static mailbox_t *map(const mailbox_name_t *name, int file)
 {
-    void *memory = mmap(NULL, offset_of_slots(name, name->ranks), PROT_READ | PROT_WRITE,
+    void *memory = mmap(NULL, offset_of_tray(name, name->ranks), PROT_READ | PROT_WRITE,
                         has_file(name) ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS, file, 0);
     return memory != MAP_FAILED ? memory : NULL;
 }
@@ -60,8 +59,8 @@ static mailbox_t *create_file(const mailbox_name_t *name)
     if (file < 0) {
         return NULL;
     }
-    bool has_room = ftruncate(file, (off_t)offset_of_slots(name, name->ranks)) == 0 &&
-                    reserve(file, 0, offset_of_slots(name, 0));
+    bool has_room = ftruncate(file, (off_t)offset_of_tray(name, name->ranks)) == 0 &&
+                    reserve(file, 0, offset_of_tray(name, 0));
     mailbox_t *mailbox = has_room ? map(name, file) : NULL;
     close(file);
     if (mailbox == NULL) {
@@ -107,12 +106,12 @@ mailbox_t *mailbox_attach(const mailbox_name_t *name)
 
 void mailbox_detach(mailbox_t *mailbox, const mailbox_name_t *name)
 {
-    munmap(mailbox, offset_of_slots(name, name->ranks));
+    munmap(mailbox, offset_of_tray(name, name->ranks));
 }
 
-descriptor_t *mailbox_slots(mailbox_t *mailbox, const mailbox_name_t *name, unsigned sender)
+tray_t *mailbox_tray(mailbox_t *mailbox, const mailbox_name_t *name, unsigned sender)
 {
-    return (descriptor_t *)((char *)mailbox + offset_of_slots(name, sender));
+    return (tray_t *)((char *)mailbox + offset_of_tray(name, sender));
 }
 
 bool mailbox_reserve(const mailbox_name_t *name, unsigned sender, unsigned slots)
@@ -124,7 +123,8 @@ bool mailbox_reserve(const mailbox_name_t *name, unsigned sender, unsigned slots
     if (file < 0) {
         return false;
     }
-    bool has_room = reserve(file, offset_of_slots(name, sender), slots * sizeof(descriptor_t));
+    bool has_room = reserve(file, offset_of_tray(name, sender),
+                            offsetof(tray_t, slots) + slots * sizeof(descriptor_t));
     close(file);
     return has_room;
 }

@@ -21,9 +21,10 @@ void mailbox_remove(const mailbox_name_t *name);
 mailbox_t *mailbox_attach(const mailbox_name_t *name);
 void mailbox_detach(mailbox_t *mailbox, const mailbox_name_t *name);
 
-descriptor_t *mailbox_slots(mailbox_t *mailbox, const mailbox_name_t *name, unsigned sender);
+tray_t *mailbox_tray(mailbox_t *mailbox, const mailbox_name_t *name, unsigned sender);
 
-/* Takes the pages of a sender's first slots, without which touching them could raise SIGBUS. */
+/* Takes the pages of a sender's rings and first slots, without which touching them could raise
+ * SIGBUS. */
 bool mailbox_reserve(const mailbox_name_t *name, unsigned sender, unsigned slots);
 
 #endif

@@ -1,6 +1,7 @@
 #include "messages/marks.h"
 
 #include "runtime/cuda/order.h"
+#include "runtime/cuda/settings.h"
 #include "runtime/util/clock.h"
 
 enum {
@@ -13,6 +14,8 @@ typedef struct mark_queue {
     onc_gpu_t *gpu;
     struct message_list marks;
     unsigned count, awaited;
+    CUevent spares[MARKS_PER_QUESTION]; /* the runtime would lock its own for each */
+    unsigned spare_count;
     uint64_t taken;
     uint64_t busy_through; /* the marks up to this number have been found not passed */
 } mark_queue_t;
@@ -43,13 +46,17 @@ bool mark_withdraw(message_t *message)
     queue->count--;
     queue->awaited -= message->mark.is_awaited;
     message->mark.queue = NULL;
+    if (message->mark.event.handle != NULL && queue->spare_count < MARKS_PER_QUESTION) {
+        queue->spares[queue->spare_count++] = message->mark.event.handle;
+        message->mark.event.handle = NULL;
+    }
     onc_event_clear(&message->mark.event);
     return true;
 }
 
 void mark_drop(message_t *message)
 {
-    ONC_LOCKED(&messages_lock);
+    GUARDED;
     mark_withdraw(message);
 }
 
@@ -97,15 +104,27 @@ static void settle(mark_queue_t *queue)
     }
 }
 
-void mark_take(message_t *message)
+void mark_take(message_t *message, bool asks_first)
 {
+    if (onc_cuda_settings.wait_for == ONC_WAIT_FOR_NONE) {
+        return;
+    }
     mark_queue_t *queue = queue_of(message->gpu);
     if (queue == NULL) {
         message->mark.result = CUDA_ERROR_OUT_OF_MEMORY;
         return;
     }
     ONC_IN_CONTEXT(message->gpu);
-    message->mark.result = onc_order_record(&message->mark.event, message->gpu);
+    onc_event_t *event = &message->mark.event;
+    if (asks_first && queue->count == 0) {
+        message->mark.result = onc_order_mark(event, message->gpu);
+        queue->busy_through = queue->taken + (event->handle != NULL);
+    } else {
+        bool has_spare = queue->spare_count > 0;
+        *event = (onc_event_t){message->gpu,
+                               .handle = has_spare ? queue->spares[--queue->spare_count] : NULL};
+        message->mark.result = onc_order_record(event, message->gpu);
+    }
     if (message->mark.result != CUDA_SUCCESS || message->mark.event.handle == NULL) {
         onc_event_clear(&message->mark.event);
         return;
@@ -156,6 +175,10 @@ void marks_stop(void)
         mark_queue_t *queue = queues;
         while (!TAILQ_EMPTY(&queue->marks)) {
             mark_withdraw(TAILQ_FIRST(&queue->marks));
+        }
+        while (queue->spare_count > 0) {
+            onc_event_clear(
+                &(onc_event_t){queue->gpu, .handle = queue->spares[--queue->spare_count]});
         }
         queues = queue->next;
         free(queue);

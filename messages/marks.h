@@ -9,7 +9,8 @@
 #include "messages/message.h"
 
 /* All but mark_drop need the lock. */
-void mark_take(message_t *message);
+/* Asking first saves the mark if the GPU is idle, and suits a call that would ask anyway. */
+void mark_take(message_t *message, bool asks_first);
 
 /* If so, mark.result tells whether that work has failed. */
 static inline bool mark_is_passed(const message_t *message)

@@ -13,44 +13,34 @@ enum {
 
 static OBJ_CLASS_INSTANCE(message_t, ompi_request_t, NULL, NULL);
 
-onc_mutex_t messages_lock = ONC_MUTEX(ONC_LOCK_MESSAGES);
-
 /* OPAL's free list needs compiler options that Open MPI does not pass on. */
 static work_link_t *spares;
 static int spare_count;
 
-static worklist_t deferred;
+static work_link_t *first_deferred, **after_deferred = &first_deferred;
+static worklist_t deferred_by_engine;
 static TAILQ_HEAD(, lower_request) watched = TAILQ_HEAD_INITIALIZER(watched); /* with threads */
-
-static void lock_spares(void (*lock_or_unlock)(onc_mutex_t *))
-{
-    if (opal_using_threads()) {
-        lock_or_unlock(&messages_lock);
-    }
-}
 
 static message_t *take_spare(void)
 {
-    lock_spares(onc_lock);
+    GUARDED;
     work_link_t *spare = spares;
     if (spare != NULL) {
         spares = spare->next;
         spare_count--;
     }
-    lock_spares(onc_unlock);
     return spare != NULL ? WORK_OF(spare, message_t, work) : NULL;
 }
 
 static bool keep_spare(message_t *message)
 {
-    lock_spares(onc_lock);
+    GUARDED;
     bool has_room = spare_count < MOST_SPARES;
     if (has_room) {
         message->work.next = spares;
         spares = &message->work;
         spare_count++;
     }
-    lock_spares(onc_unlock);
     return has_room;
 }
 
@@ -67,7 +57,7 @@ static void free_lowers(message_t *message)
 
 static void disown(message_t *message)
 {
-    if (message->owners > 1 && --message->owners > 0) {
+    if (guarded_add(&message->owners, -1) > 0) {
         return;
     }
     free_lowers(message);
@@ -122,7 +112,7 @@ void message_begin(message_t *message)
 {
     /* The thread that completed the last run may not have let go yet. */
     if (message->super.req_persistent) {
-        message->owners++;
+        guarded_add(&message->owners, 1);
         free_lowers(message);
     } else {
         atomic_init(&message->owners, 2);
@@ -139,7 +129,7 @@ void message_needs_polls(message_t *message)
 {
     if (!message->is_polled) {
         message->is_polled = true;
-        onc_poller_hold(&messages_poller);
+        messages_hold_polls(1);
     }
 }
 
@@ -157,7 +147,7 @@ static void give_back(message_t *message)
         compat_bsend_release(message->call.envelope.comm, message->snapshot.reserved);
     }
     if (message->is_polled) {
-        onc_poller_release(&messages_poller);
+        messages_hold_polls(-1);
     }
 }
 
@@ -178,7 +168,7 @@ static void complete(message_t *message)
 /* Giving memory back may call CUDA, which is not for a callback from the PML. */
 void message_end_part(message_t *message)
 {
-    if (--message->parts > 0) {
+    if (guarded_add(&message->parts, -1) > 0) {
         return;
     }
     if (message->packed.pinned != NULL) {
@@ -196,14 +186,32 @@ void message_fail(message_t *message, CUresult result)
 
 void message_defer(message_t *message, message_fn step)
 {
+    GUARDED;
     message->deferred = step;
-    worklist_add(&deferred, &message->work);
+    message->work.next = NULL;
+    *after_deferred = &message->work;
+    after_deferred = &message->work.next;
+}
+
+void message_defer_from_engine(message_t *message, message_fn step)
+{
+    message->deferred = step;
+    worklist_add(&deferred_by_engine, &message->work);
+}
+
+static work_link_t *take_deferred(void)
+{
+    GUARDED;
+    work_link_t *first = first_deferred;
+    first_deferred = NULL;
+    after_deferred = &first_deferred;
+    return first != NULL ? first : worklist_take(&deferred_by_engine);
 }
 
 int messages_run_deferred(void)
 {
     int steps = 0;
-    for (work_link_t *work = NULL; (work = worklist_take(&deferred)) != NULL;) {
+    for (work_link_t *work = NULL; (work = take_deferred()) != NULL;) {
         for (work_link_t *next = NULL; work != NULL; work = next, steps++) {
             message_t *message = WORK_OF(work, message_t, work);
             next = work->next;
@@ -225,10 +233,10 @@ static int lower_completed(ompi_request_t *request)
 {
     opal_atomic_rmb();
     lower_request_t *lower = request->req_complete_cb_data;
-    if (opal_using_threads()) {
-        ONC_LOCKED(&messages_lock);
+    if (lower->is_listed) {
+        GUARDED;
         TAILQ_REMOVE(&watched, lower, link);
-        onc_poller_release(&messages_poller);
+        messages_hold_polls(-1);
     }
     request->req_complete_cb_data = NULL;
     request->req_complete = REQUEST_COMPLETED;
@@ -252,9 +260,10 @@ void message_watch(message_t *message, lower_request_t *lower,
     if (REQUEST_COMPLETE(lower->request)) {
         end_lower(lower);
     } else if (opal_using_threads()) {
-        ONC_LOCKED(&messages_lock);
+        GUARDED;
         TAILQ_INSERT_TAIL(&watched, lower, link);
-        onc_poller_hold(&messages_poller);
+        lower->is_listed = true;
+        messages_hold_polls(1);
         set_callback(lower);
     } else {
         set_callback(lower);
@@ -269,7 +278,7 @@ void messages_check_watched(void)
     if (!opal_using_threads() || ++polls % POLLS_PER_CHECK != 0) {
         return;
     }
-    onc_lock(&messages_lock);
+    bool has_mutex = guard_enter();
     lower_request_t *lower = TAILQ_FIRST(&watched);
     bool was_missed = lower != NULL && REQUEST_COMPLETE(lower->request);
     if (lower != NULL) {
@@ -278,11 +287,11 @@ void messages_check_watched(void)
     if (lower != NULL && !was_missed) {
         TAILQ_INSERT_TAIL(&watched, lower, link);
     }
-    onc_unlock(&messages_lock);
+    guard_leave(&has_mutex);
     if (was_missed) {
         lower->request->req_complete_cb = NULL;
         lower->request->req_complete_cb_data = NULL;
-        onc_poller_release(&messages_poller);
+        messages_hold_polls(-1);
         end_lower(lower);
     }
 }
@@ -293,7 +302,8 @@ void messages_forget(void)
         OBJ_RELEASE(message);
     }
     TAILQ_INIT(&watched);
-    worklist_clear(&deferred);
+    (void)take_deferred();
+    worklist_clear(&deferred_by_engine);
     locations_forget();
     messages_poller.pending = 0;
 }

@@ -3,6 +3,7 @@
 #define ONC_MESSAGES_MESSAGE_H
 
 #include "compat/pml.h"
+#include "messages/guard.h"
 #include "messages/location.h"
 #include "runtime/memory/scratch.h"
 #include "runtime/observe/sends.h"
@@ -36,6 +37,7 @@ typedef struct lower_request {
     TAILQ_ENTRY(lower_request) link;
     ompi_request_t *_Atomic request;
     message_t *message;
+    bool is_listed;
     void (*ended)(message_t *message, const ompi_status_public_t *status);
 } lower_request_t;
 
@@ -127,11 +129,16 @@ struct message {
     onc_end_t end;       /* its data, as transfers of a direct message take it */
 };
 
-/* For all lists of messages. Nobody calls the PML, or completes a request, while holding it. */
-extern onc_mutex_t messages_lock;
-
 /* It is polled while any message needs that; see progress.c. */
 extern onc_poller_t messages_poller;
+
+static inline void messages_hold_polls(int change)
+{
+    if (!messages_poller.listed) {
+        onc_poller_list(&messages_poller);
+    }
+    guarded_add(&messages_poller.pending, change);
+}
 
 static inline bool message_is_send(const message_t *message)
 {
@@ -159,6 +166,7 @@ void message_fail(message_t *message, CUresult result);
 
 /* Has the next poll within an MPI call take that step. It has one such step at a time. */
 void message_defer(message_t *message, message_fn step);
+void message_defer_from_engine(message_t *message, message_fn step); /* takes no lock */
 int messages_run_deferred(void);
 
 /* Calls `ended` once the request is complete, which may be at once, or from within the PML. */

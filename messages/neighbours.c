@@ -5,8 +5,6 @@
 
 #include "ompi/proc/proc.h"
 
-#include <sys/param.h>
-
 enum {
     FIRST_SLOTS = 64
 };
@@ -42,7 +40,7 @@ void neighbours_announce(void)
     for (uint32_t i = 0; i < own_name.ranks; i++) {
         all[i].is_self = i == own_name.index;
         all[i].inbox = &own->inboxes[i];
-        all[i].inbox_slots = mailbox_slots(own, &own_name, i);
+        all[i].in = mailbox_tray(own, &own_name, i);
     }
     compat_modex_publish(&modex, &own_name);
 }
@@ -118,6 +116,7 @@ bool neighbours_greet(const onc_gpu_t *gpu)
     if (own_segment != NULL) {
         return true;
     }
+    guard_share();
     ONC_LOCKED(&lock);
     if (own_segment == NULL && onc_segment_own() != NULL && onc_reaper_start()) {
         onc_segment_name(&own->segment);
@@ -142,12 +141,17 @@ static void attach(neighbour_t *neighbour)
 {
     mailbox_t *mailbox = neighbour->is_self ? own : mailbox_attach(&neighbour->name);
     neighbour->slots = calloc(SLOTS, sizeof *neighbour->slots);
-    neighbour->is_unreachable = mailbox == NULL || neighbour->slots == NULL;
+    neighbour->is_unreachable = mailbox == NULL || neighbour->slots == NULL ||
+                                !mailbox_reserve(&neighbour->name, own_name.index, FIRST_SLOTS);
     if (neighbour->is_unreachable) {
+        if (mailbox != NULL && mailbox != own) {
+            mailbox_detach(mailbox, &neighbour->name);
+        }
         return;
     }
     neighbour->outbox = &mailbox->inboxes[own_name.index];
-    neighbour->outbox_slots = mailbox_slots(mailbox, &neighbour->name, own_name.index);
+    neighbour->out = mailbox_tray(mailbox, &neighbour->name, own_name.index);
+    neighbour->reserved_slots = FIRST_SLOTS;
     neighbour->outbox->sender = own->segment;
     neighbour->outbox->is_open = true;
     neighbour->mailbox = mailbox;
@@ -157,7 +161,7 @@ static void attach(neighbour_t *neighbour)
 bool neighbour_open(neighbour_t *neighbour)
 {
     if (neighbour->mailbox == NULL) {
-        ONC_LOCKED(&messages_lock);
+        GUARDED;
         if (neighbour->mailbox == NULL && !neighbour->is_unreachable) {
             attach(neighbour);
         }
@@ -255,22 +259,24 @@ neighbour_t *neighbours_active(void)
     return active;
 }
 
-bool neighbour_take_slot(neighbour_t *neighbour, unsigned *slot)
+bool neighbour_has_slot(neighbour_t *neighbour)
 {
-    if (neighbour->first_free != 0) {
-        *slot = neighbour->first_free - 1;
-        neighbour->first_free = neighbour->slots[*slot].next_free;
-        return true;
-    }
-    unsigned more = MAX(FIRST_SLOTS, 2 * neighbour->reserved_slots);
-    if (neighbour->used_slots == neighbour->reserved_slots) {
-        if (more > SLOTS || !mailbox_reserve(&neighbour->name, own_name.index, more)) {
-            return false;
-        }
+    unsigned more = 2 * neighbour->reserved_slots;
+    if (neighbour->first_free == 0 && neighbour->used_slots == neighbour->reserved_slots &&
+        more <= SLOTS && mailbox_reserve(&neighbour->name, own_name.index, more)) {
         neighbour->reserved_slots = more;
     }
-    *slot = neighbour->used_slots++;
-    return true;
+    return neighbour->first_free != 0 || neighbour->used_slots < neighbour->reserved_slots;
+}
+
+unsigned neighbour_take_slot(neighbour_t *neighbour)
+{
+    if (neighbour->first_free == 0) {
+        return neighbour->used_slots++;
+    }
+    unsigned slot = neighbour->first_free - 1;
+    neighbour->first_free = neighbour->slots[slot].next_free;
+    return slot;
 }
 
 void neighbour_release_slot(neighbour_t *neighbour, unsigned slot)
@@ -278,27 +284,6 @@ void neighbour_release_slot(neighbour_t *neighbour, unsigned slot)
     if (--neighbour->slots[slot].holders == 0) {
         neighbour->slots[slot].next_free = (uint16_t)neighbour->first_free;
         neighbour->first_free = slot + 1;
-    }
-}
-
-void neighbour_reply(neighbour_t *neighbour, descriptor_t *descriptor, reply_t reply)
-{
-    descriptor->reply = (uint8_t)reply;
-    descriptor->next = neighbour->newest_reply;
-    neighbour->newest_reply = (uint32_t)(descriptor - neighbour->inbox_slots) + 1;
-    if (descriptor->next == 0) {
-        neighbour->oldest_reply = neighbour->newest_reply;
-    }
-}
-
-void neighbours_give_replies(void)
-{
-    for (neighbour_t *neighbour = active; neighbour != NULL; neighbour = neighbour->next_active) {
-        if (neighbour->newest_reply != 0) {
-            descriptors_push(&neighbour->inbox->replies, neighbour->newest_reply,
-                             &neighbour->inbox_slots[neighbour->oldest_reply - 1]);
-            neighbour->newest_reply = 0;
-        }
     }
 }
 

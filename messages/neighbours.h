@@ -16,10 +16,10 @@ typedef struct neighbour {
     bool is_self;
     _Atomic uint32_t sent[COUNTS];
     inbox_t *inbox; /* from it */
-    descriptor_t *inbox_slots;
+    tray_t *in;
     mailbox_t *_Atomic mailbox; /* its own, once we have sent it a device message */
     inbox_t *outbox;
-    descriptor_t *outbox_slots;
+    tray_t *out;
     peer_t *_Atomic peer; /* its segment, once that has been needed */
     atomic_int
         eager_backoff; /* eager messages to it that go through the host before we try again */
@@ -32,9 +32,11 @@ typedef struct neighbour {
     unsigned awaited;          /* messages that depend on it */
     uint32_t received[COUNTS]; /* what its counts were when we last looked */
     slot_t *slots;
-    unsigned first_free, used_slots, reserved_slots; /* the first as a link; see descriptor_t */
-    uint32_t oldest_unpaired, newest_unpaired;       /* of its descriptors */
-    uint32_t oldest_reply, newest_reply;             /* that it has yet to be given */
+    unsigned first_free, used_slots, reserved_slots; /* the first as a link: a slot plus 1, or 0 */
+    uint64_t without_slot_since;
+    uint32_t offers_put, replies_taken, offers_taken, replies_put; /* positions in the rings */
+    uint16_t oldest_unpaired, newest_unpaired,
+        next_unpaired[SLOTS]; /* links among its descriptors */
 } neighbour_t;
 
 /* Before Open MPI's start-up exchange. Without this call, or if it fails, there are none. */
@@ -90,12 +92,21 @@ neighbour_t *neighbours_active(void);
 /* Adds all that have written a descriptor, whether or not this rank has looked at one yet. */
 void neighbours_activate_senders(void);
 
-/* False if all are in use. It has no holders yet. */
-bool neighbour_take_slot(neighbour_t *neighbour, unsigned *slot);
+bool neighbour_has_slot(neighbour_t *neighbour);
+unsigned neighbour_take_slot(neighbour_t *neighbour); /* which has no holders yet */
 void neighbour_release_slot(neighbour_t *neighbour, unsigned slot);
 
-/* Replies are gathered, and given together. */
-void neighbour_reply(neighbour_t *neighbour, descriptor_t *descriptor, reply_t reply);
-void neighbours_give_replies(void);
+static inline unsigned neighbour_slot_of(const neighbour_t *neighbour,
+                                         const descriptor_t *descriptor)
+{
+    return (unsigned)(descriptor - neighbour->in->slots);
+}
+
+static inline void neighbour_reply(neighbour_t *neighbour, const descriptor_t *descriptor,
+                                   reply_t reply)
+{
+    ring_put(neighbour->in->replies, &neighbour->replies_put,
+             neighbour_slot_of(neighbour, descriptor) + SLOTS * reply);
+}
 
 #endif

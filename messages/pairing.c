@@ -81,41 +81,50 @@ static void unlist(message_t *receive)
     }
 }
 
-static descriptor_t *at(const neighbour_t *sender, uint32_t link)
+static descriptor_t *at(const neighbour_t *sender, uint16_t link)
 {
-    return link != 0 ? &sender->inbox_slots[link - 1] : NULL;
+    return link != 0 ? &sender->in->slots[link - 1] : NULL;
+}
+
+/* Where the link to the next is kept. With 0, that to the oldest. */
+static uint16_t *link_after(neighbour_t *sender, uint16_t link)
+{
+    return link != 0 ? &sender->next_unpaired[link - 1] : &sender->oldest_unpaired;
 }
 
 static void take_offers(neighbour_t *sender)
 {
-    uint32_t link = descriptors_take(&sender->inbox->offers, sender->inbox_slots);
-    if (link == 0) {
-        return;
+    for (uint32_t slot = 0;
+         sender->inbox->is_open && ring_take(sender->in->offers, &sender->offers_taken, &slot);) {
+        __builtin_prefetch(&sender->in->slots[slot]);
+        sender->next_unpaired[slot] = 0;
+        *link_after(sender, sender->newest_unpaired) = (uint16_t)(slot + 1);
+        sender->newest_unpaired = (uint16_t)(slot + 1);
+        neighbour_activate(sender);
     }
-    *(sender->oldest_unpaired != 0 ? &at(sender, sender->newest_unpaired)->next
-                                   : &sender->oldest_unpaired) = link;
-    for (; link != 0; link = at(sender, link)->next) {
-        sender->newest_unpaired = link;
-    }
-    neighbour_activate(sender);
 }
 
 /* A place among a sender's unpaired descriptors. */
 typedef struct {
     neighbour_t *sender;
-    uint32_t before;
+    uint16_t before;
     descriptor_t *descriptor; /* NULL at the end */
 } cursor_t;
 
+static cursor_t cursor_after(neighbour_t *sender, uint16_t link)
+{
+    return (cursor_t){sender, link, at(sender, *link_after(sender, link))};
+}
+
 static cursor_t first_unpaired(neighbour_t *sender)
 {
-    return (cursor_t){sender, 0, at(sender, sender->oldest_unpaired)};
+    take_offers(sender);
+    return cursor_after(sender, 0);
 }
 
 static void skip(cursor_t *cursor)
 {
-    cursor->before = (uint32_t)(cursor->descriptor - cursor->sender->inbox_slots) + 1;
-    cursor->descriptor = at(cursor->sender, cursor->descriptor->next);
+    *cursor = cursor_after(cursor->sender, *link_after(cursor->sender, cursor->before));
 }
 
 /* Moves on to the next. */
@@ -123,34 +132,22 @@ static descriptor_t *take(cursor_t *cursor)
 {
     neighbour_t *sender = cursor->sender;
     descriptor_t *taken = cursor->descriptor;
-    *(cursor->before != 0 ? &at(sender, cursor->before)->next : &sender->oldest_unpaired) =
-        taken->next;
-    if (taken->next == 0) {
+    uint16_t *link = link_after(sender, cursor->before);
+    *link = *link_after(sender, *link);
+    if (*link == 0) {
         sender->newest_unpaired = cursor->before;
     }
-    cursor->descriptor = at(sender, taken->next);
+    cursor->descriptor = at(sender, *link);
     return taken;
 }
 
-static void seek(cursor_t *cursor, envelope_t envelope)
-{
-    compat_comm_id_t comm = compat_comm_id(envelope.comm);
-    while (cursor->descriptor != NULL && (cursor->descriptor->tag != envelope.tag ||
-                                          !is_same_comm(cursor->descriptor->comm, comm))) {
-        skip(cursor);
-    }
-}
-
-/* The sender's line is left alone while what we have taken from it will do. */
 static cursor_t oldest_with(neighbour_t *sender, envelope_t envelope)
 {
+    compat_comm_id_t comm = compat_comm_id(envelope.comm);
     cursor_t cursor = first_unpaired(sender);
-    seek(&cursor, envelope);
-    if (cursor.descriptor == NULL) {
-        take_offers(sender);
-        cursor.descriptor = at(sender, cursor.before != 0 ? at(sender, cursor.before)->next
-                                                          : sender->oldest_unpaired);
-        seek(&cursor, envelope);
+    while (cursor.descriptor != NULL && (cursor.descriptor->tag != envelope.tag ||
+                                         !is_same_comm(cursor.descriptor->comm, comm))) {
+        skip(&cursor);
     }
     return cursor;
 }
@@ -181,7 +178,6 @@ static descriptor_t *take_for_empty(cursor_t *cursor, envelope_t envelope)
         return descriptor;
     }
     neighbour_reply(cursor->sender, descriptor, REPLY_DONE);
-    neighbours_give_replies();
     return NULL;
 }
 
@@ -215,7 +211,7 @@ static neighbour_t *sender_in(const ompi_communicator_t *comm, const ompi_status
 static bool note_end(message_t *receive, const ompi_status_public_t *status)
 {
     neighbour_t *sender = sender_in(receive->call.envelope.comm, status);
-    ONC_LOCKED(&messages_lock);
+    GUARDED;
     if (receive->direct.is_paired) {
         return false;
     }
@@ -232,7 +228,7 @@ static bool note_end(message_t *receive, const ompi_status_public_t *status)
     if (!pair(receive, sender)) {
         receive->direct.sender = sender;
         receive->posted.has_ended_empty = true;
-        receive->parts++;
+        guarded_add(&receive->parts, 1);
         message_needs_polls(receive);
         direct_move_to(receive, &doubtful);
     } else if (!receive->direct.is_paired) {
@@ -268,7 +264,7 @@ bool pairing_post(message_t *message)
         return true;
     }
     if (may_pair) {
-        ONC_LOCKED(&messages_lock);
+        GUARDED;
         message->posted.list =
             bucket_of(compat_comm_id(envelope->comm), envelope->peer, envelope->tag);
         message->posted.number = ++posts;
@@ -289,7 +285,7 @@ void pairing_advance(void)
             continue;
         }
         if (receive->direct.is_paired) {
-            receive->parts--;
+            guarded_add(&receive->parts, -1);
         } else {
             direct_move_to(receive, NULL);
             message_defer(receive, message_end_part);
@@ -300,7 +296,7 @@ void pairing_advance(void)
 /* False if it has to wait. */
 static bool find(neighbour_t *sender, envelope_t envelope, bool takes, descriptor_t **found)
 {
-    ONC_LOCKED(&messages_lock);
+    GUARDED;
     cursor_t cursor = oldest_with(sender, envelope);
     if (cursor.descriptor != NULL && is_in_doubt(cursor.descriptor, NULL)) {
         return false;
@@ -317,9 +313,9 @@ descriptor_t *pairing_find(ompi_communicator_t *comm, const ompi_status_public_t
     descriptor_t *found = NULL;
     if (sender != NULL && is_empty(status) && sender->inbox->is_open) {
         while (!find(sender, envelope, takes, &found)) {
-            onc_poller_hold(&messages_poller);
+            messages_hold_polls(1);
             opal_progress();
-            onc_poller_release(&messages_poller);
+            messages_hold_polls(-1);
         }
     } else if (sender != NULL && takes) {
         neighbour_count_received(sender, envelope, is_empty(status));
@@ -338,7 +334,6 @@ static bool is_certain(const message_t *receive, const descriptor_t *descriptor)
 /* A descriptor that no receive would match takes none from those behind it. */
 static void predict_for(neighbour_t *sender)
 {
-    take_offers(sender);
     for (cursor_t cursor = first_unpaired(sender); cursor.descriptor != NULL;) {
         message_t *receive =
             cursor.descriptor->tag >= 0 ? first_to_match(cursor.descriptor, NULL) : NULL;
@@ -353,10 +348,12 @@ static void predict_for(neighbour_t *sender)
     }
 }
 
-void pairing_predict(void)
+void pairing_predict(bool thoroughly)
 {
     for (neighbour_t *sender = neighbours_active(); sender != NULL; sender = sender->next_active) {
-        predict_for(sender);
+        if (thoroughly || sender->oldest_unpaired == 0) {
+            predict_for(sender);
+        }
     }
 }
 
@@ -364,10 +361,9 @@ void pairing_predict(void)
 void pairing_forget(const ompi_communicator_t *comm)
 {
     compat_comm_id_t id = compat_comm_id(comm);
-    ONC_LOCKED(&messages_lock);
+    GUARDED;
     neighbours_activate_senders();
     for (neighbour_t *sender = neighbours_active(); sender != NULL; sender = sender->next_active) {
-        take_offers(sender);
         for (cursor_t cursor = first_unpaired(sender); cursor.descriptor != NULL;) {
             if (is_same_comm(cursor.descriptor->comm, id)) {
                 take(&cursor);

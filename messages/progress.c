@@ -65,7 +65,7 @@ unsigned progress_enter(message_t *message)
     bool is_expected = !message_is_send(message) && message->neighbour != NULL;
     onc_reaper_give_way();
     message_needs_polls(message);
-    ONC_LOCKED(&messages_lock);
+    GUARDED;
     if (burst.calls == 0) {
         burst = (burst_t){.number = burst.number + 1};
     }
@@ -75,9 +75,11 @@ unsigned progress_enter(message_t *message)
     if (is_expected) {
         message->direct.burst = burst.number;
         burst.expected++;
+        burst.has_receives = true;
         neighbour_activate(message->neighbour);
     }
-    mark_take(message);
+    mark_take(message,
+              message_is_send(message) && (burst.calls == 0 || message->neighbour == NULL));
     return burst.calls++;
 }
 
@@ -127,21 +129,23 @@ static void take_copies(void)
 {
     receives_take_copies();
     if (sends_have_copies()) {
-        ONC_LOCKED(&messages_lock);
+        GUARDED;
         sends_take_copies();
     }
 }
 
 static void advance_in_call(uint64_t now)
 {
-    ONC_LOCKED(&messages_lock);
+    GUARDED;
     uint64_t before = steps;
     burst.calls = 0;
     marks_settle();
     sends_advance(now);
     pairing_advance();
+    if (burst.expected > 0) {
+        pairing_predict(false);
+    }
     receives_advance(now);
-    neighbours_give_replies();
     if (steps != before) {
         next_ringing = now + absence;
     } else if (now >= next_ringing) {
@@ -169,41 +173,39 @@ static int poll_in_call(void)
     return ended;
 }
 
-/* True if it waits for a GPU. Sets `has_moved` if any message has, since the last look. */
-static bool advance_unattended(uint64_t now, bool *has_moved)
+typedef struct {
+    uint64_t now;
+    bool waits;     /* for a GPU, or for a neighbour to leave MPI */
+    bool has_moved; /* some message has, since the last look */
+} look_t;
+
+static void advance_unattended(void *data)
 {
     static uint64_t steps_seen;
-    onc_lock(&messages_lock);
-    bool waits = marks_settle();
+    look_t *seen = data;
+    seen->waits = marks_settle();
     sends_advance(0);
     pairing_advance();
-    pairing_predict();
+    pairing_predict(true);
     receives_advance(0);
-    neighbours_give_replies();
-    onc_unlock(&messages_lock);
-    waits |= onc_transfers_poll_unattended();
+    seen->waits |= onc_transfers_poll_unattended();
     take_copies();
-    ONC_LOCKED(&messages_lock);
-    waits |= ring_for_absent(now);
-    *has_moved = steps != steps_seen;
+    seen->waits |= ring_for_absent(seen->now);
+    seen->has_moved |= steps != steps_seen;
     steps_seen = steps;
-    return waits;
 }
 
 /* It looks again soon after anything has moved, and then ever less often. */
 static uint64_t look(void)
 {
-    uint64_t now = clock_now();
     uint64_t polled_at = neighbours_own_segment()->messages_polled_at;
-    bool has_moved = atomic_exchange(&is_hurried, false);
-    bool waits = polled_at != 0;
-    if (waits && polled_at + absence <= now) {
-        bool has_advanced = false;
-        waits = advance_unattended(now, &has_advanced);
-        has_moved |= has_advanced;
+    look_t seen = {clock_now(), .waits = polled_at != 0,
+                   .has_moved = atomic_exchange(&is_hurried, false)};
+    if (polled_at != 0 && polled_at + absence <= seen.now) {
+        guard_borrow(advance_unattended, &seen);
     }
-    pause_time = has_moved ? absence : MIN(longest_pause, MAX(absence, pause_time * 3 / 2));
-    if (has_moved || waits) {
+    pause_time = seen.has_moved ? absence : MIN(longest_pause, MAX(absence, pause_time * 3 / 2));
+    if (seen.has_moved || seen.waits) {
         looks_left = BACKGROUND_LOOKS;
     }
     return looks_left-- > 0 ? pause_time : ONC_UNTIL_WOKEN;

@@ -34,14 +34,13 @@ typedef enum {
 
 /* A contiguous message between processes uses only its first cache line. */
 typedef struct descriptor {
-    _Alignas(LINE_BYTES) uint32_t next; /* in a list: its slot plus 1, or 0 at the end */
-    int32_t source, tag;
+    _Alignas(LINE_BYTES) int32_t source, tag;
     _Atomic uint32_t state;
     compat_comm_id_t comm;
     uint64_t bytes;
     uint64_t address; /* in the sender's process */
     int32_t export;
-    uint8_t reply, reason;
+    uint8_t reason; /* for which the receiver has declined it */
     bool has_gaps, in_fragments;
     bool is_eager; /* its send completes without a receive, so the sender may take it back */
     bool is_next;  /* no ordinary message with a user's tag was under way before it */
@@ -61,16 +60,24 @@ enum {
     COUNTS
 };
 
-/* From one rank to the owner of the mailbox. Its lists have their newest first. */
+/* From one rank to the owner of the mailbox. */
 typedef struct {
-    _Alignas(LINE_BYTES) _Atomic uint32_t offers;
-    atomic_bool is_open;
+    _Alignas(LINE_BYTES) atomic_bool is_open; /* and the pages of its rings have been reserved */
     segment_name_t sender;
-    _Alignas(LINE_BYTES) _Atomic uint32_t replies;
     _Alignas(LINE_BYTES) _Atomic uint32_t received[COUNTS];
 } inbox_t;
 
-/* Each rank's inbox follows, and then each rank's descriptors. */
+/* Each entry has its lap above its value. No ring overflows, since a slot is in each at most once.
+ */
+typedef _Atomic uint32_t ring_t[SLOTS];
+
+typedef struct {
+    ring_t offers;  /* slots */
+    ring_t replies; /* a slot, plus SLOTS times the reply_t */
+    descriptor_t slots[SLOTS];
+} tray_t;
+
+/* Each rank's inbox follows, and then each rank's tray. */
 typedef struct {
     uint64_t process;
     atomic_bool uses_gpu; /* and has filled in the next two */
@@ -79,25 +86,29 @@ typedef struct {
     inbox_t inboxes[];
 } mailbox_t;
 
-/* `newest` to `oldest` are linked already. */
-static inline void descriptors_push(_Atomic uint32_t *list, uint32_t newest, descriptor_t *oldest)
+enum {
+    RING_VALUES = 1 << 16
+};
+
+static inline uint32_t lap_at(uint32_t position)
 {
-    oldest->next = 0;
-    while (!atomic_compare_exchange_weak(list, &oldest->next, newest)) {
-    }
+    return (position / SLOTS % 2 + 1) * RING_VALUES;
 }
 
-/* Empties the list, and gives the link to its oldest, which leads to the others in order. */
-static inline uint32_t descriptors_take(_Atomic uint32_t *list, descriptor_t *slots)
+/* Each end keeps its own position. */
+static inline void ring_put(ring_t ring, uint32_t *position, uint32_t value)
 {
-    uint32_t oldest = 0;
-    for (uint32_t link = *list != 0 ? atomic_exchange(list, 0) : 0, older = 0; link != 0;
-         link = older) {
-        older = slots[link - 1].next;
-        slots[link - 1].next = oldest;
-        oldest = link;
-    }
-    return oldest;
+    atomic_store_explicit(&ring[*position % SLOTS], lap_at(*position) + value,
+                          memory_order_release);
+    ++*position;
+}
+
+static inline bool ring_take(ring_t ring, uint32_t *position, uint32_t *value)
+{
+    *value =
+        atomic_load_explicit(&ring[*position % SLOTS], memory_order_acquire) - lap_at(*position);
+    *position += *value < RING_VALUES;
+    return *value < RING_VALUES;
 }
 
 #endif

@@ -16,7 +16,8 @@ enum {
     /* Over PCI Express, a copy engine's requests are longer than a kernel's, but it starts later.
      */
     SHORTEST_BY_COPY_ENGINE = 256 << 10,
-    MAPPINGS_AT_A_TIME = 64
+    MAPPINGS_AT_A_TIME = 64,
+    LONGEST_SORTED = 64
 };
 
 /* How long those that are ready wait for the next of their burst: less than a second launch costs.
@@ -52,10 +53,11 @@ void receive_expect_nothing(message_t *message)
 
 void receive_pair(message_t *message, neighbour_t *sender, descriptor_t *descriptor)
 {
+    GUARDED;
     message->direct.sender = sender;
     message->direct.descriptor = descriptor;
     message->direct.is_paired = true;
-    message->parts++;
+    guarded_add(&message->parts, 1);
     sender->awaited++;
     message_needs_polls(message);
     mark_await(message, NULL);
@@ -112,11 +114,9 @@ static void receive_again(message_t *message)
     descriptor_t *descriptor = message->direct.descriptor;
     relay_prepare_receive(message);
     relay_post_receive(message, &message->lowers[1], descriptor->source,
-                       compat_resend_tag((unsigned)(descriptor - sender->inbox_slots)),
-                       resent_data_ended);
-    ONC_LOCKED(&messages_lock);
+                       compat_resend_tag(neighbour_slot_of(sender, descriptor)), resent_data_ended);
+    GUARDED;
     neighbour_reply(sender, descriptor, REPLY_DECLINED);
-    neighbours_give_replies();
 }
 
 /* If the sender has said that it sends the data again, it ignores the reason. */
@@ -227,7 +227,7 @@ static send_reason_t describe(message_t *message)
 }
 
 /* An eager message is claimed only now, so that its sender never waits for our streams. */
-static void start_copy(message_t *message)
+static void start_copy(message_t *message, bool may_recur)
 {
     descriptor_t *descriptor = message->direct.descriptor;
     uint32_t ready = DATA_READY;
@@ -243,8 +243,29 @@ static void start_copy(message_t *message)
     } else if (wanted_bytes(message) == 0 || message->transfer.bytes == 0) {
         go_on(message);
     } else {
+        message->transfer.may_recur = may_recur;
         onc_transfer_submit(&message->transfer);
     }
+}
+
+/* In the order of their posts, so that the launch is the same each time. */
+static void add_to_gathered(message_t *message)
+{
+    direct_move_to(message, &gathered);
+    message_t *before = message;
+    for (int steps = 0; steps < LONGEST_SORTED; steps++) {
+        message_t *earlier = TAILQ_PREV(before, message_list, direct.link);
+        if (earlier == NULL || earlier->posted.number <= message->posted.number) {
+            break;
+        }
+        before = earlier;
+    }
+    if (before != message) {
+        TAILQ_REMOVE(&gathered, message, direct.link);
+        TAILQ_INSERT_BEFORE(before, message, direct.link);
+    }
+    /* This write fetches the cache line for the claim, together with those of the others. */
+    message->direct.descriptor->reason = REASON_NONE;
 }
 
 static void gather(uint64_t now)
@@ -257,7 +278,7 @@ static void gather(uint64_t now)
         if (state == DATA_RESENT) {
             decline(message, REASON_NONE);
         } else if (state == DATA_READY && mark_is_passed(message)) {
-            direct_move_to(message, &gathered);
+            add_to_gathered(message);
             receive_expect_nothing(message);
             last_gathered = now;
         }
@@ -273,9 +294,11 @@ void receives_advance(uint64_t now)
         (burst.expected > 0 && now != 0 && now < last_gathered + patience)) {
         return;
     }
+    bool is_whole = burst.expected == 0 && !burst.was_split;
+    burst.was_split |= !is_whole;
     burst.expected = 0;
     while (!TAILQ_EMPTY(&gathered)) {
-        start_copy(TAILQ_FIRST(&gathered));
+        start_copy(TAILQ_FIRST(&gathered), is_whole);
     }
 }
 
@@ -302,7 +325,7 @@ void receives_take_copies(void)
         return;
     }
     release_mappings(work);
-    ONC_LOCKED(&messages_lock);
+    GUARDED;
     for (work_link_t *next = NULL; work != NULL; work = next) {
         message_t *message = WORK_OF(work, message_t, work);
         CUresult result = onc_transfer_result(&message->transfer);
@@ -316,7 +339,6 @@ void receives_take_copies(void)
             go_on(message);
         }
     }
-    neighbours_give_replies();
 }
 
 void receives_stop(void)

@@ -57,11 +57,11 @@ static int cancel(ompi_request_t *request, int complete)
     if (REQUEST_COMPLETE(request)) {
         return MPI_SUCCESS;
     }
-    onc_lock(&messages_lock);
+    bool has_mutex = guard_enter();
     bool is_open = !message->direct.is_paired && !message->was_matched;
     message->cancelled = is_open;
     bool is_withdrawn = is_open && withdraw(message);
-    onc_unlock(&messages_lock);
+    guard_leave(&has_mutex);
     if (is_withdrawn) {
         line_ready(message);
     } else if (is_open) {
@@ -81,7 +81,7 @@ static void post(message_t *message)
     if (!message->was_matched) {
         line_enter(message);
     }
-    ONC_LOCKED(&messages_lock);
+    GUARDED;
     mark_await(message, defer_post);
 }
 
@@ -105,9 +105,7 @@ static void start(message_t *message, const receive_plan_t *plan)
     }
     bool needs_watch = plan->on_device && plan->may_be_direct && !message->call.blocking;
     if (plan->descriptor != NULL) {
-        onc_lock(&messages_lock);
         receive_pair(message, plan->neighbour, plan->descriptor);
-        onc_unlock(&messages_lock);
         message_end_part(message);
     } else {
         post(message);

@@ -125,9 +125,14 @@ static void choose_passage(message_t *message)
                                type_of_packed(message)};
 }
 
+static bool is_staged(const message_t *message)
+{
+    return message->packed.pinned != NULL || message->packed.small != NULL;
+}
+
 static bool gives_device_memory(const message_t *message)
 {
-    return message->gpu != NULL && message->packed.pinned == NULL && message->packed.small == NULL;
+    return message->gpu != NULL && !is_staged(message);
 }
 
 typedef struct {
@@ -143,7 +148,7 @@ static pml_entry_t enter_for_pml(const message_t *message)
 {
     pml_entry_t entry = {.switched =
                              gives_device_memory(message) && onc_gpu_enter_to_launch(message->gpu)};
-    if (message->packed.pinned != NULL) {
+    if (is_staged(message) && !is_ucx) {
         entry.known = onc_host_buffers_swap((onc_host_buffers_t){{{message->packed.address, 1}}});
     }
     return entry;
@@ -151,7 +156,7 @@ static pml_entry_t enter_for_pml(const message_t *message)
 
 static void leave_after_pml(const message_t *message, pml_entry_t entry)
 {
-    if (message->packed.pinned != NULL) {
+    if (is_staged(message) && !is_ucx) {
         onc_host_buffers_swap(entry.known);
     }
     onc_gpu_leave(entry.switched);
@@ -198,7 +203,7 @@ static bool post_send(message_t *message)
         leave_after_pml(message, entry);
     }
     if (is_resent) {
-        ONC_LOCKED(&messages_lock);
+        GUARDED;
         neighbour_release_slot(message->neighbour, message->direct.slot);
     }
     if (error != MPI_SUCCESS) {
@@ -231,7 +236,7 @@ static void send_downloaded(message_t *message)
 static void end_download(onc_transfer_t *transfer, CUresult result)
 {
     onc_transfer_set_result(transfer, result);
-    message_defer(message_of(transfer), send_downloaded);
+    message_defer_from_engine(message_of(transfer), send_downloaded);
 }
 
 static send_reason_t reason_for_staging(const message_t *message)
@@ -294,13 +299,13 @@ void relay_send_later(message_t *message)
         line_ready(message);
         return;
     }
-    ONC_LOCKED(&messages_lock);
+    GUARDED;
     mark_await(message, defer_send);
 }
 
 static bool ask_about_mark(message_t *message)
 {
-    ONC_LOCKED(&messages_lock);
+    GUARDED;
     return mark_ask(message);
 }
 
@@ -359,7 +364,12 @@ void relay_post_receive(message_t *message, lower_request_t *lower, int peer, in
         ended(message, &failed);
         return;
     }
-    lower->request = request;
+    /* A thread that cancels it meanwhile sees the request, or is seen here. */
+    if (opal_using_threads()) {
+        lower->request = request;
+    } else {
+        atomic_store_explicit(&lower->request, request, memory_order_release);
+    }
     if (message->cancelled && lower == message->lowers) {
         relay_cancel(message);
     }
@@ -388,7 +398,7 @@ static void receive_uploaded(message_t *message)
 static void end_upload(onc_transfer_t *transfer, CUresult result)
 {
     onc_transfer_set_result(transfer, result);
-    message_defer(message_of(transfer), receive_uploaded);
+    message_defer_from_engine(message_of(transfer), receive_uploaded);
 }
 
 static void submit_upload(message_t *message)
@@ -418,7 +428,7 @@ void relay_deliver(message_t *message)
         return;
     }
     describe_copy(message, MIN(status->_ucount, room), FROM_PACKED);
-    ONC_LOCKED(&messages_lock);
+    GUARDED;
     mark_await(message, submit_upload);
 }
 

@@ -7,22 +7,22 @@
 #include "messages/source.h"
 #include "runtime/util/clock.h"
 
-#include <sys/param.h>
-
 enum {
     /* Eager messages that go through the host at once, after a lone one has been taken back. */
     EAGER_BACKOFF = 15,
-    /* The time-out of eager sends grows with their number, up to this many. */
-    LARGEST_TIMED_BURST = 64,
+
     /* The send of MPI_Irecv and MPI_Isend still asks about its mark; those of a halo share that. */
     LAST_PLACE_TO_ASK = 1
 };
 
 /* About as long as it takes to send one through the host. */
 static const uint64_t timeout_per_message = 5 * MICROSECOND;
+/* A rank that has receives of its own to wait for loses little by giving its neighbours longer. */
+static const uint64_t timeout_in_exchange = 200 * MICROSECOND;
 
 static struct message_list unclaimed = TAILQ_HEAD_INITIALIZER(unclaimed); /* eager, and ready */
 static struct message_list without_room = TAILQ_HEAD_INITIALIZER(without_room); /* for a fragment */
+static struct message_list without_slot = TAILQ_HEAD_INITIALIZER(without_slot);
 static unsigned unclaimed_burst; /* how many have been, since there were none */
 static uint64_t waiting_since;   /* for a receiver to answer one */
 static worklist_t copied;
@@ -41,10 +41,8 @@ static void close_send(message_t *message)
     source_release(message);
     message->neighbour->slots[message->direct.slot].message = NULL;
     message->neighbour->awaited--;
-    open_sends--;
-    if (is_eager(message)) {
-        open_eager_sends--;
-    }
+    guarded_add(&open_sends, -1);
+    guarded_add(&open_eager_sends, -is_eager(message));
     progress_note(NULL);
 }
 
@@ -114,18 +112,18 @@ void sends_take_copies(void)
 }
 
 /* The receiver keeps the slot only if it has asked for more. */
-static void take_reply(neighbour_t *receiver, unsigned slot)
+static void take_reply(neighbour_t *receiver, unsigned slot, reply_t reply)
 {
-    const descriptor_t *descriptor = &receiver->outbox_slots[slot];
+    const descriptor_t *descriptor = &receiver->out->slots[slot];
     message_t *message = receiver->slots[slot].message;
     waiting_since = 0;
-    if (descriptor->reply == REPLY_MORE) {
+    if (reply == REPLY_MORE) {
         source_release(message);
         message->direct.first += descriptor->fragment_bytes;
         direct_move_to(message, &without_room);
         return;
     }
-    if (message != NULL && descriptor->reply == REPLY_DECLINED) {
+    if (message != NULL && reply == REPLY_DECLINED) {
         receiver->eager_backoff = is_eager(message) ? EAGER_BACKOFF : 0;
         resend(message, (send_reason_t)descriptor->reason);
     } else if (message != NULL) {
@@ -138,11 +136,8 @@ static void take_reply(neighbour_t *receiver, unsigned slot)
 
 static void take_replies(neighbour_t *receiver)
 {
-    for (uint32_t link = descriptors_take(&receiver->outbox->replies, receiver->outbox_slots),
-                  next = 0;
-         link != 0; link = next) {
-        next = receiver->outbox_slots[link - 1].next;
-        take_reply(receiver, link - 1);
+    for (uint32_t value = 0; ring_take(receiver->out->replies, &receiver->replies_taken, &value);) {
+        take_reply(receiver, value % SLOTS, (reply_t)(value / SLOTS));
     }
 }
 
@@ -164,8 +159,9 @@ static void send_fragments(void)
 static void take_back_unclaimed(uint64_t now)
 {
     waiting_since = waiting_since != 0 ? waiting_since : now;
-    if (now <
-        waiting_since + (1 + MIN(unclaimed_burst, LARGEST_TIMED_BURST)) * timeout_per_message) {
+    uint64_t timeout = (1 + unclaimed_burst) * timeout_per_message +
+                       (burst.has_receives ? timeout_in_exchange : 0);
+    if (now < waiting_since + timeout) {
         return;
     }
     for (message_t *message = NULL; (message = TAILQ_FIRST(&unclaimed)) != NULL;) {
@@ -179,9 +175,35 @@ static void take_back_unclaimed(uint64_t now)
     }
 }
 
+/*
+ * The first of each line waits for its receiver to catch up, for as long as the messages before it
+ * would have taken through the host. Then it goes that way, since the receiver may want it first.
+ */
+static void retry_without_slot(uint64_t now)
+{
+    for (message_t *message = TAILQ_FIRST(&without_slot), *next = NULL; message != NULL;
+         message = next) {
+        neighbour_t *receiver = message->neighbour;
+        next = TAILQ_NEXT(message, direct.link);
+        receiver->without_slot_since =
+            receiver->without_slot_since != 0 ? receiver->without_slot_since : now;
+        if (neighbour_has_received(receiver, empty_count_of(message->call.envelope)) &&
+            neighbour_has_slot(receiver)) {
+            direct_move_to(message, NULL);
+            message_defer(message, line_ready);
+        } else if (now >
+                   receiver->without_slot_since + (1 + receiver->awaited) * timeout_per_message) {
+            direct_move_to(message, NULL);
+            source_release(message);
+            message->reason = REASON_BACKLOG;
+            message_defer(message, relay_send_later);
+        }
+    }
+}
+
 void sends_advance(uint64_t now)
 {
-    if (open_sends == 0) {
+    if (open_sends == 0 && TAILQ_EMPTY(&without_slot)) {
         return;
     }
     for (neighbour_t *receiver = neighbours_active(); receiver != NULL;
@@ -194,15 +216,9 @@ void sends_advance(uint64_t now)
     if (now != 0 && !TAILQ_EMPTY(&unclaimed)) {
         take_back_unclaimed(now);
     }
-}
-
-static bool take_slot(neighbour_t *receiver, envelope_t envelope, unsigned *slot)
-{
-    if (receiver->first_free == 0 && receiver->used_slots == receiver->reserved_slots) {
-        take_replies(receiver);
+    if (now != 0) {
+        retry_without_slot(now);
     }
-    return neighbour_has_received(receiver, empty_count_of(envelope)) &&
-           neighbour_take_slot(receiver, slot);
 }
 
 /* False if the receiver cannot be given a descriptor now. */
@@ -211,13 +227,18 @@ static bool offer(message_t *message)
     neighbour_t *receiver = message->neighbour;
     const envelope_t *envelope = &message->call.envelope;
     bool has_data = message->gpu != NULL;
-    unsigned slot = 0;
-    ONC_LOCKED(&messages_lock);
-    if (!take_slot(receiver, *envelope, &slot)) {
+    GUARDED;
+    if (receiver->first_free == 0 && receiver->used_slots == receiver->reserved_slots) {
+        take_replies(receiver);
+    }
+    if (!neighbour_has_received(receiver, empty_count_of(*envelope)) ||
+        !neighbour_has_slot(receiver)) {
         return false;
     }
+    unsigned slot = neighbour_take_slot(receiver);
+    receiver->without_slot_since = 0;
     receiver->slots[slot] = (slot_t){has_data ? message : NULL, .holders = 1 + has_data};
-    descriptor_t *descriptor = &receiver->outbox_slots[slot];
+    descriptor_t *descriptor = &receiver->out->slots[slot];
     descriptor->source = ompi_comm_rank(envelope->comm);
     descriptor->tag = envelope->tag;
     descriptor->comm = compat_comm_id(envelope->comm);
@@ -229,16 +250,14 @@ static bool offer(message_t *message)
     if (has_data) {
         message->direct.descriptor = descriptor;
         message->direct.slot = slot;
-        message->parts++;
+        guarded_add(&message->parts, 1);
         receiver->awaited++;
-        open_sends++;
-        if (descriptor->is_eager) {
-            open_eager_sends++;
-        }
+        guarded_add(&open_sends, 1);
+        guarded_add(&open_eager_sends, descriptor->is_eager);
         source_describe(message, descriptor);
         mark_await(message, make_ready);
     }
-    descriptors_push(&receiver->outbox->offers, slot + 1, descriptor);
+    ring_put(receiver->out->offers, &receiver->offers_put, slot);
     return true;
 }
 
@@ -267,9 +286,8 @@ static bool post_direct(message_t *message)
         send_envelope(message, MCA_PML_BASE_SEND_STANDARD);
         return true;
     }
-    source_release(message);
-    message->reason = REASON_BACKLOG;
-    message_defer(message, relay_send_later);
+    GUARDED;
+    direct_move_to(message, &without_slot);
     return false;
 }
 
@@ -305,7 +323,7 @@ static bool host_is_quicker(message_t *message, bool is_mappable)
                                       is_backing_off(message->neighbour))) {
         return false;
     }
-    ONC_LOCKED(&messages_lock);
+    GUARDED;
     return mark_ask(message);
 }
 
@@ -325,7 +343,6 @@ static send_reason_t choose_source(message_t *message)
                        : source_use_scratch(message, is_eager(message));
 }
 
-/* The envelope goes first, so that the receiver matches it while we ask about the mark. */
 void send_direct(message_t *message, unsigned place_in_burst)
 {
     message->reason = choose_source(message);
@@ -336,8 +353,8 @@ void send_direct(message_t *message, unsigned place_in_burst)
     }
     message->line.post = post_direct;
     line_pass(message);
-    if (place_in_burst <= LAST_PLACE_TO_ASK) {
-        ONC_LOCKED(&messages_lock);
+    if (place_in_burst > 0 && place_in_burst <= LAST_PLACE_TO_ASK) {
+        GUARDED;
         mark_ask(message);
     }
 }
@@ -356,6 +373,10 @@ void sends_stop(void)
                 close_send(receiver->slots[slot].message);
             }
         }
+    }
+    while (!TAILQ_EMPTY(&without_slot)) {
+        source_release(TAILQ_FIRST(&without_slot));
+        direct_move_to(TAILQ_FIRST(&without_slot), NULL);
     }
     worklist_clear(&copied);
 }

@@ -1,6 +1,6 @@
 #include "messages/source.h"
 
-#include "messages/neighbours.h"
+#include "messages/direct.h"
 #include "runtime/ipc/exports.h"
 
 #include <sys/param.h>
@@ -8,6 +8,16 @@
 enum {
     ALWAYS_MAPPED_BYTES = 1 << 20
 };
+
+/* The sends from one allocation hold its export once, and only the first of a burst looks it up. */
+typedef struct {
+    uint64_t burst, buffer_id;
+    uintptr_t base;
+    int index;
+} latest_export_t;
+
+static int sharers[EXPORTS];
+static latest_export_t latest;
 
 static bool is_worth_mapping(message_t *message)
 {
@@ -29,12 +39,36 @@ bool source_is_mappable(message_t *message)
            (location->dense || onc_packing_strided(message->block, &message->end.data));
 }
 
+static bool share_latest_export(message_t *message, const onc_pointer_t *pointer)
+{
+    GUARDED;
+    bool is_same = latest.burst == burst.number && latest.buffer_id == pointer->buffer_id &&
+                   latest.base == pointer->base && sharers[latest.index] > 0;
+    if (is_same) {
+        sharers[message->direct.export = latest.index]++;
+    }
+    return is_same;
+}
+
+static CUresult acquire_export(message_t *message, const onc_pointer_t *pointer)
+{
+    int index = -1;
+    ONC_TRY(onc_export_acquire(message->gpu, pointer, &index));
+    GUARDED;
+    if (sharers[message->direct.export = index]++ > 0) {
+        onc_export_release(index);
+    }
+    latest = (latest_export_t){burst.number, pointer->buffer_id, pointer->base, index};
+    return CUDA_SUCCESS;
+}
+
 static send_reason_t export(message_t *message, const onc_pointer_t *pointer)
 {
     if (message->neighbour->is_self) {
         return REASON_NONE;
     }
-    CUresult result = onc_export_acquire(message->gpu, pointer, &message->direct.export);
+    CUresult result =
+        share_latest_export(message, pointer) ? CUDA_SUCCESS : acquire_export(message, pointer);
     message->direct.has_export = result == CUDA_SUCCESS;
     return reason_for(result, result == ONC_ERROR_NO_SHARED_MEMORY ? REASON_NO_SHARED_MEMORY
                                                                    : REASON_NO_IPC);
@@ -117,7 +151,8 @@ void source_describe(message_t *message, descriptor_t *descriptor)
 
 void source_release(message_t *message)
 {
-    if (message->direct.has_export) {
+    GUARDED;
+    if (message->direct.has_export && --sharers[message->direct.export] == 0) {
         onc_export_release(message->direct.export);
     }
     if (message->direct.chunk != NULL) {

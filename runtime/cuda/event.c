@@ -1,7 +1,7 @@
 #include "runtime/cuda/event.h"
 
 enum {
-    MOST_SPARE_EVENTS = 512,
+    MOST_SPARE_EVENTS = 16,
     POLLS_PER_QUERY = 1024
 };
 
@@ -20,6 +20,9 @@ static void destroy_spare(void *part, bool context_alive)
 
 static CUresult take_event(onc_event_t *event, onc_gpu_t *gpu)
 {
+    if (event->handle != NULL && event->gpu == gpu) {
+        return CUDA_SUCCESS;
+    }
     onc_event_clear(event);
     event->gpu = gpu;
     static const onc_part_class_t class = {sizeof(spare_t), NULL, destroy_spare};

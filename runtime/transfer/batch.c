@@ -9,7 +9,7 @@
 #include <sys/param.h>
 
 enum {
-    /* Larger batches of messages differ each time, and would only displace graphs that recur. */
+    /* Larger batches usually differ each time, and would only displace graphs that recur. */
     MOST_MESSAGES_IN_GRAPH = 2,
     SHORTEST_SPLIT = 64 << 10
 };
@@ -216,7 +216,8 @@ static CUresult launch_kernels(transfer_batch_t *batch)
             add_atomic(&launcher, part->transfer);
         }
     }
-    if (work.count > MOST_MESSAGES_IN_GRAPH && batch->parts->transfer->hooks != NULL) {
+    if (work.count > MOST_MESSAGES_IN_GRAPH && batch->parts->transfer->hooks != NULL &&
+        !batch->parts->transfer->may_recur) {
         launcher.graph_after = 0;
     }
     if ((work.count > 0 || launcher.tasks > 0) && !work.needs_event) {

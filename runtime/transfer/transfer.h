@@ -42,6 +42,7 @@ struct onc_transfer {
     /* The background thread may make it. Its ends have no types, and no gaps unless kernels are
      * loaded. */
     bool unattended;
+    bool may_recur; /* together with the same others, so that their launch may be worth a graph */
     /*
      * An atomic update of contiguous device memory. These keep their order, and one that has
      * started ends without an MPI call, so its hooks may hold a lock.
