@@ -22,19 +22,22 @@ static inline void direct_move_to(message_t *message, struct message_list *list)
 typedef struct {
     uint64_t number;
     unsigned calls;
-    bool has_receives; /* from neighbours */
-    unsigned expected; /* its receives from neighbours whose data is not ready yet */
-    bool was_split;    /* into several launches */
+    size_t sent_bytes, unasked_bytes; /* in all, and since its marks were last asked about */
+    bool has_receives;                /* from neighbours */
+    unsigned expected;                /* its receives from neighbours whose data is not ready yet */
+    bool was_split;                   /* into several launches */
 } burst_t;
 
 extern burst_t burst;
 
-/* Within the call of a message with a GPU: takes its mark. Returns its place in the burst, from 0.
- */
-unsigned progress_enter(message_t *message);
+/* Within the call of a message with a GPU: takes its mark. */
+void progress_enter(message_t *message);
 
-/* At the end of a nonblocking call: has the background thread see to it if no further call does. */
-void progress_leave(size_t bytes);
+/* At the end of a nonblocking call to or from a neighbour: gets on with it, if that pays. */
+void progress_leave(message_t *message);
+
+/* Has the background thread see to the messages if no further call does. */
+void progress_watch(void);
 
 /* With the lock held: a message has moved on, and may now wait for that neighbour, if given. */
 void progress_note(neighbour_t *awaited);
@@ -44,7 +47,7 @@ void progress_stop_messages(void);
 /* send.c */
 
 /* Within the call, for a message to a neighbour that has begun: a device one, or an empty one. */
-void send_direct(message_t *message, unsigned place_in_burst);
+void send_direct(message_t *message);
 void send_empty(message_t *message);
 
 /* With the lock held. Outside an MPI call, `now` is 0. */

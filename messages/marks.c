@@ -114,7 +114,7 @@ void mark_take(message_t *message, bool asks_first)
         message->mark.result = CUDA_ERROR_OUT_OF_MEMORY;
         return;
     }
-    ONC_IN_CONTEXT(message->gpu);
+
     onc_event_t *event = &message->mark.event;
     if (asks_first && queue->count == 0) {
         message->mark.result = onc_order_mark(event, message->gpu);
@@ -150,6 +150,7 @@ void mark_await(message_t *message, message_fn passed)
 
 bool mark_ask(message_t *message)
 {
+    GUARDED;
     if (!mark_is_passed(message)) {
         settle(message->mark.queue);
     }

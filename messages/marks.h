@@ -8,7 +8,7 @@
 
 #include "messages/message.h"
 
-/* All but mark_drop need the lock. */
+/* All but mark_ask and mark_drop need the lock. */
 /* Asking first saves the mark if the GPU is idle, and suits a call that would ask anyway. */
 void mark_take(message_t *message, bool asks_first);
 

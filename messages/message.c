@@ -7,11 +7,22 @@
 #include "opal/runtime/opal.h"
 
 enum {
-    MOST_SPARES = 1024,
+    MOST_SPARES = 512,
     POLLS_PER_CHECK = 16
 };
 
-static OBJ_CLASS_INSTANCE(message_t, ompi_request_t, NULL, NULL);
+static void construct(message_t *message)
+{
+    message->small_memory = NULL;
+    message->small_capacity = 0;
+}
+
+static void destruct(message_t *message)
+{
+    free(message->small_memory);
+}
+
+static OBJ_CLASS_INSTANCE(message_t, ompi_request_t, construct, destruct);
 
 /* OPAL's free list needs compiler options that Open MPI does not pass on. */
 static work_link_t *spares;

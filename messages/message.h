@@ -46,7 +46,7 @@ typedef struct {
     uintptr_t address;
     scratch_chunk_t *chunk;
     pinned_t *pinned;
-    void *small;
+    bool is_small;
     size_t budgeted_bytes; /* see relay.c */
     bool is_written;
 } packed_t;
@@ -61,6 +61,9 @@ struct message {
     ompi_request_t super;
     message_call_t call;
     atomic_int owners; /* the program, and the message itself while it is under way */
+
+    void *small_memory; /* kept for the next call that gets this message */
+    size_t small_capacity;
 
     /* From here to `transfer`, each start begins with zeros. */
     atomic_int parts; /* that are still under way; the last to end completes the request */

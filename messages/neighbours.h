@@ -20,7 +20,8 @@ typedef struct neighbour {
     mailbox_t *_Atomic mailbox; /* its own, once we have sent it a device message */
     inbox_t *outbox;
     tray_t *out;
-    peer_t *_Atomic peer; /* its segment, once that has been needed */
+    peer_t *_Atomic peer;         /* its segment, once that has been needed */
+    atomic_int waiting_envelopes; /* of direct messages to it, that the PML has yet to complete */
     atomic_int
         eager_backoff; /* eager messages to it that go through the host before we try again */
     atomic_int mapping_backoff; /* messages from it that we decline before we try to map again */

@@ -161,9 +161,11 @@ static bool is_in_doubt(const descriptor_t *descriptor, const message_t *receive
     return (opal_using_threads() || !keeps_order) && first_to_match(descriptor, receive) != receive;
 }
 
-static envelope_t envelope_in(ompi_communicator_t *comm, const ompi_status_public_t *status)
+/* pml/ucx loses the sign of a negative tag in some statuses. No wildcard matches such a tag. */
+static envelope_t envelope_in(envelope_t asked, const ompi_status_public_t *status)
 {
-    return (envelope_t){false, status->MPI_SOURCE, status->MPI_TAG, comm};
+    return (envelope_t){false, status->MPI_SOURCE,
+                        asked.tag != MPI_ANY_TAG ? asked.tag : status->MPI_TAG, asked.comm};
 }
 
 /* NULL in place of the descriptor of a message that is truly empty. */
@@ -184,7 +186,7 @@ static descriptor_t *take_for_empty(cursor_t *cursor, envelope_t envelope)
 /* For a receive that has ended empty. False if it has to wait. */
 static bool pair(message_t *receive, neighbour_t *sender)
 {
-    envelope_t envelope = envelope_in(receive->call.envelope.comm, &receive->status);
+    envelope_t envelope = envelope_in(receive->call.envelope, &receive->status);
     cursor_t cursor = oldest_with(sender, envelope);
     if (cursor.descriptor != NULL && is_in_doubt(cursor.descriptor, receive)) {
         return false;
@@ -220,8 +222,7 @@ static bool note_end(message_t *receive, const ompi_status_public_t *status)
         unlist(receive);
         receive_expect_nothing(receive);
         if (sender != NULL) {
-            neighbour_count_received(sender, envelope_in(receive->call.envelope.comm, status),
-                                     false);
+            neighbour_count_received(sender, envelope_in(receive->call.envelope, status), false);
         }
         return true;
     }
@@ -305,11 +306,10 @@ static bool find(neighbour_t *sender, envelope_t envelope, bool takes, descripto
     return true;
 }
 
-descriptor_t *pairing_find(ompi_communicator_t *comm, const ompi_status_public_t *status,
-                           bool takes)
+descriptor_t *pairing_find(envelope_t asked, const ompi_status_public_t *status, bool takes)
 {
-    neighbour_t *sender = sender_in(comm, status);
-    envelope_t envelope = envelope_in(comm, status);
+    neighbour_t *sender = sender_in(asked.comm, status);
+    envelope_t envelope = envelope_in(asked, status);
     descriptor_t *found = NULL;
     if (sender != NULL && is_empty(status) && sender->inbox->is_open) {
         while (!find(sender, envelope, takes, &found)) {

@@ -50,7 +50,7 @@ static int ask(envelope_t envelope, int *found, ompi_message_t **matched,
         return error;
     }
     own.MPI_ERROR = MPI_SUCCESS;
-    descriptor_t *descriptor = pairing_find(envelope.comm, &own, matched != NULL);
+    descriptor_t *descriptor = pairing_find(envelope, &own, matched != NULL);
     if (descriptor != NULL) {
         own._ucount = descriptor->bytes;
     }

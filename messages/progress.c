@@ -19,7 +19,8 @@ enum {
     /* The background thread keeps looking for this long, since waking it costs a system call. */
     BACKGROUND_LOOKS = 100,
     CALLS_PER_PRESENCE = 8, /* reading the clock takes a tenth of a call */
-    /* Such a copy takes longer than that call. */
+    /* Copying this much takes longer than asking about a mark, or than waking that thread. */
+    WORTH_ASKING_BYTES = 4 << 20,
     WORTH_WAKING_BYTES = 8 << 20
 };
 
@@ -57,7 +58,7 @@ static void flush_sends(void)
     }
 }
 
-unsigned progress_enter(message_t *message)
+void progress_enter(message_t *message)
 {
     if (!flushes_at_finalize && !atomic_exchange(&flushes_at_finalize, true)) {
         compat_at_finalize(flush_sends);
@@ -80,10 +81,10 @@ unsigned progress_enter(message_t *message)
     }
     mark_take(message,
               message_is_send(message) && (burst.calls == 0 || message->neighbour == NULL));
-    return burst.calls++;
+    burst.calls++;
 }
 
-void progress_leave(size_t bytes)
+void progress_watch(void)
 {
     segment_t *own = neighbours_own_segment();
     if (own == NULL) {
@@ -94,7 +95,37 @@ void progress_leave(size_t bytes)
     }
     atomic_store_explicit(&looks_left, BACKGROUND_LOOKS, memory_order_relaxed);
     onc_chore_wake(&chore);
-    if (bytes >= WORTH_WAKING_BYTES && !atomic_exchange(&is_hurried, true)) {
+}
+
+/*
+ * A halo of short messages leaves all to its first poll. A lone send does not, nor one of a burst
+ * so long that copies should start while the rest is being posted. True if some may be ready to.
+ */
+static bool hasten_send(message_t *message, size_t bytes)
+{
+    GUARDED;
+    burst.sent_bytes += bytes;
+    burst.unasked_bytes += bytes;
+    if (burst.calls == 2 || burst.unasked_bytes >= WORTH_ASKING_BYTES) {
+        burst.unasked_bytes = 0;
+        mark_ask(message);
+    }
+    if (burst.sent_bytes >= WORTH_ASKING_BYTES) {
+        pairing_predict(false);
+        receives_advance(0);
+    }
+    return burst.calls <= 2 || burst.sent_bytes >= WORTH_ASKING_BYTES;
+}
+
+void progress_leave(message_t *message)
+{
+    size_t bytes = block_bytes(message->call.block);
+    segment_t *own = neighbours_own_segment();
+    if (message_is_send(message) && hasten_send(message, bytes)) {
+        onc_transfers_poll();
+    }
+    progress_watch();
+    if (bytes >= WORTH_WAKING_BYTES && own != NULL && !atomic_exchange(&is_hurried, true)) {
         sem_post(&own->wake_background);
     }
 }

@@ -33,6 +33,9 @@ static worklist_t copied;
 void receive_prepare(message_t *message)
 {
     const location_t *location = &message->location;
+    if (!message->call.blocking && !onc_gpu_idle_was_tested(message->gpu) && mark_ask(message)) {
+        onc_transfer_load_kernels(message->gpu);
+    }
     if (!neighbours_greet(message->gpu)) {
         message->reason = REASON_NO_SHARED_MEMORY;
     } else if (!location_holds(location, 1)) {
@@ -64,7 +67,7 @@ void receive_pair(message_t *message, neighbour_t *sender, descriptor_t *descrip
     direct_move_to(message, &waiting);
     progress_note(sender);
     if (!message->call.blocking) {
-        progress_leave(0);
+        progress_watch();
     }
 }
 
@@ -217,7 +220,10 @@ static send_reason_t describe(message_t *message)
     } else {
         transfer->to = message->end;
         transfer->to.data.first = message->direct.first;
-        transfer->unattended = !descriptor->has_gaps || onc_module_is_loaded(message->gpu);
+        /* The reaper needs an idle test from within an MPI call, or could never unmap the source.
+         */
+        transfer->unattended = onc_module_is_loaded(message->gpu) ||
+                               (!descriptor->has_gaps && onc_gpu_idle_was_tested(message->gpu));
     }
     if (message->direct.sender->is_self && descriptor->gpu != transfer->gpu->serial) {
         transfer->from.memory = ONC_MANAGED;
@@ -296,7 +302,7 @@ void receives_advance(uint64_t now)
     }
     bool is_whole = burst.expected == 0 && !burst.was_split;
     burst.was_split |= !is_whole;
-    burst.expected = 0;
+    burst.expected = now != 0 ? 0 : burst.expected;
     while (!TAILQ_EMPTY(&gathered)) {
         start_copy(TAILQ_FIRST(&gathered), is_whole);
     }

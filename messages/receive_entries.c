@@ -111,7 +111,7 @@ static void start(message_t *message, const receive_plan_t *plan)
         post(message);
     }
     if (needs_watch) {
-        progress_leave(block_bytes(message->call.block));
+        progress_leave(message);
     }
 }
 
@@ -160,7 +160,7 @@ int entry_recv(RECEIVE_PARAMETERS, ompi_status_public_t *status)
     ompi_status_public_t found = ompi_status_empty;
     int error = compat_lower_pml.pml_recv(buffer, count, type, peer, tag, comm, &found);
     found.MPI_ERROR = error;
-    plan.descriptor = pairing_find(comm, &found, true);
+    plan.descriptor = pairing_find(call.envelope, &found, true);
     if (plan.descriptor != NULL) {
         plan.neighbour = neighbour_of(comm, found.MPI_SOURCE);
         return run(&call, &plan, status);

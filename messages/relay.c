@@ -75,11 +75,22 @@ static bool take_scratch(message_t *message, size_t bytes)
     return true;
 }
 
+static void *take_small_memory(message_t *message, size_t bytes)
+{
+    if (message->small_capacity < bytes) {
+        free(message->small_memory);
+        message->small_memory = malloc(bytes);
+        message->small_capacity = message->small_memory != NULL ? bytes : 0;
+    }
+    return message->small_memory;
+}
+
 static void take_host_memory(message_t *message, size_t bytes)
 {
     packed_t *packed = &message->packed;
     if (bytes <= SMALL_BYTES) {
-        packed->address = (uintptr_t)(packed->small = malloc(MAX(bytes, LEAST_GUARDED_BYTES)));
+        packed->address = (uintptr_t)take_small_memory(message, MAX(bytes, LEAST_GUARDED_BYTES));
+        packed->is_small = true;
     } else if ((packed->pinned = onc_pinned_take(message->gpu, bytes)) != NULL) {
         packed->address = (uintptr_t)packed->pinned->memory;
     }
@@ -127,7 +138,7 @@ static void choose_passage(message_t *message)
 
 static bool is_staged(const message_t *message)
 {
-    return message->packed.pinned != NULL || message->packed.small != NULL;
+    return message->packed.pinned != NULL || message->packed.is_small;
 }
 
 static bool gives_device_memory(const message_t *message)
@@ -303,23 +314,17 @@ void relay_send_later(message_t *message)
     mark_await(message, defer_send);
 }
 
-static bool ask_about_mark(message_t *message)
-{
-    GUARDED;
-    return mark_ask(message);
-}
-
 /* The PML starts on a message only once it has it, so the call goes as far as it quickly can. */
 void relay_send(message_t *message)
 {
     message->line.post = post_send;
     message->below = message->block;
-    if (message->gpu != NULL && !ask_about_mark(message)) {
+    if (message->gpu != NULL && !mark_ask(message)) {
         line_enter(message);
         relay_send_later(message);
     } else if (message->gpu == NULL || !prepare_send(message)) {
         line_pass(message);
-    } else if (message->packed.small != NULL && message->location.dense) {
+    } else if (message->packed.is_small && message->location.dense) {
         note_download(message, onc_transfer_run(&message->transfer));
         line_pass(message);
     } else {
@@ -340,7 +345,7 @@ bool relay_prepare_receive(message_t *message)
     }
     choose_passage(message);
     return message->packed.address != 0 || message->status.MPI_ERROR != MPI_SUCCESS ||
-           ability == COMPAT_PML_COPIES_TO_HOST || ask_about_mark(message);
+           ability == COMPAT_PML_COPIES_TO_HOST || mark_ask(message);
 }
 
 void relay_post_receive(message_t *message, lower_request_t *lower, int peer, int tag,
@@ -444,5 +449,4 @@ void relay_give_back(message_t *message)
     if (packed->chunk != NULL) {
         onc_scratch_give_back(packed->chunk);
     }
-    free(packed->small);
 }

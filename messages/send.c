@@ -8,11 +8,11 @@
 #include "runtime/util/clock.h"
 
 enum {
-    /* Eager messages that go through the host at once, after a lone one has been taken back. */
+    /* Blocking eager sends that go through the host at once, after a lone one has been taken back.
+     */
     EAGER_BACKOFF = 15,
-
-    /* The send of MPI_Irecv and MPI_Isend still asks about its mark; those of a halo share that. */
-    LAST_PLACE_TO_ASK = 1
+    /* ob1 takes time for each that waits for its transport, and mixes up more than 65,535. */
+    MOST_WAITING_ENVELOPES = 64
 };
 
 /* About as long as it takes to send one through the host. */
@@ -32,6 +32,12 @@ static bool is_eager(const message_t *message)
 {
     return block_bytes(message->block) <= relay_eager_bytes &&
            message->call.mode != MCA_PML_BASE_SEND_SYNCHRONOUS;
+}
+
+/* Further messages then wait, as those from the host do once the transport is full. */
+static bool is_congested(const neighbour_t *receiver)
+{
+    return receiver->waiting_envelopes >= MOST_WAITING_ENVELOPES;
 }
 
 /* It needs the receiver no more. */
@@ -114,7 +120,7 @@ void sends_take_copies(void)
 /* The receiver keeps the slot only if it has asked for more. */
 static void take_reply(neighbour_t *receiver, unsigned slot, reply_t reply)
 {
-    const descriptor_t *descriptor = &receiver->out->slots[slot];
+    descriptor_t *descriptor = &receiver->out->slots[slot];
     message_t *message = receiver->slots[slot].message;
     waiting_since = 0;
     if (reply == REPLY_MORE) {
@@ -127,6 +133,8 @@ static void take_reply(neighbour_t *receiver, unsigned slot, reply_t reply)
         receiver->eager_backoff = is_eager(message) ? EAGER_BACKOFF : 0;
         resend(message, (send_reason_t)descriptor->reason);
     } else if (message != NULL) {
+        /* This write brings the cache line back now, together with the others of the burst. */
+        atomic_store_explicit(&descriptor->state, DATA_PENDING, memory_order_relaxed);
         close_send(message);
         neighbour_release_slot(receiver, slot);
         message_defer(message, message_end_part);
@@ -185,6 +193,9 @@ static void retry_without_slot(uint64_t now)
          message = next) {
         neighbour_t *receiver = message->neighbour;
         next = TAILQ_NEXT(message, direct.link);
+        if (is_congested(receiver)) {
+            continue;
+        }
         receiver->without_slot_since =
             receiver->without_slot_since != 0 ? receiver->without_slot_since : now;
         if (neighbour_has_received(receiver, empty_count_of(message->call.envelope)) &&
@@ -261,10 +272,16 @@ static bool offer(message_t *message)
     return true;
 }
 
-static void note_end(message_t *message, const ompi_status_public_t *status)
+static void note_empty_end(message_t *message, const ompi_status_public_t *status)
 {
     (void)status;
     message_end_part(message);
+}
+
+static void note_end(message_t *message, const ompi_status_public_t *status)
+{
+    guarded_add(&message->neighbour->waiting_envelopes, -1);
+    note_empty_end(message, status);
 }
 
 /* The PML fails only for lack of memory. The descriptor would then be taken for a later message. */
@@ -277,12 +294,14 @@ static void send_envelope(message_t *message, mca_pml_base_send_mode_t mode)
         onc_transfer_abort(CUDA_ERROR_OUT_OF_MEMORY);
     }
     atomic_store_explicit(&message->lowers[0].request, request, memory_order_relaxed);
-    message_watch(message, &message->lowers[0], note_end);
+    /* An empty synchronous message waits for its receive, and not for the transport. */
+    guarded_add(&message->neighbour->waiting_envelopes, message->gpu != NULL);
+    message_watch(message, &message->lowers[0], message->gpu != NULL ? note_end : note_empty_end);
 }
 
 static bool post_direct(message_t *message)
 {
-    if (offer(message)) {
+    if (!is_congested(message->neighbour) && offer(message)) {
         send_envelope(message, MCA_PML_BASE_SEND_STANDARD);
         return true;
     }
@@ -319,11 +338,11 @@ static bool host_is_quicker(message_t *message, bool is_mappable)
         return is_lone_copy && message->call.blocking &&
                scratch_costs_switches(block_bytes(message->block));
     }
-    if (!message->location.dense || !(is_lone_copy || !message->neighbour->mailbox->uses_gpu ||
-                                      is_backing_off(message->neighbour))) {
+    if (!message->location.dense ||
+        !(is_lone_copy || !message->neighbour->mailbox->uses_gpu ||
+          (message->call.blocking && is_backing_off(message->neighbour)))) {
         return false;
     }
-    GUARDED;
     return mark_ask(message);
 }
 
@@ -343,7 +362,7 @@ static send_reason_t choose_source(message_t *message)
                        : source_use_scratch(message, is_eager(message));
 }
 
-void send_direct(message_t *message, unsigned place_in_burst)
+void send_direct(message_t *message)
 {
     message->reason = choose_source(message);
     if (message->reason != REASON_NONE) {
@@ -353,10 +372,6 @@ void send_direct(message_t *message, unsigned place_in_burst)
     }
     message->line.post = post_direct;
     line_pass(message);
-    if (place_in_burst > 0 && place_in_burst <= LAST_PLACE_TO_ASK) {
-        GUARDED;
-        mark_ask(message);
-    }
 }
 
 bool sends_are_open(void)

@@ -47,7 +47,7 @@ static void start_on_device(message_t *message)
 {
     const envelope_t *envelope = &message->call.envelope;
     size_t bytes = block_bytes(message->block);
-    bool is_blocking = message->call.blocking;
+
     /* Collectives use negative tags, and report their calls themselves. */
     message->is_observed = envelope->tag >= 0;
     if (message->is_observed) {
@@ -60,14 +60,14 @@ static void start_on_device(message_t *message)
         message_fail(message, message->location.failure);
         return;
     }
-    unsigned place_in_burst = progress_enter(message);
+    progress_enter(message);
     if (message->neighbour == NULL) {
         relay_send(message);
         return;
     }
-    send_direct(message, place_in_burst);
-    if (!is_blocking) {
-        progress_leave(bytes);
+    send_direct(message);
+    if (!message->call.blocking) {
+        progress_leave(message);
     }
 }
 

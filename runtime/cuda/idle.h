@@ -17,6 +17,12 @@
  */
 ONC_EXPORT bool onc_gpu_idle(onc_gpu_t *gpu);
 
+/* Whether that has ever been asked. Until then, idle_await cannot work. */
+static inline bool onc_gpu_idle_was_tested(const onc_gpu_t *gpu)
+{
+    return gpu->parts[ONC_PART_IDLE] != NULL;
+}
+
 /* Makes onc_gpu_idle say no on this thread, which runs MPI's code outside MPI calls. */
 ONC_EXPORT void onc_idle_never_test(void);
 ONC_EXPORT bool onc_idle_is_never_tested(void);

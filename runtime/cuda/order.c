@@ -47,7 +47,7 @@ static CUresult follow_green_context(onc_event_t *event, onc_gpu_t *gpu, onc_str
     return follow(event, gpu->streams[stream]);
 }
 
-CUresult onc_order_record(onc_event_t *event, onc_gpu_t *gpu)
+static CUresult mark(onc_event_t *event, onc_gpu_t *gpu)
 {
     if (onc_cuda_settings.wait_for == ONC_WAIT_FOR_NONE) {
         return CUDA_SUCCESS;
@@ -78,7 +78,20 @@ CUresult onc_order_mark(onc_event_t *event, onc_gpu_t *gpu)
     ONC_IN_CONTEXT(gpu);
     bool may_query = onc_cuda_settings.wait_for == ONC_WAIT_FOR_LEGACY && !gpu->has_captured;
     CUresult result = may_query ? query(gpu) : CUDA_ERROR_NOT_READY;
-    return result == CUDA_ERROR_NOT_READY ? onc_order_record(event, gpu) : result;
+    return result == CUDA_ERROR_NOT_READY ? mark(event, gpu) : result;
+}
+
+/* Recording an event that exists spoils no capture, so the usual case needs no more than that. */
+CUresult onc_order_record(onc_event_t *event, onc_gpu_t *gpu)
+{
+    CUcontext current = NULL;
+    ONC_CUDA(cuCtxGetCurrent, &current);
+    if (current == gpu->context && event->handle != NULL &&
+        onc_cuda_settings.wait_for == ONC_WAIT_FOR_LEGACY) {
+        return ONC_CUDA(cuEventRecord, event->handle, gpu->streams[ONC_STREAM_MARKS]);
+    }
+    ONC_IN_CONTEXT(gpu);
+    return mark(event, gpu);
 }
 
 CUresult onc_order_stream(onc_event_t *event, onc_gpu_t *gpu, onc_stream_t stream)
@@ -87,7 +100,7 @@ CUresult onc_order_stream(onc_event_t *event, onc_gpu_t *gpu, onc_stream_t strea
         return follow_green_context(event, gpu, stream);
     }
     ONC_IN_CONTEXT(gpu);
-    ONC_TRY(onc_order_record(event, gpu));
+    ONC_TRY(mark(event, gpu));
     return follow(event, gpu->streams[stream]);
 }
 

@@ -7,7 +7,7 @@
 /* Marks the end of that work. If none is pending, the event may be left as it is. */
 ONC_EXPORT CUresult onc_order_mark(onc_event_t *event, onc_gpu_t *gpu);
 
-/* The same without a query, which is ten times as quick. The GPU's context is current. */
+/* The same without a query, which is ten times as quick. It reuses an event of that GPU's. */
 ONC_EXPORT CUresult onc_order_record(onc_event_t *event, onc_gpu_t *gpu);
 
 /* What is queued on the stream from now on runs after that work. It may use the event. */

@@ -38,7 +38,8 @@ typedef struct {
 
 typedef struct {
     onc_gpu_t *gpu;
-    bool is_private; /* to one call of onc_transfer_run */
+    onc_poller_t *poller; /* NULL if it is private to one call of onc_transfer_run */
+    int ended;            /* transfers that the poller still counts */
     worklist_t submitted;
     /* The rest belongs to the thread that has set this flag. */
     atomic_flag advancing;
@@ -47,10 +48,12 @@ typedef struct {
     stream_lane_t lanes[ONC_STREAM_COUNT];
 } queue_t;
 
-static int poll_all(void);
+static int poll_attended(void);
+static int poll_unattended(void);
 static uint64_t end_in_background(void);
 
-static onc_poller_t poller = {.poll = poll_all};
+static onc_poller_t poller = {.poll = poll_attended};
+static onc_poller_t unattended_poller = {.poll = poll_unattended};
 static onc_chore_t chore = {.run = end_in_background};
 static atomic_int looks_left;
 static atomic_bool was_polled; /* since the background thread last looked */
@@ -69,9 +72,7 @@ static void release(queue_t *queue, onc_transfer_t *transfer, CUresult result)
     transfer->error = transfer->error == CUDA_SUCCESS ? result : transfer->error;
     if (--transfer->holders == 0) {
         end_transfer(transfer, transfer->error);
-        if (!queue->is_private) {
-            onc_poller_release(&poller);
-        }
+        queue->ended++;
     }
 }
 
@@ -80,7 +81,7 @@ static onc_stream_t stream_of(const queue_t *queue, const onc_transfer_t *transf
     if (transfer->order == ONC_IN_STREAM_ORDER) {
         return ONC_STREAM_MEMCPY;
     }
-    if (queue->is_private) {
+    if (queue->poller == NULL) {
         return ONC_STREAM_SETUP;
     }
     if (end_is_on_host(&transfer->to)) {
@@ -326,31 +327,43 @@ static void for_each_queue(onc_part_t which, void (*action)(queue_t *queue))
         queue_t *queue = gpu->parts[which];
         if (queue != NULL && !atomic_flag_test_and_set(&queue->advancing)) {
             action(queue);
+            if (queue->ended > 0) {
+                queue->poller->pending -= queue->ended;
+                queue->ended = 0;
+            }
             atomic_flag_clear_explicit(&queue->advancing, memory_order_release);
         }
     }
 }
 
-void onc_transfers_poll(void)
+/* Those who submitted the transfers complete the requests, and count them. */
+static int poll_attended(void)
 {
     if (poller.pending > 0 && !onc_driver_forbidden()) {
         atomic_store_explicit(&was_polled, true, memory_order_relaxed);
-        for_each_queue(ONC_PART_UNATTENDED_TRANSFERS, advance);
         for_each_queue(ONC_PART_TRANSFERS, advance);
     }
+    return 0;
+}
+
+static int poll_unattended(void)
+{
+    if (unattended_poller.pending > 0 && !onc_driver_forbidden()) {
+        for_each_queue(ONC_PART_UNATTENDED_TRANSFERS, advance);
+    }
+    return 0;
+}
+
+void onc_transfers_poll(void)
+{
+    poll_unattended();
+    poll_attended();
 }
 
 bool onc_transfers_poll_unattended(void)
 {
-    for_each_queue(ONC_PART_UNATTENDED_TRANSFERS, advance);
-    return poller.pending > 0;
-}
-
-/* Those who submitted the transfers complete the requests, and count them. */
-static int poll_all(void)
-{
-    onc_transfers_poll();
-    return 0;
+    poll_unattended();
+    return unattended_poller.pending > 0;
 }
 
 static uint64_t end_in_background(void)
@@ -361,16 +374,26 @@ static uint64_t end_in_background(void)
     return poller.pending > 0 || looks_left-- > 0 ? MILLISECOND : ONC_UNTIL_WOKEN;
 }
 
-static CUresult open_queue(onc_gpu_t *gpu, void *part)
+static CUresult open_queue(onc_gpu_t *gpu, queue_t *queue, onc_poller_t *counting)
 {
-    queue_t *queue = part;
     queue->gpu = gpu;
+    queue->poller = counting;
     TAILQ_INIT(&queue->marked);
     for (stream_lane_t *lane = queue->lanes; lane < queue->lanes + ONC_STREAM_COUNT; lane++) {
         TAILQ_INIT(&lane->ready);
         STAILQ_INIT(&lane->running);
     }
     return CUDA_SUCCESS;
+}
+
+static CUresult open_attended(onc_gpu_t *gpu, void *part)
+{
+    return open_queue(gpu, part, &poller);
+}
+
+static CUresult open_unattended(onc_gpu_t *gpu, void *part)
+{
+    return open_queue(gpu, part, &unattended_poller);
 }
 
 /* Transfers that are left belong to requests that the program never completed. */
@@ -398,12 +421,14 @@ static void add(queue_t *queue, onc_transfer_t *transfer)
 
 void onc_transfer_submit(onc_transfer_t *transfer)
 {
-    static const onc_part_class_t class = {sizeof(queue_t), open_queue, close_queue};
+    static const onc_part_class_t classes[] = {{sizeof(queue_t), open_attended, close_queue},
+                                               {sizeof(queue_t), open_unattended, close_queue}};
     queue_t *queue = NULL;
     onc_part_t which = transfer->unattended ? ONC_PART_UNATTENDED_TRANSFERS : ONC_PART_TRANSFERS;
-    CUresult result = onc_gpu_part(transfer->gpu, which, &class, (void **)&queue);
+    CUresult result =
+        onc_gpu_part(transfer->gpu, which, &classes[transfer->unattended], (void **)&queue);
     if (result == CUDA_SUCCESS) {
-        onc_poller_hold(&poller);
+        onc_poller_hold(queue->poller);
         add(queue, transfer);
     } else {
         end_transfer(transfer, result);
@@ -412,8 +437,8 @@ void onc_transfer_submit(onc_transfer_t *transfer)
 
 CUresult onc_transfer_run(onc_transfer_t *transfer)
 {
-    queue_t queue = {.is_private = true};
-    open_queue(transfer->gpu, &queue);
+    queue_t queue = {0};
+    open_queue(transfer->gpu, &queue, NULL);
     add(&queue, transfer);
     for (advance(&queue); transfer->holders > 0; advance(&queue)) {
         (void)(opal_progress_yield_when_idle && sched_yield());

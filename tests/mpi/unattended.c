@@ -90,6 +90,8 @@ static void arrive_outside_mpi(const shape_t *shape)
         bool leads = pass % 2 == world_rank;
         test_note("pass %d, in which rank %d posts first", pass, pass % 2);
         buffer_set_ramp(&buffer, SENDS ? pass + 1 : 0, SENDS);
+        /* pml/ucx gives its message a positive tag in the status, but it is no user's message. */
+        MPI_Bcast(&(int){0}, 1, MPI_INT, 0, WORLD);
         MPI_Barrier(WORLD);
         await(step, 3 * pass + !leads);
         SENDS ? MPI_Isend(buffer.data, 1, type, 1, 0, WORLD, &request)
