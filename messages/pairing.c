@@ -332,14 +332,14 @@ static bool is_certain(const message_t *receive, const descriptor_t *descriptor)
 }
 
 /* A descriptor that no receive would match takes none from those behind it. */
-static void predict_for(neighbour_t *sender)
+static void predict_for(neighbour_t *sender, bool thoroughly)
 {
     for (cursor_t cursor = first_unpaired(sender); cursor.descriptor != NULL;) {
         message_t *receive =
             cursor.descriptor->tag >= 0 ? first_to_match(cursor.descriptor, NULL) : NULL;
-        if (receive == NULL) {
+        if (receive == NULL && thoroughly) {
             skip(&cursor);
-        } else if (is_certain(receive, cursor.descriptor)) {
+        } else if (receive != NULL && is_certain(receive, cursor.descriptor)) {
             unlist(receive);
             receive_pair(receive, sender, take(&cursor));
         } else {
@@ -351,9 +351,7 @@ static void predict_for(neighbour_t *sender)
 void pairing_predict(bool thoroughly)
 {
     for (neighbour_t *sender = neighbours_active(); sender != NULL; sender = sender->next_active) {
-        if (thoroughly || sender->oldest_unpaired == 0) {
-            predict_for(sender);
-        }
+        predict_for(sender, thoroughly);
     }
 }
 

@@ -24,8 +24,10 @@ void pairing_forget(const ompi_communicator_t *comm);
 /* These need the lock. The first pairs receives that had to wait for earlier ones. */
 void pairing_advance(void);
 
-/* Pairs device receives ahead of the PML, where it is certain what that will match. Unless it looks
- * `thoroughly`, it leaves out the senders whose earlier descriptors are still unpaired. */
+/*
+ * Pairs device receives ahead of the PML, where it is certain what that will match. Unless it looks
+ * `thoroughly`, it stops at each sender's first message that is not expected.
+ */
 void pairing_predict(bool thoroughly);
 
 void pairing_start(void);

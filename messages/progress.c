@@ -80,7 +80,8 @@ void progress_enter(message_t *message)
         neighbour_activate(message->neighbour);
     }
     mark_take(message,
-              message_is_send(message) && (burst.calls == 0 || message->neighbour == NULL));
+              message->call.blocking ||
+                  (message_is_send(message) && (burst.calls == 0 || message->neighbour == NULL)));
     burst.calls++;
 }
 

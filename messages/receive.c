@@ -20,13 +20,14 @@ enum {
     LONGEST_SORTED = 64
 };
 
-/* How long those that are ready wait for the next of their burst: less than a second launch costs.
- */
+/* Those that are ready wait for the next of their burst, for about what a second launch costs. */
 static const uint64_t gathering_time = 6 * MICROSECOND;
 static const uint64_t gathering_time_in_turns = 60 * MICROSECOND;
+static const uint64_t gathering_time_for_each = MICROSECOND;
 
 static struct message_list waiting = TAILQ_HEAD_INITIALIZER(waiting); /* for either side's mark */
 static struct message_list gathered = TAILQ_HEAD_INITIALIZER(gathered);
+static unsigned gathered_count;
 static uint64_t last_gathered;
 static worklist_t copied;
 
@@ -287,6 +288,7 @@ static void gather(uint64_t now)
             add_to_gathered(message);
             receive_expect_nothing(message);
             last_gathered = now;
+            gathered_count++;
         }
     }
 }
@@ -295,7 +297,8 @@ static void gather(uint64_t now)
 void receives_advance(uint64_t now)
 {
     gather(now);
-    uint64_t patience = neighbours_take_turns() ? gathering_time_in_turns : gathering_time;
+    uint64_t patience = (neighbours_take_turns() ? gathering_time_in_turns : gathering_time) +
+                        MIN(gathered_count, LONGEST_SORTED) * gathering_time_for_each;
     if (TAILQ_EMPTY(&gathered) ||
         (burst.expected > 0 && now != 0 && now < last_gathered + patience)) {
         return;
@@ -303,6 +306,7 @@ void receives_advance(uint64_t now)
     bool is_whole = burst.expected == 0 && !burst.was_split;
     burst.was_split |= !is_whole;
     burst.expected = now != 0 ? 0 : burst.expected;
+    gathered_count = 0;
     while (!TAILQ_EMPTY(&gathered)) {
         start_copy(TAILQ_FIRST(&gathered), is_whole);
     }

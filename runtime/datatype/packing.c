@@ -203,7 +203,7 @@ CUresult onc_packing_enqueue(onc_gpu_t *gpu, onc_stream_t stream, block_t block,
     strided_t sides[] = {[TO_PACKED] = {0}, [FROM_PACKED] = {.base = packed}};
     ONC_TRY(onc_packing_describe(gpu, block, first, &sides[TO_PACKED]));
     row_list_t list = {.arguments.row_bytes = sizeof(row_t)};
-    rows_add(&list, sides[direction], sides[!direction], bytes);
+    rows_add(&list, &sides[direction], &sides[!direction], bytes);
     launcher_t launcher;
     onc_launcher_open(&launcher, gpu, stream, NULL);
     return rows_launch(&list, &launcher, 0);

@@ -248,22 +248,27 @@ static uint64_t address_bits(const strided_t *data)
     return bits;
 }
 
-void rows_add(row_list_t *list, strided_t from, strided_t to, uint64_t bytes)
+void rows_add(row_list_t *list, const strided_t *from, const strided_t *to, uint64_t bytes)
 {
-    row_t row = {.task = {.bytes = bytes, .sources = 1, .first_target = 1, .targets = 1},
-                 .addresses = {from.base + from.first, to.base + to.first},
-                 .from = from,
-                 .to = to};
-    if (strided_is_contiguous(&from) && strided_is_contiguous(&to)) {
-        split_into_vectors(&row.task, row.addresses, NULL);
-    } else {
-        uint64_t bits = VECTOR_BYTES | bytes | address_bits(&from) | address_bits(&to);
-        row.unit = bits & -bits;
-    }
     char *rows = list->table != NULL ? list->table : (char *)list->arguments.rows;
-    memcpy(rows + list->count++ * list->arguments.row_bytes, &row, list->arguments.row_bytes);
-    list->most_items =
-        MAX(list->most_items, howmany(bytes, row.unit != 0 ? row.unit : VECTOR_BYTES));
+    row_t *row = (row_t *)(rows + list->count++ * list->arguments.row_bytes);
+    row->task = (task_t){.bytes = bytes, .sources = 1, .first_target = 1, .targets = 1};
+    row->addresses[0] = from->base + from->first;
+    row->addresses[1] = to->base + to->first;
+    if (list->arguments.row_bytes == sizeof *row) {
+        row->from = *from;
+        row->to = *to;
+    }
+    uint64_t items = howmany(bytes, VECTOR_BYTES);
+    if (strided_is_contiguous(from) && strided_is_contiguous(to)) {
+        row->unit = 0;
+        split_into_vectors(&row->task, row->addresses, NULL);
+    } else {
+        uint64_t bits = VECTOR_BYTES | bytes | address_bits(from) | address_bits(to);
+        row->unit = bits & -bits;
+        items = bytes / row->unit;
+    }
+    list->most_items = MAX(list->most_items, items);
 }
 
 CUresult rows_launch(row_list_t *list, const launcher_t *launcher, uint64_t flag)

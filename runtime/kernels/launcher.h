@@ -52,7 +52,7 @@ typedef struct {
 } row_list_t;
 
 /* There must be room for it. */
-void rows_add(row_list_t *list, strided_t from, strided_t to, uint64_t bytes);
+void rows_add(row_list_t *list, const strided_t *from, const strided_t *to, uint64_t bytes);
 
 /* Empties the list, on the launcher's stream. `flag` is as for onc_launcher_close. */
 CUresult rows_launch(row_list_t *list, const launcher_t *launcher, uint64_t flag);

@@ -181,8 +181,9 @@ static CUresult launch_as_rows(transfer_batch_t *batch, kernel_work_t work,
                 ONC_TRY(rows_launch(&list, launcher, 0));
             }
             size_t bytes = MIN(rest.bytes, longest);
-            rows_add(&list, kernel_side(batch, &rest, &part->transfer->from),
-                     kernel_side(batch, &rest, &part->transfer->to), bytes);
+            strided_t from = kernel_side(batch, &rest, &part->transfer->from);
+            strided_t to = kernel_side(batch, &rest, &part->transfer->to);
+            rows_add(&list, &from, &to, bytes);
             rest.first += bytes;
             rest.in_bounce += bytes;
             rest.bytes -= bytes;

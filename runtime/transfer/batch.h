@@ -18,6 +18,7 @@ typedef struct transfer_batch {
     onc_stream_t stream;
     batch_part_t *parts;
     unsigned count;
+    size_t bytes;
     pinned_t *bounce; /* stands in for pageable memory */
     pinned_t *table;  /* the kernel's rows, if its arguments cannot hold them */
     launch_flag_t flag;

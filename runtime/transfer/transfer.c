@@ -21,6 +21,7 @@
 enum {
     BOUNCE_BYTES = 1 << 20,
     BOUNCES_IN_FLIGHT = 2,
+    LONG_LAUNCH_BYTES = 2 << 20,
     /* These keep one poll short. A row of the kernel's table costs far less than a driver call. */
     MOST_ROWS = 4096,
     ROWS_PER_DRIVER_CALL = 64,
@@ -187,6 +188,7 @@ static void add_part(transfer_batch_t *batch, onc_transfer_t *transfer, size_t *
                (const char *)transfer->from.data.base + part->first, part->bytes);
     }
     transfer->started_bytes += part->bytes;
+    batch->bytes += part->bytes;
     transfer->holders++;
 }
 
@@ -290,11 +292,17 @@ static void end_finished(queue_t *queue, stream_lane_t *lane)
     }
 }
 
-/* Copies within the GPU gather while a launch is running, and then share the next. */
+/*
+ * Copies within the GPU gather while a launch is running, and then share the next. After a long one
+ * of messages, that is queued at once, so that the GPU does not pause between them.
+ */
 static bool may_start(const stream_lane_t *lane)
 {
     const onc_transfer_t *next = TAILQ_FIRST(&lane->ready);
-    return next != NULL && (STAILQ_EMPTY(&lane->running) ||
+    const transfer_batch_t *running = STAILQ_FIRST(&lane->running);
+    return next != NULL && (running == NULL ||
+                            (next->unattended && running->bytes >= LONG_LAUNCH_BYTES &&
+                             STAILQ_NEXT(running, link) == NULL) ||
                             ((end_is_on_host(&next->from) || end_is_on_host(&next->to)) &&
                              lane->bounces < BOUNCES_IN_FLIGHT));
 }
