@@ -22,10 +22,10 @@ static inline void direct_move_to(message_t *message, struct message_list *list)
 typedef struct {
     uint64_t number;
     unsigned calls;
-    size_t sent_bytes, unasked_bytes; /* in all, and since its marks were last asked about */
-    bool has_receives;                /* from neighbours */
-    unsigned expected;                /* its receives from neighbours whose data is not ready yet */
-    bool was_split;                   /* into several launches */
+    size_t sent_bytes;
+    bool has_receives; /* from neighbours */
+    unsigned expected; /* its receives from neighbours whose data is not ready yet */
+    bool was_split;    /* into several launches */
 } burst_t;
 
 extern burst_t burst;

@@ -19,9 +19,10 @@ enum {
     /* The background thread keeps looking for this long, since waking it costs a system call. */
     BACKGROUND_LOOKS = 100,
     CALLS_PER_PRESENCE = 8, /* reading the clock takes a tenth of a call */
-    /* Copying this much takes longer than asking about a mark, or than waking that thread. */
-    WORTH_ASKING_BYTES = 4 << 20,
-    WORTH_WAKING_BYTES = 8 << 20
+    /* Copying this much takes longer than a further launch, or than waking that thread. */
+    WORTH_STARTING_BYTES = 9 << 20,
+    /* The neighbours then hear of it in time for their own first launch. */
+    BYTES_BEFORE_ASKING = 6 << 20
 };
 
 /* A rank whose last poll is this old is taken to be outside MPI. */
@@ -80,8 +81,7 @@ void progress_enter(message_t *message)
         neighbour_activate(message->neighbour);
     }
     mark_take(message,
-              message->call.blocking ||
-                  (message_is_send(message) && (burst.calls == 0 || message->neighbour == NULL)));
+              message_is_send(message) && (burst.calls == 0 || message->neighbour == NULL));
     burst.calls++;
 }
 
@@ -98,24 +98,29 @@ void progress_watch(void)
     onc_chore_wake(&chore);
 }
 
+static bool has_just_sent(size_t total, size_t bytes)
+{
+    return burst.sent_bytes >= total && burst.sent_bytes - bytes < total &&
+           !neighbours_take_turns();
+}
+
 /*
- * A halo of short messages leaves all to its first poll. A lone send does not, nor one of a burst
- * so long that copies should start while the rest is being posted. True if some may be ready to.
+ * A halo of short messages leaves all to its first poll. A lone send does not, and a long burst
+ * starts its first copies while the rest is being posted. True if some may be ready to start.
  */
 static bool hasten_send(message_t *message, size_t bytes)
 {
     GUARDED;
     burst.sent_bytes += bytes;
-    burst.unasked_bytes += bytes;
-    if (burst.calls == 2 || burst.unasked_bytes >= WORTH_ASKING_BYTES) {
-        burst.unasked_bytes = 0;
+    if (burst.calls == 2 || has_just_sent(BYTES_BEFORE_ASKING, bytes)) {
         mark_ask(message);
     }
-    if (burst.sent_bytes >= WORTH_ASKING_BYTES) {
+    bool starts = has_just_sent(WORTH_STARTING_BYTES, bytes);
+    if (starts) {
         pairing_predict(false);
         receives_advance(0);
     }
-    return burst.calls <= 2 || burst.sent_bytes >= WORTH_ASKING_BYTES;
+    return starts || burst.calls <= 2;
 }
 
 void progress_leave(message_t *message)
@@ -126,7 +131,7 @@ void progress_leave(message_t *message)
         onc_transfers_poll();
     }
     progress_watch();
-    if (bytes >= WORTH_WAKING_BYTES && own != NULL && !atomic_exchange(&is_hurried, true)) {
+    if (bytes >= WORTH_STARTING_BYTES && own != NULL && !atomic_exchange(&is_hurried, true)) {
         sem_post(&own->wake_background);
     }
 }
