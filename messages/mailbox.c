@@ -79,11 +79,7 @@ mailbox_t *mailbox_create(mailbox_name_t *name)
     if (name->index >= name->ranks) {
         return NULL;
     }
-    mailbox_t *mailbox = has_file(name) ? create_file(name) : map(name, -1);
-    if (mailbox != NULL) {
-        mailbox->process = name->process;
-    }
-    return mailbox;
+    return has_file(name) ? create_file(name) : map(name, -1);
 }
 
 void mailbox_remove(const mailbox_name_t *name)

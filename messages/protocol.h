@@ -79,7 +79,6 @@ typedef struct {
 
 /* Each rank's inbox follows, and then each rank's tray. */
 typedef struct {
-    uint64_t process;
     atomic_bool uses_gpu; /* and has filled in the next two */
     segment_name_t segment;
     CUuuid gpu_without_mps; /* or zeros */

@@ -2,6 +2,7 @@
 
 #include "messages/neighbours.h"
 #include "messages/relay.h"
+#include "runtime/datatype/survey.h"
 #include "runtime/transfer/host_copy.h"
 
 static atomic_int unclaimed;
@@ -11,14 +12,19 @@ static _Thread_local struct {
     scratch_chunk_t *chunk;
 } kept;
 
+static bool is_quicker_by_host(size_t bytes)
+{
+    return bytes <= relay_eager_bytes || scratch_costs_switches(bytes);
+}
+
 /* False if it is better kept on the host, or has to be. */
 static bool copy_to_scratch(block_t *block, scratch_chunk_t **chunk)
 {
     location_t location;
     size_t bytes = block_bytes(*block);
     uint64_t address = 0;
-    if (bytes <= relay_eager_bytes || scratch_costs_switches(bytes) || !locate(*block, &location) ||
-        location.gpu == NULL || !location_holds(&location, bytes) ||
+    if (is_quicker_by_host(bytes) || !locate(*block, &location) || location.gpu == NULL ||
+        !location_holds(&location, bytes) ||
         onc_scratch_take(location.gpu, SCRATCH_MESSAGES, bytes, chunk, &address) != CUDA_SUCCESS) {
         return false;
     }
@@ -36,6 +42,20 @@ static bool copy_to_scratch(block_t *block, scratch_chunk_t **chunk)
     return true;
 }
 
+/* The send that follows is of host memory, so it is this copy that reports count. */
+static CUresult copy_to_host(const message_call_t *call, void *host, bool wanted_scratch)
+{
+    size_t bytes = block_bytes(call->block);
+    observation_t observation = {0};
+    if (onc_block_on_device(call->block, NULL)) {
+        onc_send_begin(&observation, call->envelope.comm->c_name, false, bytes);
+    }
+    CUresult result = onc_host_copy(call->block, bytes, host, TO_PACKED);
+    send_reason_t reason = wanted_scratch ? REASON_NO_SCRATCH : REASON_TRANSPORT;
+    onc_send_end(&observation, true, is_quicker_by_host(bytes) ? REASON_SMALL : reason);
+    return result;
+}
+
 /* The room is taken in either case, so that a buffer which is too small fails as it should. */
 int snapshot_for_buffered(message_call_t *call, snapshot_t *snapshot)
 {
@@ -51,12 +71,13 @@ int snapshot_for_buffered(message_call_t *call, snapshot_t *snapshot)
     if (snapshot->reserved == NULL) {
         return MPI_ERR_BUFFER;
     }
+
     bool stays_on_gpu =
         relay_passes_device_memory() || neighbour_of(comm, call->envelope.peer) != NULL;
     if (stays_on_gpu && copy_to_scratch(&call->block, &snapshot->chunk)) {
         return MPI_SUCCESS;
     }
-    CUresult result = onc_host_copy(call->block, bytes, snapshot->reserved, TO_PACKED);
+    CUresult result = copy_to_host(call, snapshot->reserved, stays_on_gpu);
     call->block = (block_t){(uintptr_t)snapshot->reserved, bytes, MPI_PACKED};
     if (result != CUDA_SUCCESS) {
         compat_bsend_release(comm, snapshot->reserved);

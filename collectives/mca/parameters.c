@@ -62,11 +62,12 @@ static onc_parameter_t table[] = {
               "Smaller messages in memory that other ranks cannot map (pools, virtual and managed "
               "memory) are staged rather than copied through device scratch. `ompi-nccl tune` "
               "measures it."),
-    PARAMETER(stage_messages, CHOICE, "auto", 4,
-              "Stage point-to-point messages through the host: auto (those that the PML cannot "
-              "take: all under UCX or Open MPI 4.1 without CUDA, and derived types under UCX with "
-              "CUDA), always or never. With never, they still wait for the default stream.",
-              .choices = staging_choices),
+    PARAMETER(
+        stage_messages, CHOICE, "auto", 4,
+        "Stage the point-to-point messages that the PML carries through the host: auto (unless it "
+        "takes device memory), always or never. With never, they still wait for the default "
+        "stream.",
+        .choices = staging_choices),
     PARAMETER(scratch_size, SIZE, "96M", 5,
               "Device memory that a rank may take for scratch, on each GPU and when first needed: "
               "this much for collectives, and a third more than this for messages. Larger calls go "

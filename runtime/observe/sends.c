@@ -70,10 +70,10 @@ void onc_send_begin(observation_t *observation, const char *communicator, bool p
     }
 }
 
-int onc_send_end(const observation_t *observation, bool small, send_reason_t reason)
+int onc_send_end(const observation_t *observation, bool exempt, send_reason_t reason)
 {
     static atomic_bool told[REASON_COUNT];
-    bool refused = onc_observing.strict && reasons[reason].severity == ONC_REFUSED && !small;
+    bool refused = onc_observing.strict && reasons[reason].severity == ONC_REFUSED && !exempt;
     int error = refused ? MPI_ERR_UNSUPPORTED_OPERATION : MPI_SUCCESS;
     if (refused && !atomic_exchange(&told[reason], true)) {
         onc_help(onc_runtime_topics(), "strict send", onc_hostname(), reasons[reason].text,

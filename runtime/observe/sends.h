@@ -15,7 +15,7 @@ ONC_EXPORT void onc_sends_stop(void);
 ONC_EXPORT void onc_send_begin(observation_t *observation, const char *communicator,
                                bool persistent, size_t bytes);
 
-/* In strict mode, gives the MPI error for a send that went through the host and is not `small`. */
-ONC_EXPORT int onc_send_end(const observation_t *observation, bool small, send_reason_t reason);
+/* In strict mode, gives the MPI error for a send that went through the host and is not `exempt`. */
+ONC_EXPORT int onc_send_end(const observation_t *observation, bool exempt, send_reason_t reason);
 
 #endif

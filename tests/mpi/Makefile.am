@@ -33,7 +33,8 @@ noinst_PROGRAMS = bad_input collectives contexts faults full_shm handover histor
 	lifetimes memory_use mixed_types nccl_setup neighbors pitfalls progress property reductions \
 	requests scale segments shareable smoke soak streams unagreed
 
-noinst_PROGRAMS += background enqueue enqueue_faults matching mpi4 peer unattended
+noinst_PROGRAMS += background enqueue enqueue_faults floods matching messages_property mpi4 \
+	peer unattended
 
 include $(srcdir)/accelerator.am
 include $(srcdir)/safety.am

@@ -592,6 +592,27 @@ static void lone_message_avoids_switches(void)
     buffer_free(&received);
 }
 
+/* For two simulated devices. A short message takes a kernel either way. */
+static void copy_engine_without_nvlink(void)
+{
+    for (size_t bytes = 64 * KIB; bytes <= MIB; bytes *= 16) {
+        buffer_t sent = buffer_new(MEMORY_DEVICE, bytes),
+                 received = buffer_new(MEMORY_DEVICE, bytes);
+        uint64_t copies = 0;
+        for (uint32_t i = 0; i < 4; i++) {
+            buffer_set_ramp(&sent, i + world_rank, 1);
+            copies = sim_control()->calls("cuMemcpyAsync");
+            swap(&sent, &received, OTHER, 0);
+            copies = sim_control()->calls("cuMemcpyAsync") - copies;
+            buffer_check_ramp(&received, i + OTHER, 1);
+        }
+        CHECK(copies == (bytes == MIB && getenv("ONC_SIM_NVLINK") == NULL),
+              "%zu bytes took %d copies", bytes, (int)copies);
+        buffer_free(&sent);
+        buffer_free(&received);
+    }
+}
+
 /* The job gives too little scratch for the large message. */
 static void strict_mode(void)
 {
@@ -698,6 +719,7 @@ int main(int argc, char **argv)
         {"scattered", across_allocations},
         {"bottom", device_memory_after_many_host_variables},
         {"switch", lone_message_avoids_switches},
+        {"engine", copy_engine_without_nvlink},
         {"polls", each_test_copies_a_part},
         {"idle", one_thread_sleeps_while_idle},
         {"strict", strict_mode},

@@ -97,6 +97,9 @@ static message_t draw_message(uint64_t *state, order_t order, int index)
     message.send = draw_end(state, rows, may_block ? FORM_BLOCKING + 1 : FORM_BLOCKING);
     message.receive = draw_end(state, rows + 2 * random_below(state, 2),
                                order != ORDER_RECEIVES_FIRST ? FORM_COUNT : FORM_BLOCKING);
+    if (message.receive.form == FORM_MATCHED && getenv("TEST_NO_MATCHED_RECEIVES") != NULL) {
+        message.receive.form = FORM_PROBED;
+    }
     if (message.send.rank == message.receive.rank && message.send.form == FORM_BLOCKING) {
         message.send.form = FORM_NONBLOCKING;
     }

@@ -8,7 +8,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-/* Visits each segment that this process has mapped; one begins with a magic word and a version. */
+/* Visits each segment that this process has mapped; one begins with a magic word and a version.
+ * A mailbox has no such words, since ranks publish its version. */
 static void each_segment(void (*visit)(const char *path, uint64_t *words))
 {
     char line[1024];
@@ -20,8 +21,9 @@ static void each_segment(void (*visit)(const char *path, uint64_t *words))
         if (!path)
             continue;
         path[strcspn(path, "\n")] = '\0';
-        visit(path, (uint64_t *)strtoul(line, NULL, 16));
-        found++;
+        bool is_mailbox = strstr(path, ".mail") != NULL;
+        visit(path, is_mailbox ? NULL : (uint64_t *)strtoul(line, NULL, 16));
+        found += !is_mailbox;
     }
     fclose(maps);
     CHECK(found > 0, "no segment is mapped");
@@ -33,7 +35,7 @@ static void check_private(const char *path, uint64_t *words)
     CHECK(stat(path, &status) == 0, "cannot examine %s", path);
     CHECK(status.st_uid == geteuid() && (status.st_mode & (S_IRWXG | S_IRWXO)) == 0,
           "%s has owner %d and mode %o", path, (int)status.st_uid, status.st_mode & ACCESSPERMS);
-    CHECK(words[0] != 0 && words[1] != 0, "%s has no magic word or no version", path);
+    CHECK(!words || (words[0] != 0 && words[1] != 0), "%s has no magic word or no version", path);
 }
 
 static void private_to_user(void)
@@ -41,13 +43,15 @@ static void private_to_user(void)
     umask(0);
     team_t *halves = team_of_kind(TEAM_HALVES);
     each_segment(check_private);
+    MPI_Barrier(world->reference);
     team_free(halves);
 }
 
 static void raise_version(const char *path, uint64_t *words)
 {
     (void)path;
-    words[1]++;
+    if (words)
+        words[1]++;
 }
 
 /* The odd ranks have met only each other when their segments come to look like a later build's. */

@@ -21,14 +21,13 @@ mpirun_tests() {
         -j $((($(nproc) + 1) / 2)) "$@"
 }
 
-# Strict mode makes any call that is staged an error. Open MPI 4.1 stages all messages.
+# Strict mode makes any call that is staged an error.
 try_fortran() {
-    local binding strict=(--strict)
-    [[ $(ompi_info --version) != "Open MPI v4."* ]] || strict=()
+    local binding
     for binding in MPIF_H MODULE F08; do
         mpifort -D$binding -fallow-argument-mismatch -w -o fortran "$source_dir/tests/clusters/fortran.F90" \
             -L"$cuda_dir/lib64/stubs" -lcuda
-        LD_LIBRARY_PATH=$inputs/simulator timeout 120 ompi-nccl run "${strict[@]}" mpirun -np 3 --oversubscribe \
+        LD_LIBRARY_PATH=$inputs/simulator timeout 120 ompi-nccl run --strict mpirun -np 3 --oversubscribe \
             --bind-to none --mca mpi_yield_when_idle 1 ./fortran | grep 'Fortran: correct'
     done
 }

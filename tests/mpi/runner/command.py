@@ -35,6 +35,7 @@ OFI = {
     # libfabric 2.6 gives a message to a receive that names its sender, although one from
     # MPI_ANY_SOURCE was posted earlier.
     "TEST_UNMIXED_SOURCES": "1",
+    "TEST_NO_MATCHED_RECEIVES": "1",  # in messages_property: mtl/ofi does not unpack them
 }
 # For --below. Open MPI takes UCX without a fast network, and han on one node, only if told to.
 BELOW = {

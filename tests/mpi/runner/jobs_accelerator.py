@@ -87,7 +87,7 @@ JOBS: list[Job] = [
         driver="sim",
     ),
     failure(
-        "copy-fails", "cuMemcpyAsync", fails=True, says=["cuMemcpyAsync failed", r"at copy\.c:\d+"]
+        "copy-fails", "cuMemcpyAsync", fails=True, says=["cuMemcpyAsync failed", r"at \w+\.c:\d+"]
     ),
     Job(
         "accelerator-select",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from .job import ASAN, Job, Layout, devices, nccl, one_gpu
+from .job import ASAN, NVLINK, Job, Layout, devices, nccl, one_gpu
 
 TCP = {"btl": "self,tcp", "btl_tcp_if_include": "lo"}
 PAIR = one_gpu(2)
@@ -23,14 +23,13 @@ def rounds(name: str, seed: int, count: int = 8, ranks: int = 3, **options: Any)
         f"messages_property --seed={seed} --rounds={count} {options.pop('more', '--late')}",
         options.pop("layout", one_gpu(ranks)),
         real_arguments=f"--rounds={4 * count} --largest=3000000",
-        since=5,
         mps=seed % 2 == 1,
         **options,
     )
 
 
 def failing(name: str, seed: int, fault: str, count: int = 8) -> Job:
-    return rounds(name, seed, count, env={"ONC_SIM_FAIL": fault}, driver="sim", ob1=True)
+    return rounds(name, seed, count, env={"ONC_SIM_FAIL": fault}, driver="sim")
 
 
 def ring(name: str, arguments: str, layout: Layout = PAIR, **options: Any) -> Job:
@@ -63,20 +62,22 @@ JOBS: list[Job] = [
         "direct unreceived partitioned returns",
         quick=True,
         sanitizers=ASAN,
-        ob1=True,
     ),
     cases("busy", "busy order", sanitizers=ASAN),
-    cases("edges", "truncation cancel absent roomy", sanitizers=ASAN, ob1=True),
-    Job("accelerator-messages-switch", "messages switch", PAIR, since=5, ob1=True),
+    cases("edges", "cancel absent roomy", sanitizers=ASAN),
+    # The other PMLs drop a host message that is too long.
+    cases("truncation", "truncation", sanitizers=ASAN, ob1=True),
+    Job("accelerator-messages-switch", "messages switch", PAIR, since=5),
     Job(
         "accelerator-messages-together",
         "messages together",
         PAIR,
         since=5,
-        ob1=True,
         sanitizers=ASAN,
     ),
-    cases("progress", "polls idle", ob1=True, sanitizers=ASAN),
+    cases("progress", "polls idle", sanitizers=ASAN),
+    Job("accelerator-messages-pcie", "messages engine", devices(0, 1), since=5),
+    Job("accelerator-messages-nvlink", "messages engine", devices(0, 1), since=5, env=NVLINK),
     cases("many", "many", sanitizers=ASAN),
     cases("threads", "threads", sanitizers=("address", "thread")),
     cases("threads-fragments", "threads", mca=nccl(scratch_size="48K"), sanitizers=["thread"]),
@@ -86,7 +87,6 @@ JOBS: list[Job] = [
         "packing cancel --staged",
         env={"ONC_SIM_FAIL": "cuModuleLoadData"},
         driver="sim",
-        ob1=True,
     ),
     cases(
         "off",
@@ -99,7 +99,6 @@ JOBS: list[Job] = [
         "strict",
         mca={**NO_SCRATCH, **nccl(strict=1)},
         says_once=["strict mode forbids.\nReason: no device memory for scratch"],
-        ob1=True,
     ),
     cases(
         "staging",
@@ -139,7 +138,7 @@ JOBS: list[Job] = [
     rounds("unmapped", 9, mca=nccl(mapped_limit=0)),
     rounds("one-without", 10, rank_env={1: {"OMPI_MCA_accelerator_cuda_ipc": 0}}),
     rounds("ulfm", 17, mca={"mpi_ft_enable": 1}, ob1=True),
-    rounds("no-collectives", 11, mca={"coll": "^nccl"}, ob1=True),
+    rounds("no-collectives", 11, mca={"coll": "^nccl"}, since=5),
     failing("export-refused", 12, "cuIpcGetMemHandle:rank=0"),
     failing("import-refused", 13, "cuIpcOpenMemHandle:rank=1"),
     failing("no-kernels", 14, "cuModuleLoadData", 3),
