@@ -24,6 +24,11 @@ void pairing_start(void)
     keeps_order = compat_pml_keeps_order();
 }
 
+bool pairing_allows_plain_receive(void)
+{
+    return keeps_order && !opal_using_threads();
+}
+
 static struct message_list *bucket_of(compat_comm_id_t comm, int source, int tag)
 {
     const uint32_t large_odd = 0x9e3779b1;
@@ -158,7 +163,7 @@ static cursor_t oldest_with(neighbour_t *sender, envelope_t envelope)
  */
 static bool is_in_doubt(const descriptor_t *descriptor, const message_t *receive)
 {
-    return (opal_using_threads() || !keeps_order) && first_to_match(descriptor, receive) != receive;
+    return !pairing_allows_plain_receive() && first_to_match(descriptor, receive) != receive;
 }
 
 /* pml/ucx loses the sign of a negative tag in some statuses. No wildcard matches such a tag. */

@@ -30,6 +30,9 @@ void pairing_advance(void);
  */
 void pairing_predict(bool thoroughly);
 
+/* Whether a blocking receive can go to the PML as it is, and then call pairing_find. */
+bool pairing_allows_plain_receive(void);
+
 void pairing_start(void);
 
 #endif

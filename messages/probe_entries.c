@@ -49,6 +49,8 @@ static int ask(envelope_t envelope, int *found, ompi_message_t **matched,
     if (error != OMPI_SUCCESS || *found == 0) {
         return error;
     }
+    /* mtl/ofi does not set this, and a PML need not set the error. */
+    own._cancelled = 0;
     own.MPI_ERROR = MPI_SUCCESS;
     descriptor_t *descriptor = pairing_find(envelope, &own, matched != NULL);
     if (descriptor != NULL) {

@@ -117,6 +117,9 @@ static void receive_again(message_t *message)
     neighbour_t *sender = message->direct.sender;
     descriptor_t *descriptor = message->direct.descriptor;
     relay_prepare_receive(message);
+    if (message->status.MPI_ERROR != MPI_SUCCESS) {
+        onc_transfer_abort(CUDA_ERROR_OUT_OF_MEMORY);
+    }
     relay_post_receive(message, &message->lowers[1], descriptor->source,
                        compat_resend_tag(neighbour_slot_of(sender, descriptor)), resent_data_ended);
     GUARDED;
@@ -174,6 +177,15 @@ static CUresult map(message_t *message, neighbour_t *sender)
     return result;
 }
 
+/* An eager message is claimed only as its copy starts, so that its sender never waits for us. */
+static bool claim(const message_t *message)
+{
+    descriptor_t *descriptor = message->direct.descriptor;
+    uint32_t ready = DATA_READY;
+    return !descriptor->is_eager ||
+           atomic_compare_exchange_strong(&descriptor->state, &ready, DATA_CLAIMED);
+}
+
 /* The background thread cannot tell whether the GPU is idle, and leaves that to an MPI call. */
 static CUresult map_source(onc_transfer_t *transfer)
 {
@@ -184,13 +196,20 @@ static CUresult map_source(onc_transfer_t *transfer)
         return CUDA_ERROR_NOT_READY;
     }
     message->reason = reason_for(result, REASON_NO_IPC);
-    return result;
+    return result == CUDA_SUCCESS && !claim(message) ? CUDA_ERROR_ALREADY_ACQUIRED : result;
 }
 
 static void note_copy(onc_transfer_t *transfer, CUresult result)
 {
     onc_transfer_set_result(transfer, result);
     worklist_add(&copied, &message_of(transfer)->work);
+}
+
+/* The reaper needs an idle test from within an MPI call, or could never unmap the source. */
+static bool needs_no_call(const message_t *message)
+{
+    return onc_module_is_loaded(message->gpu) ||
+           (!message->direct.descriptor->has_gaps && onc_gpu_idle_was_tested(message->gpu));
 }
 
 /* REASON_NONE if the engine can make the copy. */
@@ -221,10 +240,15 @@ static send_reason_t describe(message_t *message)
     } else {
         transfer->to = message->end;
         transfer->to.data.first = message->direct.first;
-        /* The reaper needs an idle test from within an MPI call, or could never unmap the source.
-         */
-        transfer->unattended = onc_module_is_loaded(message->gpu) ||
-                               (!descriptor->has_gaps && onc_gpu_idle_was_tested(message->gpu));
+        if (!needs_no_call(message)) {
+            onc_transfer_load_kernels(message->gpu);
+        }
+        transfer->unattended = needs_no_call(message);
+    }
+    /* The copy would end only in the receiver's next call, and a claim would keep the sender until
+     * then. */
+    if (descriptor->is_eager && !transfer->unattended && !message->call.blocking) {
+        return message->gpu == NULL ? REASON_HOST_RECEIVER : REASON_GPU_BUSY;
     }
     if (message->direct.sender->is_self && descriptor->gpu != transfer->gpu->serial) {
         transfer->from.memory = ONC_MANAGED;
@@ -233,21 +257,14 @@ static send_reason_t describe(message_t *message)
     return REASON_NONE;
 }
 
-/* An eager message is claimed only now, so that its sender never waits for our streams. */
 static void start_copy(message_t *message, bool may_recur)
 {
-    descriptor_t *descriptor = message->direct.descriptor;
-    uint32_t ready = DATA_READY;
+    bool wants_data = wanted_bytes(message) > 0;
     direct_move_to(message, NULL);
-    if (descriptor->is_eager &&
-        !atomic_compare_exchange_strong(&descriptor->state, &ready, DATA_CLAIMED)) {
-        decline(message, REASON_NONE);
-        return;
-    }
-    send_reason_t reason = wanted_bytes(message) > 0 ? describe(message) : REASON_NONE;
-    if (reason != REASON_NONE) {
+    send_reason_t reason = wants_data ? describe(message) : REASON_NONE;
+    if (reason != REASON_NONE || (!wants_data && !claim(message))) {
         decline(message, reason);
-    } else if (wanted_bytes(message) == 0 || message->transfer.bytes == 0) {
+    } else if (!wants_data || message->transfer.bytes == 0) {
         go_on(message);
     } else {
         message->transfer.may_recur = may_recur;

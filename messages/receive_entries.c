@@ -94,6 +94,10 @@ static void start(message_t *message, const receive_plan_t *plan)
     if (plan->on_device) {
         message->location = plan->location;
         message->gpu = plan->location.gpu;
+        /* A sender that has been matched would wait for ever. */
+        if (message->gpu == NULL && (plan->descriptor != NULL || plan->matched != NULL)) {
+            onc_transfer_abort(plan->location.failure);
+        }
         if (message->gpu == NULL) {
             message_fail(message, plan->location.failure);
             return;
@@ -150,7 +154,7 @@ int entry_recv(RECEIVE_PARAMETERS, ompi_status_public_t *status)
     message_call_t call = CALL(peer, tag, comm, true);
     receive_plan_t plan;
     plan_receive(&call, &plan);
-    if (plan.on_device || (plan.may_be_direct && opal_using_threads()) ||
+    if (plan.on_device || (plan.may_be_direct && !pairing_allows_plain_receive()) ||
         !line_is_clear_for(call.envelope)) {
         return run(&call, &plan, status);
     }

@@ -19,6 +19,7 @@ size_t relay_eager_bytes;
 static compat_pml_ability_t ability;
 static bool is_ucx, is_ob1, fetches_are_cut_short;
 static atomic_size_t budgeted_bytes;
+static atomic_int unposted_resends;
 
 void relay_start(compat_pml_ability_t given, bool cuts_fetches_short)
 {
@@ -28,6 +29,7 @@ void relay_start(compat_pml_ability_t given, bool cuts_fetches_short)
     fetches_are_cut_short = cuts_fetches_short;
     relay_eager_bytes = compat_pml_eager_bytes();
     budgeted_bytes = 0;
+    unposted_resends = 0;
 }
 
 bool relay_passes_device_memory(void)
@@ -216,6 +218,7 @@ static bool post_send(message_t *message)
     if (is_resent) {
         GUARDED;
         neighbour_release_slot(message->neighbour, message->direct.slot);
+        guarded_add(&unposted_resends, -1);
     }
     if (error != MPI_SUCCESS) {
         message->status.MPI_ERROR = error;
@@ -238,10 +241,20 @@ static void note_download(message_t *message, CUresult result)
     }
 }
 
+/* Data that is sent again needs no order. Its message may be in line still, for its envelope. */
+static void send_prepared(message_t *message)
+{
+    if (message->direct.is_resent) {
+        post_send(message);
+    } else {
+        line_ready(message);
+    }
+}
+
 static void send_downloaded(message_t *message)
 {
     note_download(message, onc_transfer_result(&message->transfer));
-    line_ready(message);
+    send_prepared(message);
 }
 
 static void end_download(onc_transfer_t *transfer, CUresult result)
@@ -293,7 +306,7 @@ static void send_marked(message_t *message)
     if (prepare_send(message)) {
         submit_download(message);
     } else {
-        line_ready(message);
+        send_prepared(message);
     }
 }
 
@@ -302,14 +315,21 @@ static void defer_send(message_t *message)
     message_defer(message, send_marked);
 }
 
+void relay_resend(message_t *message)
+{
+    message->direct.is_resent = true;
+    guarded_add(&unposted_resends, 1);
+    mark_await(message, defer_send);
+}
+
+bool relay_has_resends(void)
+{
+    return unposted_resends > 0;
+}
+
 void relay_send_later(message_t *message)
 {
     message->line.post = post_send;
-    message->below = message->block;
-    if (message->gpu == NULL) {
-        line_ready(message);
-        return;
-    }
     GUARDED;
     mark_await(message, defer_send);
 }

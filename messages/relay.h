@@ -18,8 +18,12 @@ bool relay_passes_device_memory(void);
 /* Within the call, for a message that has begun and, if it has a GPU, has taken its mark. */
 void relay_send(message_t *message);
 
-/* The same in a later step, for one that has its place in line or whose data is sent again. */
+/* The same in a later step, for a device message that has its place in line. */
 void relay_send_later(message_t *message);
+
+/* With the lock held: sends a direct message's data, with the tag of its slot. */
+void relay_resend(message_t *message);
+bool relay_has_resends(void); /* that the PML has yet to get */
 
 /*
  * Finds where the PML is to put the data. False if that is the device buffer itself, once the mark

@@ -56,8 +56,7 @@ static void resend(message_t *message, send_reason_t reason)
 {
     close_send(message);
     message->reason = reason;
-    message->direct.is_resent = true;
-    message_defer(message, relay_send_later);
+    relay_resend(message);
 }
 
 static void give_up(message_t *message, send_reason_t reason)
@@ -207,7 +206,7 @@ static void retry_without_slot(uint64_t now)
             direct_move_to(message, NULL);
             source_release(message);
             message->reason = REASON_BACKLOG;
-            message_defer(message, relay_send_later);
+            relay_send_later(message);
         }
     }
 }
@@ -376,7 +375,7 @@ void send_direct(message_t *message)
 
 bool sends_are_open(void)
 {
-    return open_eager_sends > 0;
+    return open_eager_sends > 0 || relay_has_resends();
 }
 
 void sends_stop(void)

@@ -31,8 +31,8 @@ def jobs(layouts: list[Layout], name: str, command: str, **options: Any) -> list
 
 
 FLOODS = [
-    *jobs([TWO], "floods", "floods", env=UNDELAYED, since=5),
-    *jobs([TWO], "floods-completed", "floods completed", since=5, sanitizers=ASAN),
+    *jobs([TWO], "floods", "floods", env=UNDELAYED),
+    *jobs([TWO], "floods-completed", "floods completed", sanitizers=ASAN),
 ]
 
 ORDERED = "stream_order messages turns cancel collectives packing"
