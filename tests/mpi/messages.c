@@ -74,6 +74,11 @@ static void small_ones_are_fetched_together(void)
     MPI_Win window;
     _Atomic int *received = shared_counter(&window);
     buffer_t buffer = buffer_new(MEMORY_DEVICE, (size_t)MESSAGES * BYTES);
+    /* The first messages go through the host, for which libfabric needs their sender. */
+    for (int i = 0; i < 4; i++) {
+        MPI_Sendrecv(buffer.data, BYTES, MPI_BYTE, OTHER, 0, buffer.data + BYTES, BYTES, MPI_BYTE,
+                     OTHER, 0, WORLD, MPI_STATUS_IGNORE);
+    }
     for (int pass = 1, together = 0; !together; pass++) {
         CHECK(pass <= 200, "the messages never shared one launch");
         MPI_Request requests[MESSAGES];

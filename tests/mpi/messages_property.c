@@ -105,7 +105,8 @@ static message_t draw_message(uint64_t *state, order_t order, int index)
     }
     message.mode = random_below(state, order == ORDER_RECEIVES_FIRST ? 5 : 4);
     message.any_source = random_percent(state, 20);
-    message.any_tag = !message.any_source && random_percent(state, 30);
+    message.any_tag =
+        !message.any_source && random_percent(state, 30) && getenv("TEST_UNMIXED_SOURCES") == NULL;
     message.tag = message.any_source ? 2 + index : random_below(state, 2);
     return message;
 }
