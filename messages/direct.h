@@ -25,7 +25,9 @@ typedef struct {
     size_t sent_bytes;
     bool has_receives; /* from neighbours */
     unsigned expected; /* its receives from neighbours whose data is not ready yet */
-    bool was_split;    /* into several launches */
+    bool is_watched; /* the background thread has been woken since it last looked, or a call polled
+                      */
+    bool was_split;  /* into several launches */
 } burst_t;
 
 extern burst_t burst;
@@ -36,7 +38,7 @@ void progress_enter(message_t *message);
 /* At the end of a nonblocking call to or from a neighbour: gets on with it, if that pays. */
 void progress_leave(message_t *message);
 
-/* Has the background thread see to the messages if no further call does. */
+/* With the lock held: has the background thread see to the messages if no further call does. */
 void progress_watch(void);
 
 /* With the lock held: a message has moved on, and may now wait for that neighbour, if given. */

@@ -53,13 +53,24 @@ static inline void guard_leave(const bool *has_mutex)
 /* Holds it until the end of the block. */
 #define GUARDED __attribute__((cleanup(guard_leave), unused)) const bool has_mutex = guard_enter()
 
-/* Returns the new value. With threads this is atomic, and without them it is guarded. */
-static inline int guarded_add(atomic_int *count, int change)
+static inline void guard_leave_if(const bool *has_mutex)
+{
+    if (*has_mutex) {
+        onc_unlock(&guard.mutex);
+    }
+}
+
+/* The same for what the background thread never touches. */
+#define GUARDED_AGAINST_THREADS                                                                    \
+    __attribute__((cleanup(guard_leave_if), unused)) const bool has_mutex =                        \
+        opal_using_threads() && guard_enter()
+
+/* Returns the new value. For a count that the background thread cannot change meanwhile. */
+static inline int count_add(atomic_int *count, int change)
 {
     if (opal_using_threads()) {
         return *count += change;
     }
-    GUARDED;
     int sum = atomic_load_explicit(count, memory_order_relaxed) + change;
     atomic_store_explicit(count, sum, memory_order_relaxed);
     return sum;

@@ -94,6 +94,17 @@ static bool has_to_follow(message_t *message)
     return message->line.is_following;
 }
 
+/* A receive that has been posted may be getting another part from the background thread. */
+static void end_part_of_line(message_t *message)
+{
+    bool has_mutex = guard_enter();
+    bool is_last = count_add(&message->parts, -1) == 0;
+    guard_leave(&has_mutex);
+    if (is_last) {
+        message_end(message);
+    }
+}
+
 static void post_all(struct ready_list *ready)
 {
     for (message_t *message = NULL; (message = LIST_FIRST(ready)) != NULL;) {
@@ -101,11 +112,11 @@ static void post_all(struct ready_list *ready)
         if (has_to_follow(message)) {
             continue;
         }
-        guarded_add(&message->parts, 1); /* or it could end, and start again, before it has left */
+        count_add(&message->parts, 1); /* or it could end, and start again, before it has left */
         if (message->line.post(message)) {
             leave(message, ready);
         }
-        message_end_part(message);
+        end_part_of_line(message);
     }
 }
 

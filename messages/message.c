@@ -34,7 +34,7 @@ static TAILQ_HEAD(, lower_request) watched = TAILQ_HEAD_INITIALIZER(watched); /*
 
 static message_t *take_spare(void)
 {
-    GUARDED;
+    GUARDED_AGAINST_THREADS;
     work_link_t *spare = spares;
     if (spare != NULL) {
         spares = spare->next;
@@ -45,7 +45,7 @@ static message_t *take_spare(void)
 
 static bool keep_spare(message_t *message)
 {
-    GUARDED;
+    GUARDED_AGAINST_THREADS;
     bool has_room = spare_count < MOST_SPARES;
     if (has_room) {
         message->work.next = spares;
@@ -68,7 +68,7 @@ static void free_lowers(message_t *message)
 
 static void disown(message_t *message)
 {
-    if (guarded_add(&message->owners, -1) > 0) {
+    if (count_add(&message->owners, -1) > 0) {
         return;
     }
     free_lowers(message);
@@ -123,7 +123,7 @@ void message_begin(message_t *message)
 {
     /* The thread that completed the last run may not have let go yet. */
     if (message->super.req_persistent) {
-        guarded_add(&message->owners, 1);
+        count_add(&message->owners, 1);
         free_lowers(message);
     } else {
         atomic_init(&message->owners, 2);
@@ -177,11 +177,8 @@ static void complete(message_t *message)
 }
 
 /* Giving memory back may call CUDA, which is not for a callback from the PML. */
-void message_end_part(message_t *message)
+void message_end(message_t *message)
 {
-    if (guarded_add(&message->parts, -1) > 0) {
-        return;
-    }
     if (message->packed.pinned != NULL) {
         message_defer(message, complete);
     } else {

@@ -140,7 +140,7 @@ static inline void messages_hold_polls(int change)
     if (!messages_poller.listed) {
         onc_poller_list(&messages_poller);
     }
-    guarded_add(&messages_poller.pending, change);
+    count_add(&messages_poller.pending, change);
 }
 
 static inline bool message_is_send(const message_t *message)
@@ -164,7 +164,14 @@ void message_begin(message_t *message);
 void message_needs_polls(message_t *message);
 
 /* On a thread that is in an MPI call, without the lock. */
-void message_end_part(message_t *message);
+void message_end(message_t *message); /* once it has no parts left */
+
+static inline void message_end_part(message_t *message)
+{
+    if (count_add(&message->parts, -1) == 0) {
+        message_end(message);
+    }
+}
 void message_fail(message_t *message, CUresult result);
 
 /* Has the next poll within an MPI call take that step. It has one such step at a time. */

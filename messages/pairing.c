@@ -234,7 +234,7 @@ static bool note_end(message_t *receive, const ompi_status_public_t *status)
     if (!pair(receive, sender)) {
         receive->direct.sender = sender;
         receive->posted.has_ended_empty = true;
-        guarded_add(&receive->parts, 1);
+        count_add(&receive->parts, 1);
         message_needs_polls(receive);
         direct_move_to(receive, &doubtful);
     } else if (!receive->direct.is_paired) {
@@ -291,7 +291,7 @@ void pairing_advance(void)
             continue;
         }
         if (receive->direct.is_paired) {
-            guarded_add(&receive->parts, -1);
+            count_add(&receive->parts, -1);
         } else {
             direct_move_to(receive, NULL);
             message_defer(receive, message_end_part);

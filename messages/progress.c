@@ -64,8 +64,8 @@ void progress_enter(message_t *message)
     if (!flushes_at_finalize && !atomic_exchange(&flushes_at_finalize, true)) {
         compat_at_finalize(flush_sends);
     }
-    bool is_expected = !message_is_send(message) && message->neighbour != NULL;
     onc_reaper_give_way();
+    bool is_expected = !message_is_send(message) && message->neighbour != NULL;
     message_needs_polls(message);
     GUARDED;
     if (burst.calls == 0) {
@@ -88,9 +88,10 @@ void progress_enter(message_t *message)
 void progress_watch(void)
 {
     segment_t *own = neighbours_own_segment();
-    if (own == NULL) {
+    if (own == NULL || burst.is_watched) {
         return;
     }
+    burst.is_watched = true;
     if (atomic_load_explicit(&own->messages_polled_at, memory_order_relaxed) == 0) {
         show_presence(clock_now());
     }
@@ -110,7 +111,6 @@ static bool has_just_sent(size_t total, size_t bytes)
  */
 static bool hasten_send(message_t *message, size_t bytes)
 {
-    GUARDED;
     burst.sent_bytes += bytes;
     if (burst.calls == 2 || has_just_sent(BYTES_BEFORE_ASKING, bytes)) {
         mark_ask(message);
@@ -123,14 +123,20 @@ static bool hasten_send(message_t *message, size_t bytes)
     return starts || burst.calls <= 2;
 }
 
+static bool leave_call(message_t *message, size_t bytes)
+{
+    GUARDED;
+    progress_watch();
+    return message_is_send(message) && hasten_send(message, bytes);
+}
+
 void progress_leave(message_t *message)
 {
     size_t bytes = block_bytes(message->call.block);
     segment_t *own = neighbours_own_segment();
-    if (message_is_send(message) && hasten_send(message, bytes)) {
+    if (leave_call(message, bytes)) {
         onc_transfers_poll();
     }
-    progress_watch();
     if (bytes >= WORTH_STARTING_BYTES && own != NULL && !atomic_exchange(&is_hurried, true)) {
         sem_post(&own->wake_background);
     }
@@ -176,6 +182,7 @@ static void advance_in_call(uint64_t now)
     GUARDED;
     uint64_t before = steps;
     burst.calls = 0;
+    burst.is_watched = false;
     marks_settle();
     sends_advance(now);
     pairing_advance();
@@ -220,9 +227,9 @@ static void advance_unattended(void *data)
 {
     static uint64_t steps_seen;
     look_t *seen = data;
+    burst.is_watched = false;
     seen->waits = marks_settle();
     sends_advance(0);
-    pairing_advance();
     pairing_predict(true);
     receives_advance(0);
     seen->waits |= onc_transfers_poll_unattended();

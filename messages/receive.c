@@ -61,7 +61,7 @@ void receive_pair(message_t *message, neighbour_t *sender, descriptor_t *descrip
     message->direct.sender = sender;
     message->direct.descriptor = descriptor;
     message->direct.is_paired = true;
-    guarded_add(&message->parts, 1);
+    count_add(&message->parts, 1);
     sender->awaited++;
     message_needs_polls(message);
     mark_await(message, NULL);

@@ -218,7 +218,7 @@ static bool post_send(message_t *message)
     if (is_resent) {
         GUARDED;
         neighbour_release_slot(message->neighbour, message->direct.slot);
-        guarded_add(&unposted_resends, -1);
+        count_add(&unposted_resends, -1);
     }
     if (error != MPI_SUCCESS) {
         message->status.MPI_ERROR = error;
@@ -318,7 +318,7 @@ static void defer_send(message_t *message)
 void relay_resend(message_t *message)
 {
     message->direct.is_resent = true;
-    guarded_add(&unposted_resends, 1);
+    count_add(&unposted_resends, 1);
     mark_await(message, defer_send);
 }
 

@@ -47,8 +47,8 @@ static void close_send(message_t *message)
     source_release(message);
     message->neighbour->slots[message->direct.slot].message = NULL;
     message->neighbour->awaited--;
-    guarded_add(&open_sends, -1);
-    guarded_add(&open_eager_sends, -is_eager(message));
+    count_add(&open_sends, -1);
+    count_add(&open_eager_sends, -is_eager(message));
     progress_note(NULL);
 }
 
@@ -260,10 +260,10 @@ static bool offer(message_t *message)
     if (has_data) {
         message->direct.descriptor = descriptor;
         message->direct.slot = slot;
-        guarded_add(&message->parts, 1);
+        count_add(&message->parts, 1);
         receiver->awaited++;
-        guarded_add(&open_sends, 1);
-        guarded_add(&open_eager_sends, descriptor->is_eager);
+        count_add(&open_sends, 1);
+        count_add(&open_eager_sends, descriptor->is_eager);
         source_describe(message, descriptor);
         mark_await(message, make_ready);
     }
@@ -279,7 +279,7 @@ static void note_empty_end(message_t *message, const ompi_status_public_t *statu
 
 static void note_end(message_t *message, const ompi_status_public_t *status)
 {
-    guarded_add(&message->neighbour->waiting_envelopes, -1);
+    count_add(&message->neighbour->waiting_envelopes, -1);
     note_empty_end(message, status);
 }
 
@@ -294,7 +294,7 @@ static void send_envelope(message_t *message, mca_pml_base_send_mode_t mode)
     }
     atomic_store_explicit(&message->lowers[0].request, request, memory_order_relaxed);
     /* An empty synchronous message waits for its receive, and not for the transport. */
-    guarded_add(&message->neighbour->waiting_envelopes, message->gpu != NULL);
+    count_add(&message->neighbour->waiting_envelopes, message->gpu != NULL);
     message_watch(message, &message->lowers[0], message->gpu != NULL ? note_end : note_empty_end);
 }
 
