@@ -69,7 +69,7 @@ void sends_stop(void);
 void receive_prepare(message_t *message);
 
 /* Gives it a part. */
-void receive_pair(message_t *message, neighbour_t *sender, descriptor_t *descriptor);
+void receive_pair(message_t *message, neighbour_t *sender, message_descriptor_t *descriptor);
 
 /* These need the lock. */
 void receive_expect_nothing(message_t *message);

@@ -36,7 +36,7 @@ int entry_improbe(int peer, int tag, ompi_communicator_t *comm, int *found,
 
 /* For a matched message that has one: gives its descriptor, and frees the handle. Otherwise NULL.
  */
-struct descriptor *matched_take_descriptor(ompi_message_t **matched);
+struct message_descriptor *matched_take_descriptor(ompi_message_t **matched);
 
 /* MPI leaves the error field of a single status as it is. */
 static inline void entry_give_status(ompi_status_public_t *status, ompi_status_public_t found)

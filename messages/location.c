@@ -8,6 +8,7 @@ typedef struct {
     uint64_t epoch;
     onc_pointer_t pointer;
     onc_gpu_t *gpu;
+    bool was_on_host; /* so the next is likely to be too, which is quicker to ask */
 } allocation_t;
 
 static _Atomic uint64_t epoch = 1;
@@ -44,12 +45,19 @@ bool locate_message(block_t block, bool is_send, location_t *location)
         find_bounds(block, location);
         return true;
     }
-    if (!locate(block, location)) {
+    if (block_bytes(block) == 0 || !onc_driver_started() ||
+        (last->was_on_host && block.base != (uintptr_t)MPI_BOTTOM &&
+         onc_pointer_is_pageable((const void *)block_start(block)))) {
+        return false;
+    }
+    bool on_device = locate(block, location);
+    last->was_on_host = !on_device && !last->was_on_host;
+    if (!on_device) {
         return false;
     }
     /* The range of virtual memory is a reservation, whose parts may be anywhere. */
     if (location->pointer.exportable && location->gpu != NULL) {
-        *last = (allocation_t){now, location->pointer, location->gpu};
+        *last = (allocation_t){now, location->pointer, location->gpu, false};
     }
     return true;
 }

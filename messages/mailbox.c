@@ -25,7 +25,8 @@ static mailbox_path_t path_of(const mailbox_name_t *name)
 /* With the number of ranks as the sender, the size of the file. */
 static size_t offset_of_tray(const mailbox_name_t *name, unsigned sender)
 {
-    return sizeof(mailbox_t) + name->ranks * sizeof(inbox_t) + (size_t)sender * sizeof(tray_t);
+    return sizeof(rank_mailbox_t) + name->ranks * sizeof(mail_inbox_t) +
+           (size_t)sender * sizeof(tray_t);
 }
 
 /* A rank that is alone on its node needs no file. */
@@ -34,7 +35,7 @@ static bool has_file(const mailbox_name_t *name)
     return name->ranks > 1;
 }
 
-static mailbox_t *map(const mailbox_name_t *name, int file)
+static rank_mailbox_t *map(const mailbox_name_t *name, int file)
 {
     void *memory = mmap(NULL, offset_of_tray(name, name->ranks), PROT_READ | PROT_WRITE,
                         has_file(name) ? MAP_SHARED : MAP_PRIVATE | MAP_ANONYMOUS, file, 0);
@@ -51,7 +52,7 @@ static bool reserve(int file, size_t offset, size_t bytes)
 }
 
 /* The launcher removes the file even if this process is killed. */
-static mailbox_t *create_file(const mailbox_name_t *name)
+static rank_mailbox_t *create_file(const mailbox_name_t *name)
 {
     mailbox_path_t path = path_of(name);
     COMPAT_REMOVE_AT_JOB_END(path.text);
@@ -61,7 +62,7 @@ static mailbox_t *create_file(const mailbox_name_t *name)
     }
     bool has_room = ftruncate(file, (off_t)offset_of_tray(name, name->ranks)) == 0 &&
                     reserve(file, 0, offset_of_tray(name, 0));
-    mailbox_t *mailbox = has_room ? map(name, file) : NULL;
+    rank_mailbox_t *mailbox = has_room ? map(name, file) : NULL;
     close(file);
     if (mailbox == NULL) {
         unlink(path.text);
@@ -69,7 +70,7 @@ static mailbox_t *create_file(const mailbox_name_t *name)
     return mailbox;
 }
 
-mailbox_t *mailbox_create(mailbox_name_t *name)
+rank_mailbox_t *mailbox_create(mailbox_name_t *name)
 {
     /* Open MPI wrongly reports one local peer for a process that was started without mpirun. */
     bool is_alone = ompi_proc_world_size() == 1;
@@ -89,23 +90,23 @@ void mailbox_remove(const mailbox_name_t *name)
     }
 }
 
-mailbox_t *mailbox_attach(const mailbox_name_t *name)
+rank_mailbox_t *mailbox_attach(const mailbox_name_t *name)
 {
     int file = open(path_of(name).text, O_RDWR | O_CLOEXEC);
     if (file < 0) {
         return NULL;
     }
-    mailbox_t *mailbox = map(name, file);
+    rank_mailbox_t *mailbox = map(name, file);
     close(file);
     return mailbox;
 }
 
-void mailbox_detach(mailbox_t *mailbox, const mailbox_name_t *name)
+void mailbox_detach(rank_mailbox_t *mailbox, const mailbox_name_t *name)
 {
     munmap(mailbox, offset_of_tray(name, name->ranks));
 }
 
-tray_t *mailbox_tray(mailbox_t *mailbox, const mailbox_name_t *name, unsigned sender)
+tray_t *mailbox_tray(rank_mailbox_t *mailbox, const mailbox_name_t *name, unsigned sender)
 {
     return (tray_t *)((char *)mailbox + offset_of_tray(name, sender));
 }
@@ -120,7 +121,7 @@ bool mailbox_reserve(const mailbox_name_t *name, unsigned sender, unsigned slots
         return false;
     }
     bool has_room = reserve(file, offset_of_tray(name, sender),
-                            offsetof(tray_t, slots) + slots * sizeof(descriptor_t));
+                            offsetof(tray_t, slots) + slots * sizeof(message_descriptor_t));
     close(file);
     return has_room;
 }

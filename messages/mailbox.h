@@ -14,14 +14,14 @@ typedef struct {
 } mailbox_name_t;
 
 /* NULL if /dev/shm has no room. */
-mailbox_t *mailbox_create(mailbox_name_t *name);
+rank_mailbox_t *mailbox_create(mailbox_name_t *name);
 void mailbox_remove(const mailbox_name_t *name);
 
 /* NULL if it cannot be reached. */
-mailbox_t *mailbox_attach(const mailbox_name_t *name);
-void mailbox_detach(mailbox_t *mailbox, const mailbox_name_t *name);
+rank_mailbox_t *mailbox_attach(const mailbox_name_t *name);
+void mailbox_detach(rank_mailbox_t *mailbox, const mailbox_name_t *name);
 
-tray_t *mailbox_tray(mailbox_t *mailbox, const mailbox_name_t *name, unsigned sender);
+tray_t *mailbox_tray(rank_mailbox_t *mailbox, const mailbox_name_t *name, unsigned sender);
 
 /* Takes the pages of a sender's rings and first slots, without which touching them could raise
  * SIGBUS. */

@@ -113,7 +113,7 @@ struct message {
     struct { /* send.c and receive.c */
         TAILQ_ENTRY(message) link;
         struct message_list *list;
-        struct descriptor *descriptor;
+        struct message_descriptor *descriptor;
         struct neighbour *sender;
         struct mapping *mapping;
         scratch_chunk_t *chunk;

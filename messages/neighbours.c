@@ -13,7 +13,7 @@ static compat_modex_t modex = {.key = MESSAGES_PROTOCOL, .bytes = sizeof(mailbox
 static onc_mutex_t lock = ONC_MUTEX(ONC_LOCK_NEIGHBOURS);
 
 static bool is_wanted;
-static mailbox_t *own;
+static rank_mailbox_t *own;
 static mailbox_name_t own_name;
 static segment_t *_Atomic own_segment;
 static atomic_bool take_turns;
@@ -139,7 +139,7 @@ bool neighbours_take_turns(void)
 
 static void attach(neighbour_t *neighbour)
 {
-    mailbox_t *mailbox = neighbour->is_self ? own : mailbox_attach(&neighbour->name);
+    rank_mailbox_t *mailbox = neighbour->is_self ? own : mailbox_attach(&neighbour->name);
     neighbour->slots = calloc(SLOTS, sizeof *neighbour->slots);
     neighbour->is_unreachable = mailbox == NULL || neighbour->slots == NULL ||
                                 !mailbox_reserve(&neighbour->name, own_name.index, FIRST_SLOTS);
@@ -166,7 +166,7 @@ bool neighbour_open(neighbour_t *neighbour)
             attach(neighbour);
         }
     }
-    const mailbox_t *mailbox = neighbour->mailbox;
+    const rank_mailbox_t *mailbox = neighbour->mailbox;
     if (mailbox != NULL && !neighbour->is_self && !take_turns && mailbox->uses_gpu &&
         memcmp(&own->gpu_without_mps, &(CUuuid){{0}}, sizeof(CUuuid)) != 0 &&
         memcmp(&own->gpu_without_mps, &mailbox->gpu_without_mps, sizeof(CUuuid)) == 0) {
@@ -177,7 +177,7 @@ bool neighbour_open(neighbour_t *neighbour)
 
 peer_t *neighbour_segment(neighbour_t *neighbour)
 {
-    const mailbox_t *mailbox = neighbour->mailbox;
+    const rank_mailbox_t *mailbox = neighbour->mailbox;
     if (neighbour->peer == NULL && neighbour->inbox->is_open) {
         neighbour->peer = onc_segment_attach(&neighbour->inbox->sender);
     } else if (neighbour->peer == NULL && mailbox != NULL && mailbox->uses_gpu) {

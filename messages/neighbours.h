@@ -9,16 +9,16 @@
 typedef struct {
     message_t *message;
     uint16_t holders, next_free;
-} slot_t;
+} send_slot_t;
 
 typedef struct neighbour {
     mailbox_name_t name;
     bool is_self;
     _Atomic uint32_t sent[COUNTS];
-    inbox_t *inbox; /* from it */
+    mail_inbox_t *inbox; /* from it */
     tray_t *in;
-    mailbox_t *_Atomic mailbox; /* its own, once we have sent it a device message */
-    inbox_t *outbox;
+    rank_mailbox_t *_Atomic mailbox; /* its own, once we have sent it a device message */
+    mail_inbox_t *outbox;
     tray_t *out;
     peer_t *_Atomic peer;         /* its segment, once that has been needed */
     atomic_int waiting_envelopes; /* of direct messages to it, that the PML has yet to complete */
@@ -32,7 +32,7 @@ typedef struct neighbour {
     bool needs_bell;           /* it has something to do for us, and may not be in an MPI call */
     unsigned awaited;          /* messages that depend on it */
     uint32_t received[COUNTS]; /* what its counts were when we last looked */
-    slot_t *slots;
+    send_slot_t *slots;
     unsigned first_free, used_slots, reserved_slots; /* the first as a link: a slot plus 1, or 0 */
     uint64_t without_slot_since;
     uint32_t offers_put, replies_taken, offers_taken, replies_put; /* positions in the rings */
@@ -98,12 +98,12 @@ unsigned neighbour_take_slot(neighbour_t *neighbour); /* which has no holders ye
 void neighbour_release_slot(neighbour_t *neighbour, unsigned slot);
 
 static inline unsigned neighbour_slot_of(const neighbour_t *neighbour,
-                                         const descriptor_t *descriptor)
+                                         const message_descriptor_t *descriptor)
 {
     return (unsigned)(descriptor - neighbour->in->slots);
 }
 
-static inline void neighbour_reply(neighbour_t *neighbour, const descriptor_t *descriptor,
+static inline void neighbour_reply(neighbour_t *neighbour, const message_descriptor_t *descriptor,
                                    reply_t reply)
 {
     ring_put(neighbour->in->replies, &neighbour->replies_put,

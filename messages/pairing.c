@@ -60,7 +60,7 @@ static bool may_be_overtaken(const message_t *earlier, const message_t *later)
 
 /* The oldest receive that would match the descriptor's message, and before `later` if that is
  * given. */
-static message_t *first_to_match(const descriptor_t *descriptor, const message_t *later)
+static message_t *first_to_match(const message_descriptor_t *descriptor, const message_t *later)
 {
     message_t *first = NULL;
     for (int wildcards = 0; wildcards < (descriptor->tag >= 0 ? 4 : 2); wildcards++) {
@@ -86,7 +86,7 @@ static void unlist(message_t *receive)
     }
 }
 
-static descriptor_t *at(const neighbour_t *sender, uint16_t link)
+static message_descriptor_t *at(const neighbour_t *sender, uint16_t link)
 {
     return link != 0 ? &sender->in->slots[link - 1] : NULL;
 }
@@ -113,7 +113,7 @@ static void take_offers(neighbour_t *sender)
 typedef struct {
     neighbour_t *sender;
     uint16_t before;
-    descriptor_t *descriptor; /* NULL at the end */
+    message_descriptor_t *descriptor; /* NULL at the end */
 } cursor_t;
 
 static cursor_t cursor_after(neighbour_t *sender, uint16_t link)
@@ -133,10 +133,10 @@ static void skip(cursor_t *cursor)
 }
 
 /* Moves on to the next. */
-static descriptor_t *take(cursor_t *cursor)
+static message_descriptor_t *take(cursor_t *cursor)
 {
     neighbour_t *sender = cursor->sender;
-    descriptor_t *taken = cursor->descriptor;
+    message_descriptor_t *taken = cursor->descriptor;
     uint16_t *link = link_after(sender, cursor->before);
     *link = *link_after(sender, *link);
     if (*link == 0) {
@@ -161,7 +161,7 @@ static cursor_t oldest_with(neighbour_t *sender, envelope_t envelope)
  * An earlier receive that would match the same has matched something, and so will end. Until it
  * has, the descriptor may be its own. `receive` is NULL for one that follows all.
  */
-static bool is_in_doubt(const descriptor_t *descriptor, const message_t *receive)
+static bool is_in_doubt(const message_descriptor_t *descriptor, const message_t *receive)
 {
     return !pairing_allows_plain_receive() && first_to_match(descriptor, receive) != receive;
 }
@@ -174,13 +174,13 @@ static envelope_t envelope_in(envelope_t asked, const ompi_status_public_t *stat
 }
 
 /* NULL in place of the descriptor of a message that is truly empty. */
-static descriptor_t *take_for_empty(cursor_t *cursor, envelope_t envelope)
+static message_descriptor_t *take_for_empty(cursor_t *cursor, envelope_t envelope)
 {
     if (cursor->descriptor == NULL) {
         neighbour_count_received(cursor->sender, envelope, true);
         return NULL;
     }
-    descriptor_t *descriptor = take(cursor);
+    message_descriptor_t *descriptor = take(cursor);
     if (descriptor->bytes > 0) {
         return descriptor;
     }
@@ -197,7 +197,7 @@ static bool pair(message_t *receive, neighbour_t *sender)
         return false;
     }
     unlist(receive);
-    descriptor_t *descriptor = take_for_empty(&cursor, envelope);
+    message_descriptor_t *descriptor = take_for_empty(&cursor, envelope);
     if (descriptor != NULL) {
         receive_pair(receive, sender, descriptor);
     }
@@ -300,7 +300,7 @@ void pairing_advance(void)
 }
 
 /* False if it has to wait. */
-static bool find(neighbour_t *sender, envelope_t envelope, bool takes, descriptor_t **found)
+static bool find(neighbour_t *sender, envelope_t envelope, bool takes, message_descriptor_t **found)
 {
     GUARDED;
     cursor_t cursor = oldest_with(sender, envelope);
@@ -311,11 +311,11 @@ static bool find(neighbour_t *sender, envelope_t envelope, bool takes, descripto
     return true;
 }
 
-descriptor_t *pairing_find(envelope_t asked, const ompi_status_public_t *status, bool takes)
+message_descriptor_t *pairing_find(envelope_t asked, const ompi_status_public_t *status, bool takes)
 {
     neighbour_t *sender = sender_in(asked.comm, status);
     envelope_t envelope = envelope_in(asked, status);
-    descriptor_t *found = NULL;
+    message_descriptor_t *found = NULL;
     if (sender != NULL && is_empty(status) && sender->inbox->is_open) {
         while (!find(sender, envelope, takes, &found)) {
             messages_hold_polls(1);
@@ -328,7 +328,7 @@ descriptor_t *pairing_find(envelope_t asked, const ompi_status_public_t *status,
     return found;
 }
 
-static bool is_certain(const message_t *receive, const descriptor_t *descriptor)
+static bool is_certain(const message_t *receive, const message_descriptor_t *descriptor)
 {
     return descriptor->is_next && descriptor->bytes > 0 && receive->gpu != NULL &&
            receive->call.envelope.peer != MPI_ANY_SOURCE && !receive->cancelled &&

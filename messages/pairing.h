@@ -16,7 +16,8 @@ bool pairing_post(message_t *message);
  * Gives its descriptor, or NULL if the status is right as it is. If it `takes` the message, it is
  * counted, or its descriptor is the caller's.
  */
-descriptor_t *pairing_find(envelope_t asked, const ompi_status_public_t *status, bool takes);
+message_descriptor_t *pairing_find(envelope_t asked, const ompi_status_public_t *status,
+                                   bool takes);
 
 /* Forgets the descriptors of a communicator whose unreceived messages the PML has dropped. */
 void pairing_forget(const ompi_communicator_t *comm);

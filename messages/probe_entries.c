@@ -8,7 +8,7 @@
 static const size_t has_descriptor = SIZE_MAX;
 
 /* The handle holds a reference to the communicator, as the PML's does. */
-static int replace_handle(ompi_message_t **matched, descriptor_t *descriptor)
+static int replace_handle(ompi_message_t **matched, message_descriptor_t *descriptor)
 {
     ompi_communicator_t *comm = (*matched)->comm;
     OBJ_RETAIN(comm);
@@ -24,12 +24,12 @@ static int replace_handle(ompi_message_t **matched, descriptor_t *descriptor)
     return OMPI_SUCCESS;
 }
 
-descriptor_t *matched_take_descriptor(ompi_message_t **matched)
+message_descriptor_t *matched_take_descriptor(ompi_message_t **matched)
 {
     if ((*matched)->count != has_descriptor) {
         return NULL;
     }
-    descriptor_t *descriptor = (*matched)->req_ptr;
+    message_descriptor_t *descriptor = (*matched)->req_ptr;
     if ((*matched)->m_f_to_c_index != MPI_UNDEFINED) {
         opal_pointer_array_set_item(&ompi_message_f_to_c_table, (*matched)->m_f_to_c_index, NULL);
     }
@@ -52,7 +52,7 @@ static int ask(envelope_t envelope, int *found, ompi_message_t **matched,
     /* mtl/ofi does not set this, and a PML need not set the error. */
     own._cancelled = 0;
     own.MPI_ERROR = MPI_SUCCESS;
-    descriptor_t *descriptor = pairing_find(envelope, &own, matched != NULL);
+    message_descriptor_t *descriptor = pairing_find(envelope, &own, matched != NULL);
     if (descriptor != NULL) {
         own._ucount = descriptor->bytes;
     }

@@ -33,7 +33,7 @@ typedef enum {
 } reply_t;
 
 /* A contiguous message between processes uses only its first cache line. */
-typedef struct descriptor {
+typedef struct message_descriptor {
     _Alignas(LINE_BYTES) int32_t source, tag;
     _Atomic uint32_t state;
     compat_comm_id_t comm;
@@ -48,7 +48,7 @@ typedef struct descriptor {
     uint64_t fragment_bytes; /* 0 until the receiver has asked for the first */
     uint64_t gpu; /* to oneself: the serial of the GPU whose kernels may read the data, or 0 */
     strided_t layout;
-} descriptor_t;
+} message_descriptor_t;
 
 /*
  * Both ends count the messages that have no descriptor. While an empty one is under way, a
@@ -65,7 +65,7 @@ typedef struct {
     _Alignas(LINE_BYTES) atomic_bool is_open; /* and the pages of its rings have been reserved */
     segment_name_t sender;
     _Alignas(LINE_BYTES) _Atomic uint32_t received[COUNTS];
-} inbox_t;
+} mail_inbox_t;
 
 /* Each entry has its lap above its value. No ring overflows, since a slot is in each at most once.
  */
@@ -74,7 +74,7 @@ typedef _Atomic uint32_t ring_t[SLOTS];
 typedef struct {
     ring_t offers;  /* slots */
     ring_t replies; /* a slot, plus SLOTS times the reply_t */
-    descriptor_t slots[SLOTS];
+    message_descriptor_t slots[SLOTS];
 } tray_t;
 
 /* Each rank's inbox follows, and then each rank's tray. */
@@ -82,8 +82,8 @@ typedef struct {
     atomic_bool uses_gpu; /* and has filled in the next two */
     segment_name_t segment;
     CUuuid gpu_without_mps; /* or zeros */
-    inbox_t inboxes[];
-} mailbox_t;
+    mail_inbox_t inboxes[];
+} rank_mailbox_t;
 
 enum {
     RING_VALUES = 1 << 16

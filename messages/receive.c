@@ -55,7 +55,7 @@ void receive_expect_nothing(message_t *message)
     message->direct.burst = 0;
 }
 
-void receive_pair(message_t *message, neighbour_t *sender, descriptor_t *descriptor)
+void receive_pair(message_t *message, neighbour_t *sender, message_descriptor_t *descriptor)
 {
     GUARDED;
     message->direct.sender = sender;
@@ -80,7 +80,7 @@ static size_t wanted_bytes(const message_t *message)
 /* The last use of its descriptor, which the sender may fill again once it has the reply. */
 static void close_receive(message_t *message)
 {
-    const descriptor_t *descriptor = message->direct.descriptor;
+    const message_descriptor_t *descriptor = message->direct.descriptor;
     direct_move_to(message, NULL);
     receive_expect_nothing(message);
     message->direct.source = descriptor->source;
@@ -115,7 +115,7 @@ static void resent_data_ended(message_t *message, const ompi_status_public_t *st
 static void receive_again(message_t *message)
 {
     neighbour_t *sender = message->direct.sender;
-    descriptor_t *descriptor = message->direct.descriptor;
+    message_descriptor_t *descriptor = message->direct.descriptor;
     relay_prepare_receive(message);
     if (message->status.MPI_ERROR != MPI_SUCCESS) {
         onc_transfer_abort(CUDA_ERROR_OUT_OF_MEMORY);
@@ -137,7 +137,7 @@ static void decline(message_t *message, send_reason_t reason)
 /* Once it has all that the sender has made ready so far. */
 static void go_on(message_t *message)
 {
-    descriptor_t *descriptor = message->direct.descriptor;
+    message_descriptor_t *descriptor = message->direct.descriptor;
     if (descriptor->in_fragments && message->direct.first < wanted_bytes(message)) {
         atomic_store_explicit(&descriptor->state, DATA_PENDING, memory_order_relaxed);
         neighbour_reply(message->direct.sender, descriptor, REPLY_MORE);
@@ -180,7 +180,7 @@ static CUresult map(message_t *message, neighbour_t *sender)
 /* An eager message is claimed only as its copy starts, so that its sender never waits for us. */
 static bool claim(const message_t *message)
 {
-    descriptor_t *descriptor = message->direct.descriptor;
+    message_descriptor_t *descriptor = message->direct.descriptor;
     uint32_t ready = DATA_READY;
     return !descriptor->is_eager ||
            atomic_compare_exchange_strong(&descriptor->state, &ready, DATA_CLAIMED);
@@ -216,7 +216,7 @@ static bool needs_no_call(const message_t *message)
 static send_reason_t describe(message_t *message)
 {
     static const onc_transfer_hooks_t hooks = {.starting = map_source, .ended = note_copy};
-    const descriptor_t *descriptor = message->direct.descriptor;
+    const message_descriptor_t *descriptor = message->direct.descriptor;
     onc_transfer_t *transfer = &message->transfer;
     size_t left = wanted_bytes(message) - message->direct.first;
     *transfer = (onc_transfer_t){

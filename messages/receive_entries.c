@@ -13,8 +13,8 @@
 typedef struct {
     neighbour_t *neighbour;
     bool may_be_direct, on_device;
-    ompi_message_t *matched;  /* by the PML */
-    descriptor_t *descriptor; /* if it has been paired already */
+    ompi_message_t *matched;          /* by the PML */
+    message_descriptor_t *descriptor; /* if it has been paired already */
     location_t location;
 } receive_plan_t;
 
@@ -143,9 +143,11 @@ int entry_irecv(RECEIVE_PARAMETERS, ompi_request_t **request)
     message_call_t call = CALL(peer, tag, comm, false);
     receive_plan_t plan;
     plan_receive(&call, &plan);
-    return plan.on_device || plan.may_be_direct || !line_is_clear_for(call.envelope)
-               ? start_new(&call, &plan, request)
-               : compat_lower_pml.pml_irecv(buffer, count, type, peer, tag, comm, request);
+    if (plan.on_device || plan.may_be_direct || !line_is_clear_for(call.envelope)) {
+        return start_new(&call, &plan, request);
+    }
+    KNOWN_ON_HOST(buffer);
+    return compat_lower_pml.pml_irecv(buffer, count, type, peer, tag, comm, request);
 }
 
 /* Without threads, nothing is posted after a blocking receive, so it needs no request of ours. */
@@ -158,6 +160,7 @@ int entry_recv(RECEIVE_PARAMETERS, ompi_status_public_t *status)
         !line_is_clear_for(call.envelope)) {
         return run(&call, &plan, status);
     }
+    KNOWN_ON_HOST(buffer);
     if (!plan.may_be_direct) {
         return compat_lower_pml.pml_recv(buffer, count, type, peer, tag, comm, status);
     }

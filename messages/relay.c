@@ -3,7 +3,6 @@
 #include "messages/line.h"
 #include "messages/marks.h"
 #include "messages/neighbours.h"
-#include "runtime/cuda/host_memory.h"
 #include "runtime/transfer/host_copy.h"
 #include "runtime/util/limits.h"
 
@@ -15,6 +14,7 @@ enum {
 };
 
 size_t relay_eager_bytes;
+bool relay_pml_asks;
 
 static compat_pml_ability_t ability;
 static bool is_ucx, is_ob1, fetches_are_cut_short;
@@ -26,6 +26,7 @@ void relay_start(compat_pml_ability_t given, bool cuts_fetches_short)
     ability = given;
     is_ucx = compat_pml_is("ucx");
     is_ob1 = compat_pml_is("ob1");
+    relay_pml_asks = COMPAT_HAS_ACCELERATOR && !is_ucx;
     fetches_are_cut_short = cuts_fetches_short;
     relay_eager_bytes = compat_pml_eager_bytes();
     budgeted_bytes = 0;
@@ -138,41 +139,21 @@ static void choose_passage(message_t *message)
                                type_of_packed(message)};
 }
 
-static bool is_staged(const message_t *message)
-{
-    return message->packed.pinned != NULL || message->packed.is_small;
-}
-
 static bool gives_device_memory(const message_t *message)
 {
-    return message->gpu != NULL && !is_staged(message);
+    return message->gpu != NULL && message->packed.pinned == NULL && !message->packed.is_small;
 }
 
-typedef struct {
-    bool switched;
-    onc_host_buffers_t known;
-} pml_entry_t;
-
-/*
- * UCX uses the current context, and this need not be the thread that made the call. The other PMLs
- * would ask CUDA about our host memory.
- */
-static pml_entry_t enter_for_pml(const message_t *message)
+/* UCX uses the current context, and this need not be the thread that made the call. */
+static bool enter_for_pml(const message_t *message)
 {
-    pml_entry_t entry = {.switched =
-                             gives_device_memory(message) && onc_gpu_enter_to_launch(message->gpu)};
-    if (is_staged(message) && !is_ucx) {
-        entry.known = onc_host_buffers_swap((onc_host_buffers_t){{{message->packed.address, 1}}});
-    }
-    return entry;
+    return gives_device_memory(message) && onc_gpu_enter_to_launch(message->gpu);
 }
 
-static void leave_after_pml(const message_t *message, pml_entry_t entry)
+/* 0 for device memory. */
+static uintptr_t host_address(const message_t *message)
 {
-    if (is_staged(message) && !is_ucx) {
-        onc_host_buffers_swap(entry.known);
-    }
-    onc_gpu_leave(entry.switched);
+    return gives_device_memory(message) ? 0 : message->below.base;
 }
 
 static void describe_copy(message_t *message, size_t bytes, direction_t direction)
@@ -208,12 +189,13 @@ static bool post_send(message_t *message)
         if (message->gpu != NULL && !is_resent) {
             neighbour_count_sent(message->neighbour, *envelope, false);
         }
-        pml_entry_t entry = enter_for_pml(message);
+        KNOWN_ON_HOST(host_address(message));
+        bool switched = enter_for_pml(message);
         error = compat_lower_pml.pml_isend(
             (void *)message->below.base, message->below.count, message->below.type, envelope->peer,
             is_resent ? compat_resend_tag(message->direct.slot) : envelope->tag,
             is_resent ? MCA_PML_BASE_SEND_STANDARD : message->call.mode, envelope->comm, &request);
-        leave_after_pml(message, entry);
+        onc_gpu_leave(switched);
     }
     if (is_resent) {
         GUARDED;
@@ -376,14 +358,15 @@ void relay_post_receive(message_t *message, lower_request_t *lower, int peer, in
     ompi_status_public_t failed = ompi_status_empty;
     failed.MPI_ERROR = message->status.MPI_ERROR;
     if (failed.MPI_ERROR == MPI_SUCCESS) {
-        pml_entry_t entry = enter_for_pml(message);
+        KNOWN_ON_HOST(host_address(message));
+        bool switched = enter_for_pml(message);
         failed.MPI_ERROR =
             message->matched != NULL
                 ? compat_lower_pml.pml_imrecv((void *)block.base, block.count, block.type,
                                               &message->matched, &request)
                 : compat_lower_pml.pml_irecv((void *)block.base, block.count, block.type, peer, tag,
                                              message->call.envelope.comm, &request);
-        leave_after_pml(message, entry);
+        onc_gpu_leave(switched);
     }
     if (failed.MPI_ERROR != MPI_SUCCESS) {
         ended(message, &failed);

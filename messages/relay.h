@@ -6,6 +6,7 @@
 #define ONC_MESSAGES_RELAY_H
 
 #include "messages/message.h"
+#include "runtime/cuda/host_memory.h"
 
 /* A standard send of up to this many bytes completes even if its receive has not been posted. */
 extern size_t relay_eager_bytes;
@@ -14,6 +15,25 @@ void relay_start(compat_pml_ability_t given, bool cuts_fetches_short);
 
 /* Whether the PML gets contiguous device memory as it is. */
 bool relay_passes_device_memory(void);
+
+/* Whether the PML asks the accelerator about each buffer. */
+extern bool relay_pml_asks;
+
+static inline void relay_restore_known(const onc_host_buffers_t *before)
+{
+    if (relay_pml_asks) {
+        onc_host_buffers_swap(*before);
+    }
+}
+
+/* Until the end of the block, this saves that question about a buffer that is on the host. */
+#define KNOWN_ON_HOST(address)                                                                     \
+    __attribute__((cleanup(relay_restore_known), unused)) const onc_host_buffers_t known_before =  \
+        relay_pml_asks ? onc_host_buffers_swap((onc_host_buffers_t){{{(uintptr_t)(address), 1}}})  \
+                       : (onc_host_buffers_t)                                                      \
+    {                                                                                              \
+        0                                                                                          \
+    }
 
 /* Within the call, for a message that has begun and, if it has a GPU, has taken its mark. */
 void relay_send(message_t *message);

@@ -119,7 +119,7 @@ void sends_take_copies(void)
 /* The receiver keeps the slot only if it has asked for more. */
 static void take_reply(neighbour_t *receiver, unsigned slot, reply_t reply)
 {
-    descriptor_t *descriptor = &receiver->out->slots[slot];
+    message_descriptor_t *descriptor = &receiver->out->slots[slot];
     message_t *message = receiver->slots[slot].message;
     waiting_since = 0;
     if (reply == REPLY_MORE) {
@@ -247,8 +247,8 @@ static bool offer(message_t *message)
     }
     unsigned slot = neighbour_take_slot(receiver);
     receiver->without_slot_since = 0;
-    receiver->slots[slot] = (slot_t){has_data ? message : NULL, .holders = 1 + has_data};
-    descriptor_t *descriptor = &receiver->out->slots[slot];
+    receiver->slots[slot] = (send_slot_t){has_data ? message : NULL, .holders = 1 + has_data};
+    message_descriptor_t *descriptor = &receiver->out->slots[slot];
     descriptor->source = ompi_comm_rank(envelope->comm);
     descriptor->tag = envelope->tag;
     descriptor->comm = compat_comm_id(envelope->comm);

@@ -127,9 +127,11 @@ int entry_isend(SEND_PARAMETERS, ompi_request_t **request)
         *request = &ompi_request_empty;
         return send_buffered(call);
     }
-    return plan_send(&call, &plan)
-               ? start_new(&call, &plan, request)
-               : compat_lower_pml.pml_isend(buffer, count, type, peer, tag, mode, comm, request);
+    if (plan_send(&call, &plan)) {
+        return start_new(&call, &plan, request);
+    }
+    KNOWN_ON_HOST(buffer);
+    return compat_lower_pml.pml_isend(buffer, count, type, peer, tag, mode, comm, request);
 }
 
 int entry_send(SEND_PARAMETERS)
@@ -141,6 +143,7 @@ int entry_send(SEND_PARAMETERS)
         return send_buffered(call);
     }
     if (!plan_send(&call, &plan)) {
+        KNOWN_ON_HOST(buffer);
         return compat_lower_pml.pml_send(buffer, count, type, peer, tag, mode, comm);
     }
     ompi_request_t *request = NULL;

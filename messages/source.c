@@ -130,7 +130,7 @@ static size_t describe_copy(message_t *message)
     return bytes;
 }
 
-void source_describe(message_t *message, descriptor_t *descriptor)
+void source_describe(message_t *message, message_descriptor_t *descriptor)
 {
     bool in_scratch = message->direct.chunk != NULL;
     bool in_place = !in_scratch && !message->direct.in_fragments;

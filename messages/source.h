@@ -18,7 +18,7 @@ send_reason_t source_use_scratch(message_t *message, bool is_eager);
 bool source_use_fragment(message_t *message, send_reason_t *reason);
 
 /* Fills in where the receiver finds the data, and describes any copy that has to come first. */
-void source_describe(message_t *message, descriptor_t *descriptor);
+void source_describe(message_t *message, message_descriptor_t *descriptor);
 
 /* Once the receiver has read what it was last told of, or never will. */
 void source_release(message_t *message);
