@@ -120,8 +120,8 @@ size_t compat_pml_eager_bytes(void)
     const size_t *limit = NULL;
     int index =
         mca_base_var_find(NULL, "btl", OMPI_MAJOR_VERSION >= 5 ? "sm" : "vader", "eager_limit");
-    return mca_base_var_get_value(index, (void *)&limit, NULL, NULL) == OPAL_SUCCESS ? *limit
-                                                                                     : OVER_TCP;
+    mca_base_var_get_value(index, (void *)&limit, NULL, NULL);
+    return limit != NULL ? *limit : OVER_TCP;
 }
 
 /* From release 6, a communicator may have a buffer of its own. */

@@ -69,7 +69,7 @@ static inline void guard_leave_if(const bool *has_mutex)
 static inline int count_add(atomic_int *count, int change)
 {
     if (opal_using_threads()) {
-        return *count += change;
+        return atomic_fetch_add(count, change) + change;
     }
     int sum = atomic_load_explicit(count, memory_order_relaxed) + change;
     atomic_store_explicit(count, sum, memory_order_relaxed);

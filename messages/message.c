@@ -172,7 +172,7 @@ static void complete(message_t *message)
     }
     give_back(message);
     message->super.req_status = message->status;
-    ompi_request_complete(&message->super, true);
+    compat_request_complete(&message->super);
     disown(message);
 }
 
@@ -232,22 +232,21 @@ int messages_run_deferred(void)
 static void end_lower(lower_request_t *lower)
 {
     ompi_request_t *request = lower->request;
-    opal_atomic_rmb();
     lower->ended(lower->message, &request->req_status);
 }
 
 /* With a result of 1, Open MPI does not touch the request again. It may have been freed by then. */
 static int lower_completed(ompi_request_t *request)
 {
-    opal_atomic_rmb();
-    lower_request_t *lower = request->req_complete_cb_data;
+    opal_atomic_rmb(); /* Open MPI has read the callback with a plain load */
+    lower_request_t *lower = __atomic_load_n(&request->req_complete_cb_data, __ATOMIC_ACQUIRE);
     if (lower->is_listed) {
         GUARDED;
         TAILQ_REMOVE(&watched, lower, link);
         messages_hold_polls(-1);
     }
     request->req_complete_cb_data = NULL;
-    request->req_complete = REQUEST_COMPLETED;
+    __atomic_store_n(&request->req_complete, REQUEST_COMPLETED, __ATOMIC_RELEASE);
     end_lower(lower);
     return 1;
 }
@@ -255,9 +254,8 @@ static int lower_completed(ompi_request_t *request)
 static void set_callback(lower_request_t *lower)
 {
     ompi_request_t *request = lower->request;
-    request->req_complete_cb_data = lower;
-    opal_atomic_wmb();
-    request->req_complete_cb = lower_completed;
+    __atomic_store_n(&request->req_complete_cb_data, lower, __ATOMIC_RELEASE);
+    __atomic_store_n(&request->req_complete_cb, lower_completed, __ATOMIC_RELEASE);
 }
 
 void message_watch(message_t *message, lower_request_t *lower,
@@ -265,7 +263,7 @@ void message_watch(message_t *message, lower_request_t *lower,
 {
     lower->message = message;
     lower->ended = ended;
-    if (REQUEST_COMPLETE(lower->request)) {
+    if (compat_request_is_complete(lower->request)) {
         end_lower(lower);
     } else if (opal_using_threads()) {
         GUARDED;
@@ -278,8 +276,7 @@ void message_watch(message_t *message, lower_request_t *lower,
     }
 }
 
-/* A thread that completes a request just as its callback is set misses that. So each gets a turn.
- */
+/* A thread that completes a request just as its callback is set misses that; so we check each. */
 void messages_check_watched(void)
 {
     static _Thread_local unsigned polls;
@@ -288,7 +285,7 @@ void messages_check_watched(void)
     }
     bool has_mutex = guard_enter();
     lower_request_t *lower = TAILQ_FIRST(&watched);
-    bool was_missed = lower != NULL && REQUEST_COMPLETE(lower->request);
+    bool was_missed = lower != NULL && compat_request_is_complete(lower->request);
     if (lower != NULL) {
         TAILQ_REMOVE(&watched, lower, link);
     }

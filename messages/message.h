@@ -3,6 +3,7 @@
 #define ONC_MESSAGES_MESSAGE_H
 
 #include "compat/pml.h"
+#include "compat/request.h"
 #include "messages/guard.h"
 #include "messages/location.h"
 #include "runtime/memory/scratch.h"

@@ -66,18 +66,18 @@ static neighbour_t *get_to_know(opal_process_name_t process)
 {
     bool is_self = process.vpid == OPAL_PROC_MY_NAME.vpid;
     if (!is_self && !is_on_node(process)) {
-        return known[process.vpid] = &on_other_node;
+        return &on_other_node;
     }
     const mailbox_name_t *name = is_self ? &own_name : compat_modex_look_up(&modex, process);
     if (name == NULL || name->domain != own_name.domain || name->ranks != own_name.ranks) {
-        return known[process.vpid] = &without_mailbox;
+        return &without_mailbox;
     }
     neighbour_t *neighbour = &all[name->index];
     ONC_LOCKED(&lock);
     if (neighbour->name.ranks == 0) {
         neighbour->name = *name;
     }
-    return known[process.vpid] = neighbour;
+    return neighbour;
 }
 
 static neighbour_t *look_up(const ompi_communicator_t *comm, int rank)
@@ -90,7 +90,11 @@ static neighbour_t *look_up(const ompi_communicator_t *comm, int rank)
         return &on_other_node;
     }
     neighbour_t *neighbour = known[process.vpid];
-    return neighbour != NULL ? neighbour : get_to_know(process);
+    if (neighbour == NULL) {
+        neighbour = get_to_know(process);
+        known[process.vpid] = neighbour;
+    }
+    return neighbour;
 }
 
 neighbour_t *neighbour_of(const ompi_communicator_t *comm, int rank)
@@ -306,5 +310,6 @@ void neighbours_stop(void)
     all = active = NULL;
     own = NULL;
     own_segment = NULL;
-    is_wanted = take_turns = false;
+    is_wanted = false;
+    take_turns = false;
 }

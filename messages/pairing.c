@@ -55,7 +55,7 @@ static bool may_be_overtaken(const message_t *earlier, const message_t *later)
     const ompi_request_t *lower = earlier->lowers[0].request;
     return !keeps_order && later != NULL &&
            earlier->call.envelope.peer != later->call.envelope.peer &&
-           (lower == NULL || !REQUEST_COMPLETE(lower));
+           (lower == NULL || !compat_request_is_complete(lower));
 }
 
 /* The oldest receive that would match the descriptor's message, and before `later` if that is

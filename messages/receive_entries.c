@@ -54,7 +54,7 @@ static int cancel(ompi_request_t *request, int complete)
 {
     message_t *message = (message_t *)request;
     (void)complete;
-    if (REQUEST_COMPLETE(request)) {
+    if (compat_request_is_complete(request)) {
         return MPI_SUCCESS;
     }
     bool has_mutex = guard_enter();

@@ -387,7 +387,7 @@ void relay_post_receive(message_t *message, lower_request_t *lower, int peer, in
 void relay_cancel(message_t *message)
 {
     ompi_request_t *request = message->lowers[0].request;
-    if (request != NULL && !REQUEST_COMPLETE(request) &&
+    if (request != NULL && !compat_request_is_complete(request) &&
         !atomic_exchange(&message->has_cancelled_lower, true)) {
         ompi_request_cancel(request);
     }

@@ -1,5 +1,7 @@
 #include "onesided/access.h"
 
+#include "compat/request.h"
+
 typedef struct {
     ompi_request_t super;
     atomic_int owners; /* the application, and the access */
@@ -56,11 +58,10 @@ access_t *access_new(const rma_call_t *call, struct ompi_win_t *win, ompi_reques
 bool access_is_answered(const access_t *access)
 {
     for (int i = 0; i < MOST_AWAITED; i++) {
-        if (access->awaited[i] != NULL && !REQUEST_COMPLETE(access->awaited[i])) {
+        if (access->awaited[i] != NULL && !compat_request_is_complete(access->awaited[i])) {
             return false;
         }
     }
-    opal_atomic_rmb();
     return true;
 }
 
@@ -95,7 +96,7 @@ void access_end(access_t *access, int error)
     free(access);
     if (request != NULL) {
         request->req_status.MPI_ERROR = error;
-        ompi_request_complete(request, true);
+        compat_request_complete(request);
         disown(&request);
     }
 }

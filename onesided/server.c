@@ -2,6 +2,7 @@
  * while no origin asks. */
 #include "onesided/remote.h"
 
+#include "compat/request.h"
 #include "onesided/by_host.h"
 #include "runtime/transfer/host_copy.h"
 
@@ -77,10 +78,9 @@ void server_start(window_t *window)
 
 static bool has_succeeded(const ompi_request_t *request)
 {
-    if (!REQUEST_COMPLETE(request)) {
+    if (!compat_request_is_complete(request)) {
         return false;
     }
-    opal_atomic_rmb();
     remote_require(request->req_status.MPI_ERROR);
     return true;
 }

@@ -1,6 +1,7 @@
 #include "collectives/agree/detached.h"
 
 #include "compat/coll.h"
+#include "compat/request.h"
 #include "compat/ulfm.h"
 #include "runtime/progress/progress.h"
 #include "runtime/util/clock.h"
@@ -53,11 +54,10 @@ static void ignore(void *context, const void *message)
 /* A message that cannot be cancelled may still use its buffer, which is therefore leaked. */
 static void drop(detached_t *detached)
 {
-    if (!REQUEST_COMPLETE(detached->request)) {
+    if (!compat_request_is_complete(detached->request)) {
         ompi_request_cancel(detached->request);
     }
-    bool complete = REQUEST_COMPLETE(detached->request);
-    opal_atomic_rmb();
+    bool complete = compat_request_is_complete(detached->request);
     const ompi_status_public_t *status = &detached->request->req_status;
     bool arrived = complete && status->MPI_ERROR == MPI_SUCCESS && status->_cancelled == 0;
     detached->take(detached->context, arrived ? detached->data : NULL);
@@ -72,7 +72,7 @@ static void drop(detached_t *detached)
 static int reap(void)
 {
     for (detached_t *detached = NULL; poller.pending > 0 && (detached = take_first()) != NULL;) {
-        if (!REQUEST_COMPLETE(detached->request) &&
+        if (!compat_request_is_complete(detached->request) &&
             compat_ulfm_error(detached->comm) == MPI_SUCCESS) {
             put_last(detached);
             break;

@@ -6,6 +6,7 @@
 
 #include "collectives/agree/detached.h"
 #include "collectives/agree/peers.h"
+#include "compat/request.h"
 
 #include "ompi/mca/pml/pml.h"
 
@@ -71,10 +72,10 @@ status_t exchange_test(exchange_t *exchange)
         if (exchange->send == NULL || exchange->receive == NULL) {
             return STATUS_FAILED;
         }
-        if (!REQUEST_COMPLETE(exchange->send) || !REQUEST_COMPLETE(exchange->receive)) {
+        if (!compat_request_is_complete(exchange->send) ||
+            !compat_request_is_complete(exchange->receive)) {
             return STATUS_AGAIN;
         }
-        opal_atomic_rmb();
         bool sent = finish_request(&exchange->send);
         if (!finish_request(&exchange->receive) || !sent) {
             return STATUS_FAILED;
@@ -133,7 +134,7 @@ void exchange_tell(exchange_t *exchange, const void *record, size_t bytes)
 void exchange_leave(exchange_t *exchange, const void *record, size_t bytes)
 {
     ompi_request_cancel(exchange->receive);
-    while (!REQUEST_COMPLETE(exchange->receive)) {
+    while (!compat_request_is_complete(exchange->receive)) {
         opal_progress();
     }
     bool unheard = exchange->receive->req_status._cancelled != 0;
@@ -162,11 +163,11 @@ void exchange_close(exchange_t *exchange)
     bool still_in_use = false;
     if (exchange->receive != NULL) {
         ompi_request_cancel(exchange->receive);
-        still_in_use = !REQUEST_COMPLETE(exchange->receive);
+        still_in_use = !compat_request_is_complete(exchange->receive);
         finish_request(&exchange->receive);
     }
     if (exchange->send != NULL) {
-        still_in_use |= !REQUEST_COMPLETE(exchange->send);
+        still_in_use |= !compat_request_is_complete(exchange->send);
         finish_request(&exchange->send);
     }
     /* A message that could not be cancelled may still use the buffer, which is then leaked. */

@@ -1,5 +1,7 @@
 #include "collectives/routes/staged/rank_order.h"
 
+#include "compat/request.h"
+
 #include "ompi/mca/pml/pml.h"
 
 #include <stdlib.h>
@@ -105,10 +107,9 @@ static bool finish_requests(rank_order_t *self)
 {
     for (; self->request_count > 0; self->request_count--) {
         ompi_request_t **request = &self->requests[self->request_count - 1];
-        if (!REQUEST_COMPLETE(*request)) {
+        if (!compat_request_is_complete(*request)) {
             return false;
         }
-        opal_atomic_rmb();
         self->failed |= (*request)->req_status.MPI_ERROR != MPI_SUCCESS;
         ompi_request_free(request);
     }

@@ -4,6 +4,7 @@
 #include "collectives/routes/machine.h"
 #include "collectives/routes/staged/rank_order.h"
 #include "collectives/routes/staged/stage.h"
+#include "compat/request.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
@@ -191,7 +192,7 @@ static next_t await_lower(staged_t *self)
 {
     start_t *start = &self->coll->start;
     if (self->request != NULL) {
-        if (!REQUEST_COMPLETE(self->request)) {
+        if (!compat_request_is_complete(self->request)) {
             return STATUS_AGAIN;
         }
         start->error = ompi_request_wait(&self->request, MPI_STATUS_IGNORE);
