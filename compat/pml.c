@@ -161,8 +161,7 @@ static void take_functions(const mca_pml_base_module_t *from)
     mca_pml.pml_del_comm = from->pml_del_comm;
 }
 
-/* mtl/ofi's own blocking send advances nothing but libfabric, while its receiver may wait for us.
- */
+/* mtl/ofi's own blocking send advances only libfabric, while its receiver may wait for us. */
 static int send_with_progress(const void *buffer, size_t count, ompi_datatype_t *type, int peer,
                               int tag, mca_pml_base_send_mode_t mode, ompi_communicator_t *comm)
 {

@@ -12,8 +12,7 @@ typedef bool (*compat_replace_fn)(block_t block, const void *packed);
 
 void compat_replace_attach(compat_replace_fn hook);
 
-/* For our stand-ins for opal_convertor_pack, which give their return address. True if it is done.
- */
+/* Our stand-ins for opal_convertor_pack pass their return address. True if it is done. */
 bool compat_replace_packs(const void *caller, opal_convertor_t *convertor,
                           const struct iovec *pieces);
 

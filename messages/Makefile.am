@@ -13,6 +13,7 @@ libompi_nccl_messages_la_SOURCES = \
 	neighbours.c neighbours.h \
 	packing.h \
 	pairing.c pairing.h \
+	passage.c passage.h \
 	progress.c \
 	protocol.h \
 	receive.c \

@@ -34,8 +34,7 @@ int entry_mprobe(int peer, int tag, ompi_communicator_t *comm, ompi_message_t **
 int entry_improbe(int peer, int tag, ompi_communicator_t *comm, int *found,
                   ompi_message_t **matched, ompi_status_public_t *status);
 
-/* For a matched message that has one: gives its descriptor, and frees the handle. Otherwise NULL.
- */
+/* Gives a matched message's descriptor, and frees the handle. NULL if it has none. */
 struct message_descriptor *matched_take_descriptor(ompi_message_t **matched);
 
 /* MPI leaves the error field of a single status as it is. */

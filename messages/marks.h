@@ -18,8 +18,7 @@ static inline bool mark_is_passed(const message_t *message)
     return message->mark.queue == NULL;
 }
 
-/* Has polls ask about it, and then call `passed`, if given, on any thread and with the lock held.
- */
+/* Polls then ask about it, and call `passed`, if given, on any thread with the lock held. */
 void mark_await(message_t *message, message_fn passed);
 
 /* Asks about the marks of all GPUs. True if some are left. */

@@ -2,6 +2,7 @@
 
 #include "compat/lifetime.h"
 #include "messages/marks.h"
+#include "messages/passage.h"
 #include "messages/relay.h"
 
 #include "opal/runtime/opal.h"
@@ -148,7 +149,7 @@ static void give_back(message_t *message)
 {
     if (message->gpu != NULL) {
         mark_drop(message);
-        relay_give_back(message);
+        passage_give_back(message);
         locations_forget();
     }
     if (message->snapshot.chunk != NULL) {

@@ -48,7 +48,7 @@ typedef struct {
     scratch_chunk_t *chunk;
     pinned_t *pinned;
     bool is_small;
-    size_t budgeted_bytes; /* see relay.c */
+    size_t budgeted_bytes; /* see passage.c */
     bool is_written;
 } packed_t;
 
@@ -119,6 +119,7 @@ struct message {
         struct mapping *mapping;
         scratch_chunk_t *chunk;
         uint64_t scratch; /* its address in that chunk */
+        size_t scratch_bytes;
         uint64_t burst;
         size_t first; /* of the fragment under way */
         size_t bytes; /* this and the next are from a descriptor that has been given back */

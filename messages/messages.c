@@ -59,8 +59,7 @@ static int start_any(size_t count, ompi_request_t **requests)
     return error;
 }
 
-/* ob1 drops the messages that were never received. The others keep them for the next with that id.
- */
+/* ob1 drops the messages that were never received. The others keep them under that id. */
 static int delete_communicator(ompi_communicator_t *comm)
 {
     if (neighbours_exist() && compat_pml_is("ob1")) {

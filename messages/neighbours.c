@@ -230,8 +230,7 @@ void neighbour_count_received(neighbour_t *neighbour, envelope_t envelope, bool 
     count_in(neighbour->inbox->received, envelope, is_empty);
 }
 
-/* Its count is read first, or a later message that it has received could stand in for an earlier.
- */
+/* Its count is read first, or a later message that it has got could stand in for an earlier. */
 bool neighbour_has_received(neighbour_t *neighbour, unsigned count)
 {
     if (neighbour->received[count] != neighbour->sent[count]) {

@@ -9,6 +9,7 @@
 #include "messages/line.h"
 #include "messages/marks.h"
 #include "messages/pairing.h"
+#include "messages/passage.h"
 #include "runtime/ipc/reaper.h"
 #include "runtime/progress/background.h"
 #include "runtime/util/clock.h"
@@ -80,8 +81,10 @@ void progress_enter(message_t *message)
         burst.has_receives = true;
         neighbour_activate(message->neighbour);
     }
+    burst.receives += !message_is_send(message);
     mark_take(message,
-              message_is_send(message) && (burst.calls == 0 || message->neighbour == NULL));
+              message_is_send(message) &&
+                  (message->neighbour != NULL ? burst.calls == 0 : passage_may_be_on_device()));
     burst.calls++;
 }
 

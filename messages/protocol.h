@@ -67,8 +67,7 @@ typedef struct {
     _Alignas(LINE_BYTES) _Atomic uint32_t received[COUNTS];
 } mail_inbox_t;
 
-/* Each entry has its lap above its value. No ring overflows, since a slot is in each at most once.
- */
+/* Each entry has its lap above its value. No ring overflows: a slot is in each at most once. */
 typedef _Atomic uint32_t ring_t[SLOTS];
 
 typedef struct {

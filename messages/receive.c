@@ -13,8 +13,7 @@
 enum {
     /* A refused mapping is slow and flushes the cache, and the next is likely to be refused too. */
     MAPPING_BACKOFF = 255,
-    /* Over PCI Express, a copy engine's requests are longer than a kernel's, but it starts later.
-     */
+    /* Over PCI Express, a copy engine reads in longer pieces than a kernel, but starts later. */
     SHORTEST_BY_COPY_ENGINE = 256 << 10,
     MAPPINGS_AT_A_TIME = 64,
     LONGEST_SORTED = 64

@@ -3,171 +3,35 @@
 #include "messages/line.h"
 #include "messages/marks.h"
 #include "messages/neighbours.h"
-#include "runtime/transfer/host_copy.h"
-#include "runtime/util/limits.h"
+#include "messages/passage.h"
 
 #include <sys/param.h>
-
-enum {
-    SMALL_BYTES = SMALLEST_PINNED / 4, /* these share the transfer engine's bounce buffers */
-    LEAST_GUARDED_BYTES = 2            /* compat_pml_guarded_byte does not guard a count of 1 */
-};
 
 size_t relay_eager_bytes;
 bool relay_pml_asks;
 
-static compat_pml_ability_t ability;
-static bool is_ucx, is_ob1, fetches_are_cut_short;
-static atomic_size_t budgeted_bytes;
+static bool is_ob1;
 static atomic_int unposted_resends;
 
 void relay_start(compat_pml_ability_t given, bool cuts_fetches_short)
 {
-    ability = given;
-    is_ucx = compat_pml_is("ucx");
+    passage_start(given, cuts_fetches_short);
     is_ob1 = compat_pml_is("ob1");
-    relay_pml_asks = COMPAT_HAS_ACCELERATOR && !is_ucx;
-    fetches_are_cut_short = cuts_fetches_short;
+    relay_pml_asks = COMPAT_HAS_ACCELERATOR && !compat_pml_is("ucx");
     relay_eager_bytes = compat_pml_eager_bytes();
-    budgeted_bytes = 0;
     unposted_resends = 0;
-}
-
-bool relay_passes_device_memory(void)
-{
-    return ability >= COMPAT_PML_TAKES_CONTIGUOUS;
-}
-
-static bool pml_takes(const onc_pointer_t *pointer)
-{
-    return ability == COMPAT_PML_TAKES_ALL ||
-           (ability == COMPAT_PML_TAKES_CONTIGUOUS && (!is_ucx || ucx_survives(pointer)));
-}
-
-/* One copy beats ob1's many, but only into memory that stays pinned from one message to the next.
- */
-static bool fits_budget(message_t *message, size_t bytes)
-{
-    if (ability != COMPAT_PML_COPIES_TO_HOST || bytes <= SMALL_BYTES) {
-        return true;
-    }
-    if (budgeted_bytes + bytes > onc_limits.pinned_bytes) {
-        return false;
-    }
-    budgeted_bytes += message->packed.budgeted_bytes = bytes;
-    return true;
-}
-
-static bool take_scratch(message_t *message, size_t bytes)
-{
-    packed_t *packed = &message->packed;
-    uint64_t address = 0;
-    if (ability != COMPAT_PML_TAKES_CONTIGUOUS || message->location.dense || bytes <= SMALL_BYTES ||
-        !location_holds(&message->location, bytes) ||
-        location_describe(&message->location, message->block, &message->end) != CUDA_SUCCESS ||
-        onc_scratch_take(message->gpu, SCRATCH_MESSAGES, bytes, &packed->chunk, &address) !=
-            CUDA_SUCCESS) {
-        return false;
-    }
-    if (!pml_takes(&packed->chunk->pointer)) {
-        onc_scratch_give_back(packed->chunk);
-        packed->chunk = NULL;
-        return false;
-    }
-    packed->address = address;
-    return true;
-}
-
-static void *take_small_memory(message_t *message, size_t bytes)
-{
-    if (message->small_capacity < bytes) {
-        free(message->small_memory);
-        message->small_memory = malloc(bytes);
-        message->small_capacity = message->small_memory != NULL ? bytes : 0;
-    }
-    return message->small_memory;
-}
-
-static void take_host_memory(message_t *message, size_t bytes)
-{
-    packed_t *packed = &message->packed;
-    if (bytes <= SMALL_BYTES) {
-        packed->address = (uintptr_t)take_small_memory(message, MAX(bytes, LEAST_GUARDED_BYTES));
-        packed->is_small = true;
-    } else if ((packed->pinned = onc_pinned_take(message->gpu, bytes)) != NULL) {
-        packed->address = (uintptr_t)packed->pinned->memory;
-    }
-    if (packed->address == 0) {
-        message->status.MPI_ERROR = onc_transfer_error(CUDA_ERROR_OUT_OF_MEMORY);
-    }
-}
-
-/* A guard would keep a receiver on the node from fetching host memory without its sender. */
-static ompi_datatype_t *type_of_packed(const message_t *message)
-{
-    bool is_fetched = !message_is_send(message) && message->neighbour != NULL &&
-                      !message->neighbour->is_self && fetches_are_cut_short;
-    return message->packed.chunk != NULL || is_fetched ? MPI_BYTE : compat_pml_guarded_byte();
-}
-
-/*
- * Sets what the PML gets. What comes from a neighbour as an ordinary message is host memory nearly
- * always, and so that is what its receive offers.
- */
-static void choose_passage(message_t *message)
-{
-    const location_t *location = &message->location;
-    size_t bytes = block_bytes(message->block);
-    bool is_afar = message->neighbour == NULL && !message->direct.is_resent &&
-                   !(message->call.envelope.peer == MPI_ANY_SOURCE && neighbours_are_all());
-    message->below = message->block;
-    if (is_afar && (location->dense || ability == COMPAT_PML_TAKES_ALL) &&
-        pml_takes(&location->pointer)) {
-        if (location->dense) {
-            message->below = (block_t){location->bounds.low, bytes, MPI_BYTE};
-        }
-        return;
-    }
-    if (!(is_afar && take_scratch(message, bytes))) {
-        if (!fits_budget(message, bytes)) {
-            return;
-        }
-        take_host_memory(message, bytes);
-    }
-    message->below = (block_t){message->packed.address,
-                               message_is_send(message) ? bytes : MAX(bytes, LEAST_GUARDED_BYTES),
-                               type_of_packed(message)};
-}
-
-static bool gives_device_memory(const message_t *message)
-{
-    return message->gpu != NULL && message->packed.pinned == NULL && !message->packed.is_small;
 }
 
 /* UCX uses the current context, and this need not be the thread that made the call. */
 static bool enter_for_pml(const message_t *message)
 {
-    return gives_device_memory(message) && onc_gpu_enter_to_launch(message->gpu);
+    return passage_is_on_device(message) && onc_gpu_enter_to_launch(message->gpu);
 }
 
 /* 0 for device memory. */
 static uintptr_t host_address(const message_t *message)
 {
-    return gives_device_memory(message) ? 0 : message->below.base;
-}
-
-static void describe_copy(message_t *message, size_t bytes, direction_t direction)
-{
-    packed_t *packed = &message->packed;
-    onc_end_t own = packed->chunk != NULL ? message->end : end_of_buffer(message->block);
-    onc_end_t other = end_at(packed->address, packed->chunk != NULL ? ONC_DEVICE : ONC_PAGEABLE);
-    /* A short message for a long receive is not worth pinning all of its block. */
-    if (packed->pinned != NULL &&
-        (packed->pinned->device_address != 0 || bytes >= packed->pinned->capacity / 4)) {
-        other = end_in_pinned(packed->pinned, 0);
-    }
-    packed->is_written = true;
-    message->transfer = host_transfer(message->gpu, own, other, bytes, direction);
+    return passage_is_on_device(message) ? 0 : message->below.base;
 }
 
 static void note_send_end(message_t *message, const ompi_status_public_t *status)
@@ -245,34 +109,19 @@ static void end_download(onc_transfer_t *transfer, CUresult result)
     message_defer_from_engine(message_of(transfer), send_downloaded);
 }
 
-static send_reason_t reason_for_staging(const message_t *message)
-{
-    if (message->reason != REASON_NONE) {
-        return message->reason;
-    }
-    if (ability == COMPAT_PML_TAKES_CONTIGUOUS && block_bytes(message->block) <= SMALL_BYTES) {
-        return REASON_SMALL;
-    }
-    send_reason_t reason = neighbour_is_missing(message->call.envelope);
-    if (reason != REASON_NONE) {
-        return reason;
-    }
-    return ability == COMPAT_PML_COPIES_TO_HOST ? REASON_TRANSPORT : REASON_PML;
-}
-
-/* Once the mark has been passed. True if a copy has to be made first. */
+/* True if a copy has to be made first. */
 static bool prepare_send(message_t *message)
 {
-    choose_passage(message);
-    if (!gives_device_memory(message) || !relay_passes_device_memory()) {
-        message->reason = reason_for_staging(message);
+    passage_choose(message);
+    if (!passage_is_on_device(message) || !passage_may_be_on_device()) {
+        message->reason = passage_reason_for_staging(message);
     }
     note_download(message, message->status.MPI_ERROR == MPI_ERR_NO_MEM ? CUDA_ERROR_OUT_OF_MEMORY
                                                                        : message->mark.result);
     if (message->packed.address == 0 || message->status.MPI_ERROR != MPI_SUCCESS) {
         return false;
     }
-    describe_copy(message, block_bytes(message->block), TO_PACKED);
+    passage_describe_copy(message, block_bytes(message->block), TO_PACKED);
     return true;
 }
 
@@ -316,12 +165,63 @@ void relay_send_later(message_t *message)
     mark_await(message, defer_send);
 }
 
+static void send_after_copy(message_t *message)
+{
+    while (onc_transfer_result(&message->transfer) == CUDA_ERROR_NOT_READY) {
+        onc_transfers_poll_unattended();
+    }
+    send_downloaded(message);
+}
+
+static void defer_send_after_copy(message_t *message)
+{
+    message_defer(message, send_after_copy);
+}
+
+/* With no other such copy or thread in its way, the engine launches it within the call. */
+static bool may_copy_before_asking(const message_t *message)
+{
+    return !passage_may_be_on_device() && !mark_is_passed(message) && message->location.dense &&
+           block_bytes(message->block) <= SMALL_BYTES && !opal_using_threads() && !line_has_sends();
+}
+
+/* The copy waits for the default stream on the GPU, so that it runs while we ask about that. */
+static void copy_before_asking(message_t *message)
+{
+    GUARDED;
+    message->transfer.order = ONC_IN_STREAM_ORDER;
+    message->transfer.unattended = true;
+    onc_transfer_submit(&message->transfer);
+    onc_transfers_poll_unattended();
+    /* The new mark also covers what other threads have launched ahead of the copy. */
+    mark_withdraw(message);
+    mark_take(message, false);
+}
+
+static void send_small(message_t *message)
+{
+    line_enter(message);
+    if (!prepare_send(message)) {
+        line_ready(message);
+        return;
+    }
+    copy_before_asking(message);
+    if (mark_ask(message)) {
+        send_after_copy(message);
+        return;
+    }
+    GUARDED;
+    mark_await(message, defer_send_after_copy);
+}
+
 /* The PML starts on a message only once it has it, so the call goes as far as it quickly can. */
 void relay_send(message_t *message)
 {
     message->line.post = post_send;
     message->below = message->block;
-    if (message->gpu != NULL && !mark_ask(message)) {
+    if (may_copy_before_asking(message)) {
+        send_small(message);
+    } else if (message->gpu != NULL && !mark_ask(message)) {
         line_enter(message);
         relay_send_later(message);
     } else if (message->gpu == NULL || !prepare_send(message)) {
@@ -345,9 +245,9 @@ bool relay_prepare_receive(message_t *message)
         message->below = message->block;
         return true;
     }
-    choose_passage(message);
+    passage_choose(message);
     return message->packed.address != 0 || message->status.MPI_ERROR != MPI_SUCCESS ||
-           ability == COMPAT_PML_COPIES_TO_HOST || mark_ask(message);
+           passage_ability() == COMPAT_PML_COPIES_TO_HOST || mark_ask(message);
 }
 
 void relay_post_receive(message_t *message, lower_request_t *lower, int peer, int tag,
@@ -435,21 +335,7 @@ void relay_deliver(message_t *message)
         message_end_part(message);
         return;
     }
-    describe_copy(message, MIN(status->_ucount, room), FROM_PACKED);
+    passage_describe_copy(message, MIN(status->_ucount, room), FROM_PACKED);
     GUARDED;
     mark_await(message, submit_upload);
-}
-
-void relay_give_back(message_t *message)
-{
-    packed_t *packed = &message->packed;
-    if (packed->budgeted_bytes > 0) {
-        budgeted_bytes -= packed->budgeted_bytes;
-    }
-    if (packed->pinned != NULL) {
-        (packed->is_written ? onc_pinned_give_back : onc_pinned_give_back_unused)(packed->pinned);
-    }
-    if (packed->chunk != NULL) {
-        onc_scratch_give_back(packed->chunk);
-    }
 }

@@ -13,9 +13,6 @@ extern size_t relay_eager_bytes;
 
 void relay_start(compat_pml_ability_t given, bool cuts_fetches_short);
 
-/* Whether the PML gets contiguous device memory as it is. */
-bool relay_passes_device_memory(void);
-
 /* Whether the PML asks the accelerator about each buffer. */
 extern bool relay_pml_asks;
 
@@ -60,10 +57,5 @@ void relay_cancel(message_t *message);
 
 /* Once the PML has ended it: copies the data to where it belongs, and ends the part. */
 void relay_deliver(message_t *message);
-
-void relay_give_back(message_t *message);
-
-/* ucx.c. False if this thread has to stage the buffer for now. */
-bool ucx_survives(const onc_pointer_t *pointer);
 
 #endif

@@ -8,8 +8,7 @@
 #include "runtime/util/clock.h"
 
 enum {
-    /* Blocking eager sends that go through the host at once, after a lone one has been taken back.
-     */
+    /* Blocking eager sends that go through the host after a lone one has been taken back. */
     EAGER_BACKOFF = 15,
     /* ob1 takes time for each that waits for its transport, and mixes up more than 65,535. */
     MOST_WAITING_ENVELOPES = 64

@@ -1,6 +1,7 @@
 #include "messages/snapshots.h"
 
 #include "messages/neighbours.h"
+#include "messages/passage.h"
 #include "messages/relay.h"
 #include "runtime/datatype/survey.h"
 #include "runtime/transfer/host_copy.h"
@@ -73,7 +74,7 @@ int snapshot_for_buffered(message_call_t *call, snapshot_t *snapshot)
     }
 
     bool stays_on_gpu =
-        relay_passes_device_memory() || neighbour_of(comm, call->envelope.peer) != NULL;
+        passage_may_be_on_device() || neighbour_of(comm, call->envelope.peer) != NULL;
     if (stays_on_gpu && copy_to_scratch(&call->block, &snapshot->chunk)) {
         return MPI_SUCCESS;
     }
@@ -98,7 +99,7 @@ bool snapshot_for_replace(block_t block, const void *packed)
         onc_scratch_give_back(kept.chunk);
         drop_kept();
     }
-    if (!(neighbours_exist() || relay_passes_device_memory()) ||
+    if (!(neighbours_exist() || passage_may_be_on_device()) ||
         !copy_to_scratch(&block, &kept.chunk)) {
         return false;
     }

@@ -79,19 +79,15 @@ send_reason_t source_use_buffer(message_t *message)
     return export(message, &message->location.pointer);
 }
 
-static bool take_scratch(message_t *message, scratch_t kind, size_t bytes)
-{
-    return onc_scratch_take(message->gpu, kind, bytes, &message->direct.chunk,
-                            &message->direct.scratch) == CUDA_SUCCESS;
-}
-
 send_reason_t source_use_scratch(message_t *message, bool is_eager)
 {
     CUresult result = location_describe(&message->location, message->block, &message->end);
     if (result != CUDA_SUCCESS) {
         return reason_for(result, REASON_CUDA_FAILED);
     }
-    if (take_scratch(message, SCRATCH_MESSAGES, block_bytes(message->block))) {
+    message->direct.scratch_bytes = block_bytes(message->block);
+    if (onc_scratch_take(message->gpu, SCRATCH_MESSAGES, message->direct.scratch_bytes,
+                         &message->direct.chunk, &message->direct.scratch) == CUDA_SUCCESS) {
         return export(message, &message->direct.chunk->pointer);
     }
     /* Those buffers are made now, while the message can still go another way. */
@@ -102,13 +98,24 @@ send_reason_t source_use_scratch(message_t *message, bool is_eager)
     return message->direct.in_fragments ? REASON_NONE : REASON_NO_SCRATCH;
 }
 
+static bool reuse_scratch(message_t *message, scratch_t kind, size_t bytes)
+{
+    message->direct.scratch_bytes = bytes;
+    return onc_scratch_reuse(message->gpu, kind, bytes, &message->direct.chunk,
+                             &message->direct.scratch) == CUDA_SUCCESS;
+}
+
+/* The rest goes whole if other messages have left room for it by now. */
 bool source_use_fragment(message_t *message, send_reason_t *reason)
 {
+    size_t rest = block_bytes(message->block) - message->direct.first;
+    size_t fragment = onc_scratch_share(FRAGMENTS_IN_SCRATCH);
     *reason = REASON_CUDA_FAILED;
     if (!onc_gpu_alive(message->gpu)) {
         return true;
     }
-    if (!take_scratch(message, SCRATCH_FRAGMENTS, onc_scratch_share(FRAGMENTS_IN_SCRATCH))) {
+    if (!reuse_scratch(message, SCRATCH_MESSAGES, rest) &&
+        !reuse_scratch(message, SCRATCH_FRAGMENTS, fragment)) {
         return false;
     }
     *reason = export(message, &message->direct.chunk->pointer);
@@ -117,10 +124,8 @@ bool source_use_fragment(message_t *message, send_reason_t *reason)
 
 static size_t describe_copy(message_t *message)
 {
-    size_t bytes = block_bytes(message->block) - message->direct.first;
-    if (message->direct.in_fragments) {
-        bytes = MIN(bytes, onc_scratch_share(FRAGMENTS_IN_SCRATCH));
-    }
+    size_t bytes =
+        MIN(block_bytes(message->block) - message->direct.first, message->direct.scratch_bytes);
     message->transfer = (onc_transfer_t){.gpu = message->gpu,
                                          .from = message->end,
                                          .to = end_at(message->direct.scratch, ONC_DEVICE),

@@ -1,5 +1,5 @@
 /* The contiguous device buffers on which a UCX with CUDA would end the process. */
-#include "messages/relay.h"
+#include "messages/passage.h"
 
 #include "runtime/ipc/exports.h"
 

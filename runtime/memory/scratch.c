@@ -67,8 +67,8 @@ static bool has_room(scratch_chunk_t *chunk, size_t bytes)
 static const onc_part_class_t pools_class = {SCRATCH_COUNT * sizeof(scratch_pool_t), NULL,
                                              destroy_pools};
 
-CUresult onc_scratch_take(onc_gpu_t *gpu, scratch_t kind, size_t bytes, scratch_chunk_t **chunk,
-                          uint64_t *address)
+static CUresult take(onc_gpu_t *gpu, scratch_t kind, size_t bytes, bool may_grow,
+                     scratch_chunk_t **chunk, uint64_t *address)
 {
     scratch_pool_t *pools = NULL;
     ONC_TRY(onc_gpu_part(gpu, ONC_PART_SCRATCH, &pools_class, (void **)&pools));
@@ -78,12 +78,26 @@ CUresult onc_scratch_take(onc_gpu_t *gpu, scratch_t kind, size_t bytes, scratch_
     while (index < pool->count && !has_room(&pool->chunks[index], bytes)) {
         index++;
     }
-    ONC_TRY(index == pool->count ? add_chunk(gpu, kind, pool, bytes) : CUDA_SUCCESS);
+    if (index == pool->count) {
+        ONC_TRY(may_grow ? add_chunk(gpu, kind, pool, bytes) : CUDA_ERROR_OUT_OF_MEMORY);
+    }
     *chunk = &pool->chunks[index];
     *address = (*chunk)->pointer.base + (*chunk)->used;
     (*chunk)->used += kind == SCRATCH_MESSAGES ? roundup(bytes, BEST_ALIGNMENT / 2) : bytes;
     (*chunk)->users++;
     return CUDA_SUCCESS;
+}
+
+CUresult onc_scratch_take(onc_gpu_t *gpu, scratch_t kind, size_t bytes, scratch_chunk_t **chunk,
+                          uint64_t *address)
+{
+    return take(gpu, kind, bytes, true, chunk, address);
+}
+
+CUresult onc_scratch_reuse(onc_gpu_t *gpu, scratch_t kind, size_t bytes, scratch_chunk_t **chunk,
+                           uint64_t *address)
+{
+    return take(gpu, kind, bytes, false, chunk, address);
 }
 
 CUresult onc_scratch_get(onc_gpu_t *gpu, scratch_t kind, uint64_t *address)

@@ -32,6 +32,10 @@ typedef struct {
 ONC_EXPORT CUresult onc_scratch_take(onc_gpu_t *gpu, scratch_t kind, size_t bytes,
                                      scratch_chunk_t **chunk, uint64_t *address);
 
+/* The same, but it allocates nothing. */
+ONC_EXPORT CUresult onc_scratch_reuse(onc_gpu_t *gpu, scratch_t kind, size_t bytes,
+                                      scratch_chunk_t **chunk, uint64_t *address);
+
 static inline void onc_scratch_give_back(scratch_chunk_t *chunk)
 {
     chunk->users--;

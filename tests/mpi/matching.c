@@ -448,8 +448,7 @@ static void equal_tags_on_other_communicators(void)
     MPI_Comm_free(&side);
 }
 
-/* Each duplicate gets the id of an earlier one. Every other one is freed before its messages end.
- */
+/* Each duplicate gets the id of an earlier one. Half are freed before their messages end. */
 static void communicator_ids_are_reused(void)
 {
     series_t series;

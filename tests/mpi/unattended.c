@@ -228,6 +228,49 @@ static void later_kernel_holds_nothing_up(void)
     hold_free(hold);
 }
 
+/* Small sends return at once, wait for the kernel before them, and not for one after them. */
+static void small_sends_between_kernels(void)
+{
+    enum {
+        MESSAGES = 4
+    };
+    hold_t *earlier = hold_new(), *later = hold_new();
+    buffer_t buffer = buffer_new(MEMORY_DEVICE, MESSAGES * small.bytes);
+    for (int pass = 0; pass < WARM_UPS + 2; pass++) {
+        MPI_Request requests[MESSAGES];
+        bool held = SENDS && pass >= WARM_UPS, has_later = held && pass % 2 == 0;
+        test_note("pass %d", pass);
+        buffer_set_ramp(&buffer, 0, 0);
+        MPI_Barrier(WORLD);
+        if (held) {
+            (has_later ? hold_briefly : hold_start)(earlier, NULL);
+        }
+        for (int i = 0; i < MESSAGES; i++) {
+            char *data = buffer.data + i * small.bytes;
+            if (SENDS) {
+                CU(cuMemsetD32Async(device_address(data), 100 + pass, small.bytes / 4, NULL));
+            }
+            SENDS ? MPI_Isend(data, (int)small.bytes, MPI_BYTE, 1, 0, WORLD, &requests[i])
+                  : MPI_Irecv(data, (int)small.bytes, MPI_BYTE, 0, 0, WORLD, &requests[i]);
+        }
+        if (has_later) {
+            hold_start(later, NULL);
+        } else if (held) {
+            hold_release(earlier);
+        }
+        MPI_Waitall(MESSAGES, requests, MPI_STATUSES_IGNORE);
+        MPI_Barrier(WORLD);
+        if (has_later) {
+            hold_release(later);
+            hold_release(earlier);
+        }
+        buffer_check_ramp(&buffer, 100 + pass, 0);
+    }
+    buffer_free(&buffer);
+    hold_free(later);
+    hold_free(earlier);
+}
+
 typedef struct {
     size_t direct, pinned, copies;
 } traffic_t;
@@ -418,6 +461,7 @@ int main(int argc, char **argv)
         {"burst", burst_from_absent_sender},
         {"held-burst", burst_behind_kernel},
         {"later-kernel", later_kernel_holds_nothing_up},
+        {"between-kernels", small_sends_between_kernels},
         {"replace", replace_stays_on_gpu},
         {"buffered", buffered_stays_on_gpu},
         {"no-room", buffered_needs_room},

@@ -63,6 +63,8 @@ JOBS: list[Job] = [
     unattended("held-burst", "held-burst", sanitizers=BOTH_SANITIZERS),
     unattended("later-kernel", "later-kernel"),
     unattended("later-kernel-tcp", "later-kernel", mca=TCP),
+    unattended("between-kernels", "between-kernels"),
+    unattended("between-kernels-tcp", "between-kernels", mca=TCP, sanitizers=BOTH_SANITIZERS),
     unattended("replace", "replace", sanitizers=ASAN),
     unattended("buffered", "buffered", sanitizers=ASAN),
     unattended("detach", "detach", sanitizers=ASAN),

@@ -1,0 +1,184 @@
+#include "messages/passage.h"
+
+#include "messages/direct.h"
+#include "runtime/transfer/host_copy.h"
+#include "runtime/util/limits.h"
+
+#include <sys/param.h>
+
+enum {
+    LEAST_GUARDED_BYTES = 2 /* compat_pml_guarded_byte does not guard a count of 1 */
+};
+
+static compat_pml_ability_t ability;
+static bool is_ucx, fetches_are_cut_short;
+static atomic_size_t budgeted_bytes;
+
+void passage_start(compat_pml_ability_t given, bool cuts_fetches_short)
+{
+    ability = given;
+    is_ucx = compat_pml_is("ucx");
+    fetches_are_cut_short = cuts_fetches_short;
+    budgeted_bytes = 0;
+}
+
+compat_pml_ability_t passage_ability(void)
+{
+    return ability;
+}
+
+static bool pml_takes(const onc_pointer_t *pointer)
+{
+    return ability == COMPAT_PML_TAKES_ALL ||
+           (ability == COMPAT_PML_TAKES_CONTIGUOUS && (!is_ucx || ucx_survives(pointer)));
+}
+
+/* One copy beats ob1's many, but only into memory that stays pinned between messages. */
+static bool fits_budget(message_t *message, size_t bytes)
+{
+    if (ability != COMPAT_PML_COPIES_TO_HOST || bytes <= SMALL_BYTES) {
+        return true;
+    }
+    if (budgeted_bytes + bytes > onc_limits.pinned_bytes) {
+        return false;
+    }
+    budgeted_bytes += message->packed.budgeted_bytes = bytes;
+    return true;
+}
+
+static bool take_scratch(message_t *message, size_t bytes)
+{
+    packed_t *packed = &message->packed;
+    uint64_t address = 0;
+    if (ability != COMPAT_PML_TAKES_CONTIGUOUS || message->location.dense || bytes <= SMALL_BYTES ||
+        !location_holds(&message->location, bytes) ||
+        location_describe(&message->location, message->block, &message->end) != CUDA_SUCCESS ||
+        onc_scratch_take(message->gpu, SCRATCH_MESSAGES, bytes, &packed->chunk, &address) !=
+            CUDA_SUCCESS) {
+        return false;
+    }
+    if (!pml_takes(&packed->chunk->pointer)) {
+        onc_scratch_give_back(packed->chunk);
+        packed->chunk = NULL;
+        return false;
+    }
+    packed->address = address;
+    return true;
+}
+
+static void *take_small_memory(message_t *message, size_t bytes)
+{
+    if (message->small_capacity < bytes) {
+        free(message->small_memory);
+        message->small_memory = malloc(bytes);
+        message->small_capacity = message->small_memory != NULL ? bytes : 0;
+    }
+    return message->small_memory;
+}
+
+static void take_host_memory(message_t *message, size_t bytes)
+{
+    packed_t *packed = &message->packed;
+    if (bytes <= SMALL_BYTES) {
+        packed->address = (uintptr_t)take_small_memory(message, MAX(bytes, LEAST_GUARDED_BYTES));
+        packed->is_small = true;
+    } else if ((packed->pinned = onc_pinned_take(message->gpu, bytes)) != NULL) {
+        packed->address = (uintptr_t)packed->pinned->memory;
+    }
+    if (packed->address == 0) {
+        message->status.MPI_ERROR = onc_transfer_error(CUDA_ERROR_OUT_OF_MEMORY);
+    }
+}
+
+/* A guard would keep a receiver on the node from fetching host memory without its sender. */
+static ompi_datatype_t *type_of_packed(const message_t *message)
+{
+    bool is_fetched = !message_is_send(message) && message->neighbour != NULL &&
+                      !message->neighbour->is_self && fetches_are_cut_short;
+    return message->packed.chunk != NULL || is_fetched ? MPI_BYTE : compat_pml_guarded_byte();
+}
+
+/* On our memory they need no question each about the default stream, and share their copies. */
+static bool is_among_small_receives(const message_t *message)
+{
+    if (ability != COMPAT_PML_TAKES_CONTIGUOUS || message_is_send(message) ||
+        block_bytes(message->block) > SMALL_BYTES) {
+        return false;
+    }
+    GUARDED;
+    return burst.receives > 1;
+}
+
+/* An ordinary message from a neighbour is nearly always host memory, so its receive offers that. */
+void passage_choose(message_t *message)
+{
+    const location_t *location = &message->location;
+    size_t bytes = block_bytes(message->block);
+    bool is_afar = message->neighbour == NULL && !message->direct.is_resent &&
+                   !(message->call.envelope.peer == MPI_ANY_SOURCE && neighbours_are_all());
+    message->below = message->block;
+    if (is_afar && (location->dense || ability == COMPAT_PML_TAKES_ALL) &&
+        !is_among_small_receives(message) && pml_takes(&location->pointer)) {
+        if (location->dense) {
+            message->below = (block_t){location->bounds.low, bytes, MPI_BYTE};
+        }
+        return;
+    }
+    if (!(is_afar && take_scratch(message, bytes))) {
+        if (!fits_budget(message, bytes)) {
+            return;
+        }
+        take_host_memory(message, bytes);
+    }
+    message->below = (block_t){message->packed.address,
+                               message_is_send(message) ? bytes : MAX(bytes, LEAST_GUARDED_BYTES),
+                               type_of_packed(message)};
+}
+
+bool passage_is_on_device(const message_t *message)
+{
+    return message->gpu != NULL && message->packed.pinned == NULL && !message->packed.is_small;
+}
+
+void passage_describe_copy(message_t *message, size_t bytes, direction_t direction)
+{
+    packed_t *packed = &message->packed;
+    onc_end_t own = packed->chunk != NULL ? message->end : end_of_buffer(message->block);
+    onc_end_t other = end_at(packed->address, packed->chunk != NULL ? ONC_DEVICE : ONC_PAGEABLE);
+    /* A short message for a long receive is not worth pinning all of its block. */
+    if (packed->pinned != NULL &&
+        (packed->pinned->device_address != 0 || bytes >= packed->pinned->capacity / 4)) {
+        other = end_in_pinned(packed->pinned, 0);
+    }
+    packed->is_written = true;
+    message->transfer = host_transfer(message->gpu, own, other, bytes, direction);
+}
+
+send_reason_t passage_reason_for_staging(const message_t *message)
+{
+    if (message->reason != REASON_NONE) {
+        return message->reason;
+    }
+    if (ability == COMPAT_PML_TAKES_CONTIGUOUS && block_bytes(message->block) <= SMALL_BYTES) {
+        return REASON_SMALL;
+    }
+    send_reason_t reason = neighbour_is_missing(message->call.envelope);
+    if (reason != REASON_NONE) {
+        return reason;
+    }
+    return ability == COMPAT_PML_COPIES_TO_HOST ? REASON_TRANSPORT : REASON_PML;
+}
+
+void passage_give_back(message_t *message)
+{
+    packed_t *packed = &message->packed;
+    if (packed->budgeted_bytes > 0) {
+        budgeted_bytes -= packed->budgeted_bytes;
+    }
+    if (packed->pinned != NULL) {
+        (packed->is_written ? onc_pinned_give_back : onc_pinned_give_back_unused)(packed->pinned);
+    }
+    if (packed->chunk != NULL) {
+        onc_scratch_give_back(packed->chunk);
+    }
+}
