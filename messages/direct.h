@@ -21,7 +21,7 @@ static inline void direct_move_to(message_t *message, struct message_list *list)
 /* Device calls that no poll has come between are a burst. */
 typedef struct {
     uint64_t number;
-    unsigned calls, receives;
+    unsigned calls;
     size_t sent_bytes;
     bool has_receives; /* from neighbours */
     unsigned expected; /* its receives from neighbours whose data is not ready yet */

@@ -16,7 +16,6 @@ static bool is_wanted;
 static rank_mailbox_t *own;
 static mailbox_name_t own_name;
 static segment_t *_Atomic own_segment;
-static atomic_bool take_turns;
 static neighbour_t *active;
 
 /* By rank in the job: NULL until it is known, and one of these two if it is no neighbour. */
@@ -80,21 +79,23 @@ static neighbour_t *get_to_know(opal_process_name_t process)
     return neighbour;
 }
 
-static neighbour_t *look_up(const ompi_communicator_t *comm, int rank)
+static neighbour_t *find(opal_process_name_t process)
 {
-    if (own == NULL || (unsigned)rank >= (unsigned)comm->c_remote_group->grp_proc_count) {
-        return &on_other_node;
-    }
-    opal_process_name_t process = ompi_group_get_proc_name(comm->c_remote_group, rank);
-    if (process.jobid != OPAL_PROC_MY_NAME.jobid) {
-        return &on_other_node;
-    }
     neighbour_t *neighbour = known[process.vpid];
     if (neighbour == NULL) {
         neighbour = get_to_know(process);
         known[process.vpid] = neighbour;
     }
     return neighbour;
+}
+
+static neighbour_t *look_up(const ompi_communicator_t *comm, int rank)
+{
+    if (own == NULL || (unsigned)rank >= (unsigned)comm->c_remote_group->grp_proc_count) {
+        return &on_other_node;
+    }
+    opal_process_name_t process = ompi_group_get_proc_name(comm->c_remote_group, rank);
+    return process.jobid == OPAL_PROC_MY_NAME.jobid ? find(process) : &on_other_node;
 }
 
 neighbour_t *neighbour_of(const ompi_communicator_t *comm, int rank)
@@ -115,7 +116,7 @@ send_reason_t neighbour_is_missing(envelope_t envelope)
                : REASON_NONE;
 }
 
-bool neighbours_greet(const onc_gpu_t *gpu)
+bool neighbours_greet(void)
 {
     if (own_segment != NULL) {
         return true;
@@ -124,7 +125,6 @@ bool neighbours_greet(const onc_gpu_t *gpu)
     ONC_LOCKED(&lock);
     if (own_segment == NULL && onc_segment_own() != NULL && onc_reaper_start()) {
         onc_segment_name(&own->segment);
-        own->gpu_without_mps = gpu->under_mps ? (CUuuid){{0}} : gpu->uuid;
         own->uses_gpu = true;
         own_segment = onc_segment_own()->segment;
     }
@@ -136,9 +136,39 @@ segment_t *neighbours_own_segment(void)
     return own_segment;
 }
 
+static void compare_gpu(const neighbour_t *neighbour)
+{
+    rank_mailbox_t *mailbox = mailbox_attach(&neighbour->name);
+    if (mailbox == NULL) {
+        return;
+    }
+    if (mailbox->lacks_mps && memcmp(&mailbox->gpu, &own->gpu, sizeof own->gpu) == 0) {
+        mailbox->takes_turns = true;
+        own->takes_turns = true;
+    }
+    mailbox_detach(mailbox, &neighbour->name);
+}
+
+/* Each names its GPU before it looks, so the later of two sees the earlier. */
+void neighbours_compare_gpus(const onc_gpu_t *gpu)
+{
+    if (own == NULL || gpu->under_mps) {
+        return;
+    }
+    own->gpu = gpu->uuid;
+    own->lacks_mps = true;
+    opal_process_name_t process = OPAL_PROC_MY_NAME;
+    for (process.vpid = 0; (int)process.vpid < ompi_proc_world_size(); process.vpid++) {
+        if (process.vpid != OPAL_PROC_MY_NAME.vpid && is_on_node(process) &&
+            find(process)->inbox != NULL) {
+            compare_gpu(find(process));
+        }
+    }
+}
+
 bool neighbours_take_turns(void)
 {
-    return take_turns;
+    return own != NULL && own->takes_turns;
 }
 
 static void attach(neighbour_t *neighbour)
@@ -170,13 +200,7 @@ bool neighbour_open(neighbour_t *neighbour)
             attach(neighbour);
         }
     }
-    const rank_mailbox_t *mailbox = neighbour->mailbox;
-    if (mailbox != NULL && !neighbour->is_self && !take_turns && mailbox->uses_gpu &&
-        memcmp(&own->gpu_without_mps, &(CUuuid){{0}}, sizeof(CUuuid)) != 0 &&
-        memcmp(&own->gpu_without_mps, &mailbox->gpu_without_mps, sizeof(CUuuid)) == 0) {
-        take_turns = true;
-    }
-    return mailbox != NULL;
+    return neighbour->mailbox != NULL;
 }
 
 peer_t *neighbour_segment(neighbour_t *neighbour)
@@ -310,5 +334,4 @@ void neighbours_stop(void)
     own = NULL;
     own_segment = NULL;
     is_wanted = false;
-    take_turns = false;
 }

@@ -55,12 +55,15 @@ neighbour_t *neighbour_of(const ompi_communicator_t *comm, int rank);
 send_reason_t neighbour_is_missing(envelope_t envelope);
 
 /* Tells them that this rank uses a GPU, and starts the background thread. False if it cannot. */
-bool neighbours_greet(const onc_gpu_t *gpu);
+bool neighbours_greet(void);
 
 /* This rank's segment, or NULL before the greeting. */
 segment_t *neighbours_own_segment(void);
 
-/* Whether one that we have sent to shares our GPU without MPS, so that the two take turns on it. */
+/* Once, in the first call with a device message. */
+void neighbours_compare_gpus(const onc_gpu_t *gpu);
+
+/* Whether one of them shares that GPU without MPS, so that the two take turns on it. */
 bool neighbours_take_turns(void);
 
 /* Whether two switches of the GPU between processes cost more than taking it through the host. */

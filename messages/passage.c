@@ -1,6 +1,6 @@
 #include "messages/passage.h"
 
-#include "messages/direct.h"
+#include "messages/neighbours.h"
 #include "runtime/transfer/host_copy.h"
 #include "runtime/util/limits.h"
 
@@ -98,17 +98,6 @@ static ompi_datatype_t *type_of_packed(const message_t *message)
     return message->packed.chunk != NULL || is_fetched ? MPI_BYTE : compat_pml_guarded_byte();
 }
 
-/* On our memory they need no question each about the default stream, and share their copies. */
-static bool is_among_small_receives(const message_t *message)
-{
-    if (ability != COMPAT_PML_TAKES_CONTIGUOUS || message_is_send(message) ||
-        block_bytes(message->block) > SMALL_BYTES) {
-        return false;
-    }
-    GUARDED;
-    return burst.receives > 1;
-}
-
 /* An ordinary message from a neighbour is nearly always host memory, so its receive offers that. */
 void passage_choose(message_t *message)
 {
@@ -118,7 +107,7 @@ void passage_choose(message_t *message)
                    !(message->call.envelope.peer == MPI_ANY_SOURCE && neighbours_are_all());
     message->below = message->block;
     if (is_afar && (location->dense || ability == COMPAT_PML_TAKES_ALL) &&
-        !is_among_small_receives(message) && pml_takes(&location->pointer)) {
+        pml_takes(&location->pointer)) {
         if (location->dense) {
             message->below = (block_t){location->bounds.low, bytes, MPI_BYTE};
         }
@@ -152,6 +141,7 @@ void passage_describe_copy(message_t *message, size_t bytes, direction_t directi
     }
     packed->is_written = true;
     message->transfer = host_transfer(message->gpu, own, other, bytes, direction);
+    message->transfer.takes_no_turns = neighbours_exist() && !neighbours_take_turns();
 }
 
 send_reason_t passage_reason_for_staging(const message_t *message)

@@ -39,7 +39,7 @@ burst_t burst;
 static onc_chore_t chore = {.run = look};
 static atomic_int looks_left;
 static _Atomic uint64_t pause_time;
-static atomic_bool is_hurried, flushes_at_finalize;
+static atomic_bool is_hurried, has_begun;
 
 /* Under the lock. */
 static uint64_t steps, next_ringing;
@@ -62,8 +62,9 @@ static void flush_sends(void)
 
 void progress_enter(message_t *message)
 {
-    if (!flushes_at_finalize && !atomic_exchange(&flushes_at_finalize, true)) {
+    if (!has_begun && !atomic_exchange(&has_begun, true)) {
         compat_at_finalize(flush_sends);
+        neighbours_compare_gpus(message->gpu);
     }
     onc_reaper_give_way();
     bool is_expected = !message_is_send(message) && message->neighbour != NULL;
@@ -81,7 +82,6 @@ void progress_enter(message_t *message)
         burst.has_receives = true;
         neighbour_activate(message->neighbour);
     }
-    burst.receives += !message_is_send(message);
     mark_take(message,
               message_is_send(message) &&
                   (message->neighbour != NULL ? burst.calls == 0 : passage_may_be_on_device()));
@@ -262,5 +262,5 @@ void progress_stop_messages(void)
 {
     onc_chore_cancel(&chore);
     burst = (burst_t){0};
-    flushes_at_finalize = false;
+    has_begun = false;
 }

@@ -78,9 +78,11 @@ typedef struct {
 
 /* Each rank's inbox follows, and then each rank's tray. */
 typedef struct {
-    atomic_bool uses_gpu; /* and has filled in the next two */
+    atomic_bool uses_gpu; /* and has filled in the next */
     segment_name_t segment;
-    CUuuid gpu_without_mps; /* or zeros */
+    atomic_bool lacks_mps; /* on the GPU that it has then named */
+    CUuuid gpu;
+    atomic_bool takes_turns; /* on it, with a neighbour; either of the two sets this */
     mail_inbox_t inboxes[];
 } rank_mailbox_t;
 

@@ -36,7 +36,7 @@ void receive_prepare(message_t *message)
     if (!message->call.blocking && !onc_gpu_idle_was_tested(message->gpu) && mark_ask(message)) {
         onc_transfer_load_kernels(message->gpu);
     }
-    if (!neighbours_greet(message->gpu)) {
+    if (!neighbours_greet()) {
         message->reason = REASON_NO_SHARED_MEMORY;
     } else if (!location_holds(location, 1)) {
         message->reason = REASON_SCATTERED;
@@ -229,7 +229,7 @@ static send_reason_t describe(message_t *message)
     if (message->gpu == NULL) {
         transfer->gpu = block_is_dense(message->block) ? onc_gpu_any() : NULL;
         transfer->to = end_at(block_start(message->block) + message->direct.first, ONC_PAGEABLE);
-        if (transfer->gpu == NULL || !neighbours_greet(transfer->gpu)) {
+        if (transfer->gpu == NULL || !neighbours_greet()) {
             return REASON_HOST_RECEIVER;
         }
     } else if (message->reason != REASON_NONE || message->mark.result != CUDA_SUCCESS) {

@@ -349,7 +349,7 @@ static send_reason_t choose_source(message_t *message)
     if (!location_holds(&message->location, block_bytes(message->block))) {
         return REASON_SCATTERED;
     }
-    if (!neighbours_greet(message->gpu) || !neighbour_open(message->neighbour)) {
+    if (!neighbours_greet() || !neighbour_open(message->neighbour)) {
         return REASON_NO_SHARED_MEMORY;
     }
     bool is_mappable = source_is_mappable(message);

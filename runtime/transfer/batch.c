@@ -235,7 +235,9 @@ static CUresult launch_kernels(transfer_batch_t *batch)
 /* With an error for `kernels`, the copy engines do all that they can. */
 static CUresult enqueue(transfer_batch_t *batch, CUresult kernels)
 {
-    copier_t copier = {.stream = batch->gpu->streams[batch->stream]};
+    copier_t copier = {.stream = batch->gpu->streams[batch->stream],
+                       .avoids_switch =
+                           !batch->gpu->under_mps && !batch->parts->transfer->takes_no_turns};
     for (batch_part_t *part = batch->parts; part < batch->parts + batch->count; part++) {
         locate(batch->gpu, &part->transfer->from);
         locate(batch->gpu, &part->transfer->to);

@@ -42,8 +42,8 @@ static void flush(copier_t *copier)
     size_t bytes = copier->bytes;
     if (copier->direction == TO_PACKED) {
         copy(copier, copier->host, copier->device, bytes);
-    } else if (bytes < SMALLEST_IN_ROWS || bytes >= SMALLEST_BY_COPY_ENGINE ||
-               upload_in_rows(copier) != CUDA_SUCCESS) {
+    } else if (!copier->avoids_switch || bytes < SMALLEST_IN_ROWS ||
+               bytes >= SMALLEST_BY_COPY_ENGINE || upload_in_rows(copier) != CUDA_SUCCESS) {
         copy(copier, copier->device, copier->host, bytes);
     }
     copier->host += bytes;

@@ -5,9 +5,10 @@
 #include "runtime/cuda/region.h"
 #include "runtime/transfer/end.h"
 
-/* Give only the stream. Its context is current until copier_finish. */
+/* Give only the first two. The stream's context is current until copier_finish. */
 typedef struct {
     CUstream stream;
+    bool avoids_switch; /* of the GPU between processes, at the price of a slower small upload */
     /* The copy that the next stretch may still lengthen. */
     const pinned_t *pinned;
     direction_t direction;

@@ -39,6 +39,7 @@ struct onc_transfer {
     onc_order_t order;
     bool by_kernel;      /* even to or from the host: quicker when small, unless ranks take turns */
     bool by_copy_engine; /* even within device memory, unless it has gaps */
+    bool takes_no_turns; /* no other rank is known to share the GPU without MPS */
     /* The background thread may make it. Its ends have no types, and no gaps unless kernels are
      * loaded. */
     bool unattended;
