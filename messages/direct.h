@@ -52,6 +52,9 @@ void progress_stop_messages(void);
 void send_direct(message_t *message);
 void send_empty(message_t *message);
 
+/* For an ordinary message that is next in line. If so, it is made ready again later. */
+bool send_is_held_back(message_t *message);
+
 /* With the lock held. Outside an MPI call, `now` is 0. */
 void sends_advance(uint64_t now);
 

@@ -104,16 +104,20 @@ neighbour_t *neighbour_of(const ompi_communicator_t *comm, int rank)
     return neighbour->inbox != NULL ? neighbour : NULL;
 }
 
+bool neighbours_are_near(envelope_t envelope)
+{
+    return envelope.peer == MPI_ANY_SOURCE
+               ? (int)opal_process_info.num_local_peers + 1 >= ompi_proc_world_size()
+               : is_on_node(ompi_group_get_proc_name(envelope.comm->c_remote_group, envelope.peer));
+}
+
 send_reason_t neighbour_is_missing(envelope_t envelope)
 {
     if (own != NULL) {
         return look_up(envelope.comm, envelope.peer) == &without_mailbox ? REASON_NO_PLUGIN
                                                                          : REASON_NONE;
     }
-    return is_wanted && is_on_node(
-                            ompi_group_get_proc_name(envelope.comm->c_remote_group, envelope.peer))
-               ? REASON_NO_SHARED_MEMORY
-               : REASON_NONE;
+    return is_wanted && neighbours_are_near(envelope) ? REASON_NO_SHARED_MEMORY : REASON_NONE;
 }
 
 bool neighbours_greet(void)

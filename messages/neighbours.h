@@ -20,8 +20,9 @@ typedef struct neighbour {
     rank_mailbox_t *_Atomic mailbox; /* its own, once we have sent it a device message */
     mail_inbox_t *outbox;
     tray_t *out;
-    peer_t *_Atomic peer;         /* its segment, once that has been needed */
-    atomic_int waiting_envelopes; /* of direct messages to it, that the PML has yet to complete */
+    peer_t *_Atomic peer; /* its segment, once that has been needed */
+    atomic_int
+        waiting_sends; /* of ours to it, that wait in the PML for nothing but the transport */
     atomic_int
         eager_backoff; /* eager messages to it that go through the host before we try again */
     atomic_int mapping_backoff; /* messages from it that we decline before we try to map again */
@@ -50,6 +51,9 @@ void neighbours_stop(void);
 
 /* NULL for any other rank, and for MPI_ANY_SOURCE. */
 neighbour_t *neighbour_of(const ompi_communicator_t *comm, int rank);
+
+/* Whether every rank that the envelope can match is on this node, be it a neighbour or not. */
+bool neighbours_are_near(envelope_t envelope);
 
 /* For a rank of this node that should be a neighbour, why it is not. */
 send_reason_t neighbour_is_missing(envelope_t envelope);

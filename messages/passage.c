@@ -90,12 +90,25 @@ static void take_host_memory(message_t *message, size_t bytes)
     }
 }
 
-/* A guard would keep a receiver on the node from fetching host memory without its sender. */
+/*
+ * Within the node, the receiver fetches unguarded host memory without its sender. That also needs
+ * none of the acknowledgements that pml/ob1 loses while btl/sm is full. A rank without the plug-ins
+ * might fetch into device memory with the CPU.
+ */
+static bool may_be_fetched(const message_t *message)
+{
+    const envelope_t *envelope = &message->call.envelope;
+    if (!fetches_are_cut_short || (message->neighbour == NULL && !neighbours_are_near(*envelope))) {
+        return false;
+    }
+    return !envelope->is_send || (envelope->peer != ompi_comm_rank(envelope->comm) &&
+                                  neighbour_is_missing(*envelope) != REASON_NO_PLUGIN);
+}
+
 static ompi_datatype_t *type_of_packed(const message_t *message)
 {
-    bool is_fetched = !message_is_send(message) && message->neighbour != NULL &&
-                      !message->neighbour->is_self && fetches_are_cut_short;
-    return message->packed.chunk != NULL || is_fetched ? MPI_BYTE : compat_pml_guarded_byte();
+    return message->packed.chunk != NULL || may_be_fetched(message) ? MPI_BYTE
+                                                                    : compat_pml_guarded_byte();
 }
 
 /* An ordinary message from a neighbour is nearly always host memory, so its receive offers that. */

@@ -1,8 +1,8 @@
 #include "messages/relay.h"
 
+#include "messages/direct.h"
 #include "messages/line.h"
 #include "messages/marks.h"
-#include "messages/neighbours.h"
 #include "messages/passage.h"
 
 #include <sys/param.h>
@@ -34,8 +34,23 @@ static uintptr_t host_address(const message_t *message)
     return passage_is_on_device(message) ? 0 : message->below.base;
 }
 
+/* Only those that end without a receive can be made to wait for each other. */
+static bool waits_only_for_transport(const message_t *message)
+{
+    const size_t longest_header = 128;
+    const size_t least_eager_limit = 4 << 10; /* among the transports, except btl/self */
+    return is_ob1 && message->gpu != NULL && message->neighbour != NULL &&
+           !message->neighbour->is_self && !message->direct.is_resent &&
+           message->call.mode != MCA_PML_BASE_SEND_SYNCHRONOUS &&
+           block_bytes(message->block) + longest_header <=
+               MIN(relay_eager_bytes, least_eager_limit);
+}
+
 static void note_send_end(message_t *message, const ompi_status_public_t *status)
 {
+    if (waits_only_for_transport(message)) {
+        count_add(&message->neighbour->waiting_sends, -1);
+    }
     if (status->MPI_ERROR != MPI_SUCCESS) {
         message->status.MPI_ERROR = status->MPI_ERROR;
     }
@@ -49,6 +64,10 @@ static bool post_send(message_t *message)
     lower_request_t *lower = &message->lowers[is_resent];
     ompi_request_t *request = NULL;
     int error = message->status.MPI_ERROR;
+    bool is_counted = waits_only_for_transport(message);
+    if (is_counted && send_is_held_back(message)) {
+        return false;
+    }
     if (error == MPI_SUCCESS) {
         if (message->gpu != NULL && !is_resent) {
             neighbour_count_sent(message->neighbour, *envelope, false);
@@ -70,6 +89,9 @@ static bool post_send(message_t *message)
         message->status.MPI_ERROR = error;
         message_end_part(message);
     } else {
+        if (is_counted) {
+            count_add(&message->neighbour->waiting_sends, 1);
+        }
         atomic_store_explicit(&lower->request, request, memory_order_relaxed);
         message_watch(message, lower, note_send_end);
     }

@@ -11,7 +11,7 @@ enum {
     /* Blocking eager sends that go through the host after a lone one has been taken back. */
     EAGER_BACKOFF = 15,
     /* ob1 takes time for each that waits for its transport, and mixes up more than 65,535. */
-    MOST_WAITING_ENVELOPES = 64
+    MOST_WAITING_SENDS = 64
 };
 
 /* About as long as it takes to send one through the host. */
@@ -22,6 +22,7 @@ static const uint64_t timeout_in_exchange = 200 * MICROSECOND;
 static struct message_list unclaimed = TAILQ_HEAD_INITIALIZER(unclaimed); /* eager, and ready */
 static struct message_list without_room = TAILQ_HEAD_INITIALIZER(without_room); /* for a fragment */
 static struct message_list without_slot = TAILQ_HEAD_INITIALIZER(without_slot);
+static struct message_list held_back = TAILQ_HEAD_INITIALIZER(held_back); /* ordinary ones */
 static unsigned unclaimed_burst; /* how many have been, since there were none */
 static uint64_t waiting_since;   /* for a receiver to answer one */
 static worklist_t copied;
@@ -36,7 +37,29 @@ static bool is_eager(const message_t *message)
 /* Further messages then wait, as those from the host do once the transport is full. */
 static bool is_congested(const neighbour_t *receiver)
 {
-    return receiver->waiting_envelopes >= MOST_WAITING_ENVELOPES;
+    return receiver->waiting_sends >= MOST_WAITING_SENDS;
+}
+
+bool send_is_held_back(message_t *message)
+{
+    if (!is_congested(message->neighbour)) {
+        return false;
+    }
+    GUARDED;
+    direct_move_to(message, &held_back);
+    return true;
+}
+
+static void retry_held_back(void)
+{
+    for (message_t *message = TAILQ_FIRST(&held_back), *next = NULL; message != NULL;
+         message = next) {
+        next = TAILQ_NEXT(message, direct.link);
+        if (!is_congested(message->neighbour)) {
+            direct_move_to(message, NULL);
+            message_defer(message, line_ready);
+        }
+    }
 }
 
 /* It needs the receiver no more. */
@@ -212,6 +235,7 @@ static void retry_without_slot(uint64_t now)
 
 void sends_advance(uint64_t now)
 {
+    retry_held_back();
     if (open_sends == 0 && TAILQ_EMPTY(&without_slot)) {
         return;
     }
@@ -278,7 +302,7 @@ static void note_empty_end(message_t *message, const ompi_status_public_t *statu
 
 static void note_end(message_t *message, const ompi_status_public_t *status)
 {
-    count_add(&message->neighbour->waiting_envelopes, -1);
+    count_add(&message->neighbour->waiting_sends, -1);
     note_empty_end(message, status);
 }
 
@@ -293,7 +317,7 @@ static void send_envelope(message_t *message, mca_pml_base_send_mode_t mode)
     }
     atomic_store_explicit(&message->lowers[0].request, request, memory_order_relaxed);
     /* An empty synchronous message waits for its receive, and not for the transport. */
-    count_add(&message->neighbour->waiting_envelopes, message->gpu != NULL);
+    count_add(&message->neighbour->waiting_sends, message->gpu != NULL);
     message_watch(message, &message->lowers[0], message->gpu != NULL ? note_end : note_empty_end);
 }
 
@@ -391,5 +415,6 @@ void sends_stop(void)
         source_release(TAILQ_FIRST(&without_slot));
         direct_move_to(TAILQ_FIRST(&without_slot), NULL);
     }
+    TAILQ_INIT(&held_back);
     worklist_clear(&copied);
 }

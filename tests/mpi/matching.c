@@ -607,6 +607,7 @@ static void flood(timing_t timing)
     buffer_t buffer = buffer_new(usable(MEMORY_DEVICE), count * bytes);
     MPI_Request *requests = test_allocate(count, sizeof(MPI_Request));
     buffer_set_ramp(&buffer, 0, SENDS);
+    usleep(RECEIVES && timing == SENDS_FIRST ? 300000 : 0); /* in which the transport fills */
     wait_for_turn(timing, false);
     for (int i = 0; i < count; i++) {
         char *data = buffer.data + i * bytes;

@@ -42,6 +42,14 @@ JOBS: list[Job] = [
     *with_stock("threads", "threads threads probes --threads", sanitizers=BOTH_SANITIZERS),
     *with_stock("outstanding", f"outstanding {FLOOD}", real_arguments="--messages=100000"),
     *with_stock("unexpected", f"unexpected {FLOOD}", real_arguments="--messages=100000"),
+    # These go through the host, and pml/ob1 mixes them up if over 65,535 wait for its transport.
+    matching(
+        "unexpected-unmapped",
+        "unexpected",
+        env={"ONC_SIM_FAIL": "cuIpcGetMemHandle", "ONC_SIM_DELAY_US": 0},
+        driver="sim",
+        noisy=True,
+    ),
     *with_stock("finalize", "finalize", sanitizers=ASAN),
     matching("host", f"{ORDER} cancel --host"),
     matching("host-receiver", f"{ORDER} finalize --host-receiver --rounds=3", sanitizers=ASAN),

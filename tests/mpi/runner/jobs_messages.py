@@ -9,6 +9,7 @@ from .job import ASAN, NVLINK, Job, Layout, devices, nccl, one_gpu
 TCP = {"btl": "self,tcp", "btl_tcp_if_include": "lo"}
 PAIR = one_gpu(2)
 NO_SCRATCH = nccl(scratch_size=0)
+NO_DELAY = {"ONC_SIM_DELAY_US": 0}
 STAGING = {"accelerator_cuda_ipc": 0, **nccl(stage_messages="always")}
 
 
@@ -110,6 +111,9 @@ JOBS: list[Job] = [
         mca=STAGING,
         sanitizers=ASAN,
     ),
+    # Without delays these fill btl/sm, and pml/ob1 then loses any acknowledgement.
+    cases("staging-at-once", "many --staged", mca=STAGING, env=NO_DELAY),
+    cases("unmapped-at-once", "many --staged", env={"ONC_SIM_FAIL": "cuIpcOpenMemHandle", **NO_DELAY}, driver="sim", noisy=True),
     cases("staging-truncation", "truncation --staged", mca=STAGING, sanitizers=ASAN, ob1=True),
     cases("staging-threads", "threads --staged", mca=STAGING, sanitizers=("address", "thread")),
     cases(
