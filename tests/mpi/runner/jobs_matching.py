@@ -41,7 +41,9 @@ JOBS: list[Job] = [
     *with_stock("cancel", "cancel", sanitizers=BOTH_SANITIZERS),
     *with_stock("threads", "threads threads probes --threads", sanitizers=BOTH_SANITIZERS),
     *with_stock("outstanding", f"outstanding {FLOOD}", real_arguments="--messages=100000"),
-    *with_stock("unexpected", f"unexpected {FLOOD}", real_arguments="--messages=100000"),
+    # pml/ob1 by itself mixes up that many.
+    matching("unexpected", f"unexpected {FLOOD}", real_arguments="--messages=100000"),
+    matching("unexpected-stock", f"unexpected {FLOOD} --host", **STOCK),
     # These go through the host, and pml/ob1 mixes them up if over 65,535 wait for its transport.
     matching(
         "unexpected-unmapped",
