@@ -113,7 +113,13 @@ JOBS: list[Job] = [
     ),
     # Without delays these fill btl/sm, and pml/ob1 then loses any acknowledgement.
     cases("staging-at-once", "many --staged", mca=STAGING, env=NO_DELAY),
-    cases("unmapped-at-once", "many --staged", env={"ONC_SIM_FAIL": "cuIpcOpenMemHandle", **NO_DELAY}, driver="sim", noisy=True),
+    cases(
+        "unmapped-at-once",
+        "many --staged",
+        env={"ONC_SIM_FAIL": "cuIpcOpenMemHandle", **NO_DELAY},
+        driver="sim",
+        noisy=True,
+    ),
     cases("staging-truncation", "truncation --staged", mca=STAGING, sanitizers=ASAN, ob1=True),
     cases("staging-threads", "threads --staged", mca=STAGING, sanitizers=("address", "thread")),
     cases(
