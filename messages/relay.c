@@ -203,14 +203,25 @@ static void defer_send_after_copy(message_t *message)
 /* With no other such copy or thread in its way, the engine launches it within the call. */
 static bool may_copy_before_asking(const message_t *message)
 {
-    return !passage_may_be_on_device() && !mark_is_passed(message) && message->location.dense &&
-           block_bytes(message->block) <= SMALL_BYTES && !opal_using_threads() && !line_has_sends();
+    if (message->gpu == NULL || passage_may_be_on_device() || opal_using_threads() ||
+        line_has_sends()) {
+        return false;
+    }
+    GUARDED;
+    return !mark_is_passed(message) && message->location.dense &&
+           block_bytes(message->block) <= SMALL_BYTES;
 }
 
-/* The copy waits for the default stream on the GPU, so that it runs while we ask about that. */
-static void copy_before_asking(message_t *message)
+/*
+ * The copy waits for the default stream on the GPU, so that it runs while we ask about that. False
+ * if the message has failed.
+ */
+static bool copy_before_asking(message_t *message)
 {
     GUARDED;
+    if (!prepare_send(message)) {
+        return false;
+    }
     message->transfer.order = ONC_IN_STREAM_ORDER;
     message->transfer.unattended = true;
     onc_transfer_submit(&message->transfer);
@@ -218,22 +229,20 @@ static void copy_before_asking(message_t *message)
     /* The new mark also covers what other threads have launched ahead of the copy. */
     mark_withdraw(message);
     mark_take(message, false);
+    return true;
 }
 
 static void send_small(message_t *message)
 {
     line_enter(message);
-    if (!prepare_send(message)) {
+    if (!copy_before_asking(message)) {
         line_ready(message);
-        return;
-    }
-    copy_before_asking(message);
-    if (mark_ask(message)) {
+    } else if (mark_ask(message)) {
         send_after_copy(message);
-        return;
+    } else {
+        GUARDED;
+        mark_await(message, defer_send_after_copy);
     }
-    GUARDED;
-    mark_await(message, defer_send_after_copy);
 }
 
 /* The PML starts on a message only once it has it, so the call goes as far as it quickly can. */
