@@ -18,6 +18,7 @@ enum {
 typedef struct {
     unsigned count;
     size_t bytes;
+    batch_part_t *last_without_gaps;
     bool has_gaps;
     bool needs_event; /* a flag does not cover writes to managed pages */
 } kernel_work_t;
@@ -128,11 +129,6 @@ static strided_t kernel_side(const transfer_batch_t *batch, const batch_part_t *
     return data;
 }
 
-static bool is_plain_kernel_part(const batch_part_t *part)
-{
-    return part->by_kernel && !part->transfer->atomic;
-}
-
 static void add_atomic(launcher_t *launcher, const onc_transfer_t *transfer)
 {
     uint64_t sources[] = {transfer->from.data.base, transfer->to.data.base};
@@ -147,11 +143,11 @@ static void add_atomic(launcher_t *launcher, const onc_transfer_t *transfer)
 static void add_as_tasks(const transfer_batch_t *batch, launcher_t *launcher)
 {
     for (const batch_part_t *part = batch->parts; part < batch->parts + batch->count; part++) {
-        if (is_plain_kernel_part(part)) {
+        if (part->kernel_bytes > 0) {
             strided_t from = kernel_side(batch, part, &part->transfer->from);
             strided_t to = kernel_side(batch, part, &part->transfer->to);
             onc_launcher_use(launcher, NULL);
-            onc_launcher_add_copy(launcher, part->bytes, from.base + from.first,
+            onc_launcher_add_copy(launcher, part->kernel_bytes, from.base + from.first,
                                   to.base + to.first);
         }
     }
@@ -176,28 +172,46 @@ static CUresult launch_as_rows(transfer_batch_t *batch, kernel_work_t work,
         longest = roundup(work.bytes / work.count + 1, SHORTEST_SPLIT);
     }
     for (const batch_part_t *part = batch->parts; part < batch->parts + batch->count; part++) {
-        for (batch_part_t rest = *part; is_plain_kernel_part(part) && rest.bytes > 0;) {
+        for (batch_part_t rest = *part; rest.kernel_bytes > 0;) {
             if (list.table == NULL && list.count == most_inline) {
                 ONC_TRY(rows_launch(&list, launcher, 0));
             }
-            size_t bytes = MIN(rest.bytes, longest);
+            size_t bytes = MIN(rest.kernel_bytes, longest);
             strided_t from = kernel_side(batch, &rest, &part->transfer->from);
             strided_t to = kernel_side(batch, &rest, &part->transfer->to);
             rows_add(&list, &from, &to, bytes);
             rest.first += bytes;
             rest.in_bounce += bytes;
-            rest.bytes -= bytes;
+            rest.kernel_bytes -= bytes;
         }
     }
     return rows_launch(&list, launcher, batch->flag.device_address);
 }
 
-static void note_kernel_part(kernel_work_t *work, const batch_part_t *part)
+static bool end_adjoins(const onc_end_t *earlier, size_t offset, const onc_end_t *later)
+{
+    return earlier->memory == ONC_DEVICE && later->memory == ONC_DEVICE &&
+           earlier->data.base + earlier->data.first + offset ==
+               later->data.base + later->data.first;
+}
+
+/* A part that continues the previous one at both ends becomes part of its copy. */
+static void add_kernel_part(kernel_work_t *work, batch_part_t *part)
 {
     const onc_transfer_t *transfer = part->transfer;
-    work->count++;
+    batch_part_t *last = work->last_without_gaps;
+    bool has_gaps = end_has_gaps(&transfer->from) || end_has_gaps(&transfer->to);
     work->bytes += part->bytes;
-    work->has_gaps |= end_has_gaps(&transfer->from) || end_has_gaps(&transfer->to);
+    if (last != NULL && !has_gaps &&
+        end_adjoins(&last->transfer->from, last->kernel_bytes, &transfer->from) &&
+        end_adjoins(&last->transfer->to, last->kernel_bytes, &transfer->to)) {
+        last->kernel_bytes += part->bytes;
+        return;
+    }
+    part->kernel_bytes = part->bytes;
+    work->last_without_gaps = has_gaps ? NULL : part;
+    work->count++;
+    work->has_gaps |= has_gaps;
     work->needs_event |=
         transfer->to.memory == ONC_MANAGED || (touches_host(transfer) && !transfer->by_kernel);
 }
@@ -209,9 +223,9 @@ static CUresult launch_kernels(transfer_batch_t *batch)
     kernel_work_t work = {0};
     onc_launcher_open(&launcher, batch->gpu, batch->stream, NULL);
     launcher.graph_after = GRAPH_AFTER;
-    for (const batch_part_t *part = batch->parts; part < batch->parts + batch->count; part++) {
-        if (is_plain_kernel_part(part)) {
-            note_kernel_part(&work, part);
+    for (batch_part_t *part = batch->parts; part < batch->parts + batch->count; part++) {
+        if (part->by_kernel && !part->transfer->atomic) {
+            add_kernel_part(&work, part);
             launcher.writes_to_host |= end_is_on_host(&part->transfer->to);
         } else if (part->by_kernel) {
             add_atomic(&launcher, part->transfer);

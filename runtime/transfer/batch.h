@@ -10,6 +10,7 @@ typedef struct {
     size_t first, bytes;
     size_t in_bounce; /* their offset there, if one end is pageable */
     bool by_kernel;
+    size_t kernel_bytes; /* its own and those of the parts that it has taken over, or 0 */
 } batch_part_t;
 
 typedef struct transfer_batch {

@@ -47,6 +47,7 @@ JOBS: list[Job] = [
     Job("accelerator-messages-uploads-in-turns", "uploads --in-rows", PAIR, driver="sim"),
     Job("accelerator-messages-uploads-mps", "uploads", PAIR, driver="sim", mps=True),
     Job("accelerator-messages-uploads-own-gpus", "uploads", devices(0, 1)),
+    Job("accelerator-messages-adjoining", "adjoining", PAIR, mps=True, sanitizers=ASAN),
     ring("cuda-first", "", sanitizers=ASAN, beyond_ucx=True),
     ring("mpi-first", "--early-ranks=0", beyond_ucx=True),
     ring("no-reset", "thread kinds self derived default-stream switch file many --early-ranks=0"),
