@@ -188,6 +188,27 @@ void compat_pml_unwrap(void)
     take_functions(&original);
 }
 
+static void (*before_waitall)(void);
+static ompi_request_wait_all_fn_t original_waitall;
+
+static int waitall(size_t count, ompi_request_t **requests, ompi_status_public_t *statuses)
+{
+    before_waitall();
+    return original_waitall(count, requests, statuses);
+}
+
+void compat_waitall_wrap(void (*first)(void))
+{
+    before_waitall = first;
+    original_waitall = ompi_request_functions.req_wait_all;
+    ompi_request_functions.req_wait_all = waitall;
+}
+
+void compat_waitall_unwrap(void)
+{
+    ompi_request_functions.req_wait_all = original_waitall;
+}
+
 ompi_datatype_t *compat_pml_guarded_byte(void)
 {
     return guarded_byte;

@@ -84,6 +84,10 @@ bool compat_ucx_has_cuda(void);
 void compat_pml_wrap(const mca_pml_base_module_t *ours);
 void compat_pml_unwrap(void);
 
+/* Has each MPI_Waitall call that function first. */
+void compat_waitall_wrap(void (*first)(void));
+void compat_waitall_unwrap(void);
+
 /*
  * A type of one byte, with which a message that is too long for its receive is cut short and
  * reported. With MPI_BYTE, pml/ob1 would fetch all of a long one, and overlook a short one from the

@@ -44,6 +44,9 @@ void progress_watch(void);
 /* With the lock held: a message has moved on, and may now wait for that neighbour, if given. */
 void progress_note(neighbour_t *awaited);
 
+/* At the start of MPI_Waitall. */
+void progress_before_waiting(void);
+
 void progress_stop_messages(void);
 
 /* send.c */

@@ -95,10 +95,12 @@ static void stand_in_front(compat_pml_ability_t ability)
                                              .pml_improbe = entry_improbe,
                                              .pml_start = start_any,
                                              .pml_del_comm = delete_communicator});
+    compat_waitall_wrap(progress_before_waiting);
 }
 
 static void step_aside(void)
 {
+    compat_waitall_unwrap();
     compat_pml_unwrap();
     compat_replace_attach(NULL);
     progress_stop_messages();

@@ -19,6 +19,7 @@
 enum {
     /* The background thread keeps looking for this long, since waking it costs a system call. */
     BACKGROUND_LOOKS = 100,
+    LONE_EXCHANGE = 2,      /* messages */
     CALLS_PER_PRESENCE = 8, /* reading the clock takes a tenth of a call */
     /* Copying this much takes longer than a further launch, or than waking that thread. */
     WORTH_STARTING_BYTES = 9 << 20,
@@ -29,6 +30,8 @@ enum {
 /* A rank whose last poll is this old is taken to be outside MPI. */
 static const uint64_t absence = 40 * MICROSECOND;
 static const uint64_t longest_pause = MILLISECOND;
+/* For the query of the default stream, and for neighbours that are slightly behind. */
+static const uint64_t head_start = 12 * MICROSECOND;
 
 static int poll_in_call(void);
 static uint64_t look(void);
@@ -201,6 +204,12 @@ static void advance_in_call(uint64_t now)
     }
 }
 
+static bool expects_more(void)
+{
+    GUARDED;
+    return burst.expected > 0;
+}
+
 static int poll_in_call(void)
 {
     messages_check_watched();
@@ -218,6 +227,21 @@ static int poll_in_call(void)
         show_presence(0);
     }
     return ended;
+}
+
+/*
+ * Open MPI's loop serves the PML before us, and a halo's empty messages would delay its launch. So
+ * this comes first, and they are matched while the kernel runs.
+ */
+void progress_before_waiting(void)
+{
+    if (messages_poller.pending <= LONE_EXCHANGE) {
+        return;
+    }
+    uint64_t end = clock_now() + head_start;
+    do {
+        poll_in_call();
+    } while (expects_more() && clock_now() < end);
 }
 
 typedef struct {
