@@ -267,6 +267,18 @@ void relay_send(message_t *message)
     }
 }
 
+/*
+ * The PML does nothing for a small receive before its next progress. So those of a halo wait until
+ * then, and share one question about the default stream.
+ */
+static bool may_wait_for_poll(const message_t *message)
+{
+    const unsigned longest_halo = 64; /* later calls search the line */
+    GUARDED;
+    return !message->call.blocking && !message->was_matched && burst.calls <= longest_halo &&
+           block_bytes(message->block) <= SMALL_BYTES && !mark_is_passed(message);
+}
+
 bool relay_prepare_receive(message_t *message)
 {
     if (message->below.type != NULL) {
@@ -278,7 +290,8 @@ bool relay_prepare_receive(message_t *message)
     }
     passage_choose(message);
     return message->packed.address != 0 || message->status.MPI_ERROR != MPI_SUCCESS ||
-           passage_ability() == COMPAT_PML_COPIES_TO_HOST || mark_ask(message);
+           passage_ability() == COMPAT_PML_COPIES_TO_HOST ||
+           (!may_wait_for_poll(message) && mark_ask(message));
 }
 
 void relay_post_receive(message_t *message, lower_request_t *lower, int peer, int tag,

@@ -59,6 +59,14 @@ JOBS: list[Job] = [
     matching("devices", "first probes sources --seed=3", devices(0, 1)),
     matching("no-scratch", "first probes finalize --seed=4", mca=nccl(scratch_size=0)),
     matching("off", "first probes cancel finalize --seed=5 --rounds=3", mca=NO_IPC),
+    # The PML gets the device buffers, so small receives reach it only in the next poll.
+    matching(
+        "passed-on",
+        "first probes cancel finalize --seed=7 --rounds=3",
+        mca={**TCP, **nccl(stage_messages="never")},
+        ob1=True,
+        since=5,
+    ),
     matching(
         "import-refused",
         "first probes cancel finalize --seed=6 --rounds=3",
