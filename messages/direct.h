@@ -3,6 +3,7 @@
 #define ONC_MESSAGES_DIRECT_H
 
 #include "messages/neighbours.h"
+#include "runtime/util/clock.h"
 
 /* Each is in at most one list of its side. NULL takes it out. */
 static inline void direct_move_to(message_t *message, struct message_list *list)
@@ -51,6 +52,9 @@ void progress_stop_messages(void);
 
 /* send.c */
 
+/* About as long as a small message takes that way. */
+static const uint64_t time_through_host = 5 * MICROSECOND;
+
 /* Within the call, for a message to a neighbour that has begun: a device one, or an empty one. */
 void send_direct(message_t *message);
 void send_empty(message_t *message);
@@ -76,6 +80,9 @@ void receive_prepare(message_t *message);
 
 /* Gives it a part. */
 void receive_pair(message_t *message, neighbour_t *sender, message_descriptor_t *descriptor);
+
+/* Within a nonblocking call: posts the receive for data that its sender has already taken back. */
+void receive_resent_data(message_t *message);
 
 /* These need the lock. */
 void receive_expect_nothing(message_t *message);

@@ -118,7 +118,8 @@ struct message {
         struct neighbour *sender;
         struct mapping *mapping;
         scratch_chunk_t *chunk;
-        uint64_t scratch; /* its address in that chunk */
+        pinned_t *host_scratch; /* if that is where the chunk is */
+        uint64_t scratch;       /* its address in that chunk */
         size_t scratch_bytes;
         uint64_t burst;
         size_t first; /* of the fragment under way */
@@ -127,6 +128,8 @@ struct message {
         unsigned slot;
         int export;
         bool has_export, is_resent, is_paired, in_fragments;
+        bool is_being_copied, has_early_reply; /* of a send whose receiver need not wait for that */
+        uint8_t early_reply;
     } direct;
 
     onc_transfer_t transfer;

@@ -267,6 +267,15 @@ bool neighbour_has_received(neighbour_t *neighbour, unsigned count)
     return neighbour->received[count] == neighbour->sent[count];
 }
 
+void neighbours_count_posted(int change)
+{
+    if (own == NULL) { /* the PML may end a forgotten receive as MPI ends */
+        return;
+    }
+    uint32_t count = atomic_load_explicit(&own->posted_receives, memory_order_relaxed);
+    atomic_store_explicit(&own->posted_receives, count + (uint32_t)change, memory_order_relaxed);
+}
+
 void neighbour_activate(neighbour_t *neighbour)
 {
     if (!neighbour->is_active) {

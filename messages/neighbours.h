@@ -35,7 +35,7 @@ typedef struct neighbour {
     uint32_t received[COUNTS]; /* what its counts were when we last looked */
     send_slot_t *slots;
     unsigned first_free, used_slots, reserved_slots; /* the first as a link: a slot plus 1, or 0 */
-    uint64_t without_slot_since;
+    uint64_t without_slot_since, congested_at;
     uint32_t offers_put, replies_taken, offers_taken, replies_put; /* positions in the rings */
     uint16_t oldest_unpaired, newest_unpaired,
         next_unpaired[SLOTS]; /* links among its descriptors */
@@ -92,6 +92,9 @@ void neighbour_count_received(neighbour_t *neighbour, envelope_t envelope, bool 
 /* Whether it has received all messages of that count. */
 bool neighbour_has_received(neighbour_t *neighbour, unsigned count);
 unsigned empty_count_of(envelope_t envelope);
+
+/* Lets them see how many receives this rank has posted. */
+void neighbours_count_posted(int change);
 
 /* Those that polls look at are in a list. */
 void neighbour_activate(neighbour_t *neighbour);

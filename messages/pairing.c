@@ -83,6 +83,7 @@ static void unlist(message_t *receive)
     if (receive->posted.list != NULL) {
         TAILQ_REMOVE(receive->posted.list, receive, posted.link);
         receive->posted.list = NULL;
+        neighbours_count_posted(-1);
     }
 }
 
@@ -275,6 +276,7 @@ bool pairing_post(message_t *message)
             bucket_of(compat_comm_id(envelope->comm), envelope->peer, envelope->tag);
         message->posted.number = ++posts;
         TAILQ_INSERT_TAIL(message->posted.list, message, posted.link);
+        neighbours_count_posted(1);
     }
     relay_post_receive(message, &message->lowers[0], envelope->peer, envelope->tag,
                        may_pair ? lower_ended : ordinary_ended);

@@ -11,7 +11,7 @@
 #include "runtime/shm/segment.h"
 
 /* Ranks publish this at start-up. Raise the number with any change to this file. */
-#define MESSAGES_PROTOCOL "ompi-nccl.messages.4"
+#define MESSAGES_PROTOCOL "ompi-nccl.messages.5"
 
 enum {
     SLOTS = 4096, /* descriptors from one rank to another */
@@ -38,14 +38,15 @@ typedef struct message_descriptor {
     _Atomic uint32_t state;
     compat_comm_id_t comm;
     uint64_t bytes;
-    uint64_t address; /* in the sender's process */
+    uint64_t address; /* in the sender's process, or its offset in the sender's host scratch */
     int32_t export;
     uint8_t reason; /* for which the receiver has declined it */
-    bool has_gaps, in_fragments;
+    bool has_gaps, in_fragments, is_on_host;
     bool is_eager; /* its send completes without a receive, so the sender may take it back */
     bool is_next;  /* no ordinary message with a user's tag was under way before it */
 
-    uint64_t fragment_bytes; /* 0 until the receiver has asked for the first */
+    uint64_t fragment_bytes;        /* 0 until the receiver has asked for the first */
+    _Atomic uint64_t bytes_on_host; /* grows piece by piece, while the receiver copies */
     uint64_t gpu; /* to oneself: the serial of the GPU whose kernels may read the data, or 0 */
     strided_t layout;
 } message_descriptor_t;
@@ -83,6 +84,7 @@ typedef struct {
     atomic_bool lacks_mps; /* on the GPU that it has then named */
     CUuuid gpu;
     atomic_bool takes_turns; /* on it, with a neighbour; either of the two sets this */
+    _Alignas(LINE_BYTES) _Atomic uint32_t posted_receives; /* that a neighbour could send to */
     mail_inbox_t inboxes[];
 } rank_mailbox_t;
 

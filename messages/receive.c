@@ -5,6 +5,7 @@
 #include "messages/relay.h"
 #include "runtime/cuda/idle.h"
 #include "runtime/ipc/mappings.h"
+#include "runtime/memory/host_scratch.h"
 #include "runtime/topology/nvml.h"
 #include "runtime/util/clock.h"
 
@@ -133,6 +134,25 @@ static void decline(message_t *message, send_reason_t reason)
     message_defer(message, receive_again);
 }
 
+static bool close_if_resent(message_t *message)
+{
+    GUARDED;
+    bool is_resent =
+        message->direct.list == &waiting && message->direct.descriptor->state == DATA_RESENT;
+    if (is_resent) {
+        close_receive(message);
+    }
+    return is_resent;
+}
+
+/* pml/ob1 would search past that data for each further receive, until this one had been posted. */
+void receive_resent_data(message_t *message)
+{
+    if (close_if_resent(message)) {
+        receive_again(message);
+    }
+}
+
 /* Once it has all that the sender has made ready so far. */
 static void go_on(message_t *message)
 {
@@ -190,7 +210,8 @@ static CUresult map_source(onc_transfer_t *transfer)
 {
     message_t *message = message_of(transfer);
     neighbour_t *sender = message->direct.sender;
-    CUresult result = sender->is_self ? CUDA_SUCCESS : map(message, sender);
+    bool needs_mapping = !sender->is_self && !end_is_on_host(&transfer->from);
+    CUresult result = needs_mapping ? map(message, sender) : CUDA_SUCCESS;
     if (result == ONC_ERROR_BUSY && onc_idle_is_never_tested()) {
         return CUDA_ERROR_NOT_READY;
     }
@@ -209,6 +230,19 @@ static bool needs_no_call(const message_t *message)
 {
     return onc_module_is_loaded(message->gpu) ||
            (!message->direct.descriptor->has_gaps && onc_gpu_idle_was_tested(message->gpu));
+}
+
+static const char *in_host_scratch(const message_t *message)
+{
+    return onc_host_scratch_of(message->direct.sender->peer) + message->direct.descriptor->address;
+}
+
+/* The engine bounces what could not be pinned. */
+static onc_end_t end_in_host_scratch(const message_t *message)
+{
+    pinned_t *pinned = onc_host_scratch_pinned(message->gpu, message->direct.sender->peer);
+    return pinned != NULL ? end_in_pinned(pinned, message->direct.descriptor->address)
+                          : end_at((uintptr_t)in_host_scratch(message), ONC_PAGEABLE);
 }
 
 /* REASON_NONE if the engine can make the copy. */
@@ -239,7 +273,12 @@ static send_reason_t describe(message_t *message)
     } else {
         transfer->to = message->end;
         transfer->to.data.first = message->direct.first;
-        if (!needs_no_call(message)) {
+        if (descriptor->is_on_host) {
+            transfer->from = end_in_host_scratch(message);
+            transfer->limited_by = &descriptor->bytes_on_host;
+        }
+        /* Set-up can spoil a capture, so the first message does it even if it needs no kernel. */
+        if (!needs_no_call(message) || descriptor->is_on_host) {
             onc_transfer_load_kernels(message->gpu);
         }
         transfer->unattended = needs_no_call(message);
@@ -256,10 +295,29 @@ static send_reason_t describe(message_t *message)
     return REASON_NONE;
 }
 
+static void copy_on_host(message_t *message)
+{
+    if (!block_is_dense(message->block) || !claim(message)) {
+        decline(message, REASON_HOST_RECEIVER);
+        return;
+    }
+    memcpy((void *)block_start(message->block), in_host_scratch(message), wanted_bytes(message));
+    go_on(message);
+}
+
 static void start_copy(message_t *message, bool may_recur)
 {
     bool wants_data = wanted_bytes(message) > 0;
+    bool is_on_host = wants_data && message->direct.descriptor->is_on_host;
     direct_move_to(message, NULL);
+    if (is_on_host && neighbour_segment(message->direct.sender) == NULL) {
+        decline(message, REASON_NO_SHARED_MEMORY);
+        return;
+    }
+    if (is_on_host && message->gpu == NULL) {
+        copy_on_host(message);
+        return;
+    }
     send_reason_t reason = wants_data ? describe(message) : REASON_NONE;
     if (reason != REASON_NONE || (!wants_data && !claim(message))) {
         decline(message, reason);
@@ -291,6 +349,14 @@ static void add_to_gathered(message_t *message)
     message->direct.descriptor->reason = REASON_NONE;
 }
 
+/* An upload follows the sender's download, but a receiver on the host copies all at once. */
+static bool can_begin(const message_t *message)
+{
+    const message_descriptor_t *descriptor = message->direct.descriptor;
+    return !descriptor->is_on_host ||
+           descriptor->bytes_on_host >= (message->gpu != NULL ? 1 : wanted_bytes(message));
+}
+
 static void gather(uint64_t now)
 {
     for (message_t *message = TAILQ_FIRST(&waiting), *next = NULL; message != NULL;
@@ -300,7 +366,7 @@ static void gather(uint64_t now)
             atomic_load_explicit(&message->direct.descriptor->state, memory_order_acquire);
         if (state == DATA_RESENT) {
             decline(message, REASON_NONE);
-        } else if (state == DATA_READY && mark_is_passed(message)) {
+        } else if (state == DATA_READY && mark_is_passed(message) && can_begin(message)) {
             add_to_gathered(message);
             receive_expect_nothing(message);
             last_gathered = now;

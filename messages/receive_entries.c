@@ -114,6 +114,9 @@ static void start(message_t *message, const receive_plan_t *plan)
     } else {
         post(message);
     }
+    if (plan->may_be_direct && !message->call.blocking) {
+        receive_resent_data(message);
+    }
     if (needs_watch) {
         progress_leave(message);
     }

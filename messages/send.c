@@ -5,7 +5,7 @@
 #include "messages/marks.h"
 #include "messages/relay.h"
 #include "messages/source.h"
-#include "runtime/util/clock.h"
+#include "messages/unclaimed.h"
 
 enum {
     /* Blocking eager sends that go through the host after a lone one has been taken back. */
@@ -14,17 +14,9 @@ enum {
     MOST_WAITING_SENDS = 64
 };
 
-/* About as long as it takes to send one through the host. */
-static const uint64_t timeout_per_message = 5 * MICROSECOND;
-/* A rank that has receives of its own to wait for loses little by giving its neighbours longer. */
-static const uint64_t timeout_in_exchange = 200 * MICROSECOND;
-
-static struct message_list unclaimed = TAILQ_HEAD_INITIALIZER(unclaimed); /* eager, and ready */
 static struct message_list without_room = TAILQ_HEAD_INITIALIZER(without_room); /* for a fragment */
 static struct message_list without_slot = TAILQ_HEAD_INITIALIZER(without_slot);
 static struct message_list held_back = TAILQ_HEAD_INITIALIZER(held_back); /* ordinary ones */
-static unsigned unclaimed_burst; /* how many have been, since there were none */
-static uint64_t waiting_since;   /* for a receiver to answer one */
 static worklist_t copied;
 static atomic_int open_sends, open_eager_sends;
 
@@ -92,9 +84,7 @@ static void tell_receiver(message_t *message)
     atomic_store_explicit(&message->direct.descriptor->state, DATA_READY, memory_order_release);
     progress_note(message->neighbour);
     if (is_eager(message)) {
-        unclaimed_burst = TAILQ_EMPTY(&unclaimed) ? 1 : unclaimed_burst + 1;
-        waiting_since = 0;
-        direct_move_to(message, &unclaimed);
+        unclaimed_add(message);
     }
 }
 
@@ -117,24 +107,10 @@ static void make_ready(message_t *message)
     }
     message->transfer.hooks = &hooks;
     onc_transfer_submit(&message->transfer);
-}
-
-bool sends_have_copies(void)
-{
-    return copied.added != NULL;
-}
-
-void sends_take_copies(void)
-{
-    for (work_link_t *work = worklist_take(&copied), *next = NULL; work != NULL; work = next) {
-        message_t *message = WORK_OF(work, message_t, work);
-        CUresult result = onc_transfer_result(&message->transfer);
-        next = work->next;
-        if (result == CUDA_SUCCESS) {
-            tell_receiver(message);
-        } else {
-            give_up(message, reason_for(result, REASON_CUDA_FAILED));
-        }
+    /* The receiver follows a download piece by piece, unless the sender might take it back. */
+    if (message->direct.host_scratch != NULL && !is_eager(message)) {
+        message->direct.is_being_copied = true;
+        tell_receiver(message);
     }
 }
 
@@ -143,7 +119,13 @@ static void take_reply(neighbour_t *receiver, unsigned slot, reply_t reply)
 {
     message_descriptor_t *descriptor = &receiver->out->slots[slot];
     message_t *message = receiver->slots[slot].message;
-    waiting_since = 0;
+    unclaimed_note_reply();
+    /* A receiver that wants no more must not end the send while it is being copied. */
+    if (message != NULL && message->direct.is_being_copied) {
+        message->direct.has_early_reply = true;
+        message->direct.early_reply = (uint8_t)reply;
+        return;
+    }
     if (reply == REPLY_MORE) {
         source_release(message);
         message->direct.first += descriptor->fragment_bytes;
@@ -170,6 +152,40 @@ static void take_replies(neighbour_t *receiver)
     }
 }
 
+/* The receiver may have begun on the data, and so cannot be given it in another way. */
+static void end_early_copy(message_t *message, CUresult result)
+{
+    if (result != CUDA_SUCCESS) {
+        onc_transfer_abort(result);
+    }
+    message->direct.is_being_copied = false;
+    progress_note(message->neighbour);
+    if (message->direct.has_early_reply) {
+        take_reply(message->neighbour, message->direct.slot, (reply_t)message->direct.early_reply);
+    }
+}
+
+bool sends_have_copies(void)
+{
+    return copied.added != NULL;
+}
+
+void sends_take_copies(void)
+{
+    for (work_link_t *work = worklist_take(&copied), *next = NULL; work != NULL; work = next) {
+        message_t *message = WORK_OF(work, message_t, work);
+        CUresult result = onc_transfer_result(&message->transfer);
+        next = work->next;
+        if (message->direct.is_being_copied) {
+            end_early_copy(message, result);
+        } else if (result == CUDA_SUCCESS) {
+            tell_receiver(message);
+        } else {
+            give_up(message, reason_for(result, REASON_CUDA_FAILED));
+        }
+    }
+}
+
 static void send_fragments(void)
 {
     send_reason_t reason = REASON_NONE;
@@ -185,23 +201,10 @@ static void send_fragments(void)
     }
 }
 
-static void take_back_unclaimed(uint64_t now)
+static void resend_unclaimed(message_t *message, bool was_alone)
 {
-    waiting_since = waiting_since != 0 ? waiting_since : now;
-    uint64_t timeout = (1 + unclaimed_burst) * timeout_per_message +
-                       (burst.has_receives ? timeout_in_exchange : 0);
-    if (now < waiting_since + timeout) {
-        return;
-    }
-    for (message_t *message = NULL; (message = TAILQ_FIRST(&unclaimed)) != NULL;) {
-        uint32_t ready = DATA_READY;
-        direct_move_to(message, NULL);
-        if (atomic_compare_exchange_strong(&message->direct.descriptor->state, &ready,
-                                           DATA_RESENT)) {
-            message->neighbour->eager_backoff = unclaimed_burst == 1 ? EAGER_BACKOFF : 0;
-            resend(message, REASON_LATE_RECEIVER);
-        }
-    }
+    message->neighbour->eager_backoff = was_alone ? EAGER_BACKOFF : 0;
+    resend(message, REASON_LATE_RECEIVER);
 }
 
 /*
@@ -224,7 +227,7 @@ static void retry_without_slot(uint64_t now)
             direct_move_to(message, NULL);
             message_defer(message, line_ready);
         } else if (now >
-                   receiver->without_slot_since + (1 + receiver->awaited) * timeout_per_message) {
+                   receiver->without_slot_since + (1 + receiver->awaited) * time_through_host) {
             direct_move_to(message, NULL);
             source_release(message);
             message->reason = REASON_BACKLOG;
@@ -244,12 +247,13 @@ void sends_advance(uint64_t now)
         if (receiver->mailbox != NULL) {
             take_replies(receiver);
         }
+        if (now != 0 && is_congested(receiver)) {
+            receiver->congested_at = now;
+        }
     }
     send_fragments();
-    if (now != 0 && !TAILQ_EMPTY(&unclaimed)) {
-        take_back_unclaimed(now);
-    }
     if (now != 0) {
+        unclaimed_take_back(now, resend_unclaimed);
         retry_without_slot(now);
     }
 }
@@ -357,7 +361,7 @@ static bool host_is_quicker(message_t *message, bool is_mappable)
 {
     bool is_lone_copy = !is_mappable && message->location.dense && open_sends == 0;
     if (!is_eager(message)) {
-        return is_lone_copy && message->call.blocking &&
+        return is_lone_copy && message->call.blocking && message->location.pointer.exportable &&
                scratch_costs_switches(block_bytes(message->block));
     }
     if (!message->location.dense ||
@@ -366,6 +370,16 @@ static bool host_is_quicker(message_t *message, bool is_mappable)
         return false;
     }
     return mark_ask(message);
+}
+
+/*
+ * Each copy within the GPU would wait for a switch between processes. A buffer that will be mapped
+ * if it is used again is not worth pinning scratch for.
+ */
+static bool avoids_switches(const message_t *message)
+{
+    return neighbours_take_turns() && message->location.dense && !message->neighbour->is_self &&
+           !message->location.pointer.exportable;
 }
 
 static send_reason_t choose_source(message_t *message)
@@ -380,8 +394,12 @@ static send_reason_t choose_source(message_t *message)
     if (host_is_quicker(message, is_mappable)) {
         return REASON_SMALL;
     }
-    return is_mappable ? source_use_buffer(message)
-                       : source_use_scratch(message, is_eager(message));
+    if (is_mappable) {
+        return source_use_buffer(message);
+    }
+    return avoids_switches(message) && source_use_host_scratch(message)
+               ? REASON_NONE
+               : source_use_scratch(message, is_eager(message));
 }
 
 void send_direct(message_t *message)
@@ -392,6 +410,7 @@ void send_direct(message_t *message)
         relay_send(message);
         return;
     }
+    message->reason = message->direct.host_scratch != NULL ? REASON_TURNS : REASON_NONE;
     message->line.post = post_direct;
     line_pass(message);
 }

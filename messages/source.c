@@ -2,6 +2,7 @@
 
 #include "messages/direct.h"
 #include "runtime/ipc/exports.h"
+#include "runtime/memory/host_scratch.h"
 
 #include <sys/param.h>
 
@@ -98,6 +99,16 @@ send_reason_t source_use_scratch(message_t *message, bool is_eager)
     return message->direct.in_fragments ? REASON_NONE : REASON_NO_SCRATCH;
 }
 
+bool source_use_host_scratch(message_t *message)
+{
+    message->end = end_at(message->location.bounds.low, location_memory(&message->location));
+    message->direct.scratch_bytes = block_bytes(message->block);
+    message->direct.host_scratch =
+        onc_host_scratch_take(message->gpu, message->direct.scratch_bytes, &message->direct.chunk,
+                              &message->direct.scratch);
+    return message->direct.host_scratch != NULL;
+}
+
 static bool reuse_scratch(message_t *message, scratch_t kind, size_t bytes)
 {
     message->direct.scratch_bytes = bytes;
@@ -132,6 +143,10 @@ static size_t describe_copy(message_t *message)
                                          .bytes = bytes,
                                          .unattended = true};
     message->transfer.from.data.first = message->direct.first;
+    if (message->direct.host_scratch != NULL) {
+        message->transfer.to = end_in_pinned(message->direct.host_scratch, message->direct.scratch);
+        message->transfer.counts_in = &message->direct.descriptor->bytes_on_host;
+    }
     return bytes;
 }
 
@@ -142,6 +157,10 @@ void source_describe(message_t *message, message_descriptor_t *descriptor)
     size_t copied = in_scratch ? describe_copy(message) : 0;
     descriptor->address = in_scratch ? message->direct.scratch : message->end.data.base;
     descriptor->export = message->direct.export;
+    descriptor->is_on_host = message->direct.host_scratch != NULL;
+    if (descriptor->is_on_host) {
+        descriptor->bytes_on_host = 0;
+    }
     descriptor->has_gaps = in_place && !message->location.dense;
     if (descriptor->has_gaps) {
         descriptor->layout = message->end.data;

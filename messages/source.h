@@ -14,6 +14,9 @@ send_reason_t source_use_buffer(message_t *message);
 /* Without room for all of it, a message that is not eager goes in fragments. */
 send_reason_t source_use_scratch(message_t *message, bool is_eager);
 
+/* For contiguous data. False if the scratch on the host has no room for it. */
+bool source_use_host_scratch(message_t *message);
+
 /* Finds room for the next fragment. False if that has to wait. */
 bool source_use_fragment(message_t *message, send_reason_t *reason);
 

@@ -34,6 +34,7 @@ libompi_nccl_runtime_la_SOURCES = \
 	kernels/module.c kernels/module.h \
 	kernels/reductions.h \
 	kernels/replay.c kernels/replay.h \
+	memory/host_scratch.c memory/host_scratch.h \
 	memory/pinned.c memory/pinned.h \
 	memory/scratch.c memory/scratch.h \
 	observe/call_site.c \

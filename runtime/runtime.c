@@ -48,6 +48,7 @@ void onc_runtime_stop(void)
     /* These are in the segment, and the accelerator may keep the GPUs for longer. */
     onc_gpus_drop_part(ONC_PART_PROBE);
     onc_gpus_drop_part(ONC_PART_FLAGS);
+    onc_gpus_drop_part(ONC_PART_HOST_SCRATCH);
     segment_stop();
     packing_stop();
     pinned_stop();

@@ -16,6 +16,8 @@ static const onc_reason_t reasons[REASON_COUNT] = {
     [REASON_BACKLOG] = {ONC_ALLOWED, "too many earlier messages not yet received",
                         "Keep fewer than 4,096 device messages to a rank under way, and receive "
                         "empty ones promptly."},
+    [REASON_TURNS] = {ONC_ALLOWED, "GPU shared without MPS",
+                      "This is the faster way without MPS. With MPS, it stays on the GPU."},
     [REASON_NO_PLUGIN] = {ONC_REFUSED, "receiver without device messages",
                           "Give all ranks the same ompi-nccl and the same accelerator_cuda_* "
                           "parameters."},

@@ -25,6 +25,9 @@ enum {
     FLAG_AREAS = 16,
     REFUSALS = 256,
     FLAG_AREA_BYTES = ARENA_UNITS * sizeof(flag_t),
+    /* Two copies of this much over PCI Express take as long as a switch between processes. */
+    HOST_SCRATCH_BYTES = 4 << 20,
+    LARGEST_PAGE = 64 << 10,
     SEGMENT_PATH_BYTES = 40
 };
 
@@ -90,6 +93,7 @@ typedef struct {
     tally_t tallies[TALLIES];
     /* For each context, a flag for each unit of the arena; one more area leaves room to align. */
     char flag_areas[(FLAG_AREAS + 1) * FLAG_AREA_BYTES];
+    char host_scratch[HOST_SCRATCH_BYTES + LARGEST_PAGE]; /* see memory/host_scratch.h */
 } segment_t;
 
 /* What another process needs to attach. */

@@ -22,6 +22,7 @@ enum {
     BOUNCE_BYTES = 1 << 20,
     BOUNCES_IN_FLIGHT = 2,
     LONG_LAUNCH_BYTES = 2 << 20,
+    PIECE_BYTES = 512 << 10, /* of a download that counts; shorter ones cost more than they save */
     /* These keep one poll short. A row of the kernel's table costs far less than a driver call. */
     MOST_ROWS = 4096,
     ROWS_PER_DRIVER_CALL = 64,
@@ -142,6 +143,19 @@ static size_t bytes_left(const onc_transfer_t *transfer)
     return transfer->bytes - transfer->started_bytes;
 }
 
+static size_t bytes_of_next_part(const onc_transfer_t *transfer)
+{
+    size_t most = needs_bounce(transfer) ? BOUNCE_BYTES : SIZE_MAX;
+    if (transfer->counts_in != NULL) {
+        most = MIN(most, PIECE_BYTES);
+    }
+    if (transfer->limited_by != NULL) {
+        uint64_t limit = *transfer->limited_by;
+        most = MIN(most, limit - transfer->started_bytes);
+    }
+    return MIN(bytes_left(transfer), most);
+}
+
 /* With room for the first of the lane's transfers. NULL if out of memory. */
 static transfer_batch_t *new_batch(const queue_t *queue, onc_stream_t stream, unsigned *capacity)
 {
@@ -177,10 +191,10 @@ static transfer_batch_t *new_batch(const queue_t *queue, onc_stream_t stream, un
 static void add_part(transfer_batch_t *batch, onc_transfer_t *transfer, size_t *bounced)
 {
     batch_part_t *part = &batch->parts[batch->count++];
-    *part = (batch_part_t){transfer, transfer->started_bytes, bytes_left(transfer),
+    *part = (batch_part_t){transfer, transfer->started_bytes, bytes_of_next_part(transfer),
                            .in_bounce = *bounced};
     if (needs_bounce(transfer)) {
-        part->bytes = MIN(part->bytes, BOUNCE_BYTES);
+
         *bounced += roundup(part->bytes, VECTOR_BYTES);
     }
     if (batch->bounce != NULL && transfer->from.memory == ONC_PAGEABLE) {
@@ -207,7 +221,7 @@ static void gather(queue_t *queue, transfer_batch_t *batch, unsigned capacity)
             return;
         }
         TAILQ_REMOVE(ready, transfer, queued);
-        if (result == CUDA_SUCCESS && bytes_left(transfer) > 0) {
+        if (result == CUDA_SUCCESS && bytes_of_next_part(transfer) > 0) {
             add_part(batch, transfer, &bounced);
         }
         if (result == CUDA_SUCCESS && bytes_left(transfer) > 0) {
@@ -227,6 +241,10 @@ static void end_batch(queue_t *queue, transfer_batch_t *batch, CUresult result)
             (transfer->bytes > BOUNCE_BYTES ? copy_past_cache : memcpy)(
                 (char *)transfer->to.data.base + part->first,
                 batch->bounce->memory + part->in_bounce, part->bytes);
+        }
+        if (transfer->counts_in != NULL && result == CUDA_SUCCESS &&
+            transfer->error == CUDA_SUCCESS) {
+            *transfer->counts_in = part->first + part->bytes;
         }
         release(queue, transfer, result);
     }

@@ -51,6 +51,12 @@ struct onc_transfer {
     bool atomic;
     const reduction_t *reduction; /* NULL replaces the target's values */
     uint64_t old_values;          /* where those are copied first, or 0 */
+    /*
+     * These let an upload follow a download closely, even in another process. The download goes in
+     * pieces and counts its bytes as they arrive, and the upload never gets ahead of that count.
+     */
+    _Atomic uint64_t *counts_in;
+    const _Atomic uint64_t *limited_by; /* above 0 when it is submitted */
     const onc_transfer_hooks_t *hooks;
 
     /* The rest is the engine's. */

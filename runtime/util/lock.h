@@ -36,6 +36,7 @@ typedef enum {
     ONC_LOCK_MAPPINGS,     /* the mapping cache */
     ONC_LOCK_POOLS,        /* the pools imported from peers */
     ONC_LOCK_PINNED,       /* the pool of pinned memory */
+    ONC_LOCK_HOST_SCRATCH, /* the room in this process's scratch on the host */
     ONC_LOCK_LAUNCH_FLAGS, /* making one GPU's flags for transfers */
     ONC_LOCK_GPU_REGISTRY, /* the list of GPUs */
     ONC_LOCK_GPU,          /* the parts of one GPU; held while a part is created */

@@ -578,23 +578,97 @@ static void across_allocations(void)
     buffer_free(&arrays[1]);
 }
 
-static void lone_message_avoids_switches(void)
+static bool is_under_mps(void)
 {
     const CUdevice_attribute mps_enabled = 133;
     int mps = 0;
     (void)cuDeviceGetAttribute(&mps, mps_enabled, gpu_device());
-    buffer_t sent = buffer_new(MEMORY_POOL, 64 * KIB), received = buffer_new(MEMORY_POOL, 64 * KIB);
-    size_t before = 0;
+    return mps != 0;
+}
+
+static void lone_message_avoids_switches(void)
+{
     for (uint32_t i = 0; i < 2; i++) {
-        before = plugin_level("direct_calls");
+        buffer_t sent = buffer_new(MEMORY_DEVICE, 64 * KIB);
+        buffer_t received = buffer_new(MEMORY_DEVICE, 64 * KIB);
+        size_t before = plugin_level("direct_calls");
         buffer_set_ramp(&sent, i, 1);
         usleep(1000);
         swap(&sent, &received, OTHER, 0);
         buffer_check_ramp(&received, i, 1);
+        /* In the first pass each rank learns which GPU the other uses. */
+        if (i > 0) {
+            check_direct(before, is_under_mps());
+        }
+        buffer_free(&sent);
+        buffer_free(&received);
     }
-    check_direct(before, mps != 0);
+}
+
+/* Four of the messages fill the scratch on the host, and the others stay on the GPU. */
+static void pool_messages_avoid_switches(void)
+{
+    enum {
+        MESSAGES = 6,
+        BYTES = MIB - 4
+    };
+    const memory_t targets[] = {MEMORY_POOL, MEMORY_POOL, MEMORY_DEVICE, MEMORY_HOST, MEMORY_POOL};
+    buffer_t sent = buffer_new(MEMORY_POOL, (size_t)MESSAGES * BYTES);
+    for (int pass = 0; pass < LENGTH(targets); pass++) {
+        MPI_Request requests[2 * MESSAGES];
+        buffer_t received = buffer_new(targets[pass], sent.bytes);
+        size_t before = plugin_level("direct_calls");
+        test_note("pass %d, into %s memory", pass, memory_name(targets[pass]));
+        buffer_set_ramp(&sent, 10 * pass + world_rank, 1);
+        for (size_t i = 0; i < MESSAGES; i++) {
+            MPI_Isend(sent.data + i * BYTES, BYTES, MPI_BYTE, OTHER, 0, WORLD, &requests[i]);
+        }
+        for (size_t i = 0; i < MESSAGES; i++) {
+            MPI_Irecv(received.data + i * BYTES, BYTES, MPI_BYTE, OTHER, 0, WORLD,
+                      &requests[MESSAGES + i]);
+        }
+        MPI_Waitall(LENGTH(requests), requests, MPI_STATUSES_IGNORE);
+        buffer_check_ramp(&received, 10 * pass + OTHER, 1);
+        if (pass > 0) {
+            check_direct(before, is_under_mps() ? MESSAGES : MESSAGES - 4);
+        }
+        buffer_free(&received);
+        MPI_Barrier(WORLD);
+    }
     buffer_free(&sent);
-    buffer_free(&received);
+}
+
+/* The receiver is done, or has declined, while the sender still copies the later pieces. */
+static void pool_message_outlasts_receive(void)
+{
+    buffer_t buffer = buffer_new(MEMORY_POOL, 3 * MIB), on_host = buffer_new(MEMORY_HOST, 6 * MIB);
+    MPI_Datatype with_gaps = alternate_words(buffer.bytes / 4);
+    errors_record(WORLD);
+    for (uint32_t pass = 0; pass < 6; pass++) {
+        buffer_t start = buffer;
+        start.bytes = 64 * KIB;
+        buffer_set_ramp(&buffer, world_rank == 0 ? pass : 0, world_rank == 0);
+        MPI_Sendrecv(buffer.data, 16, MPI_BYTE, OTHER, 1, on_host.data, 16, MPI_BYTE, OTHER, 1,
+                     WORLD, MPI_STATUS_IGNORE);
+        if (world_rank == 0) {
+            CHECK(MPI_Send(buffer.data, (int)buffer.bytes, MPI_BYTE, 1, 0, WORLD) == MPI_SUCCESS,
+                  "the send failed");
+        } else if (pass % 2 == 0) {
+            CHECK_ERROR(
+                MPI_Recv(buffer.data, (int)start.bytes, MPI_BYTE, 0, 0, WORLD, MPI_STATUS_IGNORE),
+                MPI_ERR_TRUNCATE);
+            buffer_check_ramp(&start, pass, 1);
+        } else {
+            const uint32_t *words = (const uint32_t *)on_host.data;
+            MPI_Recv(on_host.data, 1, with_gaps, 0, 0, WORLD, MPI_STATUS_IGNORE);
+            for (size_t i = 0; i < buffer.bytes / 4; i++) {
+                CHECK(words[2 * i] == pass + i, "word %zu is wrong", i);
+            }
+        }
+    }
+    MPI_Type_free(&with_gaps);
+    buffer_free(&on_host);
+    buffer_free(&buffer);
 }
 
 /* For two simulated devices. A short message takes a kernel either way. */
@@ -724,6 +798,8 @@ int main(int argc, char **argv)
         {"scattered", across_allocations},
         {"bottom", device_memory_after_many_host_variables},
         {"switch", lone_message_avoids_switches},
+        {"pool-switch", pool_messages_avoid_switches},
+        {"pool-early", pool_message_outlasts_receive},
         {"engine", copy_engine_without_nvlink},
         {"polls", each_test_copies_a_part},
         {"idle", one_thread_sleeps_while_idle},

@@ -23,7 +23,8 @@ def matching(name: str, arguments: str, layout: Layout = PAIR, **options: Any) -
 
 def unattended(name: str, arguments: str, layout: Layout = PAIR, **options: Any) -> Job:
     command = f"unattended {arguments} --hold-seconds=20"
-    return Job(f"unattended-{name}", command, layout, mps=True, seconds=60, **options)
+    options.setdefault("mps", True)
+    return Job(f"unattended-{name}", command, layout, seconds=60, **options)
 
 
 def with_stock(name: str, arguments: str, layout: Layout = PAIR, **options: Any) -> list[Job]:
@@ -77,6 +78,7 @@ JOBS: list[Job] = [
     unattended("small", "small", sanitizers=BOTH_SANITIZERS),
     unattended("large", "large subarray", quick=True, sanitizers=BOTH_SANITIZERS),
     unattended("beyond-scratch", "pool", mca=nccl(scratch_size="1M"), sanitizers=ASAN),
+    unattended("in-turns", "pool burst later-kernel", mps=False, sanitizers=BOTH_SANITIZERS),
     unattended("burst", "burst", sanitizers=ASAN),
     unattended("held-burst", "held-burst", sanitizers=BOTH_SANITIZERS),
     unattended("later-kernel", "later-kernel"),

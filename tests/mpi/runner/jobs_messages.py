@@ -74,6 +74,13 @@ JOBS: list[Job] = [
     cases("truncation", "truncation", sanitizers=ASAN, ob1=True),
     Job("accelerator-messages-switch", "messages switch", PAIR, since=5),
     Job(
+        "accelerator-messages-switch-pool",
+        "messages pool-switch pool-early",
+        PAIR,
+        since=5,
+        sanitizers=("address", "thread"),
+    ),
+    Job(
         "accelerator-messages-together",
         "messages together",
         PAIR,
@@ -157,4 +164,5 @@ JOBS: list[Job] = [
     failing("import-refused", 13, "cuIpcOpenMemHandle:rank=1"),
     failing("no-kernels", 14, "cuModuleLoadData", 3),
     failing("not-pinned", 15, "cuMemHostRegister:nth=2", 3),
+    failing("not-pinned-in-turns", 24, "cuMemHostRegister:rank=1", 4),
 ]
