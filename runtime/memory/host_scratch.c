@@ -2,6 +2,7 @@
 
 #include "runtime/kernels/arguments.h"
 #include "runtime/observe/usage.h"
+#include "runtime/util/limits.h"
 
 #include <stdlib.h>
 
@@ -62,8 +63,8 @@ pinned_t *onc_host_scratch_pinned(onc_gpu_t *gpu, const peer_t *peer)
 pinned_t *onc_host_scratch_take(onc_gpu_t *gpu, size_t bytes, scratch_chunk_t **chunk,
                                 uint64_t *offset)
 {
-    pinned_t *pinned =
-        bytes <= HOST_SCRATCH_BYTES ? onc_host_scratch_pinned(gpu, onc_segment_own()) : NULL;
+    bool may_serve = bytes <= HOST_SCRATCH_BYTES && HOST_SCRATCH_BYTES <= onc_limits.pinned_bytes;
+    pinned_t *pinned = may_serve ? onc_host_scratch_pinned(gpu, onc_segment_own()) : NULL;
     ONC_LOCKED(&lock);
     own.used = own.users > 0 ? own.used : 0;
     if (pinned == NULL || own.used + bytes > HOST_SCRATCH_BYTES) {
