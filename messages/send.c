@@ -120,16 +120,16 @@ static void take_reply(neighbour_t *receiver, unsigned slot, reply_t reply)
     message_descriptor_t *descriptor = &receiver->out->slots[slot];
     message_t *message = receiver->slots[slot].message;
     unclaimed_note_reply();
-    /* A receiver that wants no more must not end the send while it is being copied. */
-    if (message != NULL && message->direct.is_being_copied) {
-        message->direct.has_early_reply = true;
-        message->direct.early_reply = (uint8_t)reply;
-        return;
-    }
     if (reply == REPLY_MORE) {
         source_release(message);
         message->direct.first += descriptor->fragment_bytes;
         direct_move_to(message, &without_room);
+        return;
+    }
+    /* A receiver that wants no more must not end the send while it is being copied. */
+    if (message != NULL && message->direct.is_being_copied) {
+        message->direct.has_early_reply = true;
+        message->direct.early_reply = (uint8_t)reply;
         return;
     }
     if (message != NULL && reply == REPLY_DECLINED) {

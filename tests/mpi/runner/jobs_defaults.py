@@ -97,6 +97,7 @@ SCARCITY = [
             f"recovers-{nth}",
             f"messages --refuse=cuMemHostRegister --nth={nth} --times=1",
             driver="sim",
+            mps=True,  # without it, pool memory is meant to go through the host
             ob1=True,
         )
     ),
