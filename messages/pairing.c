@@ -263,13 +263,14 @@ bool pairing_post(message_t *message)
 {
     const envelope_t *envelope = &message->call.envelope;
     bool may_pair =
-        message->matched == NULL && message->status.MPI_ERROR == MPI_SUCCESS &&
+        message->matched == NULL &&
         (message->neighbour != NULL || (envelope->peer == MPI_ANY_SOURCE && neighbours_exist()));
-    if (message->cancelled) {
-        message->status._cancelled = 1;
+    if (message->cancelled || message->status.MPI_ERROR != MPI_SUCCESS) {
+        message->status._cancelled = message->cancelled;
         message_end_part(message);
         return true;
     }
+    /* Once it is listed, another thread may pair it, copy its data and set its status. */
     if (may_pair) {
         GUARDED;
         message->posted.list =

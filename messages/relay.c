@@ -294,24 +294,26 @@ bool relay_prepare_receive(message_t *message)
            (!may_wait_for_poll(message) && mark_ask(message));
 }
 
+static int give_receive_to_pml(message_t *message, int peer, int tag, ompi_request_t **request)
+{
+    block_t block = message->below;
+    KNOWN_ON_HOST(host_address(message));
+    bool switched = enter_for_pml(message);
+    int error = message->matched != NULL
+                    ? compat_lower_pml.pml_imrecv((void *)block.base, block.count, block.type,
+                                                  &message->matched, request)
+                    : compat_lower_pml.pml_irecv((void *)block.base, block.count, block.type, peer,
+                                                 tag, message->call.envelope.comm, request);
+    onc_gpu_leave(switched);
+    return error;
+}
+
 void relay_post_receive(message_t *message, lower_request_t *lower, int peer, int tag,
                         void (*ended)(message_t *message, const ompi_status_public_t *status))
 {
-    block_t block = message->below;
     ompi_request_t *request = NULL;
     ompi_status_public_t failed = ompi_status_empty;
-    failed.MPI_ERROR = message->status.MPI_ERROR;
-    if (failed.MPI_ERROR == MPI_SUCCESS) {
-        KNOWN_ON_HOST(host_address(message));
-        bool switched = enter_for_pml(message);
-        failed.MPI_ERROR =
-            message->matched != NULL
-                ? compat_lower_pml.pml_imrecv((void *)block.base, block.count, block.type,
-                                              &message->matched, &request)
-                : compat_lower_pml.pml_irecv((void *)block.base, block.count, block.type, peer, tag,
-                                             message->call.envelope.comm, &request);
-        onc_gpu_leave(switched);
-    }
+    failed.MPI_ERROR = give_receive_to_pml(message, peer, tag, &request);
     if (failed.MPI_ERROR != MPI_SUCCESS) {
         ended(message, &failed);
         return;
