@@ -31,12 +31,19 @@ static unsigned gathered_count;
 static uint64_t last_gathered;
 static worklist_t copied;
 
+/* The background thread cannot copy a message until some MPI call has done this. */
+static void set_up_once(message_t *message)
+{
+    if (message->gpu != NULL && !message->call.blocking && !onc_gpu_idle_was_tested(message->gpu) &&
+        mark_ask(message)) {
+        onc_transfer_load_kernels(message->gpu);
+    }
+}
+
 void receive_prepare(message_t *message)
 {
     const location_t *location = &message->location;
-    if (!message->call.blocking && !onc_gpu_idle_was_tested(message->gpu) && mark_ask(message)) {
-        onc_transfer_load_kernels(message->gpu);
-    }
+    set_up_once(message);
     if (!neighbours_greet()) {
         message->reason = REASON_NO_SHARED_MEMORY;
     } else if (!location_holds(location, 1)) {
@@ -116,6 +123,7 @@ static void receive_again(message_t *message)
 {
     neighbour_t *sender = message->direct.sender;
     message_descriptor_t *descriptor = message->direct.descriptor;
+    set_up_once(message);
     relay_prepare_receive(message);
     if (message->status.MPI_ERROR != MPI_SUCCESS) {
         onc_transfer_abort(CUDA_ERROR_OUT_OF_MEMORY);

@@ -76,13 +76,14 @@ static void watch(const shape_t *shape, const buffer_t *buffer, uint32_t first, 
     free(words);
 }
 
-/* The ranks take turns to post first. */
+/* The ranks take turns to post first. With --busy, each receive is posted behind a kernel. */
 static void arrive_outside_mpi(const shape_t *shape)
 {
     MPI_Win window;
     _Atomic int *step = shared_counter(&window);
     buffer_t buffer = buffer_new(shape->kind, shape->bytes);
     MPI_Datatype type = type_of(shape);
+    hold_t *hold = !SENDS && option_number("busy", 0) ? hold_new() : NULL;
     CUstream stream;
     CU(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
     for (int pass = 0; pass < WARM_UPS + 4; pass++) {
@@ -94,10 +95,17 @@ static void arrive_outside_mpi(const shape_t *shape)
         MPI_Bcast(&(int){0}, 1, MPI_INT, 0, WORLD);
         MPI_Barrier(WORLD);
         await(step, 3 * pass + !leads);
+        if (hold != NULL) {
+            hold_start(hold, NULL);
+        }
         SENDS ? MPI_Isend(buffer.data, 1, type, 1, 0, WORLD, &request)
               : MPI_Irecv(buffer.data, 1, type, 0, 0, WORLD, &request);
         ++*step;
         await(step, 3 * pass + 2);
+        if (hold != NULL) {
+            hold_release(hold);
+            usleep(20000); /* in which the background thread finds the message */
+        }
         if (!SENDS && pass >= WARM_UPS) {
             watch(shape, &buffer, pass + 1, stream);
         }
@@ -107,6 +115,9 @@ static void arrive_outside_mpi(const shape_t *shape)
         if (!SENDS) {
             check_arrived(shape, &buffer, pass + 1);
         }
+    }
+    if (hold != NULL) {
+        hold_free(hold);
     }
     CU(cuStreamDestroy(stream));
     MPI_Type_free(&type);

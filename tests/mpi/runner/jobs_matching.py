@@ -76,6 +76,7 @@ JOBS: list[Job] = [
     ),
     matching("hosts", f"{ORDER} --rounds=3", namespaces(2, 1), **ACROSS_HOSTS),
     unattended("small", "small", sanitizers=BOTH_SANITIZERS),
+    unattended("small-behind-kernel", "small --busy"),
     unattended("large", "large subarray", quick=True, sanitizers=BOTH_SANITIZERS),
     unattended("beyond-scratch", "pool", mca=nccl(scratch_size="1M"), sanitizers=ASAN),
     unattended("in-turns", "pool burst later-kernel", mps=False, sanitizers=BOTH_SANITIZERS),
