@@ -21,7 +21,8 @@ libompi_nccl_messages_la_SOURCES = \
 	send.c \
 	snapshots.c snapshots.h \
 	source.c source.h \
-	ucx.c unclaimed.c unclaimed.h
+	ucx.c \
+	unclaimed.c unclaimed.h
 
 if HAVE_ACCELERATOR
 libompi_nccl_messages_la_SOURCES += host_copies.c packing.c

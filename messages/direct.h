@@ -52,7 +52,7 @@ void progress_stop_messages(void);
 
 /* send.c */
 
-/* About as long as a small message takes that way. */
+/* About as long as it takes to send a small message through the host. */
 static const uint64_t time_through_host = 5 * MICROSECOND;
 
 /* Within the call, for a message to a neighbour that has begun: a device one, or an empty one. */

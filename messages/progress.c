@@ -19,7 +19,7 @@
 enum {
     /* The background thread keeps looking for this long, since waking it costs a system call. */
     BACKGROUND_LOOKS = 100,
-    LONE_EXCHANGE = 2,      /* messages */
+    LONE_EXCHANGE = 2,      /* one send and one receive */
     CALLS_PER_PRESENCE = 8, /* reading the clock takes a tenth of a call */
     /* Copying this much takes longer than a further launch, or than waking that thread. */
     WORTH_STARTING_BYTES = 9 << 20,
@@ -118,7 +118,7 @@ static bool has_just_sent(size_t total, size_t bytes)
 static bool hasten_send(message_t *message, size_t bytes)
 {
     burst.sent_bytes += bytes;
-    if (burst.calls == 2 || has_just_sent(BYTES_BEFORE_ASKING, bytes)) {
+    if (burst.calls == LONE_EXCHANGE || has_just_sent(BYTES_BEFORE_ASKING, bytes)) {
         mark_ask(message);
     }
     bool starts = has_just_sent(WORTH_STARTING_BYTES, bytes);
@@ -126,7 +126,7 @@ static bool hasten_send(message_t *message, size_t bytes)
         pairing_predict(false);
         receives_advance(0);
     }
-    return starts || burst.calls <= 2;
+    return starts || burst.calls <= LONE_EXCHANGE;
 }
 
 static bool leave_call(message_t *message, size_t bytes)

@@ -101,7 +101,7 @@ send_reason_t source_use_scratch(message_t *message, bool is_eager)
 
 bool source_use_host_scratch(message_t *message)
 {
-    message->end = end_at(message->location.bounds.low, location_memory(&message->location));
+    location_describe(&message->location, message->block, &message->end); /* fails only with gaps */
     message->direct.scratch_bytes = block_bytes(message->block);
     message->direct.host_scratch =
         onc_host_scratch_take(message->gpu, message->direct.scratch_bytes, &message->direct.chunk,

@@ -12,17 +12,14 @@ typedef struct {
 } host_scratch_t;
 
 static onc_mutex_t lock = ONC_MUTEX(ONC_LOCK_HOST_SCRATCH);
-static scratch_chunk_t own;
+static scratch_chunk_t own = {.pointer.size = HOST_SCRATCH_BYTES}; /* its addresses are offsets */
 
 static void unpin_all(void *part, bool context_alive)
 {
     for (pinned_t *area = ((host_scratch_t *)part)->areas, *next = NULL; area != NULL;
          area = next) {
         next = area->next;
-        if (area->device_address != 0) {
-            onc_usage.pinned_bytes -= area->capacity;
-            (void)(context_alive && ONC_CUDA(cuMemHostUnregister, area->memory));
-        }
+        pinned_unpin(area, context_alive);
         free(area);
     }
 }
@@ -66,13 +63,10 @@ pinned_t *onc_host_scratch_take(onc_gpu_t *gpu, size_t bytes, scratch_chunk_t **
     bool may_serve = bytes <= HOST_SCRATCH_BYTES && HOST_SCRATCH_BYTES <= onc_limits.pinned_bytes;
     pinned_t *pinned = may_serve ? onc_host_scratch_pinned(gpu, onc_segment_own()) : NULL;
     ONC_LOCKED(&lock);
-    own.used = own.users > 0 ? own.used : 0;
-    if (pinned == NULL || own.used + bytes > HOST_SCRATCH_BYTES) {
+    if (pinned == NULL || !scratch_chunk_has_room(&own, bytes)) {
         return NULL;
     }
     *chunk = &own;
-    *offset = own.used;
-    own.used += roundup(bytes, VECTOR_BYTES);
-    own.users++;
+    *offset = scratch_chunk_take(&own, roundup(bytes, VECTOR_BYTES));
     return pinned;
 }

@@ -83,13 +83,18 @@ CUresult onc_pinned_pin(pinned_t *pinned)
     return CUDA_SUCCESS;
 }
 
-static void free_block(void *block, bool context_alive)
+void pinned_unpin(const pinned_t *pinned, bool context_alive)
 {
-    pinned_t *pinned = block;
     if (pinned->device_address != 0) {
         onc_usage.pinned_bytes -= pinned->capacity;
         (void)(context_alive && ONC_CUDA(cuMemHostUnregister, pinned->memory));
     }
+}
+
+static void free_block(void *block, bool context_alive)
+{
+    pinned_t *pinned = block;
+    pinned_unpin(pinned, context_alive);
     munmap(pinned->memory, pinned->capacity);
     free(pinned);
 }

@@ -23,6 +23,9 @@ ONC_EXPORT pinned_t *onc_pinned_take(onc_gpu_t *gpu, size_t bytes);
 /* Needs the GPU's context to be current. Copies work on unpinned blocks, but kernels do not. */
 ONC_EXPORT CUresult onc_pinned_pin(pinned_t *pinned);
 
+/* Before the block is forgotten. It does nothing to one that was never pinned. */
+void pinned_unpin(const pinned_t *pinned, bool context_alive);
+
 /* It may be NULL. */
 ONC_EXPORT void onc_pinned_give_back(pinned_t *pinned);
 

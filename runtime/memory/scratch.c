@@ -58,10 +58,18 @@ static CUresult add_chunk(const onc_gpu_t *gpu, scratch_t kind, scratch_pool_t *
     return CUDA_SUCCESS;
 }
 
-static bool has_room(scratch_chunk_t *chunk, size_t bytes)
+bool scratch_chunk_has_room(scratch_chunk_t *chunk, size_t bytes)
 {
     chunk->used = chunk->users > 0 ? chunk->used : 0;
     return chunk->used + bytes <= chunk->pointer.size;
+}
+
+uint64_t scratch_chunk_take(scratch_chunk_t *chunk, size_t bytes)
+{
+    uint64_t address = chunk->pointer.base + chunk->used;
+    chunk->used += bytes;
+    chunk->users++;
+    return address;
 }
 
 static const onc_part_class_t pools_class = {SCRATCH_COUNT * sizeof(scratch_pool_t), NULL,
@@ -75,16 +83,15 @@ static CUresult take(onc_gpu_t *gpu, scratch_t kind, size_t bytes, bool may_grow
     scratch_pool_t *pool = &pools[kind];
     ONC_LOCKED(&gpu->lock);
     int index = 0;
-    while (index < pool->count && !has_room(&pool->chunks[index], bytes)) {
+    while (index < pool->count && !scratch_chunk_has_room(&pool->chunks[index], bytes)) {
         index++;
     }
     if (index == pool->count) {
         ONC_TRY(may_grow ? add_chunk(gpu, kind, pool, bytes) : CUDA_ERROR_OUT_OF_MEMORY);
     }
     *chunk = &pool->chunks[index];
-    *address = (*chunk)->pointer.base + (*chunk)->used;
-    (*chunk)->used += kind == SCRATCH_MESSAGES ? roundup(bytes, BEST_ALIGNMENT / 2) : bytes;
-    (*chunk)->users++;
+    *address = scratch_chunk_take(
+        *chunk, kind == SCRATCH_MESSAGES ? roundup(bytes, BEST_ALIGNMENT / 2) : bytes);
     return CUDA_SUCCESS;
 }
 

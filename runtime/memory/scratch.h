@@ -28,6 +28,11 @@ typedef struct {
     atomic_int users;
 } scratch_chunk_t;
 
+/* For the owner of a chunk, with its lock held. The second follows the first, and gives an address.
+ */
+bool scratch_chunk_has_room(scratch_chunk_t *chunk, size_t bytes);
+uint64_t scratch_chunk_take(scratch_chunk_t *chunk, size_t bytes);
+
 /* CUDA_ERROR_OUT_OF_MEMORY if the pool or the device has no room now. */
 ONC_EXPORT CUresult onc_scratch_take(onc_gpu_t *gpu, scratch_t kind, size_t bytes,
                                      scratch_chunk_t **chunk, uint64_t *address);

@@ -194,7 +194,6 @@ static void add_part(transfer_batch_t *batch, onc_transfer_t *transfer, size_t *
     *part = (batch_part_t){transfer, transfer->started_bytes, bytes_of_next_part(transfer),
                            .in_bounce = *bounced};
     if (needs_bounce(transfer)) {
-
         *bounced += roundup(part->bytes, VECTOR_BYTES);
     }
     if (batch->bounce != NULL && transfer->from.memory == ONC_PAGEABLE) {
@@ -236,14 +235,13 @@ static void end_batch(queue_t *queue, transfer_batch_t *batch, CUresult result)
 {
     for (const batch_part_t *part = batch->parts; part < batch->parts + batch->count; part++) {
         onc_transfer_t *transfer = part->transfer;
-        if (batch->bounce != NULL && transfer->to.memory == ONC_PAGEABLE &&
-            result == CUDA_SUCCESS && transfer->error == CUDA_SUCCESS) {
+        bool has_arrived = result == CUDA_SUCCESS && transfer->error == CUDA_SUCCESS;
+        if (has_arrived && batch->bounce != NULL && transfer->to.memory == ONC_PAGEABLE) {
             (transfer->bytes > BOUNCE_BYTES ? copy_past_cache : memcpy)(
                 (char *)transfer->to.data.base + part->first,
                 batch->bounce->memory + part->in_bounce, part->bytes);
         }
-        if (transfer->counts_in != NULL && result == CUDA_SUCCESS &&
-            transfer->error == CUDA_SUCCESS) {
+        if (has_arrived && transfer->counts_in != NULL) {
             *transfer->counts_in = part->first + part->bytes;
         }
         release(queue, transfer, result);

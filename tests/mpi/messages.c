@@ -638,7 +638,7 @@ static void pool_messages_avoid_switches(void)
     buffer_free(&sent);
 }
 
-/* The receiver is done, or has declined, while the sender still copies the later pieces. */
+/* A short receive ends while the sender still copies, and one on the host with gaps declines. */
 static void pool_message_outlasts_receive(void)
 {
     buffer_t buffer = buffer_new(MEMORY_POOL, 3 * MIB), on_host = buffer_new(MEMORY_HOST, 6 * MIB);
