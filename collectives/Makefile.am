@@ -55,7 +55,7 @@ libcollectives_la_SOURCES = \
 	routes/machine.c routes/machine.h \
 	routes/route.h \
 	routes/common/describe.c \
-	routes/common/direct.c routes/common/direct.h \
+	routes/common/direct.c routes/common/direct.h routes/common/direct_kernel.c \
 	routes/common/fragments.c routes/common/fragments.h \
 	routes/common/group.c routes/common/group.h \
 	routes/common/neighbors.c \
@@ -71,7 +71,7 @@ libcollectives_la_SOURCES = \
 	routes/nccl/program.c routes/nccl/program.h \
 	routes/nccl/reduce.c \
 	routes/nccl/rehearsal.c \
-	routes/nccl/scan.c \
+	routes/nccl/scan.c routes/nccl/scout.c \
 	routes/nccl/setup.c \
 	routes/nccl/state.h \
 	routes/peer/peer.c \

@@ -1,6 +1,8 @@
 /* Device allocations and page-locked host memory. */
 #include "component/entries.h"
 
+#include "runtime/ipc/exports.h"
+
 #include <stdlib.h>
 
 typedef struct registration {
@@ -33,6 +35,7 @@ int onc_mem_release(ONC_UNUSED int device, void *address)
     onc_gpu_t *gpu = NULL;
     CUresult result = address != NULL ? onc_gpu_holding(address, &gpu) : CUDA_SUCCESS;
     if (gpu != NULL) {
+        onc_exports_withdraw((uintptr_t)address, 1);
         ONC_IN_CONTEXT(gpu);
         result = ONC_CUDA(cuMemFree, (CUdeviceptr)address);
     }

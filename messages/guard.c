@@ -1,6 +1,6 @@
 #include "messages/guard.h"
 
-#include "runtime/progress/job.h"
+#include "runtime/cuda/job.h"
 
 #include <linux/membarrier.h>
 #include <sys/syscall.h>

@@ -10,7 +10,6 @@
 #include "messages/marks.h"
 #include "messages/pairing.h"
 #include "messages/passage.h"
-#include "runtime/ipc/reaper.h"
 #include "runtime/progress/background.h"
 #include "runtime/util/clock.h"
 
@@ -69,7 +68,6 @@ void progress_enter(message_t *message)
         compat_at_finalize(flush_sends);
         neighbours_compare_gpus(message->gpu);
     }
-    onc_reaper_give_way();
     bool is_expected = !message_is_send(message) && message->neighbour != NULL;
     message_needs_polls(message);
     GUARDED;
@@ -218,7 +216,6 @@ static int poll_in_call(void)
     }
     uint64_t now = clock_now();
     show_presence(now);
-    onc_reaper_give_way();
     advance_in_call(now);
     onc_transfers_poll();
     take_copies();

@@ -31,19 +31,9 @@ static unsigned gathered_count;
 static uint64_t last_gathered;
 static worklist_t copied;
 
-/* The background thread cannot copy a message until some MPI call has done this. */
-static void set_up_once(message_t *message)
-{
-    if (message->gpu != NULL && !message->call.blocking && !onc_gpu_idle_was_tested(message->gpu) &&
-        mark_ask(message)) {
-        onc_transfer_load_kernels(message->gpu);
-    }
-}
-
 void receive_prepare(message_t *message)
 {
     const location_t *location = &message->location;
-    set_up_once(message);
     if (!neighbours_greet()) {
         message->reason = REASON_NO_SHARED_MEMORY;
     } else if (!location_holds(location, 1)) {
@@ -123,7 +113,6 @@ static void receive_again(message_t *message)
 {
     neighbour_t *sender = message->direct.sender;
     message_descriptor_t *descriptor = message->direct.descriptor;
-    set_up_once(message);
     relay_prepare_receive(message);
     if (message->status.MPI_ERROR != MPI_SUCCESS) {
         onc_transfer_abort(CUDA_ERROR_OUT_OF_MEMORY);
@@ -213,16 +202,12 @@ static bool claim(const message_t *message)
            atomic_compare_exchange_strong(&descriptor->state, &ready, DATA_CLAIMED);
 }
 
-/* The background thread cannot tell whether the GPU is idle, and leaves that to an MPI call. */
 static CUresult map_source(onc_transfer_t *transfer)
 {
     message_t *message = message_of(transfer);
     neighbour_t *sender = message->direct.sender;
     bool needs_mapping = !sender->is_self && !end_is_on_host(&transfer->from);
     CUresult result = needs_mapping ? map(message, sender) : CUDA_SUCCESS;
-    if (result == ONC_ERROR_BUSY && onc_idle_is_never_tested()) {
-        return CUDA_ERROR_NOT_READY;
-    }
     message->reason = reason_for(result, REASON_NO_IPC);
     return result == CUDA_SUCCESS && !claim(message) ? CUDA_ERROR_ALREADY_ACQUIRED : result;
 }
@@ -231,13 +216,6 @@ static void note_copy(onc_transfer_t *transfer, CUresult result)
 {
     onc_transfer_set_result(transfer, result);
     worklist_add(&copied, &message_of(transfer)->work);
-}
-
-/* The reaper needs an idle test from within an MPI call, or could never unmap the source. */
-static bool needs_no_call(const message_t *message)
-{
-    return onc_module_is_loaded(message->gpu) ||
-           (!message->direct.descriptor->has_gaps && onc_gpu_idle_was_tested(message->gpu));
 }
 
 static const char *in_host_scratch(const message_t *message)
@@ -285,11 +263,8 @@ static send_reason_t describe(message_t *message)
             transfer->from = end_in_host_scratch(message);
             transfer->limited_by = &descriptor->bytes_on_host;
         }
-        /* Set-up can spoil a capture, so the first message does it even if it needs no kernel. */
-        if (!needs_no_call(message) || descriptor->is_on_host) {
-            onc_transfer_load_kernels(message->gpu);
-        }
-        transfer->unattended = needs_no_call(message);
+        transfer->unattended =
+            !descriptor->has_gaps || onc_transfer_load_kernels(message->gpu) == CUDA_SUCCESS;
     }
     /* The copy would end only in the receiver's next call, and a claim would keep the sender until
      * then. */

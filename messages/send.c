@@ -360,11 +360,7 @@ static bool is_backing_off(neighbour_t *receiver)
 static bool host_is_quicker(message_t *message, bool is_mappable)
 {
     bool is_lone_copy = !is_mappable && message->location.dense && open_sends == 0;
-    if (!is_eager(message)) {
-        return is_lone_copy && message->call.blocking && message->location.pointer.exportable &&
-               scratch_costs_switches(block_bytes(message->block));
-    }
-    if (!message->location.dense ||
+    if (!is_eager(message) || !message->location.dense ||
         !(is_lone_copy || !message->neighbour->mailbox->uses_gpu ||
           (message->call.blocking && is_backing_off(message->neighbour)))) {
         return false;
@@ -372,14 +368,10 @@ static bool host_is_quicker(message_t *message, bool is_mappable)
     return mark_ask(message);
 }
 
-/*
- * Each copy within the GPU would wait for a switch between processes. A buffer that will be mapped
- * if it is used again is not worth pinning scratch for.
- */
+/* Each copy within the GPU would wait for a switch between processes. */
 static bool avoids_switches(const message_t *message)
 {
-    return neighbours_take_turns() && message->location.dense && !message->neighbour->is_self &&
-           !message->location.pointer.exportable;
+    return neighbours_take_turns() && message->location.dense && !message->neighbour->is_self;
 }
 
 static send_reason_t choose_source(message_t *message)

@@ -7,7 +7,8 @@
 #include <sys/param.h>
 
 enum {
-    ALWAYS_MAPPED_BYTES = 1 << 20
+    /* Anything smaller fits the first chunk of scratch. */
+    ALWAYS_MAPPED_BYTES = 4 << 20
 };
 
 /* The sends from one allocation hold its export once, and only the first of a burst looks it up. */
@@ -24,8 +25,10 @@ static bool is_worth_mapping(message_t *message)
 {
     location_t *location = &message->location;
     if (location->pointer.exportable) {
-        return block_bytes(message->block) >= ALWAYS_MAPPED_BYTES ||
-               message->snapshot.chunk != NULL || onc_export_recurs(&location->pointer);
+        return message->snapshot.chunk != NULL ||
+               ((block_bytes(message->block) >= ALWAYS_MAPPED_BYTES ||
+                 onc_export_recurs(&location->pointer)) &&
+                !onc_exports_obstruct(&location->pointer));
     }
     ONC_IN_CONTEXT(message->gpu);
     return onc_export_by_handle(message->gpu, &location->pointer, location->bounds, false);

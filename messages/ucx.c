@@ -4,8 +4,7 @@
 #include "runtime/ipc/exports.h"
 
 enum {
-    ROOM_FOR_STREAMS = 32 << 20,
-    REMEMBERED_BUFFERS = 1021
+    ROOM_FOR_STREAMS = 32 << 20
 };
 
 /* UCX makes its streams in its first copies. */
@@ -23,25 +22,11 @@ static bool has_room(onc_gpu_t *gpu)
 }
 
 /* UCX in a peer can undo its own mappings of a freed buffer, but not ours. */
-static bool can_be_mapped(const onc_pointer_t *pointer)
-{
-    static _Atomic uint64_t clear[REMEMBERED_BUFFERS];
-    _Atomic uint64_t *known = &clear[pointer->buffer_id % REMEMBERED_BUFFERS];
-    if (!pointer->exportable || *known == pointer->buffer_id) {
-        return true;
-    }
-    if (onc_exports_obstruct(pointer)) {
-        return false;
-    }
-    *known = pointer->buffer_id;
-    return true;
-}
-
 bool ucx_survives(const onc_pointer_t *pointer)
 {
     CUcontext current = NULL;
     onc_gpu_t *gpu = NULL;
     ONC_CUDA(cuCtxGetCurrent, &current);
     return current != NULL && onc_gpu_of(pointer, &gpu) == CUDA_SUCCESS && has_room(gpu) &&
-           can_be_mapped(pointer);
+           !(pointer->exportable && onc_exports_obstruct(pointer));
 }

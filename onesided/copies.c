@@ -4,7 +4,6 @@
 #include "runtime/cuda/idle.h"
 #include "runtime/datatype/reduction.h"
 #include "runtime/datatype/survey.h"
-#include "runtime/ipc/reaper.h"
 #include "runtime/transfer/host_copy.h"
 
 enum {
@@ -84,7 +83,6 @@ static void unlock_target(onc_transfer_t *transfer, CUresult result)
 static void submit(window_t *window, access_t *access)
 {
     if (TAILQ_EMPTY(&window->copying)) {
-        onc_reaper_give_way();
         window->copies = 0;
     }
     window_add(window, &window->copying, access);

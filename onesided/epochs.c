@@ -192,7 +192,7 @@ static int synchronise(ompi_win_t *win)
 }
 
 /*
- * Open MPI's window ends with a barrier. That tells each rank that nobody reads its list, maps its
+ * Open MPI's window ends with a barrier. That tells each rank that nobody reads its list, uses its
  * memory or waits for its server.
  */
 static int free_window(ompi_win_t *win)
@@ -202,12 +202,6 @@ static int free_window(ompi_win_t *win)
     if (before_epoch_ends(window, ALL_RANKS)) {
         lower_flush_bounced(window, win);
         error = after(window, true, ALL_RANKS, MPI_SUCCESS);
-    }
-    for (int rank = 0; window->reaches != NULL && rank < window->size; rank++) {
-        const reach_t *reach = &window->reaches[rank];
-        if (reach->peer != NULL) {
-            regions_unmap(reach->regions, reach->peer);
-        }
     }
     *win->w_osc_module = window->lower;
     error = first_error(error, win->w_osc_module->osc_free(win));

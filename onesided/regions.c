@@ -133,15 +133,3 @@ bool regions_find(regions_t *regions, bounds_t bounds, region_t *found)
     regions_unlock(&regions->changing);
     return holds;
 }
-
-void regions_unmap(regions_t *regions, const peer_t *owner)
-{
-    for (int i = 0; i < regions->count; i++) {
-        regions_lock(&regions->changing);
-        int export = regions_list(regions)[i].export;
-        regions_unlock(&regions->changing);
-        if (export >= 0) {
-            onc_mappings_drop(owner, export);
-        }
-    }
-}

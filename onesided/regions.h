@@ -53,9 +53,6 @@ bool regions_remove(regions_t *regions, const void *base);
 /* False unless one holds all of that. */
 bool regions_find(regions_t *regions, bounds_t bounds, region_t *found);
 
-/* Unmaps a peer's regions from this process. */
-void regions_unmap(regions_t *regions, const peer_t *owner);
-
 /* No holder waits for another rank, or needs an MPI call to let go. */
 void regions_lock(atomic_flag *lock);
 

@@ -3,16 +3,22 @@ plugin_LTLIBRARIES = libompi_nccl_runtime.la
 
 libompi_nccl_runtime_la_SOURCES = \
 	runtime.c runtime.h \
+	cuda/context_wait.c cuda/context_wait.h \
+	cuda/dispatch.c cuda/dispatch.h \
 	cuda/driver.c cuda/driver.h \
 	cuda/event.c cuda/event.h \
+	cuda/gate.c cuda/gate.h \
 	cuda/gpu.c cuda/gpu.h \
+	cuda/hooks.c cuda/hooks.h \
 	cuda/host_memory.c cuda/host_memory.h \
 	cuda/idle.c cuda/idle.h \
+	cuda/job.c cuda/job.h \
 	cuda/nccl_library.c cuda/nccl_library.h \
 	cuda/order.c cuda/order.h \
 	cuda/pointer.c cuda/pointer.h \
 	cuda/settings.c cuda/settings.h \
 	cuda/region.c cuda/region.h \
+	cuda/side_work.c cuda/side_work.h \
 	cuda/streams.c cuda/streams.h \
 	datatype/block.c datatype/block.h \
 	datatype/layout.c datatype/layout.h \
@@ -28,6 +34,7 @@ libompi_nccl_runtime_la_SOURCES = \
 	ipc/peer_access.c ipc/peer_access.h \
 	ipc/rdma_flush.c \
 	ipc/reaper.c ipc/reaper.h \
+	ipc/reclaim.c ipc/reclaim.h \
 	kernels/arguments.h \
 	kernels/exchange.c kernels/exchange.h kernels/exchange_arguments.h \
 	kernels/launcher.c kernels/launcher.h \
@@ -48,7 +55,7 @@ libompi_nccl_runtime_la_SOURCES = \
 	observe/sends.c observe/sends.h \
 	observe/usage.c observe/usage.h \
 	progress/background.c progress/background.h \
-	progress/job.c progress/job.h \
+	progress/nccl_start.c progress/nccl_start.h \
 	progress/progress.c progress/progress.h \
 	progress/worklist.h \
 	shm/arena.c shm/arena.h \
@@ -56,11 +63,14 @@ libompi_nccl_runtime_la_SOURCES = \
 	topology/numa.c topology/numa.h \
 	topology/nvml.c topology/nvml.h \
 	transfer/batch.c transfer/batch.h \
+	transfer/claim.c transfer/claim.h \
 	transfer/copier.c transfer/copier.h \
 	transfer/end.h \
 	transfer/failure.c \
 	transfer/host_copy.c transfer/host_copy.h \
 	transfer/flags.c transfer/flags.h \
+	transfer/stalls.c transfer/stalls.h \
+	transfer/takeover.c transfer/takeover.h \
 	transfer/transfer.c transfer/transfer.h \
 	util/abi.c util/abi.h \
 	util/clock.h \
@@ -93,16 +103,12 @@ exchange_headers = kernels/exchange_chunks.cuh kernels/exchange_links.cuh kernel
 exchange.fatbin: kernels/exchange.cu kernels/exchange_arguments.h $(exchange_headers) $(kernel_headers)
 	$(AM_V_GEN)$(compile_kernels) $(srcdir)/kernels/exchange.cu
 
-sentinel.fatbin: cuda/sentinel.cu
-	$(AM_V_GEN)$(NVCC) $(NVCC_ARCH_FLAGS) --threads 0 -fatbin -o $@ $(srcdir)/cuda/sentinel.cu
-
 # These embed a file each, by assembler code that link-time optimisation would misplace.
-cuda/idle.lo kernels/exchange.lo kernels/module.lo util/help.lo: LTO_FLAGS =
-cuda/idle.lo: sentinel.fatbin
+kernels/exchange.lo kernels/module.lo util/help.lo: LTO_FLAGS =
 kernels/exchange.lo: exchange.fatbin
 kernels/module.lo: kernels.fatbin
 util/help.lo: util/help-runtime.txt
 
 EXTRA_DIST = $(kernel_headers) $(exchange_headers) kernels/exchange.cu kernels/kernels.cu \
-	cuda/sentinel.cu util/help-runtime.txt
-CLEANFILES = exchange.fatbin kernels.fatbin sentinel.fatbin
+	util/help-runtime.txt
+CLEANFILES = exchange.fatbin kernels.fatbin

@@ -1,5 +1,5 @@
 #include "collectives/agree/control_slot.h"
-#include "collectives/call/settings.h"
+
 #include "runtime/util/clock.h"
 
 #include <string.h>
@@ -46,23 +46,28 @@ bool control_has_arrived(const control_t *control, int member)
     return arrival_of(control, member) >= 2 * control->step;
 }
 
-static bool has_finished(const control_t *control, int member)
+bool control_has_finished(const control_t *control, int member)
 {
     const flag_t *flag = control->members[member].flag;
     return atomic_load_explicit(&flag->step, memory_order_acquire) == control->step &&
            atomic_load_explicit(&flag->done, memory_order_acquire) != 0;
 }
 
+void control_set_flag(control_t *control)
+{
+    atomic_store_explicit(&control->members[control->self].flag->done, 1, memory_order_release);
+}
+
 bool control_flag_is_set(const control_t *control)
 {
-    return has_finished(control, control->leader);
+    return control_has_finished(control, control->leader);
 }
 
 bool control_flags_are_set(const control_t *control, uint32_t members)
 {
     bool all = true;
     for (int i = 0; all && i < control->count; i++) {
-        all = (members >> i & 1) == 0 || has_finished(control, i);
+        all = (members >> i & 1) == 0 || control_has_finished(control, i);
     }
     return all;
 }
@@ -78,9 +83,9 @@ leader_status_t control_poll_leader(control_t *control, proposal_t *all)
             return control->leader == control->self ? LEADER_HANDED_OVER : LEADER_PENDING;
         }
         *all = slot->all;
-        return slot->reply == REPLY_DONE ? LEADER_DONE : LEADER_DECLINED;
+        return LEADER_DECLINED;
     }
-    if (settings.mapped_limit > 0 && control_flag_is_set(control)) {
+    if (control_flag_is_set(control)) {
         return LEADER_DONE;
     }
     if (moved_on) {
@@ -186,11 +191,6 @@ void control_announce_decline(control_t *control, const proposal_t *all)
     write_reply(control, REPLY_DECLINED);
 }
 
-void control_announce_done(control_t *control)
-{
-    write_reply(control, REPLY_DONE);
-}
-
 /* Each side writes its word and then reads the other's, so at least one sees the other. */
 bool control_claim(control_t *control)
 {
@@ -228,5 +228,5 @@ bool control_is_abandoned(const control_t *control)
 bool control_may_write(const control_t *control, int member)
 {
     return control->members[member].slot->claimed_step == control->step &&
-           !has_finished(control, member);
+           !control_has_finished(control, member);
 }

@@ -87,10 +87,13 @@ bool control_is_ready(const control_t *control);
 void control_finish_reading(control_t *control);
 void control_hand_over(control_t *control, int successor);
 void control_announce_decline(control_t *control, const proposal_t *all);
-void control_announce_done(control_t *control);
 CUresult control_map(control_t *control, onc_gpu_t *gpu);
 void control_unmap(control_t *control);
 bool control_flag_is_set(const control_t *control);
+
+/* Whether that member's flag is set. The second sets this member's, in place of its kernel. */
+bool control_has_finished(const control_t *control, int member);
+void control_set_flag(control_t *control);
 
 /* For a step in which several members launch; `members` has a bit for each. */
 bool control_flags_are_set(const control_t *control, uint32_t members);

@@ -6,7 +6,6 @@
 
 typedef enum {
     REPLY_DECLINED,
-    REPLY_DONE,
     REPLY_HAND_OVER
 } leader_reply_t;
 

@@ -50,6 +50,10 @@ void observe_register(const void *component)
                                 &onc_usage.pinned_bytes);
     onc_counters_register_level(component, "comms", "Live NCCL communicators",
                                 &onc_usage.nccl_comms);
+    onc_counters_register_count(
+        component, "late_launches",
+        "Launches that were held up for so long that the copy engines were to take over",
+        &onc_usage.late_launches);
 }
 
 void observe_start(void)

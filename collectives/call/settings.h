@@ -28,7 +28,6 @@ typedef struct {
     size_t scratch_min_bytes;
     int stage_messages; /* staging_choice_t */
     size_t scratch_size;
-    size_t mapped_limit;
     size_t pinned_limit;
     int max_nccl_comms;
     int warn_after;

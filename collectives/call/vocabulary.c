@@ -65,6 +65,12 @@ const onc_reason_t reasons[REASON_COUNT] = {
                              "MPI does not allow that. Receive exactly what is sent."},
     [REASON_OTHER_THREAD] = {SCOPE_SPEED, "another thread's call was waiting for late ranks",
                              "This happens only as a second thread makes its first collectives."},
+    [REASON_NO_HOOKS] = {SCOPE_TEAM, "the program's CUDA calls cannot be watched",
+                         "Leave accelerator_cuda_hooks at true, and use NVIDIA's own libcuda.so.1 "
+                         "with no wrapper in its place."},
+    [REASON_OWN_NCCL] = {SCOPE_CALL, "nonblocking call in a program that uses NCCL itself",
+                         "Its NCCL kernels and ours could wait for each other. Blocking calls can "
+                         "still go by NCCL."},
 };
 
 bool reason_outranks(reason_t reason, reason_t other)

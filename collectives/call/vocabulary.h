@@ -78,6 +78,8 @@ typedef enum {
     REASON_OVERLAP,
     REASON_UNEQUAL_ENDS,
     REASON_OTHER_THREAD,
+    REASON_OWN_NCCL,
+    REASON_NO_HOOKS,
     REASON_COUNT
 } reason_t;
 

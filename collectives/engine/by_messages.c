@@ -25,6 +25,7 @@ static bool leaves_messages_open(reason_t reason)
     case REASON_TWO_DEVICES:
     case REASON_CROWDED:
     case REASON_OWN_CONTEXT:
+    case REASON_OWN_NCCL:
     case REASON_NO_NCCL:
     case REASON_NCCL_FAILED:
     case REASON_NCCL_REFUSED:

@@ -134,7 +134,7 @@ next_t step_fall_back(operation_t *op)
     if (on_device && coll->channel != NULL && coll->channel->gpu_lost) {
         say("gpu lost", patterns[coll->call.kind].name, call_communicator_name(&coll->call));
         start->error = MPI_ERR_OTHER;
-    } else if (settings.strict && !start->by_messages) {
+    } else if (settings.strict && !start->by_messages && reason != REASON_GPU_BUSY) {
         apply_strictness(op, reason);
     }
     if (start->error != MPI_SUCCESS) {

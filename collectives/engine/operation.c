@@ -2,8 +2,6 @@
 
 #include "collectives/engine/selection.h"
 #include "collectives/engine/steps.h"
-#include "runtime/ipc/exports.h"
-#include "runtime/ipc/reaper.h"
 #include "runtime/kernels/module.h"
 
 #include <sys/param.h>
@@ -86,17 +84,10 @@ static next_t step_finish(operation_t *op)
     return OP_RETURN;
 }
 
-/* Memory that this rank has freed is back when the call returns, so it waits for peers to unmap. */
+/* Records are written within MPI calls. */
 static next_t step_return(operation_t *op)
 {
     collective_t *coll = &op->coll;
-    collective_sweep(coll);
-    if (coll->buffers.on_device) {
-        onc_reaper_give_way();
-        if (onc_exports_returning()) {
-            return STATUS_AGAIN;
-        }
-    }
     if (op->engine.observed) {
         onc_observer_end(&coll_observer, &op->engine.observation, op->engine.reported_route,
                          coll->start.reason, coll->start.error);
@@ -182,7 +173,7 @@ static bool may_run_in_background(const operation_t *op)
     const channel_t *channel = coll->channel;
     const route_ops_t *route = op->engine.route;
     if (!coll->start.has_ticket || coll->buffers.on_host || route == fallback_route ||
-        (route != NULL && route->needs_foreground != NULL && route->needs_foreground()) ||
+
         op->engine.wired_up || needs_layout(coll, &coll->buffers.input) ||
         needs_layout(coll, &coll->buffers.output)) {
         return false;

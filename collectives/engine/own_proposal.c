@@ -57,7 +57,7 @@ static void describe_blocks(const collective_t *coll, proposal_t *proposal)
 static void describe_call(collective_t *coll, proposal_t *proposal)
 {
     const call_t *call = &coll->call;
-    coll->start.reduction = (reduction_t){OPERATOR_COUNT, ELEMENT_COUNT};
+    coll->start.reduction = (reduction_t){.op = OPERATOR_COUNT, .element = ELEMENT_COUNT};
     if (patterns[call->kind].reduces) {
         proposal->bytes = range_of(call->common_bytes);
         collective_decline(coll, call_reduction(call, &coll->start.reduction), NULL, NULL);

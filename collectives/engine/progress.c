@@ -135,10 +135,9 @@ static uint64_t progress_in_background(void)
 
 static onc_chore_t chore = {.run = progress_in_background};
 
-/* Not with mapped_limit=0: each call must then unmap, which blocks until the GPU is idle. */
 static void wake_background(void)
 {
-    if (settings.progress_thread && settings.mapped_limit > 0) {
+    if (settings.progress_thread) {
         call_queues_expect_thread();
         atomic_store_explicit(&has_started, true, memory_order_relaxed);
         onc_chore_wake(&chore);

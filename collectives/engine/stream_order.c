@@ -10,6 +10,7 @@
 #include "collectives/engine/selection.h"
 #include "runtime/cuda/settings.h"
 #include "runtime/cuda/streams.h"
+#include "runtime/transfer/claim.h"
 
 enum {
     LARGEST_SHORT_KERNEL = 1 << 20
@@ -41,7 +42,9 @@ CUresult stream_order_settle(operation_t *op)
     const channel_t *channel = op->coll.channel;
     default_stream_t *wait = &op->coll.start.default_stream;
     const route_ops_t *route = select_route(channel, &settings, NULL);
-    return route != NULL && channel->gpu != NULL && onc_stream_exists(channel->gpu, route->stream)
+    return route != NULL && channel->gpu != NULL &&
+                   onc_stream_exists(channel->gpu, route->stream) &&
+                   !onc_kernels_may_stall(channel->gpu)
                ? default_stream_wait_on_gpu(wait, channel->gpu, route->stream)
                : default_stream_wait_on_host(wait);
 }

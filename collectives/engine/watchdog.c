@@ -4,7 +4,6 @@
 #include "collectives/agree/channel.h"
 #include "collectives/call/messages.h"
 #include "compat/ulfm.h"
-#include "runtime/ipc/reaper.h"
 #include "runtime/util/clock.h"
 
 static const uint64_t check_interval = 5 * MILLISECOND;
@@ -53,7 +52,6 @@ next_t watchdog_check(operation_t *op)
         return STATUS_AGAIN;
     }
     op->engine.next_check = now + check_interval;
-    onc_reaper_give_way();
     if (compat_ulfm_error(coll->call.comm) != MPI_SUCCESS) {
         return OP_ABORT;
     }

@@ -78,10 +78,7 @@ static int start(bool progress_threads, bool mpi_threads)
     (void)progress_threads, (void)mpi_threads;
     if (!started) {
         onc_runtime_start(&(onc_limits_t){.scratch_bytes = settings.scratch_size,
-                                          .mapped_bytes = settings.mapped_limit,
                                           .pinned_bytes = settings.pinned_limit});
-        /* Where calls may not be staged, their set-up has to wait for running kernels. */
-        onc_cuda_settings.idle_test &= !settings.strict;
         requests_start();
         observe_start();
         onc_messages_start();

@@ -72,10 +72,6 @@ static onc_parameter_t table[] = {
               "Device memory that a rank may take for scratch, on each GPU and when first needed: "
               "this much for collectives, and a third more than this for messages. Larger calls go "
               "through it in parts."),
-    PARAMETER(mapped_limit, SIZE, "64G", 4,
-              "Most bytes of other ranks' allocations that a rank keeps mapped between calls. With "
-              "0 all are unmapped before a call returns, which is slow, but memory then returns "
-              "the moment it is freed."),
     PARAMETER(pinned_limit, SIZE, "256M", 5,
               "Most pinned host memory that a rank keeps for staging between calls."),
     PARAMETER(max_nccl_comms, INT, "8", 5,

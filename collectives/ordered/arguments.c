@@ -110,7 +110,7 @@ static side_t side_of(const enqueue_side_t *given)
 int arguments_read(const stream_comm_t *self, const enqueue_call_t *given, ordered_call_t *ordered)
 {
     call_t *call = &ordered->call;
-    ordered->reduction = (reduction_t){OPERATOR_COUNT, ELEMENT_COUNT};
+    ordered->reduction = (reduction_t){.op = OPERATOR_COUNT, .element = ELEMENT_COUNT};
     *call = (call_t){.kind = kinds[given->kind],
                      .send = side_of(&given->send),
                      .receive = side_of(&given->receive),

@@ -2,6 +2,7 @@
 #include "collectives/ordered/parts.h"
 
 #include "collectives/routes/nccl/native.h"
+#include "runtime/cuda/hooks.h"
 #include "runtime/cuda/streams.h"
 
 enum {
@@ -43,7 +44,8 @@ static bool start(stream_comm_t *self)
         !await_step(self, nccl_exchange_id)) {
         return false;
     }
-    onc_nccl_has_other_users = true;
+    /* Its kernels are launched in the program's order, just as if the program made the calls. */
+    onc_application.has_started_nccl = true;
     self->nccl = nccl_join(coll, false);
     return await_jobs(self, "ncclCommInitRankConfig");
 }

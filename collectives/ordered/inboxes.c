@@ -90,8 +90,8 @@ void inboxes_close(stream_comm_t *self, bool all_have_ended)
         if (inboxes->export >= 0) {
             onc_export_release(inboxes->export);
         }
+        onc_exports_withdraw(inboxes->own, 1);
         (void)(onc_gpu_alive(self->gpu) && ONC_CUDA(cuMemFree, inboxes->own));
         onc_usage.device_bytes -= inbox_bytes(inboxes);
-        onc_exports_sweep_all();
     }
 }

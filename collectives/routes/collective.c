@@ -1,7 +1,6 @@
 #include "collectives/routes/collective.h"
 
 #include "runtime/cuda/idle.h"
-#include "runtime/ipc/exports.h"
 #include "runtime/util/invariant.h"
 
 status_t collective_decline(collective_t *coll, reason_t reason, const char *doing,
@@ -18,6 +17,8 @@ bool collective_try(collective_t *coll, CUresult result, reason_t reason, const 
 {
     if (result == ONC_ERROR_BUSY) {
         collective_decline(coll, REASON_GPU_BUSY, NULL, NULL);
+    } else if (result == ONC_ERROR_NO_HOOKS) {
+        collective_decline(coll, REASON_NO_HOOKS, "Hooking the driver", onc_cuda_failure(result));
     } else if (result != CUDA_SUCCESS) {
         collective_decline(coll, reason, doing, onc_cuda_failure(result));
     }
@@ -98,16 +99,4 @@ void collective_release_channel(collective_t *coll)
         coll->start.has_ticket = false;
         channel_release(coll->channel);
     }
-}
-
-void collective_sweep(collective_t *coll)
-{
-    if (coll->start.in_background) {
-        return;
-    }
-    if (!coll->start.swept && coll->buffers.on_device) {
-        onc_exports_sweep();
-        onc_idle_rearm(buffers_gpu(&coll->buffers));
-    }
-    coll->start.swept = true;
 }

@@ -8,7 +8,7 @@
 #include "collectives/call/default_stream.h"
 
 enum {
-    ROUTE_STATE_BYTES = 512
+    ROUTE_STATE_BYTES = 640
 };
 
 /* The two halves of a message such as "Allocating scratch failed on rank 2: cuMemAlloc ...". */
@@ -38,7 +38,6 @@ typedef struct {
     bool needs_lock;      /* set by `propose` */
     bool more_fragments;  /* set by the end of a fragment, to have `prepare` called again */
     bool waits_in_memory; /* set with STATUS_AGAIN if no message can end the wait */
-    bool swept;
 } start_t;
 
 typedef struct {
@@ -86,8 +85,5 @@ status_t collective_exchange(collective_t *coll, bool begun);
 
 /* Lets the channel's next collective begin. */
 void collective_release_channel(collective_t *coll);
-
-/* Looks once for exported buffers that have been freed. Call it where the rank would be idle. */
-void collective_sweep(collective_t *coll);
 
 #endif

@@ -31,8 +31,6 @@ typedef struct {
     status_t (*verify)(collective_t *coll, bool begin);
     /* Whether the next route in the list should have the call, given the merged proposal. */
     bool (*gives_way)(collective_t *coll, decision_t decision);
-    /* Whether the background thread must leave its calls alone at present. */
-    bool (*needs_foreground)(void);
     /* Calls whose longest block is smaller than this are staged. */
     size_t (*least_bytes)(const proposal_t *all, const settings_t *with);
     /* Adds to this rank's proposal what the route needs, or a reason why it cannot run. */

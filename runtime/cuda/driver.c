@@ -1,5 +1,6 @@
 #include "runtime/cuda/driver.h"
 
+#include "runtime/cuda/hooks.h"
 #include "runtime/util/lock.h"
 #include "runtime/util/symbols.h"
 
@@ -19,13 +20,15 @@ static void load(void)
 {
     static const char *const names[] = {ONC_DRIVER_CALLS(ONC_SYMBOL_NAME)};
     /* Oldest first, since loading stops at the first that is missing. */
-    static const char *const newer[] = {"cuCtxSetFlags", "cuStreamGetGreenCtx", "cuCtxRecordEvent"};
+    static const char *const newer[] = {"cuCtxSetFlags", "cuFuncGetName", "cuKernelGetName",
+                                        "cuStreamGetGreenCtx", "cuCtxRecordEvent"};
     onc_driver_t table = {0};
     problem = onc_symbols_load("libcuda.so.1", names, sizeof names / sizeof *names, &table);
     if (problem == NULL) {
         free((void *)onc_symbols_load("libcuda.so.1", newer, sizeof newer / sizeof *newer,
                                       (void *)&table.cuCtxSetFlags));
         onc_cuda = table;
+        hooks_install();
     }
 }
 
@@ -63,6 +66,9 @@ const char *onc_cuda_error_name(CUresult result)
 {
     if (result == ONC_ERROR_GARBLED) {
         return "other bytes arrived than were sent";
+    }
+    if (result == ONC_ERROR_NO_HOOKS) {
+        return onc_hooks_problem();
     }
     const char *name = NULL;
     onc_cuda.cuGetErrorName(result, &name);

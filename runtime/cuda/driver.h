@@ -57,7 +57,6 @@
     X(cuMemHostGetDevicePointer)                                                                   \
     X(cuMemcpyAsync)                                                                               \
     X(cuMemcpy2DAsync)                                                                             \
-    X(cuMemsetD8Async)                                                                             \
     X(cuIpcGetMemHandle)                                                                           \
     X(cuIpcOpenMemHandle)                                                                          \
     X(cuIpcCloseMemHandle)                                                                         \
@@ -93,6 +92,8 @@ typedef struct {
     ONC_DRIVER_CALLS(ONC_DECLARE)
 #undef ONC_DECLARE
     CUresult (*cuCtxSetFlags)(unsigned flags);                      /* NULL before CUDA 12.1 */
+    CUresult (*cuFuncGetName)(const char **name, void *function);   /* NULL before CUDA 12.3 */
+    CUresult (*cuKernelGetName)(const char **name, void *kernel);   /* the same */
     CUresult (*cuStreamGetGreenCtx)(CUstream stream, void **green); /* NULL before CUDA 12.4 */
     CUresult (*cuCtxRecordEvent)(CUcontext context, CUevent event); /* NULL before CUDA 12.5 */
 } onc_driver_t;
@@ -125,7 +126,8 @@ static inline CUresult onc_cuda_noted(CUresult result, const char *site)
         }                                                                                          \
     } while (0)
 
-/* Fills onc_cuda on the first call; false without a usable driver. Never starts CUDA. */
+/* The first call fills onc_cuda and installs the hooks, but never starts CUDA. False without a
+ * usable driver. */
 ONC_EXPORT bool onc_driver_load(void);
 
 /* Whether the process has called cuInit. Until then all its memory is host memory. */
@@ -137,8 +139,9 @@ ONC_EXPORT bool onc_driver_forbidden(void);
 /* Why onc_driver_load failed, in the dynamic loader's words. */
 ONC_EXPORT const char *onc_driver_problem(void);
 
-/* An error of our own, in a code that only CUDA's graphics calls give. */
+/* Errors of our own, in codes that only CUDA's graphics calls give. */
 #define ONC_ERROR_GARBLED CUDA_ERROR_INVALID_GRAPHICS_CONTEXT
+#define ONC_ERROR_NO_HOOKS CUDA_ERROR_NOT_MAPPED_AS_ARRAY
 
 ONC_EXPORT const char *onc_cuda_error_name(CUresult result);
 

@@ -1,5 +1,6 @@
 #include "runtime/cuda/gpu.h"
 
+#include "runtime/cuda/hooks.h"
 #include "runtime/cuda/idle.h"
 #include "runtime/cuda/settings.h"
 #include "runtime/cuda/streams.h"
@@ -105,6 +106,11 @@ bool onc_gpu_enter(const onc_gpu_t *gpu)
     }
     entered.depth++;
     return true;
+}
+
+bool gpu_is_entered(void)
+{
+    return entered.depth > 0;
 }
 
 bool onc_gpu_enter_to_launch(const onc_gpu_t *gpu)
@@ -296,6 +302,21 @@ onc_gpu_t *gpus_first(void)
     return registry;
 }
 
+void gpus_for_each(void (*action)(onc_gpu_t *gpu))
+{
+    ONC_LOCKED(&registry_lock);
+    for (onc_gpu_t *gpu = registry; gpu != NULL; gpu = gpu->next) {
+        action(gpu);
+    }
+}
+
+void gpus_check_contexts(void)
+{
+    for (onc_gpu_t *gpu = registry; gpu != NULL; gpu = gpu->next) {
+        onc_gpu_alive(gpu);
+    }
+}
+
 onc_gpu_t *onc_gpu_any(void)
 {
     onc_gpu_t *gpu = NULL;
@@ -343,7 +364,9 @@ static void sync_memops_of_context(onc_gpu_t *gpu)
     ONC_IN_CONTEXT(gpu);
     if (onc_cuda.cuCtxSetFlags != NULL && ONC_CUDA(cuCtxGetFlags, &flags) == CUDA_SUCCESS &&
         (flags & sync_memops) == 0) {
-        if (!onc_gpu_idle(gpu)) {
+        ONC_KEEP_IDLE(gpu, ONC_FOR_SET_UP);
+        /* Unlike the other calls that wait, this one spoils any capture. */
+        if (!is_idle || onc_application.open_captures > 0) {
             return;
         }
         ONC_CUDA(cuCtxSetFlags, flags | sync_memops);

@@ -10,13 +10,14 @@
 typedef enum {
     ONC_STREAM_KERNELS,      /* the shared route */
     ONC_STREAM_MEMCPY,       /* follows the legacy default stream */
+    ONC_STREAM_SCOUTS,       /* empty kernels that find out whether NCCL's could start */
     ONC_STREAM_NCCL,         /* may wait for other GPUs, so nothing else queues behind it */
     ONC_STREAM_NCCL_ORDERED, /* the same, and follows the legacy default stream */
     ONC_STREAM_MARKS,        /* has no work, so that its events follow the legacy stream alone */
     ONC_STREAM_SETUP,        /* waits for nothing, so that the host may wait for it */
-    ONC_STREAM_COPIES,       /* transfers within the GPU */
-    ONC_STREAM_DOWNLOADS,    /* transfers to the host */
-    ONC_STREAM_UPLOADS,      /* transfers from the host */
+    ONC_STREAM_COPIES,       /* the kernels of transfers, unless those are in stream order */
+    ONC_STREAM_DOWNLOADS,    /* the copy engines' transfers to the host */
+    ONC_STREAM_UPLOADS,      /* their others */
     ONC_STREAM_COUNT
 } onc_stream_t;
 
@@ -38,6 +39,7 @@ typedef enum {
     ONC_PART_TRANSFERS,
     ONC_PART_UNATTENDED_TRANSFERS,
     ONC_PART_LAUNCH_FLAGS,
+    ONC_PART_CLAIMS,
     ONC_PART_PROBE,
     ONC_PART_FLAGS,
     ONC_PART_EVENTS,
@@ -91,6 +93,12 @@ ONC_EXPORT CUresult onc_gpu_current(onc_gpu_t **gpu);
 /* All of them, newest first, dead ones too. */
 onc_gpu_t *gpus_first(void);
 
+/* The same for a thread of the application's, which may be running while MPI ends. */
+void gpus_for_each(void (*action)(onc_gpu_t *gpu));
+
+/* Notices which contexts are gone. */
+void gpus_check_contexts(void);
+
 /* The current one, or else the newest whose context is alive, or NULL. */
 ONC_EXPORT onc_gpu_t *onc_gpu_any(void);
 
@@ -104,6 +112,9 @@ ONC_EXPORT bool onc_gpu_alive(onc_gpu_t *gpu);
  */
 ONC_EXPORT bool onc_gpu_enter(const onc_gpu_t *gpu);
 ONC_EXPORT void onc_gpu_leave(bool switched);
+
+/* Whether this thread is between those two calls, so that its CUDA calls are ours. */
+bool gpu_is_entered(void);
 
 static inline void onc_gpu_leave_block(const bool *switched)
 {

@@ -1,6 +1,7 @@
 /*
  * Loading kernels, making graphs, freeing, unregistering and unmapping wait for all of a context's
- * work, and hold up other threads' launches meanwhile. So they are done only while it is idle.
+ * work, and hold up other threads' launches meanwhile. So they are done only while it is idle, and
+ * while the gate keeps it so.
  */
 #ifndef ONC_RUNTIME_CUDA_IDLE_H
 #define ONC_RUNTIME_CUDA_IDLE_H
@@ -11,30 +12,38 @@
 #define ONC_ERROR_BUSY CUDA_ERROR_DEVICE_UNAVAILABLE
 
 /*
- * Whether all of the context's work has finished, ours included. The first call in a busy period
- * gives that work some milliseconds. Call it only within an MPI call and before rare work, because
- * it spoils a capture that is open on a non-blocking stream. The caller holds no lock of the GPU.
+ * The patience for work that is done once. It is some milliseconds, once in each busy period, and
+ * none after a few such periods in a row.
  */
-ONC_EXPORT bool onc_gpu_idle(onc_gpu_t *gpu);
+#define ONC_FOR_SET_UP UINT64_MAX
 
-/* Whether that has ever been asked. Until then, idle_await cannot work. */
-static inline bool onc_gpu_idle_was_tested(const onc_gpu_t *gpu)
-{
-    return gpu->parts[ONC_PART_IDLE] != NULL;
-}
-
-/* Makes onc_gpu_idle say no on this thread, which runs MPI's code outside MPI calls. */
-ONC_EXPORT void onc_idle_never_test(void);
-ONC_EXPORT bool onc_idle_is_never_tested(void);
+/* The least patience: what an idle context needs to answer, or a kernel to end after its flag. */
+#define ONC_BRIEFLY 0
 
 /*
- * The idle test for a thread of our own. It spoils no capture, but blocks while the context is
- * busy. Once that is idle, the result is what `confirm` returns, unless it is NULL.
+ * Closes the gate, and gives the context's work that many nanoseconds to end, ours included. If it
+ * does, the result is true, and the gate stays closed until onc_idle_end. A context that is gone
+ * counts as idle. Any thread may call this, and calls nest. The caller holds no lock of the GPU.
  */
-bool idle_await(onc_gpu_t *gpu, bool (*confirm)(void));
+ONC_EXPORT bool onc_idle_begin(onc_gpu_t *gpu, uint64_t patience);
+ONC_EXPORT void onc_idle_end(void);
 
-/* Within an MPI call: lets idle_await work again after many busy periods. `gpu` may be NULL. */
-ONC_EXPORT void onc_idle_rearm(onc_gpu_t *gpu);
+static inline void onc_idle_end_block(const bool *is_idle)
+{
+    if (*is_idle) {
+        onc_idle_end();
+    }
+}
+
+/* Defines `is_idle`. If that is true, the context stays idle until the end of the block. */
+#define ONC_KEEP_IDLE(gpu, patience)                                                               \
+    __attribute__((cleanup(onc_idle_end_block))) const bool is_idle = onc_idle_begin(gpu, patience)
+
+/* While the context is kept idle: lets the threads that NCCL starts for us launch in it. */
+ONC_EXPORT void onc_idle_admit_nccl(void);
+
+/* Just before a capture begins, while there is no other. */
+void idle_record_before_capture(onc_gpu_t *gpu);
 
 /* Runs with the context current, if that is alive. */
 typedef void (*onc_release_fn)(void *thing, bool context_alive);
@@ -44,8 +53,8 @@ enum {
 };
 
 /*
- * Calls `release` after the next idle test that succeeds. Once the pending releases hold
- * ONC_RELEASE_SOON bytes, this makes such a test itself.
+ * Calls `release` when the context is next found idle. Once the pending releases hold
+ * ONC_RELEASE_SOON bytes, this looks itself.
  */
 ONC_EXPORT void onc_release_when_idle(onc_gpu_t *gpu, onc_release_fn release, void *thing,
                                       size_t bytes);

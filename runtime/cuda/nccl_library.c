@@ -6,7 +6,7 @@
 #include <pthread.h>
 
 onc_nccl_t onc_nccl;
-atomic_bool onc_nccl_has_other_users;
+atomic_bool onc_nccl_was_loaded;
 
 static const char *_Atomic wanted_library;
 static const char *problem;
@@ -14,7 +14,7 @@ static const char *problem;
 static void load(void)
 {
     static const char *const names[] = {ONC_NCCL_CALLS(ONC_SYMBOL_NAME)};
-    onc_nccl_has_other_users = dlopen(wanted_library, RTLD_LAZY | RTLD_NOLOAD) != NULL;
+    onc_nccl_was_loaded = dlopen(wanted_library, RTLD_LAZY | RTLD_NOLOAD) != NULL;
     problem = onc_symbols_load(wanted_library, names, sizeof names / sizeof *names, &onc_nccl);
 }
 

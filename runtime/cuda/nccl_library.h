@@ -34,12 +34,8 @@ typedef struct {
 
 ONC_EXPORT extern onc_nccl_t onc_nccl;
 
-/*
- * The program had loaded NCCL before us, or calls it through a stream communicator. Ranks must then
- * launch in one order (NCCL User Guide, "Using multiple NCCL communicators concurrently"), so we
- * launch only within MPI calls.
- */
-ONC_EXPORT extern atomic_bool onc_nccl_has_other_users;
+/* The program had loaded that library before we did, and so may start it at any time. */
+ONC_EXPORT extern atomic_bool onc_nccl_was_loaded;
 
 /* Fills onc_nccl from the library that the first call names. Returns NULL or the loader's error. */
 ONC_EXPORT const char *onc_nccl_load(const char *library);

@@ -16,9 +16,10 @@ static onc_parameter_t table[] = {
      "legacy, the legacy default stream; or context, every stream of the buffer's context, which "
      "cannot be combined with stream capture",
      .choices = waits},
-    {"idle_test", ONC_PARAMETER_BOOL, &onc_cuda_settings.idle_test, "true", 5,
-     .help = "Load kernels and give memory back only while the context is idle. With false these "
-             "wait for running kernels, but never spoil a capture on a non-blocking stream"},
+    {"hooks", ONC_PARAMETER_BOOL, &onc_cuda_settings.hooks, "true", 5,
+     .help = "Watch the application's CUDA calls, to know when kernels may be loaded and memory "
+             "unmapped. With false the driver is left untouched, and all data goes through the "
+             "host or the PML"},
     {"ipc", ONC_PARAMETER_BOOL, &onc_cuda_settings.ipc, "true", 4,
      .help = "Use CUDA IPC for messages within a node. With false they go as between nodes"},
 };

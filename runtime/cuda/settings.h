@@ -14,7 +14,7 @@ enum {
 
 typedef struct {
     int wait_for;
-    bool idle_test;
+    bool hooks;
     bool ipc;
 } onc_cuda_settings_t;
 

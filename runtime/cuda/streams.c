@@ -2,9 +2,11 @@
 
 #include "runtime/cuda/settings.h"
 
+#include <stdlib.h>
+
 static bool is_for_nccl(onc_stream_t stream)
 {
-    return stream == ONC_STREAM_NCCL || stream == ONC_STREAM_NCCL_ORDERED;
+    return stream >= ONC_STREAM_SCOUTS && stream <= ONC_STREAM_NCCL_ORDERED;
 }
 
 /*
@@ -60,16 +62,23 @@ CUresult onc_streams_create_for_nccl(onc_gpu_t *gpu)
     }
     ONC_IN_CONTEXT(gpu);
     ONC_LOCKED(&gpu->lock);
-    for (onc_stream_t stream = ONC_STREAM_NCCL; stream <= ONC_STREAM_NCCL_ORDERED; stream++) {
+    for (onc_stream_t stream = ONC_STREAM_SCOUTS; stream <= ONC_STREAM_NCCL_ORDERED; stream++) {
         ONC_TRY(onc_stream_exists(gpu, stream) ? CUDA_SUCCESS : create_stream(gpu, stream));
     }
     return CUDA_SUCCESS;
 }
 
+/* cuMemset would launch a kernel, which another process's could keep out under MPS. */
 CUresult onc_gpu_fill(const onc_gpu_t *gpu, CUdeviceptr address, const void *data, size_t bytes)
 {
     CUstream stream = gpu->streams[ONC_STREAM_SETUP];
-    ONC_TRY(data != NULL ? ONC_CUDA(cuMemcpyAsync, address, (CUdeviceptr)data, bytes, stream)
-                         : ONC_CUDA(cuMemsetD8Async, address, 0, bytes, stream));
-    return ONC_CUDA(cuStreamSynchronize, stream);
+    void *zeros = data == NULL ? calloc(1, bytes) : NULL;
+    if (data == NULL && zeros == NULL) {
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    }
+    CUresult result =
+        ONC_CUDA(cuMemcpyAsync, address, (CUdeviceptr)(data != NULL ? data : zeros), bytes, stream);
+    result = result == CUDA_SUCCESS ? ONC_CUDA(cuStreamSynchronize, stream) : result;
+    free(zeros);
+    return result;
 }

@@ -197,18 +197,6 @@ bool onc_packing_strided(block_t block, strided_t *strided)
     return onc_packing_describe(NULL, block, 0, strided) == CUDA_SUCCESS;
 }
 
-CUresult onc_packing_enqueue(onc_gpu_t *gpu, onc_stream_t stream, block_t block, uint64_t first,
-                             uint64_t bytes, uint64_t packed, direction_t direction)
-{
-    strided_t sides[] = {[TO_PACKED] = {0}, [FROM_PACKED] = {.base = packed}};
-    ONC_TRY(onc_packing_describe(gpu, block, first, &sides[TO_PACKED]));
-    row_list_t list = {.arguments.row_bytes = sizeof(row_t)};
-    rows_add(&list, &sides[direction], &sides[!direction], bytes);
-    launcher_t launcher;
-    onc_launcher_open(&launcher, gpu, stream, NULL);
-    return rows_launch(&list, &launcher, 0);
-}
-
 void packing_stop(void)
 {
     cached_t *next = NULL;

@@ -11,11 +11,6 @@ typedef enum {
     FROM_PACKED
 } direction_t;
 
-/* Queues a kernel for bytes [first, first + bytes) of the block. The GPU's context is current. */
-ONC_EXPORT CUresult onc_packing_enqueue(onc_gpu_t *gpu, onc_stream_t stream, block_t block,
-                                        uint64_t first, uint64_t bytes, uint64_t packed,
-                                        direction_t direction);
-
 /* The block as kernels read it, from that position. The GPU's context is current. */
 ONC_EXPORT CUresult onc_packing_describe(onc_gpu_t *gpu, block_t block, uint64_t first,
                                          strided_t *data);

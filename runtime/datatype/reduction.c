@@ -105,7 +105,7 @@ static operator_t find_operator(const ompi_op_t *op)
 
 bool onc_reduction_find(const ompi_op_t *op, const ompi_datatype_t *type, reduction_t *reduction)
 {
-    *reduction = (reduction_t){OPERATOR_COUNT, ELEMENT_COUNT};
+    *reduction = (reduction_t){OPERATOR_COUNT, ELEMENT_COUNT, op, type};
     if ((op->o_flags & OMPI_OP_FLAGS_INTRINSIC) == 0) {
         return false;
     }
@@ -126,4 +126,11 @@ bool onc_reduction_find(const ompi_op_t *op, const ompi_datatype_t *type, reduct
         }
     }
     return false;
+}
+
+void reduction_apply(reduction_t reduction, const void *lower, void *upper, size_t bytes)
+{
+    ompi_op_reduce((ompi_op_t *)reduction.mpi_op, (void *)lower, upper,
+                   bytes / onc_element_extent(reduction.element),
+                   (ompi_datatype_t *)reduction.mpi_type);
 }

@@ -11,4 +11,7 @@
 ONC_EXPORT bool onc_reduction_find(const ompi_op_t *op, const ompi_datatype_t *type,
                                    reduction_t *reduction);
 
+/* The kernels' operation on the host. `upper` gets the result. Any thread may call this. */
+void reduction_apply(reduction_t reduction, const void *lower, void *upper, size_t bytes);
+
 #endif

@@ -1,4 +1,4 @@
-/* The allocations of this process that peers may map, and noticing when they are freed. */
+/* The allocations of this process that peers may map. */
 #ifndef ONC_RUNTIME_IPC_EXPORTS_H
 #define ONC_RUNTIME_IPC_EXPORTS_H
 
@@ -13,24 +13,17 @@
 ONC_EXPORT CUresult onc_export_acquire(onc_gpu_t *gpu, const onc_pointer_t *pointer, int *index);
 ONC_EXPORT void onc_export_release(int index);
 
-/*
- * Withdraws exports that the application has freed, and wakes peers to unmap them. CUDA does not
- * announce a free, so each export has to be queried. This checks only the most recently used and
- * the largest, and so costs the same however many there are.
- */
-ONC_EXPORT void onc_exports_sweep(void);
+/* Before that memory is freed: has peers unmap it. */
+ONC_EXPORT void onc_exports_withdraw(uintptr_t address, size_t bytes);
 
-/* The same for every export. It holds up no other thread meanwhile. */
-ONC_EXPORT void onc_exports_sweep_all(void);
+/* The same after a context has ended. It asks the driver about each export. */
+void exports_withdraw_freed(void);
 
 /*
  * Whether a peer still maps freed memory at or near this allocation's address, so that CUDA would
- * not let it map this one. Once this is false it stays so. It takes time for each export.
+ * not let it map this one.
  */
 ONC_EXPORT bool onc_exports_obstruct(const onc_pointer_t *pointer);
-
-/* Whether a peer still maps freed memory. False after a second, or if that peer's GPU is busy. */
-ONC_EXPORT bool onc_exports_returning(void);
 
 void exports_stop(void);
 

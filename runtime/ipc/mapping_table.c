@@ -39,16 +39,12 @@ void mapping_table_remove(mapping_t *mapping)
     mapping->listed = false;
 }
 
-mapping_t *mapping_table_use(const onc_gpu_t *gpu, const peer_t *peer, int export)
+mapping_t *mapping_table_find(const onc_gpu_t *gpu, const peer_t *peer, int export)
 {
     uint64_t buffer_id = peer->segment->exports[export].buffer_id;
     mapping_t *found = peer->mappings[export];
     while (found != NULL && (found->gpu != gpu || found->buffer_id != buffer_id || found->stale)) {
         found = found->same_export;
-    }
-    if (found != NULL) {
-        TAILQ_REMOVE(&oldest_first, found, link);
-        TAILQ_INSERT_TAIL(&oldest_first, found, link);
     }
     return found;
 }

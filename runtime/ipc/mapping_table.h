@@ -1,6 +1,6 @@
 /*
- * The index of the mapping cache. It finds a mapping, the least recently used and the stale ones,
- * each in a time that does not depend on how many there are. The caller holds the cache's lock.
+ * The index of the mapping cache. It finds a mapping and the stale ones in
+ * a time that does not depend on how many there are. The caller holds the cache's lock.
  */
 #ifndef ONC_RUNTIME_IPC_MAPPING_TABLE_H
 #define ONC_RUNTIME_IPC_MAPPING_TABLE_H
@@ -32,8 +32,8 @@ static inline export_t *export_of(const mapping_t *mapping)
 void mapping_table_add(mapping_t *mapping);
 void mapping_table_remove(mapping_t *mapping);
 
-/* NULL if there is none. The result becomes the most recently used. */
-mapping_t *mapping_table_use(const onc_gpu_t *gpu, const peer_t *peer, int export);
+/* NULL if there is none. */
+mapping_t *mapping_table_find(const onc_gpu_t *gpu, const peer_t *peer, int export);
 
 /* Both give the first of a list, which goes on through `link`. No mapping is in both. */
 mapping_t *mapping_table_oldest(void);

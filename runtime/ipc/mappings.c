@@ -1,12 +1,17 @@
 #include "runtime/ipc/mappings.h"
 
+#include "runtime/cuda/hooks.h"
 #include "runtime/cuda/idle.h"
 #include "runtime/ipc/mapping_table.h"
 #include "runtime/ipc/peer_access.h"
 #include "runtime/observe/usage.h"
+#include "runtime/util/clock.h"
 #include "runtime/util/limits.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
+
+static const uint64_t longest_wait_to_map = 10 * MILLISECOND;
 
 static onc_mutex_t lock = ONC_MUTEX(ONC_LOCK_MAPPINGS);
 
@@ -14,7 +19,8 @@ static CUresult add_mapping(onc_gpu_t *gpu, peer_t *peer, int index, mapping_t *
 {
     export_t *export = &peer->segment->exports[index];
     mapping_t *mapping = malloc(sizeof *mapping);
-    if (mapping == NULL) {
+    if (mapping == NULL || !segment_introduce(peer)) {
+        free(mapping);
         return CUDA_ERROR_OUT_OF_MEMORY;
     }
     imported_t imported;
@@ -39,7 +45,7 @@ static CUresult add_mapping(onc_gpu_t *gpu, peer_t *peer, int index, mapping_t *
 static CUresult acquire(onc_gpu_t *gpu, peer_t *peer, int export, mapping_t **mapping)
 {
     ONC_LOCKED(&lock);
-    mapping_t *found = mapping_table_use(gpu, peer, export);
+    mapping_t *found = mapping_table_find(gpu, peer, export);
     ONC_TRY(found == NULL ? add_mapping(gpu, peer, export, &found) : CUDA_SUCCESS);
     found->users++;
     *mapping = found;
@@ -84,11 +90,6 @@ static mapping_t *pick_idle(const onc_gpu_t *gpu)
     return stale != NULL ? stale : first_on(gpu, mapping_table_oldest(), false);
 }
 
-static mapping_t *pick_surplus(const onc_gpu_t *gpu)
-{
-    return onc_usage.mapped_bytes > onc_limits.mapped_bytes ? pick_idle(gpu) : NULL;
-}
-
 static mapping_t *pick_any(const onc_gpu_t *gpu)
 {
     mapping_t *stale = pick_stale(gpu);
@@ -117,19 +118,19 @@ static void unmap_unwanted(const onc_gpu_t *gpu, pick_fn pick)
     onc_unlock(&lock);
 }
 
-/* False if a busy context keeps some. The idle test may block, so no lock is held meanwhile. */
-static bool unmap_where_idle(pick_fn pick, bool (*idle)(onc_gpu_t *))
+/* False if a busy context keeps some. */
+static bool unmap_where_idle(pick_fn pick, uint64_t patience)
 {
     bool all = true;
     for (onc_gpu_t *gpu = gpus_first(); gpu != NULL; gpu = gpu->next) {
         if (!has_unwanted(gpu, pick)) {
             continue;
         }
-        if (idle(gpu)) {
+        ONC_KEEP_IDLE(gpu, patience);
+        if (is_idle) {
             unmap_unwanted(gpu, pick);
-        } else {
-            all = false;
         }
+        all &= is_idle;
     }
     return all;
 }
@@ -144,25 +145,51 @@ void onc_mappings_release(mapping_t **mappings, int count)
         }
     }
     onc_unlock(&lock);
-    if (onc_usage.mapped_bytes > onc_limits.mapped_bytes) {
-        unmap_where_idle(pick_surplus, onc_gpu_idle);
-    }
 }
 
-static CUresult map_or_flush(onc_gpu_t *gpu, peer_t *peer, int export, mapping_t **mapping)
+/* CUDA will not map an allocation while it maps a freed one that had the same address. */
+static bool is_obstructed(const peer_t *peer, const export_t *export)
 {
-    /* The new allocation may have the address of a freed one, which must be unmapped first. */
-    if (!unmap_where_idle(pick_stale, onc_gpu_idle)) {
+    ONC_LOCKED(&one_at_a_time);
+    onc_lock(&lock);
+    const mapping_t *stale = mapping_table_stale();
+    while (stale != NULL &&
+           (stale->peer != peer ||
+            !ranges_share_granule(stale->imported.address - stale->shift, stale->imported.size,
+                                  export->base, export->size))) {
+        stale = TAILQ_NEXT(stale, link);
+    }
+    onc_unlock(&lock);
+    return stale != NULL;
+}
+
+/* Without side work, a busy context is only ending work that the call had to wait for anyway. */
+static uint64_t patience_to_map(const export_t *export)
+{
+    return onc_application.has_side_work
+               ? MIN(longest_wait_to_map, export->size / HOST_BYTES_PER_NANOSECOND)
+               : longest_wait_to_map;
+}
+
+static CUresult map_or_flush(onc_gpu_t *gpu, peer_t *peer, int index, mapping_t **mapping)
+{
+    const export_t *export = &peer->segment->exports[index];
+    uint64_t patience = patience_to_map(export);
+    if (!onc_application.is_hooked) {
+        return ONC_ERROR_NO_HOOKS;
+    }
+    if (is_obstructed(peer, export) && !onc_mappings_reap(patience)) {
         return ONC_ERROR_BUSY;
     }
-    if (acquire(gpu, peer, export, mapping) == CUDA_SUCCESS) {
+    if (acquire(gpu, peer, index, mapping) == CUDA_SUCCESS) {
         return CUDA_SUCCESS;
     }
-    if (!onc_gpu_idle(gpu)) {
+    ONC_KEEP_IDLE(gpu, patience);
+    if (!is_idle) {
         return ONC_ERROR_BUSY;
     }
     onc_mappings_flush();
-    return acquire(gpu, peer, export, mapping);
+    return acquire(gpu, peer, index, mapping);
 }
 
 /* A refusal costs two attempts and all other mappings, so it is not risked again. */
@@ -194,7 +221,7 @@ CUresult onc_mappings_acquire(onc_gpu_t *gpu, const onc_import_t *imports, int c
     onc_lock(&lock);
     for (*acquired = 0; *acquired < count; ++*acquired) {
         const onc_import_t *import = &imports[*acquired];
-        mapping_t *mapping = mapping_table_use(gpu, import->peer, import->export);
+        mapping_t *mapping = mapping_table_find(gpu, import->peer, import->export);
         if (mapping != NULL) {
             mapping->users++;
         } else {
@@ -216,43 +243,17 @@ CUresult onc_mapping_acquire(onc_gpu_t *gpu, peer_t *peer, int export, mapping_t
                              uint64_t *address)
 {
     int unused = 0;
-    onc_idle_rearm(gpu);
     return onc_mappings_acquire(gpu, &(onc_import_t){peer, export, address}, 1, mapping, &unused);
-}
-
-/* The export that onc_mappings_drop has been given, for pick_dropped. */
-static _Thread_local struct {
-    const peer_t *peer;
-    int export;
-} dropped;
-
-static mapping_t *pick_dropped(const onc_gpu_t *gpu)
-{
-    mapping_t *mapping = mapping_table_use(gpu, dropped.peer, dropped.export);
-    return mapping != NULL && mapping->users == 0 ? mapping : NULL;
-}
-
-void onc_mappings_drop(const peer_t *peer, int export)
-{
-    dropped.peer = peer;
-    dropped.export = export;
-    unmap_where_idle(pick_dropped, onc_gpu_idle);
 }
 
 void onc_mappings_flush(void)
 {
-    unmap_where_idle(pick_idle, onc_gpu_idle);
+    unmap_where_idle(pick_idle, ONC_BRIEFLY);
 }
 
-bool onc_mappings_reap(bool (*idle)(onc_gpu_t *))
+bool onc_mappings_reap(uint64_t patience)
 {
-    return unmap_where_idle(pick_stale, idle);
-}
-
-bool mappings_are_stale(void)
-{
-    ONC_LOCKED(&lock);
-    return mapping_table_stale() != NULL;
+    return unmap_where_idle(pick_stale, patience);
 }
 
 void mappings_stop(void)

@@ -1,4 +1,5 @@
-/* Peers' allocations, mapped into this process and kept for later calls.
+/*
+ * Peers' allocations, mapped into this process and kept until their owners free them.
  * Nothing is unmapped while its context is busy, and that may keep a new mapping from being made.
  */
 #ifndef ONC_RUNTIME_IPC_MAPPINGS_H
@@ -26,20 +27,13 @@ ONC_EXPORT CUresult onc_mappings_acquire(onc_gpu_t *gpu, const onc_import_t *imp
 ONC_EXPORT CUresult onc_mapping_acquire(onc_gpu_t *gpu, peer_t *peer, int export,
                                         mapping_t **mapping, uint64_t *address);
 
-/* Also unmaps the least recently used idle mappings while more than the limit is mapped. */
 ONC_EXPORT void onc_mappings_release(mapping_t **mappings, int count);
-
-/* Unmaps one export, in every context where it is not in use. */
-ONC_EXPORT void onc_mappings_drop(const peer_t *peer, int export);
 
 /* Unmaps all that is not in use. */
 ONC_EXPORT void onc_mappings_flush(void);
 
-/* Unmaps what its owner has withdrawn. False if `idle` says no to some of it. */
-ONC_EXPORT bool onc_mappings_reap(bool (*idle)(onc_gpu_t *));
-
-/* Whether there is any such. It does not wait for a thread that is unmapping. */
-bool mappings_are_stale(void);
+/* Unmaps what its owner has withdrawn. False if a context stays busy for that long. */
+ONC_EXPORT bool onc_mappings_reap(uint64_t patience);
 
 void mappings_stop(void);
 

@@ -184,6 +184,11 @@ CUresult onc_peer_access_check(onc_gpu_t *gpu, peer_t *peer, const CUuuid *their
         }
     }
     ONC_TRY(onc_module_load(gpu));
+    /* The test waits for its kernels, which a kernel of the application's could keep out. */
+    ONC_KEEP_IDLE(gpu, ONC_FOR_SET_UP);
+    if (!is_idle) {
+        return ONC_ERROR_BUSY;
+    }
     const export_t *probe = find_probe(peer, theirs);
     CUresult result = probe != NULL ? run_test(gpu, peer, probe) : CUDA_ERROR_OUT_OF_MEMORY;
     if (result != CUDA_ERROR_OUT_OF_MEMORY) {

@@ -9,12 +9,6 @@
 /* Call it once this process has a segment. False if the background thread cannot start. */
 ONC_EXPORT bool onc_reaper_start(void);
 
-/*
- * Call it within MPI calls on device buffers, with no lock held. If the reaper has something to
- * unmap, this waits for it, so that the caller's next kernel cannot get in its way.
- */
-ONC_EXPORT void onc_reaper_give_way(void);
-
 void reaper_stop(void);
 
 #endif

@@ -8,6 +8,7 @@ enum {
     KERNEL_THREADS = 512,
     RESIDENT_BLOCKS = 2, /* of that size, on each multiprocessor */
     VECTOR_BYTES = 16,
+    CACHE_LINE = 128,
     BATCH_TASKS = 16,
     INLINE_ROWS = 8,
     STRIDED_LEVELS = 4,
@@ -16,11 +17,22 @@ enum {
     BATCH_ADDRESSES = 2 * (MOST_RANKS_PER_GPU + 1)
 };
 
+/*
+ * A block runs only if it finds `started` set, or can set it while the first four bytes are 0. The
+ * last block to finish clears it and counts a run, in one step. See transfer/claim.h.
+ */
+typedef struct {
+    uint8_t started, refused, unused, refused_too;
+    uint32_t runs;
+} claim_word_t;
+
 /* The last block to finish stores 1 in the uint64_t at `flag`, unless flag is 0. */
 typedef struct {
     uint64_t flag;
     uint64_t finished_blocks; /* a zeroed uint32_t in device memory, one for each stream */
     uint64_t system_scope;    /* not 0 if the results are for the host or for another GPU */
+    uint64_t claim;           /* a claim_word_t, or 0 */
+    uint64_t start_flag;      /* unless it is 0, the block that takes the claim stores 1 there */
 } signal_t;
 
 typedef enum {

@@ -2,6 +2,8 @@
 #include "runtime/kernels/access.cuh"
 #include "runtime/kernels/reductions.h"
 
+#include <stddef.h>
+
 namespace
 {
 
@@ -17,9 +19,21 @@ DEVICE uint64_t thread_count()
     return static_cast<uint64_t>(gridDim.x) * blockDim.x;
 }
 
+// A kernel that has been withdrawn touches nothing else, since its memory may be gone by now.
+DEVICE bool is_withdrawn(const signal_t &signal)
+{
+    return signal.claim != 0 && decide_for_block([&] {
+               uint32_t found = compare_and_swap(signal.claim, 0, 1);
+               if (found == 0 && signal.start_flag != 0) {
+                   report(signal.start_flag, 1);
+               }
+               return found != 0 && (found & 1) == 0;
+           });
+}
+
 DEVICE void signal_when_finished(const signal_t &signal)
 {
-    if (signal.flag == 0) {
+    if (signal.flag == 0 && signal.claim == 0) {
         return;
     }
     wait_for_block();
@@ -28,6 +42,13 @@ DEVICE void signal_when_finished(const signal_t &signal)
     }
     uint32_t blocks = gridDim.x * gridDim.y;
     if (blocks > 1 && !count_up_to(signal.finished_blocks, blocks - 1)) {
+        return;
+    }
+    if (signal.claim != 0) {
+        constexpr uint64_t one_run = uint64_t{1} << 8 * offsetof(claim_word_t, runs);
+        add_atomically(signal.claim, one_run - 1);
+    }
+    if (signal.flag == 0) {
         return;
     }
     // One for the whole grid: in every block, it slows a large kernel by a third.
@@ -135,6 +156,9 @@ DEVICE void fold_edges(const Batch &batch, const task_t &task)
 template <class Op, class T>
 DEVICE void reduce(const batch_t &batch)
 {
+    if (is_withdrawn(batch.signal)) {
+        return;
+    }
     const task_t &task = batch.tasks[blockIdx.y];
     if (task.aligned != 0) {
         fold_vectors<Op, aligned_access<T>>(batch, task);
@@ -267,6 +291,9 @@ DEVICE void copy_row(const row_t &row)
 
 KERNEL(onc_copy, batch_t)
 {
+    if (is_withdrawn(arguments.signal)) {
+        return;
+    }
     copy_task(arguments, arguments.tasks[blockIdx.y]);
     signal_when_finished(arguments.signal);
 }
@@ -278,6 +305,9 @@ KERNEL(onc_transfer, rows_t)
         row_t row;
         uint64_t word[sizeof(row_t) / sizeof(uint64_t)];
     } own;
+    if (is_withdrawn(arguments.signal)) {
+        return;
+    }
     uint64_t offset = blockIdx.y * arguments.row_bytes;
     block_step([&](unsigned thread) {
         const auto *inline_rows = reinterpret_cast<const uint64_t *>(arguments.rows);

@@ -1,13 +1,15 @@
 #include "runtime/kernels/launcher.h"
 
+#include "runtime/cuda/gate.h"
 #include "runtime/kernels/replay.h"
 #include "runtime/shm/segment.h"
+#include "runtime/util/limits.h"
 
 #include <string.h>
 #include <sys/param.h>
 
 enum {
-    CACHE_LINE = 128,
+
     WARP = 32,
     BLOCK_THREADS = 256,
     /* Many short-lived blocks saturate memory. Even more would contend for the block counter. */
@@ -16,7 +18,8 @@ enum {
     MOST_WAVES = 512,
     TABLE_WAVES = 4,
     REACH_OF_SMALL_PAGES = 512 << 20,
-    WORTH_ALIGNING = 64 << 10
+    WORTH_ALIGNING = 64 << 10,
+    HOST_NANOSECONDS_PER_COPY = 4000
 };
 
 static grid_t grid_for(const onc_gpu_t *gpu, uint64_t items, unsigned rows,
@@ -37,13 +40,43 @@ static CUresult launch(const launcher_t *launcher, const launch_t *next)
 {
     onc_gpu_t *gpu = launcher->gpu;
     CUresult result = CUDA_SUCCESS;
-    if (launcher->graph_after > 0 &&
-        replay(gpu, launcher->stream, next, launcher->graph_after, &result)) {
-        return result;
+    gate_enter();
+    if (launcher->graph_after == 0 ||
+        !replay(gpu, launcher->stream, next, launcher->graph_after, &result)) {
+        result = ONC_CUDA(cuLaunchKernel, next->kernel, next->grid.columns, next->grid.rows, 1,
+                          next->grid.threads, 1, 1, 0, gpu->streams[launcher->stream],
+                          (void *[]){(void *)next->arguments}, NULL);
     }
-    return ONC_CUDA(cuLaunchKernel, next->kernel, next->grid.columns, next->grid.rows, 1,
-                    next->grid.threads, 1, 1, 0, gpu->streams[launcher->stream],
-                    (void *[]){(void *)next->arguments}, NULL);
+    gate_leave();
+    return result;
+}
+
+static uint64_t host_time_of(uint64_t bytes, uint64_t copies)
+{
+    return bytes / HOST_BYTES_PER_NANOSECOND + copies * HOST_NANOSECONDS_PER_COPY;
+}
+
+typedef enum {
+    BY_KERNEL,
+    BY_STAND_IN,
+    BY_NOBODY
+} doer_t;
+
+/* Call it once for each launch. */
+static doer_t next_doer(const launcher_t *launcher)
+{
+    launch_cover_t *cover = launcher->cover;
+    if (cover == NULL) {
+        return BY_KERNEL;
+    }
+    if (cover->claim != 0 && cover->launches > 0) {
+        cover->await_start(cover);
+    }
+    cover->launches++;
+    if (cover->claim != 0) {
+        return BY_KERNEL;
+    }
+    return cover->stand_in != NULL && cover->launches > cover->have_run ? BY_STAND_IN : BY_NOBODY;
 }
 
 /*
@@ -74,13 +107,19 @@ static grid_t share_out(launcher_t *launcher)
 
 static signal_t signal_of(const launcher_t *launcher, uint64_t flag)
 {
+    const launch_cover_t *cover = launcher->cover;
     uint64_t counters = kernel_module_of(launcher->gpu)->block_counters;
     return (signal_t){flag, counters + launcher->stream * sizeof(uint32_t),
-                      launcher->writes_to_host || segment_spans_gpus()};
+                      launcher->writes_to_host || segment_spans_gpus(),
+                      cover != NULL ? cover->claim : 0, cover != NULL ? cover->start_flag : 0};
 }
 
 static CUresult launch_batch(launcher_t *launcher, uint64_t flag)
 {
+    doer_t doer = next_doer(launcher);
+    if (doer != BY_KERNEL) {
+        return doer == BY_STAND_IN ? launcher->cover->stand_in->run_tasks(launcher) : CUDA_SUCCESS;
+    }
     ONC_TRY(onc_module_load(launcher->gpu));
     launcher->batch.signal = signal_of(launcher, flag);
     const kernel_module_t *module = kernel_module_of(launcher->gpu);
@@ -140,6 +179,7 @@ void onc_launcher_open(launcher_t *launcher, onc_gpu_t *gpu, onc_stream_t stream
     launcher->gpu = gpu;
     launcher->stream = stream;
     launcher->reduction = reduction;
+    launcher->cover = NULL;
     launcher->small_pages = false;
     launcher->writes_to_host = false;
     launcher->graph_after = 0;
@@ -170,6 +210,9 @@ void onc_launcher_add(launcher_t *launcher, fold_t fold, uint64_t bytes, const u
                      .targets = (uint8_t)target_count};
     split_into_vectors(task, addresses, launcher->reduction);
     launcher->addresses += source_count + target_count;
+    if (launcher->cover != NULL) {
+        launcher->cover->host_time += host_time_of(bytes, 1) * (source_count + target_count);
+    }
 }
 
 void onc_launcher_add_copy(launcher_t *launcher, uint64_t bytes, uint64_t source, uint64_t target)
@@ -224,12 +267,14 @@ void onc_launcher_add_in_order(launcher_t *launcher, const reduction_t *reductio
 CUresult onc_launcher_close(launcher_t *launcher, uint64_t flag)
 {
     if (launcher->tasks == 0 && flag != 0 && launcher->result == CUDA_SUCCESS) {
-        CUresult result =
-            ONC_CUDA(cuStreamWriteValue64, launcher->gpu->streams[launcher->stream], flag, 1, 0);
+        CUstream stream = launcher->gpu->streams[launcher->stream];
+        CUresult result = launcher->cover == NULL
+                              ? ONC_CUDA(cuStreamWriteValue64, stream, flag, 1, 0)
+                              : CUDA_ERROR_NOT_SUPPORTED;
         if (result != CUDA_ERROR_NOT_SUPPORTED) {
             return result;
         }
-        /* On a device without stream writes, an empty task carries the flag. */
+        /* A stream write cannot be withdrawn, and some devices have none. */
         launcher->batch.tasks[launcher->tasks++] = (task_t){0};
     }
     if (launcher->tasks > 0) {
@@ -248,10 +293,19 @@ static uint64_t address_bits(const strided_t *data)
     return bits;
 }
 
-void rows_add(row_list_t *list, const strided_t *from, const strided_t *to, uint64_t bytes)
+/* With a table of runs it is a guess, which errs on the high side. */
+static uint64_t stretches_in(const strided_t *data, uint64_t bytes)
 {
-    char *rows = list->table != NULL ? list->table : (char *)list->arguments.rows;
-    row_t *row = (row_t *)(rows + list->count++ * list->arguments.row_bytes);
+    if (data->run_count > 0) {
+        return bytes / data->run_unit;
+    }
+    return data->level_count > 0 ? howmany(bytes, data->levels[data->level_count - 1].block_bytes)
+                                 : 1;
+}
+
+void onc_rows_add(row_list_t *list, const strided_t *from, const strided_t *to, uint64_t bytes)
+{
+    row_t *row = row_of(list, list->count++);
     row->task = (task_t){.bytes = bytes, .sources = 1, .first_target = 1, .targets = 1};
     row->addresses[0] = from->base + from->first;
     row->addresses[1] = to->base + to->first;
@@ -269,10 +323,16 @@ void rows_add(row_list_t *list, const strided_t *from, const strided_t *to, uint
         items = bytes / row->unit;
     }
     list->most_items = MAX(list->most_items, items);
+    list->host_time += host_time_of(2 * bytes, stretches_in(from, bytes) + stretches_in(to, bytes));
 }
 
-CUresult rows_launch(row_list_t *list, const launcher_t *launcher, uint64_t flag)
+static CUresult launch_rows(row_list_t *list, const launcher_t *launcher, uint64_t flag)
 {
+    doer_t doer = next_doer(launcher);
+    if (doer != BY_KERNEL) {
+        return doer == BY_STAND_IN ? launcher->cover->stand_in->run_rows(launcher, list)
+                                   : CUDA_SUCCESS;
+    }
     onc_gpu_t *gpu = launcher->gpu;
     ONC_TRY(onc_module_load(gpu));
     grid_t grid = grid_for(gpu, list->most_items, list->count, 2);
@@ -287,7 +347,17 @@ CUresult rows_launch(row_list_t *list, const launcher_t *launcher, uint64_t flag
                      grid,
                      &list->arguments,
                      {{0, offsetof(rows_t, rows)}, {offsetof(rows_t, rows), inline_bytes}}};
+    return launch(launcher, &next);
+}
+
+CUresult onc_rows_launch(row_list_t *list, const launcher_t *launcher, uint64_t flag)
+{
+    CUresult result = launch_rows(list, launcher, flag);
+    if (launcher->cover != NULL) {
+        launcher->cover->host_time += list->host_time;
+    }
     list->count = 0;
     list->most_items = 0;
-    return launch(launcher, &next);
+    list->host_time = 0;
+    return result;
 }

@@ -5,11 +5,26 @@
 #include "runtime/kernels/arguments.h"
 #include "runtime/kernels/module.h"
 
+typedef struct kernel_stand_in kernel_stand_in_t;
+
+/* What transfer/claim.h gives to the launches of one piece of work. */
+typedef struct launch_cover {
+    uint64_t claim; /* see signal_t. If it is 0, nothing is launched */
+    uint64_t start_flag;
+    unsigned launches; /* so far */
+    unsigned have_run; /* the first this many need no stand-in */
+                       /* Called between two launches. It may set `claim` to 0. */
+    void (*await_start)(struct launch_cover *cover);
+    const kernel_stand_in_t *stand_in; /* if there is one, it does the work instead */
+    uint64_t host_time; /* the launcher adds about how many nanoseconds that would take */
+} launch_cover_t;
+
 typedef struct {
     onc_gpu_t *gpu;
     onc_stream_t stream;
     const reduction_t *reduction;
-    /* The caller may set these three after opening. */
+    /* The caller may set these four after opening. */
+    launch_cover_t *cover;
     bool small_pages, writes_to_host;
     unsigned graph_after; /* see replay.h; 0 is never */
     CUresult result;
@@ -49,12 +64,26 @@ typedef struct {
     char *table; /* the host's view of arguments.table, or NULL */
     unsigned count;
     uint64_t most_items; /* that one row moves */
+    uint64_t host_time;  /* see launch_cover_t */
 } row_list_t;
 
+static inline row_t *row_of(const row_list_t *list, unsigned index)
+{
+    const char *rows = list->table != NULL ? list->table : (const char *)list->arguments.rows;
+    return (row_t *)(rows + index * list->arguments.row_bytes);
+}
+
+/* Each returns when the work is done. */
+struct kernel_stand_in {
+    CUresult (*run_tasks)(const launcher_t *launcher);
+    CUresult (*run_rows)(const launcher_t *launcher, const row_list_t *list);
+};
+
 /* There must be room for it. */
-void rows_add(row_list_t *list, const strided_t *from, const strided_t *to, uint64_t bytes);
+ONC_EXPORT void onc_rows_add(row_list_t *list, const strided_t *from, const strided_t *to,
+                             uint64_t bytes);
 
 /* Empties the list, on the launcher's stream. `flag` is as for onc_launcher_close. */
-CUresult rows_launch(row_list_t *list, const launcher_t *launcher, uint64_t flag);
+ONC_EXPORT CUresult onc_rows_launch(row_list_t *list, const launcher_t *launcher, uint64_t flag);
 
 #endif

@@ -1,8 +1,12 @@
 #include "runtime/kernels/module.h"
 
+#include "runtime/cuda/hooks.h"
 #include "runtime/cuda/idle.h"
 #include "runtime/cuda/streams.h"
+#include "runtime/kernels/arguments.h"
 #include "runtime/util/help.h"
+
+#include <sys/param.h>
 
 ONC_EMBED(fat_binary, "kernels.fatbin");
 
@@ -48,10 +52,12 @@ static CUresult load_kernels(kernel_module_t *module)
 static CUresult create_module(onc_gpu_t *gpu, void *part)
 {
     kernel_module_t *module = part;
-    size_t bytes = ONC_STREAM_COUNT * sizeof(uint32_t);
+    size_t counter_bytes = roundup(ONC_STREAM_COUNT * sizeof(uint32_t), CACHE_LINE);
+    size_t bytes = counter_bytes + CLAIM_SLOTS * sizeof(claim_word_t);
     ONC_TRY(ONC_CUDA(cuModuleLoadData, &module->module, fat_binary));
     ONC_TRY(load_kernels(module));
     ONC_TRY(ONC_CUDA(cuMemAlloc, &module->block_counters, bytes));
+    module->claims = module->block_counters + counter_bytes;
     return onc_gpu_fill(gpu, module->block_counters, NULL, bytes);
 }
 
@@ -77,5 +83,9 @@ CUresult onc_module_load(onc_gpu_t *gpu)
     if (onc_module_is_loaded(gpu)) {
         return CUDA_SUCCESS;
     }
-    return onc_gpu_idle(gpu) ? onc_gpu_make_part(gpu, ONC_PART_KERNELS, &class) : ONC_ERROR_BUSY;
+    if (!onc_application.is_hooked) {
+        return ONC_ERROR_NO_HOOKS;
+    }
+    ONC_KEEP_IDLE(gpu, ONC_FOR_SET_UP);
+    return is_idle ? onc_gpu_make_part(gpu, ONC_PART_KERNELS, &class) : ONC_ERROR_BUSY;
 }

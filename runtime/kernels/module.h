@@ -17,9 +17,14 @@ ONC_EXPORT bool onc_module_is_loaded(const onc_gpu_t *gpu);
 /* ONC_ERROR_BUSY until the context has been idle once. */
 ONC_EXPORT CUresult onc_module_load(onc_gpu_t *gpu);
 
+enum {
+    CLAIM_SLOTS = 1024
+};
+
 typedef struct {
     CUmodule module;
     CUdeviceptr block_counters; /* a uint32_t for each stream; see signal_t.finished_blocks */
+    CUdeviceptr claims;         /* that many of claim_word_t, in the same allocation */
     CUfunction copy, transfer, reductions[OPERATOR_COUNT][ELEMENT_COUNT];
 } kernel_module_t;
 

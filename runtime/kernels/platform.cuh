@@ -79,6 +79,25 @@ inline bool count_up_to(uint64_t counter, uint32_t last)
     return *count == 0;
 }
 
+inline uint32_t compare_and_swap(uint64_t word, uint32_t found, uint32_t value)
+{
+    __atomic_compare_exchange_n(memory<uint32_t>(word), &found, value, false, __ATOMIC_SEQ_CST,
+                                __ATOMIC_SEQ_CST);
+    return found;
+}
+
+// Each thread decides for itself here, and all must come to the same result.
+template <class Decide>
+inline bool decide_for_block(Decide decide)
+{
+    return decide();
+}
+
+inline void add_atomically(uint64_t word, uint64_t value)
+{
+    __atomic_fetch_add(memory<uint64_t>(word), value, __ATOMIC_SEQ_CST);
+}
+
 inline void store_for_host(uint64_t flag, uint64_t value)
 {
     simulated_signal();
@@ -160,6 +179,23 @@ DEVICE bool count_up_to(uint64_t counter, uint32_t last)
 {
     __threadfence();
     return atomicInc(memory<unsigned>(counter), last) == last;
+}
+
+DEVICE uint32_t compare_and_swap(uint64_t word, uint32_t expected, uint32_t value)
+{
+    return atomicCAS(memory<unsigned>(word), expected, value);
+}
+
+// One thread decides, and all get its result.
+template <class Decide>
+DEVICE bool decide_for_block(Decide decide)
+{
+    return __syncthreads_or(threadIdx.x == 0 && decide()) != 0;
+}
+
+DEVICE void add_atomically(uint64_t word, uint64_t value)
+{
+    atomicAdd(memory<unsigned long long>(word), value);
 }
 
 // For results that only this GPU will read, the cheaper fence is enough.

@@ -73,6 +73,9 @@ typedef enum {
 typedef struct {
     operator_t op;
     element_t element;
+    /* Predefined ones with which the host can do the same. */
+    const struct ompi_op_t *mpi_op;
+    const struct ompi_datatype_t *mpi_type;
 } reduction_t;
 
 #endif

@@ -89,13 +89,13 @@ static void make_graphs(onc_gpu_t *gpu, replays_t *replays)
 void onc_replays_reserve(onc_gpu_t *gpu)
 {
     replays_t *replays = replays_of(gpu);
-    if (replays == NULL || replays->reserved || onc_module_load(gpu) != CUDA_SUCCESS ||
-        !onc_gpu_idle(gpu)) {
+    if (replays == NULL || replays->reserved || onc_module_load(gpu) != CUDA_SUCCESS) {
         return;
     }
+    ONC_KEEP_IDLE(gpu, ONC_FOR_SET_UP);
     ONC_IN_CONTEXT(gpu);
     ONC_LOCKED(&gpu->lock);
-    if (!atomic_exchange(&replays->reserved, true)) {
+    if (is_idle && !atomic_exchange(&replays->reserved, true)) {
         make_graphs(gpu, replays);
     }
 }

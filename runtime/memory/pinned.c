@@ -138,8 +138,9 @@ void onc_pinned_give_back_unused(pinned_t *pinned)
     bool too_many = idle_bytes > onc_limits.pinned_bytes;
     onc_unlock(&lock);
     /* While they cannot be freed they stay of use, so that no more pile up. */
-    if (too_many && onc_gpu_idle(gpu)) {
+    if (too_many && onc_idle_begin(gpu, ONC_BRIEFLY)) {
         free_all(trim(onc_limits.pinned_bytes));
+        onc_idle_end();
     }
 }
 

@@ -108,13 +108,25 @@ static void register_row(const void *component, const onc_vocabulary_t *vocabula
                                      read_row, NULL, follow_handle, row);
 }
 
+static void register_word(const void *component, const char *name, const char *help, int class,
+                          atomic_ullong *word)
+{
+    mca_base_component_pvar_register(
+        component, name, help, OPAL_INFO_LVL_4, class, MCA_BASE_VAR_TYPE_UNSIGNED_LONG_LONG, NULL,
+        MCA_BASE_VAR_BIND_NO_OBJECT, MCA_BASE_PVAR_FLAG_READONLY | MCA_BASE_PVAR_FLAG_CONTINUOUS,
+        read_level, NULL, NULL, word);
+}
+
 void onc_counters_register_level(const void *component, const char *name, const char *help,
                                  atomic_ullong *level)
 {
-    mca_base_component_pvar_register(
-        component, name, help, OPAL_INFO_LVL_4, MCA_BASE_PVAR_CLASS_LEVEL,
-        MCA_BASE_VAR_TYPE_UNSIGNED_LONG_LONG, NULL, MCA_BASE_VAR_BIND_NO_OBJECT,
-        MCA_BASE_PVAR_FLAG_READONLY | MCA_BASE_PVAR_FLAG_CONTINUOUS, read_level, NULL, NULL, level);
+    register_word(component, name, help, MCA_BASE_PVAR_CLASS_LEVEL, level);
+}
+
+void onc_counters_register_count(const void *component, const char *name, const char *help,
+                                 atomic_ullong *count)
+{
+    register_word(component, name, help, MCA_BASE_PVAR_CLASS_COUNTER, count);
 }
 
 void counters_register(counters_t *counters, const onc_vocabulary_t *vocabulary,

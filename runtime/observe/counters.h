@@ -36,5 +36,7 @@ void counters_add(counters_t *counters, const observation_t *observation,
 /* Publishes a current amount, such as a field of onc_usage, as a variable of the component. */
 ONC_EXPORT void onc_counters_register_level(const void *component, const char *name,
                                             const char *help, atomic_ullong *level);
+ONC_EXPORT void onc_counters_register_count(const void *component, const char *name,
+                                            const char *help, atomic_ullong *count);
 
 #endif

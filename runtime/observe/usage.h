@@ -11,6 +11,7 @@ typedef struct {
     atomic_ullong device_bytes; /* our own scratch and tables */
     atomic_ullong pinned_bytes;
     atomic_ullong nccl_comms;
+    atomic_ullong late_launches; /* a count; see transfer/claim.h */
 } usage_t;
 
 ONC_EXPORT extern usage_t onc_usage;

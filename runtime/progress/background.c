@@ -1,8 +1,8 @@
 #include "runtime/progress/background.h"
 
-#include "runtime/cuda/idle.h"
-#include "runtime/progress/job.h"
+#include "runtime/cuda/job.h"
 #include "runtime/util/clock.h"
+#include "runtime/util/lock.h"
 
 #include <sched.h>
 #include <sys/param.h>
@@ -34,7 +34,6 @@ static void run_chore(onc_chore_t *chore)
 static void serve(void *unused)
 {
     (void)unused;
-    onc_idle_never_test();
     for (bool rung = true; running;) {
         uint64_t now = clock_now();
         uint64_t due = ONC_UNTIL_WOKEN;

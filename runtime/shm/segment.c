@@ -2,6 +2,7 @@
 #include "runtime/shm/segment.h"
 
 #include "compat/version.h"
+#include "runtime/cuda/hooks.h"
 #include "runtime/util/hash.h"
 
 #include "ompi/proc/proc.h"
@@ -13,6 +14,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/random.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -26,7 +28,7 @@
 
 static const uint64_t magic = UINT64_C(0x6c63636e69706d6f);
 /* Raise the number with any change to what segments hold. */
-static const uint64_t version = (UINT64_C(6) << 32) + sizeof(segment_t);
+static const uint64_t version = (UINT64_C(7) << 32) + sizeof(segment_t);
 
 static onc_mutex_t lock = ONC_MUTEX(ONC_LOCK_SEGMENTS);
 static peer_t *_Atomic own;
@@ -187,6 +189,7 @@ peer_t *onc_segment_own(void)
         uint64_t id = onc_segment_process();
         ONC_LOCKED(&lock);
         own = own != NULL ? own : create_own(id);
+        segment_publish_side_work();
     }
     return own;
 }
@@ -239,24 +242,59 @@ peer_t *segment_peers(void)
     return peers;
 }
 
-void segment_wake_peers(void)
+const peer_t *segment_own_if_any(void)
 {
+    return own;
+}
+
+bool segment_introduce(peer_t *peer)
+{
+    if (peer->knows_us) {
+        return true;
+    }
+    int index = peer->segment->importer_count++;
+    if (index >= MOST_IMPORTERS || onc_segment_own() == NULL) {
+        return false;
+    }
+    onc_segment_name(&peer->segment->importers[index].name);
+    peer->segment->importers[index].is_written = true;
+    peer->knows_us = true;
+    return true;
+}
+
+static void wake(segment_t *segment, uint64_t memory_wanted_until)
+{
+    if (memory_wanted_until != 0) {
+        segment->memory_wanted_until = memory_wanted_until;
+    }
+    sem_post(&segment->wake_background);
+}
+
+void segment_wake_all(uint64_t memory_wanted_until)
+{
+    if (own == NULL) {
+        return;
+    }
+    for (int i = 0; i < MIN(own->segment->importer_count, MOST_IMPORTERS); i++) {
+        importer_t *importer = &own->segment->importers[i];
+        if (importer->is_written && onc_segment_attach(&importer->name) != NULL) {
+            importer->is_written = false;
+        }
+    }
+    wake(own->segment, memory_wanted_until);
     for (peer_t *peer = peers; peer != NULL; peer = peer->next) {
-        atomic_compare_exchange_strong(&peer->segment->reaper_window,
-                                       &(reaper_window_t){WINDOW_CLOSED}, WINDOW_WANTED);
-        sem_post(&peer->segment->wake_background);
+        wake(peer->segment, memory_wanted_until);
     }
 }
 
-bool segment_peer_busy_since(uint64_t time)
+/* Whichever of two threads stores last has seen the other's change, or looks again. */
+void segment_publish_side_work(void)
 {
-    bool busy = false;
-    ONC_LOCKED(&lock);
-    for (peer_t *peer = peers; peer != NULL; peer = peer->next) {
-        uint64_t since = peer->segment->reaper_busy_since;
-        busy |= since != 0 && since < time;
+    for (bool is_current = own == NULL; !is_current;) {
+        bool has_side_work = onc_application.has_side_work;
+        own->segment->has_side_work = has_side_work;
+        is_current = onc_application.has_side_work == has_side_work;
     }
-    return busy;
 }
 
 void segment_stop(void)

@@ -19,6 +19,8 @@ typedef struct {
 enum {
     EXPORTS = 1 << 16,
     WITHDRAWAL_LOG = 1024,
+    MOST_IMPORTERS = 512,
+    MAPPING_GRANULE = 2 << 20, /* CUDA maps a small allocation with all others in such a stretch */
     ARENA_UNIT = 512,
     ARENA_UNITS = 8192,
     TALLIES = 1 << 16,
@@ -57,14 +59,17 @@ typedef struct {
     };
 } export_t;
 
-/* Whether the application is held inside an MPI call for its reaper's sake; see ipc/reaper.c. */
-typedef enum {
-    WINDOW_CLOSED,
-    WINDOW_WANTED,
-    WINDOW_GRANTED, /* a call waits, but may give up */
-    WINDOW_IN_USE,  /* a call waits until the reaper has finished */
-    WINDOW_MISSED   /* no call waits, and none need */
-} reaper_window_t;
+/* What another process needs to attach. */
+typedef struct {
+    uint64_t process;
+    char path[SEGMENT_PATH_BYTES];
+} segment_name_t;
+
+/* A process that has mapped some of the owner's memory, and so must hear when that is freed. */
+typedef struct {
+    atomic_bool is_written;
+    segment_name_t name;
+} importer_t;
 
 typedef struct {
     union {
@@ -76,8 +81,9 @@ typedef struct {
             atomic_bool cannot_share_files; /* some peer is not allowed to borrow its descriptors */
             atomic_bool spans_gpus;         /* the process shares memory with one on another GPU */
             sem_t wake_background;
-            _Atomic uint64_t reaper_busy_since; /* or 0; it unmaps nothing until its GPU is idle */
-            _Atomic reaper_window_t reaper_window;
+            _Atomic uint64_t memory_wanted_until; /* by a process whose allocation has failed */
+            atomic_int exports_used;              /* entries from this index on never have been */
+            atomic_int importer_count;
             _Atomic uint64_t withdrawals; /* how many have been logged */
             _Atomic uint64_t probe_visits;
         };
@@ -85,8 +91,11 @@ typedef struct {
     };
     /* When an MPI call last advanced its device messages, or 0 if it has none under way. */
     _Alignas(ARENA_UNIT) _Atomic uint64_t messages_polled_at;
+    _Alignas(ARENA_UNIT) atomic_bool has_side_work;      /* see cuda/side_work.h */
+    _Alignas(ARENA_UNIT) atomic_bool has_unclaimed_work; /* see transfer/stalls.h */
     /* A ring of the exports last withdrawn, so that peers need not check all their mappings. */
     _Alignas(ARENA_UNIT) atomic_int withdrawal_log[WITHDRAWAL_LOG];
+    importer_t importers[MOST_IMPORTERS];
     export_t probes[FLAG_AREAS]; /* for each context; see ipc/peer_access.h */
     _Alignas(ARENA_UNIT) char arena[ARENA_UNITS][ARENA_UNIT];
     export_t exports[EXPORTS];
@@ -95,12 +104,6 @@ typedef struct {
     char flag_areas[(FLAG_AREAS + 1) * FLAG_AREA_BYTES];
     char host_scratch[HOST_SCRATCH_BYTES + LARGEST_PAGE]; /* see memory/host_scratch.h */
 } segment_t;
-
-/* What another process needs to attach. */
-typedef struct {
-    uint64_t process;
-    char path[SEGMENT_PATH_BYTES];
-} segment_name_t;
 
 /* An allocation that CUDA would not map into one of our contexts. */
 typedef struct {
@@ -113,11 +116,19 @@ typedef struct peer {
     struct peer *next;
     uint64_t process;
     segment_t *segment;
+    atomic_bool knows_us; /* we are among its importers */
     /* Kept by ipc/mapping_table.c. Few pages of the array are ever touched. */
     uint64_t withdrawals_seen;
     struct mapping *mappings[EXPORTS];
     refused_mapping_t refusals[REFUSALS]; /* kept by ipc/mappings.c */
 } peer_t;
+
+static inline bool ranges_share_granule(uint64_t one, uint64_t one_bytes, uint64_t other,
+                                        uint64_t other_bytes)
+{
+    return one / MAPPING_GRANULE <= (other + other_bytes - 1) / MAPPING_GRANULE &&
+           other / MAPPING_GRANULE <= (one + one_bytes - 1) / MAPPING_GRANULE;
+}
 
 /* A random number that stands for this process. */
 ONC_EXPORT uint64_t onc_segment_process(void);
@@ -147,10 +158,19 @@ int segment_borrow_file(const peer_t *peer, int file);
 /* The first of a list of those attached. It grows at the front only, so it needs no lock. */
 peer_t *segment_peers(void);
 
-void segment_wake_peers(void);
+/* NULL until onc_segment_own has been called. */
+const peer_t *segment_own_if_any(void);
 
-/* Whether some peer has been waiting for its GPU to become idle since before that time. */
-bool segment_peer_busy_since(uint64_t time);
+/* Before this process maps the peer's memory. False if the peer has too many importers. */
+bool segment_introduce(peer_t *peer);
+
+/*
+ * Wakes the background threads of this process, of its importers and of all others that it knows.
+ * Unless the time is 0, they learn that freed memory is wanted until then.
+ */
+void segment_wake_all(uint64_t memory_wanted_until);
+
+void segment_publish_side_work(void);
 
 void segment_stop(void);
 

@@ -5,6 +5,7 @@
 #include "runtime/kernels/launcher.h"
 #include "runtime/kernels/replay.h"
 #include "runtime/transfer/copier.h"
+#include "runtime/transfer/takeover.h"
 
 #include <sys/param.h>
 
@@ -111,8 +112,15 @@ static void add_to_copier(const transfer_batch_t *batch, const batch_part_t *par
         copier_add(copier, device, part->first, part->bytes, host, offset,
                    downloads ? TO_PACKED : FROM_PACKED);
     } else {
-        copier_add_within_gpu(copier, device->data.base + device->data.first,
-                              other->data.base + other->data.first, part->bytes);
+        uint64_t to = device->data.base + device->data.first;
+        uint64_t from = other->data.base + other->data.first;
+        /* The driver's copy is a kernel too, and one that could not be withdrawn. */
+        if (obstacle != CUDA_ERROR_NOT_SUPPORTED && !onc_stream_is_ordered(batch->stream) &&
+            onc_kernels_may_stall(batch->gpu)) {
+            transfer->error = takeover_copy(batch->gpu, to, from, part->bytes);
+        } else {
+            copier_add_within_gpu(copier, to, from, part->bytes);
+        }
     }
 }
 
@@ -164,9 +172,10 @@ static CUresult launch_as_rows(transfer_batch_t *batch, kernel_work_t work,
     row_list_t list = {.arguments.row_bytes = row_bytes};
     size_t most_inline = sizeof list.arguments.rows / row_bytes;
     size_t longest = SIZE_MAX;
-    if (work.count > most_inline &&
-        (batch->table = onc_pinned_take(batch->gpu, 2 * row_bytes * work.count)) != NULL &&
-        onc_pinned_pin(batch->table) == CUDA_SUCCESS) {
+    if (work.count > most_inline && batch->table == NULL) {
+        batch->table = onc_pinned_take(batch->gpu, 2 * row_bytes * work.count);
+    }
+    if (batch->table != NULL && onc_pinned_pin(batch->table) == CUDA_SUCCESS) {
         list.table = batch->table->memory;
         list.arguments.table = batch->table->device_address;
         longest = roundup(work.bytes / work.count + 1, SHORTEST_SPLIT);
@@ -174,18 +183,18 @@ static CUresult launch_as_rows(transfer_batch_t *batch, kernel_work_t work,
     for (const batch_part_t *part = batch->parts; part < batch->parts + batch->count; part++) {
         for (batch_part_t rest = *part; rest.kernel_bytes > 0;) {
             if (list.table == NULL && list.count == most_inline) {
-                ONC_TRY(rows_launch(&list, launcher, 0));
+                ONC_TRY(onc_rows_launch(&list, launcher, 0));
             }
             size_t bytes = MIN(rest.kernel_bytes, longest);
             strided_t from = kernel_side(batch, &rest, &part->transfer->from);
             strided_t to = kernel_side(batch, &rest, &part->transfer->to);
-            rows_add(&list, &from, &to, bytes);
+            onc_rows_add(&list, &from, &to, bytes);
             rest.first += bytes;
             rest.in_bounce += bytes;
             rest.kernel_bytes -= bytes;
         }
     }
-    return rows_launch(&list, launcher, batch->flag.device_address);
+    return onc_rows_launch(&list, launcher, batch->flag.device_address);
 }
 
 static bool end_adjoins(const onc_end_t *earlier, size_t offset, const onc_end_t *later)
@@ -216,77 +225,142 @@ static void add_kernel_part(kernel_work_t *work, batch_part_t *part)
         transfer->to.memory == ONC_MANAGED || (touches_host(transfer) && !transfer->by_kernel);
 }
 
-/* All that goes by kernel, in one launch unless atomic updates need more. */
-static CUresult launch_kernels(transfer_batch_t *batch)
+/* Copies never queue behind a kernel, which may stall, unless both follow the default stream. */
+static onc_stream_t stream_for_kernels(const transfer_batch_t *batch)
 {
-    launcher_t launcher;
+    return onc_stream_is_ordered(batch->stream) ? batch->stream : ONC_STREAM_COPIES;
+}
+
+static CUstream stream_for_copies(const transfer_batch_t *batch)
+{
+    return batch->gpu
+        ->streams[batch->stream == ONC_STREAM_COPIES ? ONC_STREAM_UPLOADS : batch->stream];
+}
+
+static CUresult launch_all(transfer_batch_t *batch, launcher_t *launcher)
+{
     kernel_work_t work = {0};
-    onc_launcher_open(&launcher, batch->gpu, batch->stream, NULL);
-    launcher.graph_after = GRAPH_AFTER;
+    launcher->graph_after = GRAPH_AFTER;
     for (batch_part_t *part = batch->parts; part < batch->parts + batch->count; part++) {
         if (part->by_kernel && !part->transfer->atomic) {
             add_kernel_part(&work, part);
-            launcher.writes_to_host |= end_is_on_host(&part->transfer->to);
+            launcher->writes_to_host |= end_is_on_host(&part->transfer->to);
         } else if (part->by_kernel) {
-            add_atomic(&launcher, part->transfer);
+            add_atomic(launcher, part->transfer);
         }
     }
     if (work.count > MOST_MESSAGES_IN_GRAPH && batch->parts->transfer->hooks != NULL &&
         !batch->parts->transfer->may_recur) {
-        launcher.graph_after = 0;
+        launcher->graph_after = 0;
     }
-    if ((work.count > 0 || launcher.tasks > 0) && !work.needs_event) {
-        batch->flag = onc_flag_take(batch->gpu, batch->stream, &batch->end);
+    if (!work.needs_event) {
+        batch->flag = onc_flag_take(batch->gpu, launcher->stream, &batch->kernels_end);
     }
     if (!work.has_gaps && work.count <= BATCH_TASKS) {
-        add_as_tasks(batch, &launcher);
-        return onc_launcher_close(&launcher, batch->flag.device_address);
+        add_as_tasks(batch, launcher);
+        return onc_launcher_close(launcher, batch->flag.device_address);
     }
-    CUresult result = onc_launcher_close(&launcher, 0);
-    return result == CUDA_SUCCESS ? launch_as_rows(batch, work, &launcher) : result;
+    ONC_TRY(onc_launcher_close(launcher, 0));
+    return launch_as_rows(batch, work, launcher);
+}
+
+static void forget_kernels(transfer_batch_t *batch)
+{
+    onc_event_clear(&batch->kernels_end);
+    onc_flag_give_back(batch->gpu, &batch->flag);
+}
+
+/* All that goes by kernel, in one launch unless atomic updates need more. */
+static CUresult launch_kernels(transfer_batch_t *batch)
+{
+    launcher_t launcher;
+    onc_launcher_open(&launcher, batch->gpu, stream_for_kernels(batch), NULL);
+    if (onc_stream_is_ordered(batch->stream)) {
+        onc_claim_waive(&batch->claim, batch->gpu);
+    } else {
+        onc_claim_cover(&batch->claim, &launcher);
+    }
+    ONC_TRY(launch_all(batch, &launcher));
+    return batch->flag.device_address == 0
+               ? onc_claim_record_end(&batch->claim, &batch->kernels_end, batch->gpu,
+                                      launcher.stream)
+               : CUDA_SUCCESS;
 }
 
 /* With an error for `kernels`, the copy engines do all that they can. */
-static CUresult enqueue(transfer_batch_t *batch, CUresult kernels)
+static CUresult enqueue_copies(transfer_batch_t *batch, CUresult kernels, bool *needs_kernels)
 {
-    copier_t copier = {.stream = batch->gpu->streams[batch->stream],
-                       .avoids_switch =
-                           !batch->gpu->under_mps && !batch->parts->transfer->takes_no_turns};
+    bool takes_turns = !batch->gpu->under_mps && !batch->parts->transfer->takes_no_turns;
+    copier_t copier = {.stream = stream_for_copies(batch), .avoids_compute_engine = takes_turns};
     for (batch_part_t *part = batch->parts; part < batch->parts + batch->count; part++) {
         locate(batch->gpu, &part->transfer->from);
         locate(batch->gpu, &part->transfer->to);
         CUresult obstacle = kernels == CUDA_SUCCESS ? try_kernel(batch, part->transfer) : kernels;
         part->by_kernel = obstacle == CUDA_SUCCESS;
+        *needs_kernels |= part->by_kernel;
         if (!part->by_kernel) {
             add_to_copier(batch, part, &copier, obstacle);
         }
     }
-    return copier_finish(&copier);
+    ONC_TRY(copier_finish(&copier));
+    return copier.has_queued ? onc_event_record(&batch->copies_end, batch->gpu, copier.stream)
+                             : CUDA_SUCCESS;
+}
+
+void batch_abandon(transfer_batch_t *batch, bool context_alive)
+{
+    if (context_alive) {
+        onc_cuda.cuStreamSynchronize(stream_for_copies(batch));
+        onc_cuda.cuStreamSynchronize(batch->gpu->streams[stream_for_kernels(batch)]);
+    }
+    onc_event_clear(&batch->copies_end);
+    onc_claim_end(&batch->claim, false);
+    forget_kernels(batch);
 }
 
 CUresult batch_launch(transfer_batch_t *batch)
 {
-    CUstream stream = batch->gpu->streams[batch->stream];
+    bool needs_kernels = false;
     CUresult result = CUDA_SUCCESS;
     if (onc_stream_is_ordered(batch->stream)) {
-        result = onc_order_stream(&batch->end, batch->gpu, batch->stream);
-        onc_event_clear(&batch->end);
+        result = onc_order_stream(&batch->copies_end, batch->gpu, batch->stream);
+        onc_event_clear(&batch->copies_end);
     }
-    result = result == CUDA_SUCCESS ? enqueue(batch, CUDA_SUCCESS) : result;
-    CUresult kernels = result == CUDA_SUCCESS ? launch_kernels(batch) : CUDA_SUCCESS;
+    result = result == CUDA_SUCCESS ? enqueue_copies(batch, CUDA_SUCCESS, &needs_kernels) : result;
+    CUresult kernels =
+        result == CUDA_SUCCESS && needs_kernels ? launch_kernels(batch) : CUDA_SUCCESS;
     /* Making a copy twice does no harm. */
     if (kernels != CUDA_SUCCESS) {
-        onc_event_clear(&batch->end);
-        onc_flag_give_back(batch->gpu, &batch->flag);
-        result = enqueue(batch, kernels);
-    }
-    if (result == CUDA_SUCCESS && batch->flag.device_address == 0) {
-        result = onc_event_record(&batch->end, batch->gpu, stream);
+        batch_abandon(batch, true);
+        result = enqueue_copies(batch, kernels, &needs_kernels);
     }
     if (result != CUDA_SUCCESS) {
-        /* What was queued must not outlive its transfers. */
-        onc_event_clear(&batch->end);
-        onc_cuda.cuStreamSynchronize(stream);
+        batch_abandon(batch, true);
+    }
+    return result;
+}
+
+static CUresult poll_kernels(transfer_batch_t *batch)
+{
+    CUresult result = onc_claim_poll(&batch->claim, &batch->kernels_end);
+    if (result != CUDA_ERROR_NOT_READY || !onc_claim_needs_relaunch(&batch->claim)) {
+        return result;
+    }
+    ONC_IN_CONTEXT(batch->gpu);
+    forget_kernels(batch);
+    ONC_TRY(launch_kernels(batch));
+    return onc_claim_poll(&batch->claim, &batch->kernels_end);
+}
+
+CUresult batch_poll(transfer_batch_t *batch)
+{
+    CUresult result = poll_kernels(batch);
+    result = result == CUDA_SUCCESS ? onc_event_poll(&batch->copies_end) : result;
+    if (result != CUDA_SUCCESS && result != CUDA_ERROR_NOT_READY) {
+        bool alive = onc_gpu_alive(batch->gpu);
+        bool switched = alive && onc_gpu_enter(batch->gpu);
+        batch_abandon(batch, alive);
+        onc_gpu_leave(switched);
     }
     return result;
 }

@@ -1,7 +1,8 @@
-/* Transfers, or parts of them, that go into one stream together and end together. */
+/* Transfers, or parts of them, that start together and end together. */
 #ifndef ONC_RUNTIME_TRANSFER_BATCH_H
 #define ONC_RUNTIME_TRANSFER_BATCH_H
 
+#include "runtime/transfer/claim.h"
 #include "runtime/transfer/transfer.h"
 
 /* Bytes [first, first + bytes) of a transfer. */
@@ -23,7 +24,8 @@ typedef struct transfer_batch {
     pinned_t *bounce; /* stands in for pageable memory */
     pinned_t *table;  /* the kernel's rows, if its arguments cannot hold them */
     launch_flag_t flag;
-    onc_event_t end;
+    onc_claim_t claim;
+    onc_event_t copies_end, kernels_end;
 } transfer_batch_t;
 
 /*
@@ -31,5 +33,11 @@ typedef struct transfer_batch {
  * left out. If the result is an error, nothing is under way and all of them have failed.
  */
 CUresult batch_launch(transfer_batch_t *batch);
+
+/* CUDA_ERROR_NOT_READY until its work has ended. The host takes over kernels that do not start. */
+CUresult batch_poll(transfer_batch_t *batch);
+
+/* Waits until nothing of it can touch memory any more. */
+void batch_abandon(transfer_batch_t *batch, bool context_alive);
 
 #endif

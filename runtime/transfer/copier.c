@@ -9,9 +9,9 @@ enum {
 };
 
 /*
- * The driver makes small copies to the device on the compute engine, and there processes that
- * share a GPU take turns, and a switch is slow. Copies with gaps always go to a copy engine,
- * so two of those, each of two quarters, stand in for one.
+ * The driver makes small copies to the device on the compute engine, where they may queue behind a
+ * stalled kernel, or wait for a slow switch between processes. Copies with gaps always go to a copy
+ * engine, so two of those, each of two quarters, stand in for one.
  */
 static CUresult upload_in_rows(const copier_t *copier)
 {
@@ -40,9 +40,10 @@ static void copy(copier_t *copier, CUdeviceptr to, CUdeviceptr from, size_t byte
 static void flush(copier_t *copier)
 {
     size_t bytes = copier->bytes;
+    copier->has_queued |= bytes > 0;
     if (copier->direction == TO_PACKED) {
         copy(copier, copier->host, copier->device, bytes);
-    } else if (!copier->avoids_switch || bytes < SMALLEST_IN_ROWS ||
+    } else if (!copier->avoids_compute_engine || bytes < SMALLEST_IN_ROWS ||
                bytes >= SMALLEST_BY_COPY_ENGINE || upload_in_rows(copier) != CUDA_SUCCESS) {
         copy(copier, copier->device, copier->host, bytes);
     }
@@ -115,8 +116,29 @@ void copier_add(copier_t *copier, const onc_end_t *end, size_t first, size_t byt
     onc_block_walk(end->block, add_piece, copier);
 }
 
+void copier_add_column(copier_t *copier, uint64_t device, pinned_t *pinned, size_t offset,
+                       column_t column, direction_t direction)
+{
+    CUdeviceptr host = (uintptr_t)pinned->memory + offset;
+    const CUDA_MEMCPY2D copy = {.srcMemoryType = CU_MEMORYTYPE_UNIFIED,
+                                .srcDevice = direction == TO_PACKED ? device : host,
+                                .srcPitch = column.pitch,
+                                .dstMemoryType = CU_MEMORYTYPE_UNIFIED,
+                                .dstDevice = direction == TO_PACKED ? host : device,
+                                .dstPitch = column.pitch,
+                                .WidthInBytes = column.width,
+                                .Height = column.height};
+    flush(copier);
+    onc_pinned_pin(pinned);
+    copier->has_queued = true;
+    if (copier->result == CUDA_SUCCESS) {
+        copier->result = ONC_CUDA(cuMemcpy2DAsync, &copy, copier->stream);
+    }
+}
+
 void copier_add_within_gpu(copier_t *copier, uint64_t to, uint64_t from, size_t bytes)
 {
+    copier->has_queued = true;
     copy(copier, to, from, bytes);
 }
 

@@ -8,7 +8,8 @@
 /* Give only the first two. The stream's context is current until copier_finish. */
 typedef struct {
     CUstream stream;
-    bool avoids_switch; /* of the GPU between processes, at the price of a slower small upload */
+    bool avoids_compute_engine; /* at the price of a slower small upload */
+    bool has_queued;
     /* The copy that the next stretch may still lengthen. */
     const pinned_t *pinned;
     direction_t direction;
@@ -27,6 +28,14 @@ typedef struct {
  */
 void copier_add(copier_t *copier, const onc_end_t *end, size_t first, size_t bytes,
                 pinned_t *pinned, size_t offset, direction_t direction);
+
+/* Equal pieces at equal distances, the same on the device and on the host. */
+typedef struct {
+    size_t width, pitch, height;
+} column_t;
+
+void copier_add_column(copier_t *copier, uint64_t device, pinned_t *pinned, size_t offset,
+                       column_t column, direction_t direction);
 
 void copier_add_within_gpu(copier_t *copier, uint64_t to, uint64_t from, size_t bytes);
 

@@ -11,6 +11,7 @@
 #include "runtime/progress/progress.h"
 #include "runtime/transfer/batch.h"
 #include "runtime/transfer/host_copy.h"
+#include "runtime/transfer/stalls.h"
 #include "runtime/util/clock.h"
 
 #include "opal/runtime/opal_progress.h"
@@ -114,6 +115,35 @@ static void admit_submitted(queue_t *queue)
             has_marked = transfer->error == CUDA_SUCCESS;
         }
         TAILQ_INSERT_TAIL(&queue->marked, transfer, queued);
+    }
+}
+
+static bool may_take_kernel(const onc_transfer_t *transfer)
+{
+    return transfer->by_kernel || end_has_gaps(&transfer->from) || end_has_gaps(&transfer->to) ||
+           !(end_is_on_host(&transfer->from) || end_is_on_host(&transfer->to));
+}
+
+/* Where a kernel may stall, it is the host that waits for the application's work. */
+static void take_out_of_stream_order(queue_t *queue)
+{
+    struct transfer_list *ready = &queue->lanes[ONC_STREAM_MEMCPY].ready;
+    /* Admitting them again also admits what other threads have submitted meanwhile. */
+    for (bool has_taken = true; has_taken;) {
+        has_taken = false;
+        for (onc_transfer_t *transfer = TAILQ_FIRST(ready), *next = NULL; transfer != NULL;
+             transfer = next) {
+            next = TAILQ_NEXT(transfer, queued);
+            if (may_take_kernel(transfer)) {
+                TAILQ_REMOVE(ready, transfer, queued);
+                transfer->order = ONC_AFTER_APPLICATION;
+                worklist_add(&queue->submitted, &transfer->link);
+                has_taken = true;
+            }
+        }
+        if (has_taken) {
+            admit_submitted(queue);
+        }
     }
 }
 
@@ -289,11 +319,11 @@ static void start_batch(queue_t *queue, onc_stream_t stream)
     }
 }
 
-/* A stream runs its batches in order, so only the oldest is asked about. */
+/* Batches end in order, so only the oldest is asked about. */
 static void end_finished(queue_t *queue, stream_lane_t *lane)
 {
     for (transfer_batch_t *batch = NULL; (batch = STAILQ_FIRST(&lane->running)) != NULL;) {
-        CUresult result = onc_event_poll(&batch->end);
+        CUresult result = batch_poll(batch);
         if (result == CUDA_ERROR_NOT_READY) {
             return;
         }
@@ -326,6 +356,14 @@ static bool may_start(const stream_lane_t *lane)
 static void advance(queue_t *queue)
 {
     admit_submitted(queue);
+    /* It is counted before we look for side work, which may begin at any moment. */
+    bool in_stream_order = !TAILQ_EMPTY(&queue->lanes[ONC_STREAM_MEMCPY].ready);
+    if (in_stream_order) {
+        stalls_count_unclaimed(1);
+        if (onc_kernels_may_stall(queue->gpu)) {
+            take_out_of_stream_order(queue);
+        }
+    }
     pass_marks(queue);
     for (unsigned lanes = queue->busy_lanes; lanes != 0; lanes &= lanes - 1) {
         onc_stream_t stream = (onc_stream_t)__builtin_ctz(lanes);
@@ -337,6 +375,9 @@ static void advance(queue_t *queue)
         if (TAILQ_EMPTY(&lane->ready) && STAILQ_EMPTY(&lane->running)) {
             queue->busy_lanes &= ~(1U << stream);
         }
+    }
+    if (in_stream_order) {
+        stalls_count_unclaimed(-1);
     }
 }
 
@@ -427,9 +468,8 @@ static void close_queue(void *part, bool context_alive)
     for (onc_stream_t stream = 0; stream < ONC_STREAM_COUNT; stream++) {
         stream_lane_t *lane = &queue->lanes[stream];
         for (transfer_batch_t *batch = NULL; (batch = STAILQ_FIRST(&lane->running)) != NULL;) {
-            (void)(context_alive && ONC_CUDA(cuStreamSynchronize, queue->gpu->streams[stream]));
+            batch_abandon(batch, context_alive);
             STAILQ_REMOVE_HEAD(&lane->running, link);
-            onc_event_clear(&batch->end);
             batch->count = 0;
             end_batch(queue, batch, CUDA_SUCCESS);
         }

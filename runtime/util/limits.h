@@ -6,9 +6,14 @@
 
 #include <stddef.h>
 
+enum {
+    /* Roughly what data achieves through the host. It says how long the GPU is worth waiting for.
+     */
+    HOST_BYTES_PER_NANOSECOND = 8
+};
+
 typedef struct {
     size_t scratch_bytes; /* of device scratch, for each GPU */
-    size_t mapped_bytes;  /* of other processes' allocations, kept mapped between uses */
     size_t pinned_bytes;  /* of pinned host memory, kept between uses */
 } onc_limits_t;
 

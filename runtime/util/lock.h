@@ -35,12 +35,12 @@ typedef enum {
     ONC_LOCK_UNMAPPING,    /* held while mappings are closed, so that others can wait for that */
     ONC_LOCK_MAPPINGS,     /* the mapping cache */
     ONC_LOCK_POOLS,        /* the pools imported from peers */
+    ONC_LOCK_CLAIMS,       /* the withdrawn kernels of one GPU */
     ONC_LOCK_PINNED,       /* the pool of pinned memory */
     ONC_LOCK_HOST_SCRATCH, /* the room in this process's scratch on the host */
     ONC_LOCK_LAUNCH_FLAGS, /* making one GPU's flags for transfers */
     ONC_LOCK_GPU_REGISTRY, /* the list of GPUs */
     ONC_LOCK_GPU,          /* the parts of one GPU; held while a part is created */
-    ONC_LOCK_IDLE,         /* one GPU's idle test */
     ONC_LOCK_ARENA,        /* the room in this process's segment */
     ONC_LOCK_SEGMENTS,     /* the list of attached segments */
     ONC_LOCK_CALL_SITES,   /* the cache of loaded code, for finding call sites */

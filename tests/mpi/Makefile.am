@@ -6,12 +6,14 @@ LDADD = libsupport.a $(top_builddir)/streams/libstream.la $(MPI_LIBS) $(CUDA_STU
 
 noinst_LIBRARIES = libsupport.a
 libsupport_a_SOURCES = \
+	support/capture.c support/capture.h \
 	support/counters.c support/counters.h \
 	support/errors.c support/errors.h \
 	support/hold.c support/hold.h \
 	support/memory.c support/memory.h \
 	support/ordered.c support/ordered.h \
 	support/outside.c support/outside.h \
+	support/own_nccl.c support/own_nccl.h \
 	support/random.c \
 	support/session.c support/session.h \
 	support/start.c support/start.h \
@@ -34,7 +36,7 @@ noinst_PROGRAMS = bad_input collectives contexts faults full_shm handover histor
 	requests scale segments shareable smoke soak streams unagreed
 
 noinst_PROGRAMS += background enqueue enqueue_faults floods matching messages_property mpi4 \
-	adjoining peer unattended uploads
+	adjoining intrusion peer unattended uploads
 
 include $(srcdir)/accelerator.am
 include $(srcdir)/safety.am
@@ -44,7 +46,7 @@ RUNNER = runner/__init__.py runner/command.py runner/execute.py runner/hosts.sh 
 	runner/jobs_accelerator.py runner/jobs_collectives.py runner/jobs_reliability.py \
 	runner/jobs_runtime.py runner/jobs_safety.py runner/jobs_streams.py runner/main.py \
 	runner/jobs_defaults.py runner/jobs_enqueue.py runner/jobs_mpi4.py runner/jobs_peer.py \
-	runner/jobs_nccl.py runner/own-shm.sh runner/races.supp
+	runner/jobs_intrusion.py runner/jobs_nccl.py runner/own-shm.sh runner/races.supp
 EXTRA_DIST = run $(RUNNER)
 
 # make install-suite suitedir=DIR: the runner and the programs, to run without this tree.

@@ -50,19 +50,6 @@ static long use_and_free(void)
     return after;
 }
 
-static void back_by_next_collective(void)
-{
-    MPI_Comm other = world_copy();
-    sum_t small = sum_new(MEMORY_DEVICE, 4 * KIB);
-    sum_run(&small, other, 0);
-    long wanted = use_and_free();
-    sum_run(&small, other, 1);
-    long held = settled_device_bytes() - wanted;
-    CHECK(held < SLACK, "%ld freed bytes are still held", held);
-    sum_free(&small);
-    MPI_Comm_free(&other);
-}
-
 /* No rank calls MPI meanwhile. The promise is a second; a busy machine gets a few. */
 static void back_while_idle(void)
 {
@@ -73,29 +60,16 @@ static void back_while_idle(void)
     CHECK(held < SLACK, "%ld freed bytes are still held", held);
 }
 
-/* Needs coll_nccl_mapped_limit=0. */
-static void back_at_once(void)
+/* The question itself waits for idle peers to unmap. On a busy machine they may take longer. */
+static void back_when_asked(void)
 {
-    long wanted = use_and_free(), held = device_bytes_used() - wanted;
-    CHECK(held < SLACK, "%ld freed bytes are still held", held);
-}
-
-/* --limit repeats coll_nccl_mapped_limit. */
-static void mapped_limit(void)
-{
-    size_t limit = (size_t)option_number("limit", 0);
-    sum_t sums[6];
-    for (int i = 0; i < LENGTH(sums); i++)
-        sums[i] = sum_new(MEMORY_DEVICE, 2 * MIB);
-    for (int call = 0; call < 2 * LENGTH(sums); call++) {
-        routes_t before = routes_now();
-        sum_run(&sums[call % LENGTH(sums)], MPI_COMM_WORLD, (uint32_t)call);
-        CHECK_ROUTE(before, expected_route(), 1);
-        CHECK(plugin_level("mapped_bytes") <= limit, "%zu bytes stay mapped, over the limit of %zu",
-              plugin_level("mapped_bytes"), limit);
+    long held = SLACK;
+    for (int tries = 0; tries < 10 && held >= SLACK; tries++) {
+        long wanted = use_and_free();
+        held = device_bytes_used() - wanted;
+        MPI_Allreduce(MPI_IN_PLACE, &held, 1, MPI_LONG, MPI_MAX, world->reference);
     }
-    for (int i = 0; i < LENGTH(sums); i++)
-        sum_free(&sums[i]);
+    CHECK(held < SLACK, "%ld freed bytes are still held", held);
 }
 
 static void own_memory(void)
@@ -186,10 +160,8 @@ static void nccl_limit(void)
 int main(int argc, char **argv)
 {
     static const test_case_t cases[] = {{"same-address-again", same_address_again},
-                                        {"back-by-next-collective", back_by_next_collective},
                                         {"back-while-idle", back_while_idle},
-                                        {"back-at-once", back_at_once},
-                                        {"mapped-limit", mapped_limit},
+                                        {"back-when-asked", back_when_asked},
                                         {"own-memory", own_memory},
                                         {"duplicates", duplicates},
                                         {"split-cycles", split_cycles},

@@ -388,7 +388,7 @@ static void cancel_and_free(void)
 static void freed_memory_returns(void)
 {
     buffer_t sent = buffer_new(MEMORY_DEVICE, 64 * MIB);
-    buffer_t received = buffer_new(MEMORY_DEVICE, 2 * MIB);
+    buffer_t received = buffer_new(MEMORY_DEVICE, 4 * MIB);
     buffer_t part = sent;
     part.bytes = received.bytes;
     swap(&part, &received, OTHER, 0);
@@ -623,6 +623,7 @@ static void pool_messages_avoid_switches(void)
         for (size_t i = 0; i < MESSAGES; i++) {
             MPI_Isend(sent.data + i * BYTES, BYTES, MPI_BYTE, OTHER, 0, WORLD, &requests[i]);
         }
+        MPI_Barrier(WORLD); /* An early receive would make room for a fifth. */
         for (size_t i = 0; i < MESSAGES; i++) {
             MPI_Irecv(received.data + i * BYTES, BYTES, MPI_BYTE, OTHER, 0, WORLD,
                       &requests[MESSAGES + i]);
@@ -678,12 +679,16 @@ static void copy_engine_without_nvlink(void)
         buffer_t sent = buffer_new(MEMORY_DEVICE, bytes),
                  received = buffer_new(MEMORY_DEVICE, bytes);
         uint64_t copies = 0;
-        for (uint32_t i = 0; i < 4; i++) {
+        bool was_late = false;
+        for (uint32_t i = 0; i < 4 || was_late; i++) {
+            size_t late = plugin_level("late_launches");
             buffer_set_ramp(&sent, i + world_rank, 1);
             copies = sim_control()->calls("cuMemcpyAsync");
             swap(&sent, &received, OTHER, 0);
             copies = sim_control()->calls("cuMemcpyAsync") - copies;
             buffer_check_ramp(&received, i + OTHER, 1);
+            was_late = plugin_level("late_launches") > late;
+            MPI_Allreduce(MPI_IN_PLACE, &was_late, 1, MPI_C_BOOL, MPI_LOR, WORLD);
         }
         CHECK(copies == (bytes == MIB && getenv("ONC_SIM_NVLINK") == NULL),
               "%zu bytes took %d copies", bytes, (int)copies);
@@ -759,13 +764,9 @@ static int own_threads(long *sleeps)
 
 static void one_thread_sleeps_while_idle(void)
 {
-    buffer_t sent = buffer_new(MEMORY_DEVICE, 2 * MIB),
-             received = buffer_new(MEMORY_DEVICE, 2 * MIB);
+    buffer_t sent = buffer_new(MEMORY_DEVICE, 4 * MIB),
+             received = buffer_new(MEMORY_DEVICE, 4 * MIB);
     swap(&sent, &received, OTHER, 0);
-    /* While peers have them mapped, the thread looks now and then whether they have been freed. */
-    MPI_Barrier(WORLD);
-    buffer_free(&sent);
-    buffer_free(&received);
     long before = -1, after = 0;
     for (int tries = 0; tries < 20 && before != after; tries++) {
         own_threads(&before);
@@ -774,6 +775,8 @@ static void one_thread_sleeps_while_idle(void)
     }
     CHECK(before == after, "the thread keeps waking");
     MPI_Barrier(WORLD);
+    buffer_free(&sent);
+    buffer_free(&received);
 }
 
 int main(int argc, char **argv)

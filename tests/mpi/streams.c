@@ -1,11 +1,10 @@
 /* Calls wait for the application's work that the settings name, and for no other; they never hold
  * up its launches or spoil its captures. With --messages they are messages, not collectives. */
+#include "tests/mpi/support/capture.h"
 #include "tests/mpi/support/hold.h"
 #include "tests/mpi/support/sums.h"
 #include "tests/mpi/trial/call.h"
 
-#include <pthread.h>
-#include <semaphore.h>
 #include <unistd.h>
 
 #define BYTES (256 * KIB)
@@ -187,7 +186,7 @@ static void new_work(void)
     check_and_free(&warm);
 }
 
-/* The thread that unmaps looks five times a second. */
+/* The thread that unmaps looks ten times a second while the context is busy. */
 static void let_reaper_run(void)
 {
     usleep(300000);
@@ -246,7 +245,6 @@ static void peer_frees(void)
     sum_free(&small);
 }
 
-/* The thread that unmaps gives up after some tries, and a later collective sets it going again. */
 static void busy_again_and_again(void)
 {
     sum_t sum = sum_new(MEMORY_DEVICE, 4 * MIB), small = sum_new(MEMORY_DEVICE, BYTES);
@@ -265,44 +263,6 @@ static void busy_again_and_again(void)
     hold_free(holds[1]);
 }
 
-typedef struct {
-    CUcontext context;
-    CUstream stream;
-    sem_t open, may_end;
-    pthread_t thread;
-} capture_t;
-
-static void *capture_nothing(void *argument)
-{
-    capture_t *capture = argument;
-    CUgraph graph;
-    CU(cuCtxSetCurrent(capture->context));
-    CU(cuStreamBeginCapture(capture->stream, CU_STREAM_CAPTURE_MODE_GLOBAL));
-    sem_post(&capture->open);
-    while (sem_wait(&capture->may_end) != 0) {
-    }
-    CU(cuStreamEndCapture(capture->stream, &graph));
-    CU(cuGraphDestroy(graph));
-    return NULL;
-}
-
-static void begin_capture(capture_t *capture, CUstream stream)
-{
-    *capture = (capture_t){.stream = stream};
-    CU(cuCtxGetCurrent(&capture->context));
-    sem_init(&capture->open, 0, 0);
-    sem_init(&capture->may_end, 0, 0);
-    CHECK(pthread_create(&capture->thread, NULL, capture_nothing, capture) == 0, "no thread");
-    while (sem_wait(&capture->open) != 0) {
-    }
-}
-
-static void end_capture(capture_t *capture)
-{
-    sem_post(&capture->may_end);
-    pthread_join(capture->thread, NULL);
-}
-
 /* Enough calls for graphs to be used. */
 static void communicate_beside_capture(CUstream stream, const char *route)
 {
@@ -310,10 +270,10 @@ static void communicate_beside_capture(CUstream stream, const char *route)
     sum_t sum = stream == non_blocking ? warmed_up() : loaded(MEMORY_DEVICE, AGREED_BYTES);
     sum_load(&sum, MPI_COMM_WORLD, 5);
     routes_t before = routes();
-    begin_capture(&capture, stream);
+    other_capture_begin(&capture, stream, CU_STREAM_CAPTURE_MODE_GLOBAL);
     for (int i = 0; i < 4; i++)
         communicate(&sum, i % 2 == 1);
-    end_capture(&capture);
+    other_capture_end(&capture);
     EXPECT(before, route, 4);
     check_and_free(&sum);
 }
@@ -330,7 +290,6 @@ static void captures(void)
     communicate_beside_capture(blocking, "any");
 }
 
-/* The thread that unmaps cannot know of the capture. */
 static void peer_frees_during_capture(void)
 {
     capture_t capture;
@@ -338,13 +297,13 @@ static void peer_frees_during_capture(void)
     sum_run(&sum, MPI_COMM_WORLD, 1);
     size_t mapped = plugin_level("mapped_bytes");
     if (world_rank % 2 == 0)
-        begin_capture(&capture, non_blocking);
+        other_capture_begin(&capture, non_blocking, CU_STREAM_CAPTURE_MODE_GLOBAL);
     MPI_Barrier(world->reference);
     if (world_rank % 2 == 1)
         sum_free(&sum);
     expect_unmapping(mapped, NULL);
     if (world_rank % 2 == 0)
-        end_capture(&capture);
+        other_capture_end(&capture);
     sum_free(&sum);
 }
 

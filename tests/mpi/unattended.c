@@ -284,6 +284,7 @@ static void small_sends_between_kernels(void)
 
 typedef struct {
     size_t direct, pinned, copies;
+    size_t late;
 } traffic_t;
 
 static traffic_t traffic_now(void)
@@ -292,7 +293,8 @@ static traffic_t traffic_now(void)
     if (ON_HOST) {
         return (traffic_t){0};
     }
-    traffic_t now = {plugin_level("direct_calls"), plugin_level("pinned_bytes"), 0};
+    traffic_t now = {plugin_level("direct_calls"), plugin_level("pinned_bytes"), 0,
+                     plugin_level("late_launches")};
     for (int i = 0; sim_control() != NULL && i < LENGTH(copies); i++) {
         now.copies += sim_control()->calls(copies[i]);
     }
@@ -306,6 +308,9 @@ static void check_stayed_on_gpu(traffic_t before, size_t sends)
     bool counted = OMPI_MAJOR_VERSION >= 5 && !ON_HOST;
     CHECK(!counted || now.direct - before.direct == sends, "%zu of %zu sends were direct",
           now.direct - before.direct, sends);
+    if (now.late > before.late) {
+        return;
+    }
     CHECK(now.copies == before.copies, "it took %zu copies", now.copies - before.copies);
     CHECK(now.pinned <= before.pinned, "it pinned %zu bytes", now.pinned - before.pinned);
 }

@@ -337,16 +337,20 @@ static void long_accumulate(void)
 
 static void freeing_unmaps(void)
 {
-    size_t before = plugin_level("mapped_bytes");
     window_t window = window_new(MEMORY_DEVICE, 8 * MIB);
     buffer_t sent = ramp_new(MEMORY_DEVICE, KIB, 1, 1);
     MPI_Win_lock_all(0, window.win);
     MPI_Put(WHOLE(sent), AT_START(NEXT, sent), window.win);
     close_passive_epoch(window.win);
-    CHECK(plugin_level("mapped_bytes") >= before + 8 * MIB, "the window was not mapped");
+    CHECK(plugin_level("mapped_bytes") >= 8 * MIB, "the window was not mapped");
     MPI_Win_free(&window.win);
-    CHECK(plugin_level("mapped_bytes") <= before, "the window is still mapped");
+    size_t mapped = plugin_level("mapped_bytes");
+    MPI_Barrier(WORLD);
     buffer_free(&window.memory);
+    for (int tries = 0; plugin_level("mapped_bytes") + 8 * MIB > mapped; tries++) {
+        CHECK(tries < 1000, "the window is still mapped after 10 s");
+        usleep(10000);
+    }
     buffer_free(&sent);
 }
 

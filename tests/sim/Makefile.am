@@ -12,9 +12,11 @@ EXTRA_DIST = .clang-tidy README.md
 
 lib_libcuda_so_1_SOURCES = cuda/allocate.c cuda/capture.c cuda/capture.h cuda/cards.c \
     cuda/context.c cuda/control.c cuda/copy.c \
-    cuda/core.c cuda/core.h cuda/device.c cuda/errors.c cuda/graph.c cuda/green.c cuda/ipc.c \
+    cuda/core.c cuda/core.h cuda/device.c cuda/dispatch.c cuda/dispatch.h \
+    cuda/errors.c cuda/graph.c cuda/green.c cuda/ipc.c \
     cuda/kernels.cpp cuda/kernels.h cuda/launch.c cuda/launch.h cuda/memory.h cuda/objects.c \
-    cuda/pointer.c cuda/pools.c cuda/queue.c cuda/queue.h cuda/recording.c cuda/recording.h \
+    cuda/pointer.c cuda/pools.c cuda/processors.c cuda/processors.h cuda/queue.c cuda/queue.h \
+    cuda/recording.c cuda/recording.h \
     cuda/regions.c cuda/storage.c \
     cuda/stream.c cuda/virtual.c cuda/window.h
 lib_libcuda_so_1_LINK = $(link_stand_in)

@@ -120,6 +120,11 @@ class Doctor(ToolTest):
         self.assertRegex(output, r"PROBLEM +Plug-ins +Open MPI did not load our coll/nccl")
         self.assertNotIn("right results", output)
 
+    def test_hooks_switched_off(self):
+        self.use_gpu()
+        output = self.tool("doctor", status=1, OMPI_MCA_accelerator_cuda_hooks="0").stdout
+        self.assertRegex(output, r"PROBLEM +Driver +.*accelerator_cuda_hooks is false")
+
     def test_rank_without_gpu(self):
         self.use_simulator()
         blind = [":", "-np", "1", "env", "CUDA_VISIBLE_DEVICES=", "ompi-nccl", "doctor"]

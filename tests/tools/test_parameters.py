@@ -41,7 +41,7 @@ class Parameters(ToolTest):
             f"{self.home}/.openmpi/mca-params.conf",
             "coll_nccl_route = Staged\r\n"
             "coll_nccl_strict =\u00a0True\n"
-            "coll_nccl_mapped_limit = 2G\n",
+            "coll_nccl_pinned_limit = 2G\n",
         )
         done = self.tool("run", "ompi_info", *query)
         self.assertEqual(done.stderr, "")
@@ -49,7 +49,7 @@ class Parameters(ToolTest):
             ("priority", "int", "95"),
             ("route", "int", "staged"),
             ("strict", "bool", "true"),
-            ("mapped_limit", "size_t", 2 << 30),
+            ("pinned_limit", "size_t", 2 << 30),
         ):
             self.assertIn(f":coll_nccl_{name}:type:{kind}\n", done.stdout)
             self.assertIn(f":coll_nccl_{name}:value:{value}\n", done.stdout)
@@ -63,7 +63,7 @@ class Parameters(ToolTest):
         self.assertEqual(done.stderr.count('"soon" is not a valid value'), 1, done.stderr)
 
     def test_counters(self):
-        wanted = {"mapped_bytes", "device_bytes", "pinned_bytes", "comms"} | {
+        wanted = {"mapped_bytes", "device_bytes", "pinned_bytes", "comms", "late_launches"} | {
             f"{route}_{measure}{shape}"
             for route in ("pass", "shared", "peer", "nccl", "messages", "staged")
             for measure in ("calls", "bytes", "seconds")

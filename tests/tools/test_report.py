@@ -44,7 +44,7 @@ class Report(ToolTest):
     def test_messages_are_counted_at_their_senders(self):
         report, sites = self.report_of(*mpirun(), *workload("messages"))
         totals = dict(collective="MPI_Send", ranks=1, calls=1)
-        self.only(report["sites"], site=sites["large"], route="direct", bytes=1 << 20, **totals)
+        self.only(report["sites"], site=sites["large"], route="direct", bytes=4 << 20, **totals)
         self.only(report["sites"], site=sites["small"], reason="small message", bytes=8, **totals)
         self.assertEqual(report["unfinished"], [])
 

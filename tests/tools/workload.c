@@ -49,13 +49,13 @@ static void routes(void)
 
 static void messages(void)
 {
-    buffer_t buffer = buffer_new(MEMORY_DEVICE, MIB);
+    buffer_t buffer = buffer_new(MEMORY_DEVICE, 4 * MIB);
     if (world_rank == 0) {
-        AT("large", MPI_Send(buffer.data, MIB, MPI_BYTE, 1, 0, MPI_COMM_WORLD));
+        AT("large", MPI_Send(buffer.data, 4 * MIB, MPI_BYTE, 1, 0, MPI_COMM_WORLD));
         AT("small", MPI_Send(buffer.data, 8, MPI_BYTE, 1, 0, MPI_COMM_WORLD));
     }
     for (int i = 0; world_rank == 1 && i < 2; i++)
-        MPI_Recv(buffer.data, MIB, MPI_BYTE, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+        MPI_Recv(buffer.data, 4 * MIB, MPI_BYTE, 0, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
     buffer_free(&buffer);
 }
 

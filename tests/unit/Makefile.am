@@ -21,7 +21,7 @@ if HAVE_CHECK
 check_LIBRARIES = libunit.a
 libunit_a_SOURCES = unit.c unit.h
 
-check_PROGRAMS = abi choice gpu help idle kernels layout numa parameters plugins pointer replay
+check_PROGRAMS = abi choice dispatch gpu help idle kernels layout numa parameters plugins pointer replay
 TESTS = $(check_PROGRAMS)
 
 # Stands in for symbols of libmpi.
@@ -39,7 +39,9 @@ layout_LDADD = $(with_gpu)
 replay_SOURCES = replay.c operand.c operand.h
 replay_LDADD = $(with_gpu)
 
-check_PROGRAMS += exports lock mappings segment
+check_PROGRAMS += claim exports lock mappings segment
+claim_SOURCES = claim.c ipc_peer.c ipc_peer.h singleton.h
+claim_LDADD = $(with_gpu)
 exports_SOURCES = exports.c ipc_peer.c ipc_peer.h singleton.h
 exports_LDADD = $(with_gpu)
 mappings_SOURCES = mappings.c ipc_peer.c ipc_peer.h singleton.h

@@ -4,7 +4,7 @@
 
 static const settings_t defaults = {.nccl_min_bytes = 100, .scratch_min_bytes = 200};
 
-static const reduction_t sum = {OPERATOR_sum, ELEMENT_f32};
+static const reduction_t sum = {.op = OPERATOR_sum, .element = ELEMENT_f32};
 
 static proposal_t proposal_for(uint32_t flags, uint64_t bytes)
 {
@@ -118,14 +118,24 @@ static const struct {
     uint32_t bytes;
     fault_t wanted;
 } faults[] = {
-    {KIND_BCAST, 0, {OPERATOR_max, ELEMENT_u8}, 0, 1, FAULT_COLLECTIVE},
-    {KIND_REDUCE, 70000, {OPERATOR_max, ELEMENT_f32}, 0, 1, FAULT_ROOT},
-    {KIND_REDUCE, -1, {OPERATOR_sum, ELEMENT_f32}, 0, 500, FAULT_ROOT},
-    {KIND_REDUCE, 3, {OPERATOR_max, ELEMENT_f32}, 0, 1, FAULT_OP},
-    {KIND_REDUCE, 3, {OPERATOR_sum, ELEMENT_u32}, 0, 500, FAULT_OP},
-    {KIND_REDUCE, 3, {OPERATOR_sum, ELEMENT_f32}, 0, 0, FAULT_SIZE},
-    {KIND_REDUCE, 3, {OPERATOR_sum, ELEMENT_f32}, PROPOSAL_SIZES_DIFFER, 500, FAULT_SIZE},
-    {KIND_REDUCE, 3, {OPERATOR_sum, ELEMENT_f32}, PROPOSAL_OUT_OF_RANGE, 500, FAULT_RANGE},
+    {KIND_BCAST, 0, {.op = OPERATOR_max, .element = ELEMENT_u8}, 0, 1, FAULT_COLLECTIVE},
+    {KIND_REDUCE, 70000, {.op = OPERATOR_max, .element = ELEMENT_f32}, 0, 1, FAULT_ROOT},
+    {KIND_REDUCE, -1, {.op = OPERATOR_sum, .element = ELEMENT_f32}, 0, 500, FAULT_ROOT},
+    {KIND_REDUCE, 3, {.op = OPERATOR_max, .element = ELEMENT_f32}, 0, 1, FAULT_OP},
+    {KIND_REDUCE, 3, {.op = OPERATOR_sum, .element = ELEMENT_u32}, 0, 500, FAULT_OP},
+    {KIND_REDUCE, 3, {.op = OPERATOR_sum, .element = ELEMENT_f32}, 0, 0, FAULT_SIZE},
+    {KIND_REDUCE,
+     3,
+     {.op = OPERATOR_sum, .element = ELEMENT_f32},
+     PROPOSAL_SIZES_DIFFER,
+     500,
+     FAULT_SIZE},
+    {KIND_REDUCE,
+     3,
+     {.op = OPERATOR_sum, .element = ELEMENT_f32},
+     PROPOSAL_OUT_OF_RANGE,
+     500,
+     FAULT_RANGE},
 };
 
 START_TEST(names_the_most_telling_difference)

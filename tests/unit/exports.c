@@ -16,7 +16,7 @@ static export_t *table;
 
 static void start(void)
 {
-    gpu = ipc_start(0);
+    gpu = ipc_start();
     table = onc_segment_own()->segment->exports;
 }
 
@@ -32,7 +32,6 @@ static int use(onc_pointer_t pointer)
 {
     int index = acquire(pointer);
     table[index].importers = 1;
-    onc_exports_sweep();
     onc_export_release(index);
     return index;
 }
@@ -46,100 +45,65 @@ static onc_pointer_t allocate(size_t bytes)
     return pointer;
 }
 
-/* The background thread sweeps too, at any moment, and that is no part of what a call costs. */
-static _Thread_local uint64_t own_queries;
-static __typeof__(onc_cuda.cuPointerGetAttributes) query_driver;
-
-static CUresult count_query(unsigned count, CUpointer_attribute *attributes, void **values,
-                            CUdeviceptr address)
-{
-    own_queries++;
-    return query_driver(count, attributes, values, address);
-}
-
-START_TEST(costs_the_same_with_any_number_of_buffers)
+START_TEST(a_use_asks_the_driver_nothing)
 {
     static onc_pointer_t buffers[MANY];
-    uint64_t most = 0;
-    query_driver = onc_cuda.cuPointerGetAttributes;
-    onc_cuda.cuPointerGetAttributes = count_query;
-    for (int i = 0; i < 2 * MANY; i++) {
-        buffers[i % MANY] = i < MANY ? allocate(SMALL) : buffers[i % MANY];
-        uint64_t before = own_queries;
-        use(buffers[i % MANY]);
-        most = i >= MANY && own_queries - before > most ? own_queries - before : most;
-    }
-    ck_assert_uint_eq(sim_control()->calls("cuIpcGetMemHandle"), MANY + 1); /* and the probe */
-    ck_assert_uint_gt(most, 0);
-    ck_assert_uint_le(most, 24);
-    ck_assert_uint_le(sim_control()->calls("cuPointerGetAttributes"), (uint64_t)2 * MANY * 48);
-}
-END_TEST
-
-static void use_others(void)
-{
-    for (int i = 0; i < FEW; i++) {
-        use(allocate(SMALL));
-    }
-}
-
-START_TEST(finds_a_large_freed_buffer_at_once_however_old)
-{
-    onc_pointer_t large = allocate(16 * MIB);
-    int index = use(large);
-    use_others();
-    CU(cuMemFree(large.base));
-    onc_exports_sweep();
-    ck_assert_uint_eq(table[index].buffer_id, 0);
-    table[index].importers = 0;
-    ck_assert(!onc_exports_returning());
-}
-END_TEST
-
-START_TEST(finds_all_buffers_that_were_freed_together)
-{
-    onc_pointer_t buffers[FEW];
-    for (int i = 0; i < FEW; i++) {
+    for (int i = 0; i < MANY; i++)
         use(buffers[i] = allocate(SMALL));
-    }
-    for (int i = 0; i < FEW; i++) {
-        CU(cuMemFree(buffers[i].base));
-    }
-    onc_exports_sweep();
-    ck_assert_uint_eq(onc_segment_own()->segment->withdrawals, FEW);
+    uint64_t queries = sim_control()->calls("cuPointerGetAttributes");
+    for (int i = 0; i < MANY; i++)
+        use(buffers[i]);
+    ck_assert_uint_eq(sim_control()->calls("cuPointerGetAttributes"), queries);
+    ck_assert_uint_eq(sim_control()->calls("cuIpcGetMemHandle"), MANY + 1); /* and the probe */
 }
 END_TEST
 
-/* Neither recent nor among the largest. */
-static onc_pointer_t free_an_old_buffer(int *index)
+START_TEST(a_free_withdraws_that_buffer_alone)
 {
-    use_others();
-    onc_pointer_t old = allocate(SMALL);
-    *index = use(old);
-    use_others();
-    CU(cuMemFree(old.base));
-    return old;
-}
-
-START_TEST(finds_any_freed_buffer_in_a_full_sweep)
-{
-    int index = -1;
-    free_an_old_buffer(&index);
-    onc_exports_sweep_all();
-    ck_assert_uint_eq(table[index].buffer_id, 0);
+    onc_pointer_t freed = allocate(SMALL), kept = allocate(SMALL);
+    int freed_index = use(freed), kept_index = use(kept);
+    CU(cuMemFree(freed.base));
+    ck_assert_uint_eq(table[freed_index].buffer_id, 0);
+    ck_assert_uint_eq(table[kept_index].buffer_id, kept.buffer_id);
     ck_assert_uint_eq(onc_segment_own()->segment->withdrawals, 1);
 }
 END_TEST
 
-START_TEST(withdraws_a_freed_buffer_when_its_address_returns)
+START_TEST(a_reset_withdraws_all)
 {
-    int index = -1;
-    onc_pointer_t old = free_an_old_buffer(&index), fresh = allocate(SMALL);
+    for (int i = 0; i < FEW; i++)
+        use(allocate(SMALL));
+    CU(cuDevicePrimaryCtxReset(0));
+    ck_assert_uint_eq(onc_segment_own()->segment->withdrawals, FEW);
+}
+END_TEST
+
+/* The hooks take a call that is made with the GPU entered for one of ours. */
+START_TEST(withdraws_a_buffer_whose_free_went_unseen_when_its_address_returns)
+{
+    onc_pointer_t old = allocate(SMALL);
+    int index = use(old);
+    bool switched = onc_gpu_enter(gpu);
+    CU(cuMemFree(old.base));
+    onc_gpu_leave(switched);
+    ck_assert_uint_eq(table[index].buffer_id, old.buffer_id);
+    onc_pointer_t fresh = allocate(SMALL);
     ck_assert_uint_eq(fresh.base, old.base);
     ck_assert_int_ne(use(fresh), index);
     ck_assert_uint_eq(table[index].buffer_id, 0);
     table[index].importers = 0;
     ck_assert_int_eq(use(allocate(SMALL)), index);
+}
+END_TEST
+
+START_TEST(an_allocation_that_held_memory_cannot_help_fails_at_once)
+{
+    onc_pointer_t freed = allocate(SMALL);
+    CUdeviceptr address = 0;
+    use(freed);
+    CU(cuMemFree(freed.base));
+    ck_assert_int_eq(cuMemAlloc(&address, (size_t)1 << 40), CUDA_ERROR_OUT_OF_MEMORY);
+    ck_assert_uint_eq(onc_segment_own()->segment->memory_wanted_until, 0);
 }
 END_TEST
 
@@ -181,11 +145,11 @@ END_TEST
 void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, start, ipc_stop);
-    tcase_add_test(tests, costs_the_same_with_any_number_of_buffers);
-    tcase_add_test(tests, finds_a_large_freed_buffer_at_once_however_old);
-    tcase_add_test(tests, finds_all_buffers_that_were_freed_together);
-    tcase_add_test(tests, finds_any_freed_buffer_in_a_full_sweep);
-    tcase_add_test(tests, withdraws_a_freed_buffer_when_its_address_returns);
+    tcase_add_test(tests, a_use_asks_the_driver_nothing);
+    tcase_add_test(tests, a_free_withdraws_that_buffer_alone);
+    tcase_add_test(tests, a_reset_withdraws_all);
+    tcase_add_test(tests, withdraws_a_buffer_whose_free_went_unseen_when_its_address_returns);
+    tcase_add_test(tests, an_allocation_that_held_memory_cannot_help_fails_at_once);
     tcase_add_test(tests, a_freed_buffer_obstructs_its_address_until_it_is_unmapped);
     tcase_add_test(tests, evicts_the_oldest_that_is_not_in_use_from_a_full_table);
 }

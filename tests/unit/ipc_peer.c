@@ -13,24 +13,23 @@
 typedef struct {
     enum {
         ALLOCATE,
-        FREE,
-        ASK
+        FREE
     } verb;
     size_t bytes;
     unsigned char fill;
     remote_t buffer;
-    bool returning;
+
 } order_t;
 
 static int line;
 static pid_t child;
 
-onc_gpu_t *ipc_start(size_t mapped_limit)
+onc_gpu_t *ipc_start(void)
 {
     onc_gpu_t *gpu = NULL;
     start_mpi_alone();
     gpu_start();
-    onc_runtime_start(&(onc_limits_t){.mapped_bytes = mapped_limit});
+    onc_runtime_start(NULL);
     CU(onc_gpu_current(&gpu));
     ck_assert_ptr_nonnull(onc_segment_own());
     return gpu;
@@ -56,14 +55,12 @@ static void obey(onc_gpu_t *gpu, order_t *order)
         order->buffer.address = address;
     } else if (order->verb == FREE) {
         CU(cuMemFree(address));
-        onc_exports_sweep();
     }
-    order->returning = onc_exports_returning();
 }
 
 static void serve(void)
 {
-    onc_gpu_t *gpu = ipc_start(0);
+    onc_gpu_t *gpu = ipc_start();
     segment_name_t name;
     onc_segment_name(&name);
     ck_assert_int_eq(write(line, &name, sizeof name), sizeof name);
@@ -75,7 +72,7 @@ static void serve(void)
     _exit(0);
 }
 
-peer_t *peer_start(size_t mapped_limit, onc_gpu_t **gpu)
+peer_t *peer_start(onc_gpu_t **gpu)
 {
     int ends[2];
     ck_assert_int_eq(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends), 0);
@@ -85,7 +82,7 @@ peer_t *peer_start(size_t mapped_limit, onc_gpu_t **gpu)
     if (child == 0) {
         serve();
     }
-    *gpu = ipc_start(mapped_limit);
+    *gpu = ipc_start();
     segment_name_t name;
     ck_assert_int_eq(read(line, &name, sizeof name), sizeof name);
     peer_t *peer = onc_segment_attach(&name);
@@ -117,9 +114,4 @@ remote_t peer_allocate(size_t bytes, unsigned char fill)
 void peer_free(remote_t buffer)
 {
     tell_peer((order_t){FREE, .buffer = buffer});
-}
-
-bool peer_waits_for_memory(void)
-{
-    return tell_peer((order_t){.verb = ASK}).returning;
 }

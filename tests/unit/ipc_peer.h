@@ -10,11 +10,11 @@ typedef struct {
 } remote_t;
 
 /* Starts MPI and the runtime in this process, with the given limit on mapped bytes. */
-onc_gpu_t *ipc_start(size_t mapped_limit);
+onc_gpu_t *ipc_start(void);
 void ipc_stop(void);
 
 /* Forks, so call it before anything starts CUDA. Then calls ipc_start, and attaches to the peer. */
-peer_t *peer_start(size_t mapped_limit, onc_gpu_t **gpu);
+peer_t *peer_start(onc_gpu_t **gpu);
 
 /* Also calls ipc_stop. */
 void peer_stop(void);
@@ -24,8 +24,5 @@ remote_t peer_allocate(size_t bytes, unsigned char fill);
 
 /* The peer frees the buffer and then looks for freed exports, as it does after a collective. */
 void peer_free(remote_t buffer);
-
-/* The peer's onc_exports_returning. */
-bool peer_waits_for_memory(void);
 
 #endif

@@ -31,7 +31,7 @@ static const struct {
     const char *name;
     reduction_t reduction;
 } kernels[] = {
-#define LIST(op, element) {#op " " #element, {OPERATOR_##op, ELEMENT_##element}},
+#define LIST(op, element) {#op " " #element, {OPERATOR_##op, ELEMENT_##element, NULL, NULL}},
     ONC_REDUCTIONS(LIST)};
 
 static onc_gpu_t *gpu;
@@ -176,7 +176,7 @@ START_TEST(gives_blocks_stretches_of_their_own_on_small_pages)
     }
     launcher_t launcher;
     onc_launcher_open(&launcher, gpu, ONC_STREAM_KERNELS,
-                      _i == 0 ? NULL : &(reduction_t){OPERATOR_bor, ELEMENT_u8});
+                      _i == 0 ? NULL : &(reduction_t){.op = OPERATOR_bor, .element = ELEMENT_u8});
     launcher.small_pages = true;
     onc_launcher_add(&launcher, FOLD_TOTAL, bytes, &source.address, 1, targets, LENGTH(targets));
     CU(onc_launcher_close(&launcher, 0));

@@ -1,6 +1,7 @@
-/* The layouts of datatypes, and the pack kernel that reads them. */
+/* The layouts of datatypes, and the pack kernel that reads them, or the host in its place. */
 #include "runtime/datatype/layout.h"
 #include "runtime/datatype/packing.h"
+#include "runtime/transfer/claim.h"
 #include "tests/unit/operand.h"
 #include "tests/unit/singleton.h"
 #include "tests/unit/unit.h"
@@ -167,8 +168,17 @@ static void check_window(onc_gpu_t *gpu, uint64_t seed, MPI_Datatype unit)
     operand_t typed = operand_new(size, type_extent(type) * ELEMENTS);
     operand_t packed = operand_new(0, bytes);
     block_t block = {typed.address - type->super.lb, ELEMENTS, type};
-    CU(onc_packing_enqueue(gpu, ONC_STREAM_KERNELS, block, first, bytes, packed.address,
-                           direction));
+    strided_t sides[] = {[TO_PACKED] = {0}, [FROM_PACKED] = {.base = packed.address}};
+    row_list_t list = {.arguments.row_bytes = sizeof(row_t)};
+    launcher_t launcher;
+    CU(onc_packing_describe(gpu, block, first, &sides[TO_PACKED]));
+    onc_rows_add(&list, &sides[direction], &sides[!direction], bytes);
+    onc_launcher_open(&launcher, gpu, ONC_STREAM_KERNELS, NULL);
+    onc_claim_t claim = {.way = CLAIM_BY_HOST};
+    if (random_percent(&seed, 30)) {
+        onc_claim_cover(&claim, &launcher);
+    }
+    CU(onc_rows_launch(&list, &launcher, 0));
     block.base = (uintptr_t)typed.wanted - type->super.lb;
     move_on_host(block, first, &packed, direction);
     operand_check(&typed, "the typed buffer");

@@ -1,7 +1,7 @@
 /* The mapping cache, with a second process as the owner of the memory. */
 #include "runtime/ipc/mappings.h"
 #include "runtime/cuda/idle.h"
-#include "tests/mpi/support/test.h"
+#include "tests/mpi/support/hold.h"
 #include "tests/sim/sim.h"
 #include "tests/unit/ipc_peer.h"
 #include "tests/unit/unit.h"
@@ -11,9 +11,9 @@
 static onc_gpu_t *gpu;
 static peer_t *peer;
 
-static void start_with_room_for_two(void)
+static void start(void)
 {
-    peer = peer_start(2 * BYTES, &gpu);
+    peer = peer_start(&gpu);
 }
 
 static void stop(void)
@@ -51,23 +51,9 @@ START_TEST(reuses_a_mapping)
     remote_t buffer = peer_allocate(BYTES, 1);
     for (int i = 0; i < 3; i++) {
         use(buffer, 1);
-        onc_mappings_reap(onc_gpu_idle);
+        onc_mappings_reap(ONC_BRIEFLY);
     }
     assert_mappings(1, 1);
-}
-END_TEST
-
-START_TEST(evicts_the_least_recently_used_beyond_the_limit)
-{
-    remote_t a = peer_allocate(BYTES, 1), b = peer_allocate(BYTES, 2), c = peer_allocate(BYTES, 3);
-    use(a, 1);
-    use(b, 2);
-    use(a, 1);
-    use(c, 3);
-    use(a, 1);
-    assert_mappings(3, 2);
-    use(b, 2);
-    assert_mappings(4, 2);
 }
 END_TEST
 
@@ -81,7 +67,7 @@ START_TEST(keeps_mappings_that_are_in_use)
     onc_mappings_flush();
     assert_mappings(4, 3);
     onc_mappings_release(held, LENGTH(held));
-    assert_mappings(4, 2);
+    assert_mappings(4, 3);
     onc_mappings_flush();
     assert_mappings(4, 0);
 }
@@ -99,14 +85,34 @@ START_TEST(maps_anew_when_an_address_is_freed_and_allocated_again)
 }
 END_TEST
 
+START_TEST(a_busy_context_keeps_only_a_reused_address_from_being_mapped)
+{
+    CUstream stream;
+    hold_t *hold = hold_new();
+    remote_t old = peer_allocate(BYTES, 1), other = peer_allocate(BYTES, 2);
+    CU(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
+    use(old, 1);
+    hold_start(hold, stream);
+    peer_free(old);
+    remote_t fresh = peer_allocate(BYTES, 3);
+    mapping_t *mapping = NULL;
+    ck_assert_int_eq(onc_mapping_acquire(gpu, peer, fresh.export, &mapping, &(uint64_t){0}),
+                     ONC_ERROR_BUSY);
+    use(other, 2);
+    hold_release(hold);
+    use(fresh, 3);
+    assert_mappings(3, 2);
+    hold_free(hold);
+}
+END_TEST
+
 START_TEST(unmaps_what_the_owner_has_freed)
 {
     remote_t freed = peer_allocate(BYTES, 1), kept = peer_allocate(BYTES, 2);
     use(freed, 1);
     use(kept, 2);
     peer_free(freed);
-    onc_mappings_reap(onc_gpu_idle);
-    ck_assert(!peer_waits_for_memory());
+    onc_mappings_reap(ONC_BRIEFLY);
     use(kept, 2);
     assert_mappings(2, 1);
 }
@@ -136,18 +142,18 @@ START_TEST(unmaps_all_of_a_great_many_freed_buffers)
         peer_free(buffers[i]);
     }
     assert_mappings(MANY, MANY);
-    onc_mappings_reap(onc_gpu_idle);
+    onc_mappings_reap(ONC_BRIEFLY);
     assert_mappings(MANY, 0);
 }
 END_TEST
 
 void add_tests(TCase *tests)
 {
-    tcase_add_checked_fixture(tests, start_with_room_for_two, stop);
+    tcase_add_checked_fixture(tests, start, stop);
     tcase_add_test(tests, reuses_a_mapping);
-    tcase_add_test(tests, evicts_the_least_recently_used_beyond_the_limit);
     tcase_add_test(tests, keeps_mappings_that_are_in_use);
     tcase_add_test(tests, maps_anew_when_an_address_is_freed_and_allocated_again);
+    tcase_add_test(tests, a_busy_context_keeps_only_a_reused_address_from_being_mapped);
     tcase_add_test(tests, unmaps_what_the_owner_has_freed);
     tcase_add_test(tests, unmaps_all_of_a_great_many_freed_buffers);
     tcase_add_test(tests, flushes_and_tries_again_when_cuda_refuses);

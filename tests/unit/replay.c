@@ -63,7 +63,7 @@ END_TEST
 /* The two have the same addresses in the same order, and so the same hash. */
 START_TEST(launches_with_one_hash_are_told_apart)
 {
-    static const reduction_t any_bit = {OPERATOR_bor, ELEMENT_u8};
+    static const reduction_t any_bit = {.op = OPERATOR_bor, .element = ELEMENT_u8};
     operand_t other = operand_new(0, BYTES);
     const uint64_t addresses[] = {source.address, other.address, target.address};
     for (int i = 0; i <= AFTER + 1; i++) {

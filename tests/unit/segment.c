@@ -23,7 +23,7 @@ START_TEST(a_singleton_leaves_no_file)
         mmap(NULL, sizeof *process, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     pid_t child = fork();
     if (child == 0) {
-        ipc_start(0);
+        ipc_start();
         *process = onc_segment_process();
         if (_i == FINALIZES) {
             ipc_stop();

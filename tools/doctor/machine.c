@@ -1,6 +1,7 @@
 #include "tools/doctor/machine.h"
 
 #include "runtime/cuda/driver.h"
+#include "runtime/cuda/hooks.h"
 #include "runtime/cuda/nccl_library.h"
 #include "runtime/topology/numa.h"
 #include "runtime/topology/nvml.h"
@@ -106,6 +107,8 @@ int describe_gpus(void)
     int version = 0, devices = 0;
     onc_cuda.cuDriverGetVersion(&version);
     fact("driver\t%d\t%d", version, CUDA_VERSION);
+    if (onc_hooks_problem())
+        fact("no_hooks\t%s", onc_hooks_problem());
     CUresult result = onc_cuda.cuInit(0);
     if (result == CUDA_SUCCESS)
         result = onc_cuda.cuDeviceGetCount(&devices);

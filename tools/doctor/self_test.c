@@ -10,7 +10,9 @@
 
 enum {
     MOST_VALUES = 1 << 20,
-    ROUTES = 6
+    ROUTES = 6,
+    /* The first sends from an allocation take another way than it will have from then on. */
+    SENDS_BEFORE_MAPPING = 2
 };
 
 static const char *const route_names[ROUTES] = {"pass",   "shared",   "nccl",
@@ -131,16 +133,20 @@ static void pass_message(const trial_t *trial, MPI_Comm comm, const char *name)
 {
     const int count = MOST_VALUES / 2;
     int rank, size;
-    MPI_Comm_set_name(comm, name);
     MPI_Comm_rank(comm, &rank);
     MPI_Comm_size(comm, &size);
     int from = (rank + size - 1) % size;
     float *buffer = trial->device_buffer ? (float *)trial->device_buffer : values;
     for (int i = 0; i < MOST_VALUES; i++)
         values[i] = i < count ? input(rank, i) : 0;
-    copy(trial, trial->device_buffer, (CUdeviceptr)values, MOST_VALUES);
-    int error = MPI_Sendrecv(buffer, count, MPI_FLOAT, (rank + 1) % size, 0, buffer + count, count,
-                             MPI_FLOAT, from, 0, comm, MPI_STATUS_IGNORE);
+    int error = MPI_SUCCESS;
+    for (int round = 0; round <= SENDS_BEFORE_MAPPING; round++) {
+        MPI_Comm_set_name(comm, round == SENDS_BEFORE_MAPPING ? name : "warm-up");
+        copy(trial, trial->device_buffer, (CUdeviceptr)values, MOST_VALUES);
+        int result = MPI_Sendrecv(buffer, count, MPI_FLOAT, (rank + 1) % size, 0, buffer + count,
+                                  count, MPI_FLOAT, from, 0, comm, MPI_STATUS_IGNORE);
+        error = error == MPI_SUCCESS ? result : error;
+    }
     copy(trial, (CUdeviceptr)values, trial->device_buffer, MOST_VALUES);
     bool right = true;
     for (int i = 0; i < count; i++)

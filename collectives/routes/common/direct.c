@@ -9,7 +9,6 @@
 #include "collectives/agree/decision.h"
 #include "collectives/routes/common/fragments.h"
 #include "collectives/routes/common/group.h"
-#include "runtime/kernels/replay.h"
 #include "runtime/util/clock.h"
 
 typedef enum {
@@ -26,7 +25,6 @@ typedef enum {
     DIRECT_ARRIVE,
     DIRECT_AWAIT_LEADER,
     DIRECT_AWAIT_SLICES,
-    DIRECT_AGREE_ON_UNMAP,
     /* Both. */
     DIRECT_CLAIM,
     DIRECT_AWAIT_KERNEL,
@@ -38,8 +36,7 @@ DEFINE_ROUTE_STATE(direct_t)
 
 enum {
     /* Above this the kernel outlasts a switch between processes, and more mappings do not pay. */
-    LARGEST_HANDED_OVER = 16 << 20,
-    SLICE_ALIGNMENT = 512 /* whole cache lines, and whole elements of every type */
+    LARGEST_HANDED_OVER = 16 << 20
 };
 
 /* A rank that keeps arriving this long after all the others takes over the launch. */
@@ -107,6 +104,13 @@ static next_t await_ready(direct_t *self)
 {
     collective_t *coll = self->group.coll;
     control_t *control = self->group.control;
+    /* While the others ask about theirs. */
+    status_t status = onc_kernels_may_stall(self->group.work.gpu)
+                          ? collective_await_default_stream(coll)
+                          : STATUS_DONE;
+    if (status != STATUS_DONE) {
+        return status;
+    }
     if (!control_is_ready(control)) {
         return collective_spin(coll);
     }
@@ -133,7 +137,6 @@ static next_t follow(direct_t *self)
     case LEADER_HANDED_OVER:
         return DIRECT_LEAD;
     default:
-        collective_sweep(coll);
         return collective_spin(coll);
     }
 }
@@ -174,7 +177,6 @@ static next_t arrive(direct_t *self)
 static next_t await_leader(direct_t *self)
 {
     proposal_t unused;
-    collective_sweep(self->group.coll);
     bool done = control_poll_leader(self->group.control, &unused) == LEADER_DONE;
     return done ? DIRECT_DRAIN : STATUS_AGAIN;
 }
@@ -182,42 +184,28 @@ static next_t await_leader(direct_t *self)
 static next_t await_slices(direct_t *self)
 {
     group_t *group = &self->group;
-    if (!control_flags_are_set(group->control, group->launchers)) {
-        collective_sweep(group->coll);
+    status_t status = group_launches(group) ? direct_await_kernel(group) : STATUS_DONE;
+    if (status == STATUS_DONE && !control_flags_are_set(group->control, group->launchers)) {
         return collective_spin(group->coll);
     }
-    return settings.mapped_limit == 0 && fragment_is_last(group) ? DIRECT_AGREE_ON_UNMAP
-                                                                 : DIRECT_DRAIN;
-}
-
-/* If nothing may stay mapped, no rank returns before every launcher has unmapped. */
-static next_t agree_on_unmap(direct_t *self)
-{
-    static const proposal_t blank;
-    control_unmap(self->group.control);
-    return then(collective_agree(self->group.coll, self->machine.entering, &blank), DIRECT_DRAIN);
+    return then(status, DIRECT_DRAIN);
 }
 
 static next_t claim(direct_t *self)
 {
-    return group_claim(&self->group);
+    group_t *group = &self->group;
+    status_t status = STATUS_DONE;
+    if (group->coll->start.default_stream.state == DEFAULT_STREAM_CLEAR ||
+        !onc_claim_waive(&group->claim, group->work.gpu)) {
+        onc_claim_end(&group->claim, false);
+        status = collective_await_default_stream(group->coll);
+    }
+    return status == STATUS_DONE ? group_claim(group) : status;
 }
 
 static next_t await_kernel(direct_t *self)
 {
-    control_t *control = self->group.control;
-    if (!control_flag_is_set(control)) {
-        collective_sweep(self->group.coll);
-        return collective_spin(self->group.coll);
-    }
-    /* If nothing may stay mapped, members wait for this reply instead of the flag. */
-    if (settings.mapped_limit == 0) {
-        if (fragment_is_last(&self->group)) {
-            control_unmap(control);
-        }
-        control_announce_done(control);
-    }
-    return DIRECT_DRAIN;
+    return then(direct_await_kernel(&self->group), DIRECT_DRAIN);
 }
 
 static next_t drain(direct_t *self)
@@ -245,9 +233,7 @@ static STATE_TABLE(direct_t) states[] = {
     /* enqueue */
     [DIRECT_AWAIT_KERNEL] = {"await kernel", await_kernel, TO(DIRECT_DRAIN)},
     [DIRECT_AWAIT_LEADER] = {"await leader", await_leader, TO(DIRECT_DRAIN)},
-    [DIRECT_AWAIT_SLICES] = {"await slices", await_slices,
-                             TO(DIRECT_DRAIN) | TO(DIRECT_AGREE_ON_UNMAP)},
-    [DIRECT_AGREE_ON_UNMAP] = {"agree on unmap", agree_on_unmap, TO(DIRECT_DRAIN)},
+    [DIRECT_AWAIT_SLICES] = {"await slices", await_slices, TO(DIRECT_DRAIN)},
     [DIRECT_DRAIN] = {"drain", drain, 0},
     [DIRECT_HEAD_START] = {"head start", give_head_start, 0},
     /* abort */
@@ -275,49 +261,6 @@ status_t direct_prepare(collective_t *coll)
     return run_from(coll, coll->start.more_fragments ? DIRECT_ARRIVE : DIRECT_FILL);
 }
 
-/*
- * Each GPU takes a stretch of a reduction or a Bcast, so that all links carry alike. In other
- * collectives it sends its own ranks' blocks, which then cross one link and not two.
- */
-static void take_slice(group_t *group)
-{
-    work_t *work = &group->work;
-    if (work->reduction == NULL && work->kind != KIND_BCAST) {
-        work->senders = group->coll->channel->node.ranks_on_own_gpu;
-        return;
-    }
-    uint32_t lower_ranks = (UINT32_C(1) << group->control->self) - 1;
-    uint64_t index = (uint64_t)__builtin_popcount(group->launchers & lower_ranks);
-    uint64_t slices = (uint64_t)__builtin_popcount(group->launchers);
-    uint64_t bytes = MIN(work->fragment.end, group->coll->start.all.longest) - work->fragment.begin;
-    uint64_t share = roundup(howmany(bytes, slices), SLICE_ALIGNMENT);
-    uint64_t begin = work->fragment.begin + index * share;
-    work->slice = (span_t){begin, begin + share};
-}
-
-/* One kernel runs the collective, or this rank's slice of it, and then sets `flag`. */
-static CUresult launch_kernel(const work_t *work, uint64_t flag)
-{
-    int count = work->team->member_count;
-    launcher_t launcher;
-    onc_launcher_open(&launcher, work->gpu, work->stream, work->reduction);
-    launcher.small_pages = work->small_pages;
-    launcher.graph_after = GRAPH_AFTER;
-    if (patterns[work->kind].neighbors) {
-        neighbors_add_moves(work, &launcher);
-    } else if (work->reduction == NULL) {
-        work_add_local_moves(work, &launcher);
-    } else if (patterns[work->kind].scans) {
-        work_add_scan(work, &launcher, work_reduced_range(work), 0, count, 0);
-    } else {
-        uint64_t inputs[MOST_RANKS_PER_GPU];
-        span_t range = work_reduced_range(work);
-        work_inputs(work, range, 0, count, inputs);
-        work_add_results(work, &launcher, range, inputs, (unsigned)count);
-    }
-    return onc_launcher_close(&launcher, flag);
-}
-
 status_t direct_enqueue(collective_t *coll, onc_stream_t stream)
 {
     group_t *group = &state_of(coll)->group;
@@ -326,17 +269,9 @@ status_t direct_enqueue(collective_t *coll, onc_stream_t stream)
         direct_state_t wait = coll->start.leader_decides ? DIRECT_HEAD_START : DIRECT_AWAIT_LEADER;
         return run_from(coll, sliced ? DIRECT_AWAIT_SLICES : wait);
     }
-    if (sliced) {
-        take_slice(group);
-    }
-    group->launched = true;
-    group->work.stream = stream;
-    bool switched = onc_gpu_enter_to_launch(group->work.gpu);
-    CUresult result = launch_kernel(&group->work, group->control->flag_address);
-    onc_gpu_leave(switched);
-    return result == CUDA_SUCCESS
+    return direct_launch(group, stream) == STATUS_DONE
                ? run_from(coll, sliced ? DIRECT_AWAIT_SLICES : DIRECT_AWAIT_KERNEL)
-               : collective_fail(coll, "Launching a kernel", onc_cuda_failure(result));
+               : STATUS_FAILED;
 }
 
 status_t direct_progress(collective_t *coll)

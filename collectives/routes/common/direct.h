@@ -24,6 +24,10 @@ status_t direct_check(collective_t *coll);
 status_t direct_abort(collective_t *coll);
 void direct_release(collective_t *coll);
 
+/* direct_kernel.c. The second is done once the kernel has ended, or the host has done its work. */
+status_t direct_launch(group_t *group, onc_stream_t stream);
+status_t direct_await_kernel(group_t *group);
+
 /* The members of a route_ops_t that they have in common. */
 #define DIRECT_ROUTE                                                                               \
     .state_bytes = sizeof(direct_t), .stream = ONC_STREAM_KERNELS,                                 \

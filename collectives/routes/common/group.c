@@ -92,8 +92,7 @@ status_t group_map(group_t *group)
         return STATUS_DECLINED;
     }
     CUresult result = control_map(group->control, group->work.gpu);
-    if (result == ONC_ERROR_BUSY &&
-        (!default_stream_is_clear(group) || coll->start.in_background)) {
+    if (result == ONC_ERROR_BUSY && !default_stream_is_clear(group)) {
         control_unmap(group->control);
         group->found_busy = true;
         return STATUS_AGAIN;
@@ -142,12 +141,19 @@ status_t group_quiesce(group_t *group)
     return STATUS_DONE;
 }
 
-void group_release(group_t *group)
+void group_end_copies(group_t *group)
 {
+    onc_claim_end(&group->claim, false);
     if (group->copying) {
+        group->copying = false;
         onc_event_clear(&group->copied);
         onc_flag_give_back(group->work.gpu, &group->flag);
     }
+}
+
+void group_release(group_t *group)
+{
+    group_end_copies(group);
     control_unmap(group->control);
     while (group->export_count > 0) {
         onc_export_release(group->exports[--group->export_count]);

@@ -10,6 +10,7 @@
 #include "collectives/routes/common/work.h"
 #include "runtime/cuda/idle.h"
 #include "runtime/memory/scratch.h"
+#include "runtime/transfer/claim.h"
 #include "runtime/transfer/flags.h"
 
 #include <sys/param.h>
@@ -30,6 +31,7 @@ typedef struct {
     bool launched;   /* this rank has work on work.stream that has not been seen to end */
     bool copying;    /* between scratch and the caller's buffers, until `copied` */
     onc_event_t copied;
+    onc_claim_t claim;  /* of those copies, or of the collective's own kernel */
     launch_flag_t flag; /* that `copied` watches, if any */
 } group_t;
 
@@ -89,6 +91,9 @@ status_t group_check(group_t *group);
 
 /* After a failure: done when neither this rank's work nor its leader's is running. */
 status_t group_quiesce(group_t *group);
+
+/* Gives back what `copying` holds. */
+void group_end_copies(group_t *group);
 
 void group_release(group_t *group);
 

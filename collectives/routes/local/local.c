@@ -2,9 +2,14 @@
 #include "collectives/routes/route.h"
 
 #include "runtime/cuda/idle.h"
-#include "runtime/kernels/launcher.h"
+#include "runtime/transfer/claim.h"
 
-DEFINE_ROUTE_STATE(onc_event_t)
+typedef struct {
+    onc_claim_t claim;
+    onc_event_t end;
+} local_t;
+
+DEFINE_ROUTE_STATE(local_t)
 
 static reason_t find_obstacle(collective_t *coll)
 {
@@ -33,42 +38,66 @@ static status_t prepare(collective_t *coll)
                : STATUS_DONE;
 }
 
-static status_t progress(collective_t *coll)
+/* The engine has waited for the default stream. */
+static CUresult launch(collective_t *coll)
 {
-    return collective_check(coll, "A kernel", onc_event_poll(state_of(coll)));
-}
-
-static status_t enqueue(collective_t *coll, onc_stream_t stream)
-{
+    local_t *self = state_of(coll);
     const call_t *call = &coll->call;
     const reduction_t *reduction = &coll->start.reduction;
     onc_gpu_t *gpu = coll->buffers.output.gpu;
     const uint64_t sources[] = {(uintptr_t)call->send.buffer, (uintptr_t)call->receive.buffer};
     launcher_t launcher;
     ONC_IN_CONTEXT(gpu);
-    onc_launcher_open(&launcher, gpu, stream, reduction);
+    onc_launcher_open(&launcher, gpu, ONC_STREAM_KERNELS, reduction);
+    onc_claim_cover(&self->claim, &launcher);
     onc_launcher_add(&launcher, FOLD_TOTAL,
                      call->send.count * onc_element_extent(reduction->element), sources, 2,
                      &sources[1], 1);
-    CUresult result = onc_launcher_close(&launcher, 0);
+    return onc_launcher_close(&launcher, 0);
+}
+
+static CUresult mark_end(collective_t *coll)
+{
+    local_t *self = state_of(coll);
+    return onc_claim_record_end(&self->claim, &self->end, coll->buffers.output.gpu,
+                                ONC_STREAM_KERNELS);
+}
+
+static status_t progress(collective_t *coll)
+{
+    local_t *self = state_of(coll);
+    CUresult result = onc_claim_poll(&self->claim, &self->end);
+    if (result == CUDA_ERROR_NOT_READY && onc_claim_needs_relaunch(&self->claim)) {
+        result = launch(coll);
+        result = result == CUDA_SUCCESS ? mark_end(coll) : result;
+        result = result == CUDA_SUCCESS ? CUDA_ERROR_NOT_READY : result;
+    }
+    return collective_check(coll, "A kernel", result);
+}
+
+static status_t enqueue(collective_t *coll, onc_stream_t stream)
+{
+    (void)stream;
+    CUresult result = onc_module_load(coll->buffers.output.gpu);
+    result = result == CUDA_SUCCESS ? launch(coll) : result;
     if (result != CUDA_SUCCESS) {
         reason_t reason = result == ONC_ERROR_BUSY ? REASON_GPU_BUSY : REASON_NO_KERNELS;
         return collective_decline(coll, reason, NULL, NULL);
     }
-    result = onc_event_record(state_of(coll), gpu, gpu->streams[stream]);
+    result = mark_end(coll);
     return result == CUDA_SUCCESS ? progress(coll)
                                   : collective_check(coll, "Recording an event", result);
 }
 
 static void release(collective_t *coll)
 {
-    onc_event_clear(state_of(coll));
+    onc_claim_end(&state_of(coll)->claim, false);
+    onc_event_clear(&state_of(coll)->end);
 }
 
 const route_ops_t local_route = {.id = ROUTE_SHARED,
-                                 .state_bytes = sizeof(onc_event_t),
-                                 .stream = ONC_STREAM_KERNELS,
-                                 .ordered_stream = ONC_STREAM_MEMCPY,
+                                 .state_bytes = sizeof(local_t),
+
                                  .prepare = prepare,
                                  .enqueue = enqueue,
                                  .progress = progress,

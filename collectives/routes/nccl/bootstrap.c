@@ -92,7 +92,9 @@ status_t nccl_await_jobs(collective_t *coll, nccl_comm_t *comm, job_wait_t *wait
         if (running && clock_now() < wait->next_agreement) {
             return STATUS_AGAIN;
         }
-        if (!running && comm != NULL && comm->result != ncclSuccess) {
+        if (!running && comm != NULL && comm->was_busy) {
+            collective_decline(coll, REASON_GPU_BUSY, NULL, NULL);
+        } else if (!running && comm != NULL && comm->result != ncclSuccess) {
             collective_decline(coll, reason, doing, onc_nccl.ncclGetErrorString(comm->result));
         }
         coll->start.own.flags &= ~(uint64_t)PROPOSAL_PENDING;

@@ -1,6 +1,7 @@
 #include "collectives/routes/nccl/communicators.h"
 
 #include "collectives/call/settings.h"
+#include "runtime/cuda/event.h"
 #include "runtime/cuda/idle.h"
 #include "runtime/observe/usage.h"
 #include "runtime/util/clock.h"
@@ -10,6 +11,9 @@
 #include <stdlib.h>
 
 static const uint64_t longest_abort = 3 * SECOND;
+
+/* All ranks were idle a moment ago, and it would be a pity to stop them for an ordinary kernel. */
+static const uint64_t job_patience = 200 * MILLISECOND;
 
 static TAILQ_HEAD(comm_list, nccl_comm) last_used_first = TAILQ_HEAD_INITIALIZER(last_used_first);
 
@@ -99,13 +103,32 @@ void nccl_comm_drop(nccl_comm_t *comm)
 
 static bool is_busy(onc_gpu_t *gpu)
 {
-    return onc_gpu_alive(gpu) && !onc_gpu_idle(gpu);
+    ONC_KEEP_IDLE(gpu, ONC_FOR_SET_UP);
+    return !is_idle;
+}
+
+void nccl_run_while_idle(nccl_comm_t *comm, void (*run)(nccl_comm_t *comm))
+{
+    ONC_KEEP_IDLE(comm->gpu, job_patience);
+    if (is_idle) {
+        onc_idle_admit_nccl();
+    }
+    comm->was_busy = !is_idle && comm->is_cached;
+    if (!comm->was_busy) {
+        run(comm);
+    }
 }
 
 void nccl_comm_invalidate(nccl_comm_t *comm)
 {
     comm->id = 0;
-    if (comm->job != NULL || !is_busy(comm->gpu)) {
+    comm->cancelled = true;
+    /* A job that is still starting NCCL has no kernel, and ends as soon as it sees that. */
+    while (comm->rehearsing == NULL && nccl_comm_has_job(comm)) {
+        sched_yield();
+    }
+    if (comm->job != NULL || onc_stream_state(comm->gpu, ONC_STREAM_NCCL) == CUDA_ERROR_NOT_READY ||
+        !is_busy(comm->gpu)) {
         nccl_comm_drop(comm);
     }
 }
@@ -130,16 +153,21 @@ static ncclResult_t split_child(nccl_comm_t *comm)
     return nccl_await_result(comm, comm->parent, result == ncclSuccess ? ncclInProgress : result);
 }
 
+static void start_pair(nccl_comm_t *comm)
+{
+    comm->result = start_parent(comm);
+    if (comm->result == ncclSuccess) {
+        comm->result = split_child(comm);
+    }
+}
+
 static void run_start(void *data)
 {
     nccl_comm_t *comm = data;
     if (comm->replaced != NULL) {
         nccl_await_abort(nccl_comm_begin_abort(comm->replaced));
     }
-    comm->result = start_parent(comm);
-    if (comm->result == ncclSuccess) {
-        comm->result = split_child(comm);
-    }
+    nccl_run_while_idle(comm, start_pair);
 }
 
 /* The one that other ranks no longer have, or else the longest unused if there are too many. */
@@ -168,6 +196,7 @@ nccl_comm_t *nccl_comm_start(const team_t *team, onc_gpu_t *gpu, const ncclUniqu
     comm->gpu = gpu;
     comm->stream = gpu->streams[ONC_STREAM_NCCL];
     comm->unique_id = *id;
+    comm->is_cached = cached;
     comm->leaders = team->leaders;
     comm->replaced = cached ? make_room(team) : NULL;
     comm->job = onc_job_start(run_start, comm, gpu->context);

@@ -13,7 +13,7 @@
 #include "collectives/agree/team.h"
 #include "collectives/routes/nccl/connections.h"
 #include "runtime/cuda/gpu.h"
-#include "runtime/progress/job.h"
+#include "runtime/cuda/job.h"
 
 #include <sys/queue.h>
 
@@ -34,6 +34,8 @@ typedef struct nccl_comm {
     uint64_t scratch;
     CUstream stream;
     ncclResult_t result;
+    bool is_cached;
+    bool was_busy; /* the job has done nothing, because the context was */
 
     link_t links[]; /* the storage of connections.links */
 } nccl_comm_t;
@@ -50,6 +52,13 @@ nccl_comm_t *nccl_comm_start(const team_t *team, onc_gpu_t *gpu, const ncclUniqu
 /* The first frees such a one by a job, which may be NULL; the second gives that a few seconds. */
 onc_job_t *nccl_comm_begin_abort(nccl_comm_t *comm);
 void nccl_await_abort(onc_job_t *job);
+
+/*
+ * For a job. NCCL waits for the whole context as it loads its kernels and as it first launches
+ * them, so `run` gets an idle one. A stream communicator cannot be staged, and waits for a busy
+ * one.
+ */
+void nccl_run_while_idle(nccl_comm_t *comm, void (*run)(nccl_comm_t *comm));
 
 /* Frees the job if it has finished. */
 bool nccl_comm_has_job(nccl_comm_t *comm);

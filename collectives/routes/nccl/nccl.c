@@ -3,6 +3,7 @@
 
 #include "collectives/routes/common/fragments.h"
 #include "collectives/routes/nccl/state.h"
+#include "runtime/cuda/hooks.h"
 #include "runtime/cuda/streams.h"
 
 #include <limits.h>
@@ -60,7 +61,6 @@ static next_t await_enqueue(nccl_t *self)
 static next_t await_kernels(nccl_t *self)
 {
     control_t *control = self->group.control;
-    collective_sweep(self->group.coll);
     if (!control_flag_is_set(control)) {
         return collective_spin(self->group.coll);
     }
@@ -81,7 +81,6 @@ static next_t await_kernels(nccl_t *self)
 static next_t confirm(nccl_t *self)
 {
     static const proposal_t blank;
-    collective_sweep(self->group.coll);
     return then(collective_agree(self->group.coll, self->machine.entering, &blank), NCCL_DRAIN);
 }
 
@@ -117,7 +116,8 @@ static next_t quiesce(nccl_t *self)
 
 static STATE_TABLE(nccl_t) states[] = {
     /* propose */
-    [NCCL_MAP] = {"map", nccl_map, 0},
+    [NCCL_MAP] = {"map", nccl_map, TO(NCCL_SCOUT)},
+    [NCCL_SCOUT] = {"scout", nccl_scout, 0},
     /* prepare */
     [NCCL_ALLOCATE] = {"allocate", nccl_allocate, TO(NCCL_FILL) | TO(NCCL_AWAIT_IDLE)},
     [NCCL_AWAIT_IDLE] = {"await idle", nccl_await_idle, FOREGROUND | TO(NCCL_AGREE_ON_IDLE)},
@@ -153,12 +153,6 @@ static bool serves(const channel_t *channel)
     return true;
 }
 
-/* Two threads must not launch NCCL's kernels in different orders on different ranks. */
-static bool needs_foreground(void)
-{
-    return onc_nccl_has_other_users;
-}
-
 /* Where ranks share a GPU, staging never wins: all would copy, while NCCL needs one launch. */
 static size_t least_bytes(const proposal_t *all, const settings_t *with)
 {
@@ -190,6 +184,9 @@ static void locked(collective_t *coll, proposal_t *proposal)
     nccl_t *self = state_of(coll);
     if (!joins_nccl(&self->group)) {
         return;
+    }
+    if (nccl_could_meet_another(coll) && reason_outranks(REASON_OWN_NCCL, proposal->reason)) {
+        proposal->reason = REASON_OWN_NCCL;
     }
     nccl_comm_t *comm = self->comm = nccl_comm_find(&coll->channel->team);
     proposal->resource_id = range_of(comm != NULL ? comm->id : 0);
@@ -256,6 +253,9 @@ static status_t abort_route(collective_t *coll)
 
 static void release(collective_t *coll)
 {
+    if (state_of(coll)->is_counted) {
+        onc_application.nccl_requests--;
+    }
     group_release(&state_of(coll)->group);
 }
 
@@ -265,7 +265,6 @@ const route_ops_t nccl_route = {.id = ROUTE_NCCL,
                                 .ordered_stream = ONC_STREAM_NCCL_ORDERED,
                                 .forced_by = FORCE_NCCL,
                                 .serves = serves,
-                                .needs_foreground = needs_foreground,
                                 .least_bytes = least_bytes,
                                 .propose = propose,
                                 .locked = locked,

@@ -73,9 +73,8 @@ static void await_call(nccl_comm_t *comm, ncclResult_t result)
 }
 
 /* One call at a time, so that no kernel of ours is waiting for a peer while NCCL connects. */
-static void run(void *data)
+static void rehearse(nccl_comm_t *comm)
 {
-    nccl_comm_t *comm = data;
     const connections_t *known = &comm->connections;
     if (known->wants_links) {
         await_call(comm, rehearse_links(comm));
@@ -88,6 +87,17 @@ static void run(void *data)
                 await_call(comm, rehearse_call(comm, wanted->shape, bytes));
             }
         }
+    }
+}
+
+/* By the child's turn, the parent has launched every kernel once. */
+static void run(void *data)
+{
+    nccl_comm_t *comm = data;
+    if (comm->rehearsing == comm->parent) {
+        nccl_run_while_idle(comm, rehearse);
+    } else {
+        rehearse(comm);
     }
 }
 

@@ -5,6 +5,7 @@
 #include "collectives/routes/common/fragments.h"
 #include "collectives/routes/nccl/failures.h"
 #include "collectives/routes/nccl/native.h"
+#include "runtime/cuda/hooks.h"
 #include "runtime/cuda/idle.h"
 #include "runtime/util/clock.h"
 #include "runtime/util/hash.h"
@@ -28,6 +29,19 @@ static unsigned recent_failures(const collective_t *coll, reason_t reason)
     return nccl_failures_exist() ? nccl_failures_count(subject_of(coll, reason), clock_now()) : 0;
 }
 
+/*
+ * Ranks launch a request's kernel at different points of the program. If that has NCCL kernels of
+ * its own, two ranks could launch the two in opposite orders, and each wait for the other. It may
+ * start NCCL later if we are sure to notice that and to finish the request first.
+ */
+bool nccl_could_meet_another(const collective_t *coll)
+{
+    bool can_finish_first = onc_cuda.cuKernelGetName != NULL &&
+                            (coll->channel->agreement.shm.open || opal_using_threads());
+    return coll->call.form != FORM_BLOCKING &&
+           (onc_application.has_started_nccl || (onc_nccl_was_loaded && !can_finish_first));
+}
+
 static status_t load_nccl(collective_t *coll)
 {
     if ((coll->channel->route_memory & NCCL_CANNOT_START) != 0 ||
@@ -44,6 +58,9 @@ static status_t load_nccl(collective_t *coll)
     if (problem != NULL) {
         return collective_decline(coll, REASON_NO_NCCL, "Loading NCCL", problem);
     }
+    if (nccl_could_meet_another(coll)) {
+        return collective_decline(coll, REASON_OWN_NCCL, NULL, NULL);
+    }
     if (!nccl_partials_fit(&coll->channel->team) || !nccl_rehearsal_fits(&coll->channel->team)) {
         return collective_decline(coll, REASON_NO_SCRATCH, "Dividing scratch",
                                   "it is too small for this many ranks");
@@ -54,14 +71,15 @@ static status_t load_nccl(collective_t *coll)
 /* A leader joins the agreement only when it has mapped its group's buffers, or knows it cannot. */
 next_t nccl_map(nccl_t *self)
 {
-    if (self->group.coll->start.in_background && onc_nccl_has_other_users) {
-        return STATUS_AGAIN;
+    if (self->group.coll->call.form != FORM_BLOCKING && !self->is_counted) {
+        self->is_counted = true;
+        onc_application.nccl_requests++;
     }
     status_t status = group_collect(&self->group);
     status = status == STATUS_DONE ? load_nccl(self->group.coll) : status;
     status = status == STATUS_DONE ? group_map(&self->group) : status;
     self->mapped = status == STATUS_DONE;
-    return status;
+    return then(status, NCCL_SCOUT);
 }
 
 /* Whether partial results need scratch depends on all ranks' buffers, so it is agreed on apart. */
@@ -107,10 +125,13 @@ next_t nccl_await_idle(nccl_t *self)
     }
     status_t status = collective_await_default_stream(coll);
     if (status == STATUS_DONE) {
+        if (nccl_could_meet_another(coll)) {
+            collective_decline(coll, REASON_OWN_NCCL, NULL, NULL);
+        }
+        ONC_KEEP_IDLE(coll->start.gpu, ONC_FOR_SET_UP);
         CUresult result =
-            onc_gpu_idle(coll->start.gpu)
-                ? onc_scratch_get(coll->start.gpu, SCRATCH_PARTIALS, &self->program.partials)
-                : ONC_ERROR_BUSY;
+            is_idle ? onc_scratch_get(coll->start.gpu, SCRATCH_PARTIALS, &self->program.partials)
+                    : ONC_ERROR_BUSY;
         collective_try(coll, result, REASON_NO_SCRATCH, "Allocating scratch");
         if (result == CUDA_SUCCESS) {
             nccl_test_peer_access(coll);
@@ -146,8 +167,11 @@ static status_t await_jobs(nccl_t *self, reason_t reason, const char *doing)
         return status;
     }
     if (self->comm != NULL) {
-        nccl_comm_drop(self->comm);
+        nccl_comm_invalidate(self->comm);
         self->comm = NULL;
+    }
+    if (coll->start.all.reason == REASON_GPU_BUSY) {
+        return STATUS_DECLINED;
     }
     if (group_leads(&self->group)) {
         nccl_failures_note(subject_of(coll, reason), clock_now());

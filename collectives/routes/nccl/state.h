@@ -9,6 +9,7 @@
 
 typedef enum {
     NCCL_MAP,
+    NCCL_SCOUT,
     NCCL_ALLOCATE,
     NCCL_AWAIT_IDLE,
     NCCL_AGREE_ON_IDLE,
@@ -39,10 +40,16 @@ typedef struct {
     program_t program;
     nccl_comm_t *comm; /* on a leader that holds the launch lock */
     bool mapped;
+    bool is_counted; /* among the requests that cuda/hooks.h knows of */
     job_wait_t jobs;
 } nccl_t;
 
+/* scout.c */
+next_t nccl_scout(nccl_t *self);
+
 /* setup.c */
+
+bool nccl_could_meet_another(const collective_t *coll);
 next_t nccl_map(nccl_t *self);
 next_t nccl_allocate(nccl_t *self);
 next_t nccl_await_idle(nccl_t *self);

@@ -6,6 +6,7 @@
 
 #include "collectives/call/messages.h"
 #include "collectives/routes/common/direct.h"
+#include "runtime/cuda/hooks.h"
 #include "runtime/ipc/peer_access.h"
 #include "runtime/topology/nvml.h"
 
@@ -111,7 +112,8 @@ static bool gives_way(collective_t *coll, decision_t decision)
     }
     /* NCCL works on memory that cannot be mapped, which our kernels would copy through scratch. */
     bool unmappable = settings.route != FORCE_PEER && (all->flags & PROPOSAL_UNEXPORTABLE) != 0;
-    return decision_suits_gpu(decision) && (all->longest > longest_taken(coll) || unmappable);
+    return decision_suits_gpu(decision) && (all->flags & PROPOSAL_OWN_NCCL) == 0 &&
+           (all->longest > longest_taken(coll) || unmappable);
 }
 
 static status_t propose(collective_t *coll)
@@ -119,6 +121,9 @@ static status_t propose(collective_t *coll)
     direct_t *self = state_of(coll);
     node_group_t *node = &coll->channel->node;
     uint64_t sliced = shortest_sliced(coll);
+    if (coll->call.form != FORM_BLOCKING && onc_application.has_started_nccl) {
+        coll->start.own.flags |= PROPOSAL_OWN_NCCL;
+    }
     self->route = ROUTE_PEER;
     self->longest_led = MIN(longest_taken(coll), sliced - 1);
     self->group.coll = coll;

@@ -143,6 +143,7 @@ GRAPHS = "--repeats=18"  # a launch becomes a graph after 16
 PEER = nccl(route="peer")
 # Unlike the shared route, this one never hands the launch to a late rank, which would map buffers.
 FIXED_LAUNCHER = PEER
+NO_HOOKS = {"accelerator_cuda_hooks": "false"}
 NVLINK = {"ONC_SIM_NVLINK": 16}
 # One rank is enough to make all agree by messages, as they do across nodes.
 BY_MESSAGES: dict[str, Any] = {"rank_env": {1: {"OMPI_MCA_coll_nccl_vote_in_memory": 0}}}

@@ -73,8 +73,6 @@ PROPERTY = [
     drawn("graphs-", SHARED, 24, GRAPHS, mca=WINDOWS, sanitizers=ASAN),
     drawn("shareable-", SHARED, 27, "--shareable", sanitizers=ASAN),
     drawn("shareable-", PAIRS, 28, "--shareable --cases=100"),
-    drawn("unmapped-", SHARED, 12, mca=nccl(mapped_limit=0)),
-    drawn("unmapped-", ROUND_ROBIN, 13, mca=nccl(mapped_limit=0), driver="sim"),
     drawn("forced-shared-", one_gpu(3), 14, mca=nccl(route="shared"), thresholds=True),
     drawn("forced-shared-", PAIRS, 15, mca=nccl(route="shared"), driver="sim"),
     drawn("forced-nccl-", one_gpu(3), 16, mca=nccl(route="nccl"), thresholds=True),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from .job import ASAN, NVLINK, Job, Layout, devices, nccl, one_gpu
+from .job import NO_HOOKS, ASAN, NVLINK, Job, Layout, devices, nccl, one_gpu
 
 TCP = {"btl": "self,tcp", "btl_tcp_if_include": "lo"}
 PAIR = one_gpu(2)
@@ -156,7 +156,7 @@ JOBS: list[Job] = [
     rounds("tcp", 6, mca=TCP, sanitizers=ASAN),
     rounds("no-single-copy", 7, mca={"smsc": "^cma,xpmem,knem"}),
     rounds("no-scratch", 8, mca=NO_SCRATCH),
-    rounds("unmapped", 9, mca=nccl(mapped_limit=0)),
+    rounds("no-hooks", 9, mca=NO_HOOKS),
     rounds("one-without", 10, rank_env={1: {"OMPI_MCA_accelerator_cuda_ipc": 0}}),
     rounds("ulfm", 17, mca={"mpi_ft_enable": 1}, ob1=True),
     rounds("no-collectives", 11, mca={"coll": "^nccl"}, since=5),

@@ -50,13 +50,6 @@ RESULTS = [
         f"--cases=100 --shareable {sliced(4, 15)}",
         mca={**PEER, **WINDOWS},
     ),
-    drawn(
-        "peer-unmapped-",
-        THREE_DEVICES,
-        35,
-        f"--cases=80 {sliced(3, 20)}",
-        mca={**PEER, **nccl(mapped_limit=0)},
-    ),
     drawn("peer-messages-", THREE, 36, f"--cases=80 {sliced(3, 20)}", mca=PEER, **BY_MESSAGES),
     drawn("peer-nvlink-", TWO_DEVICES, 37, "--gpu-percent=45", **EITHER, sanitizers=ASAN),
     drawn(

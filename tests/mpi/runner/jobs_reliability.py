@@ -31,7 +31,7 @@ MEMORY = [
     *(
         Job(
             f"memory-levels-{layout.name}",
-            "memory_use back-by-next-collective back-while-idle duplicates split-cycles",
+            "memory_use back-when-asked back-while-idle duplicates split-cycles",
             layout,
             mca=mca,
             alone=True,
@@ -40,19 +40,6 @@ MEMORY = [
         for layout, mca in ((one_gpu(3), FIXED_LAUNCHER), (host_ids(0, 0, 1), {}))
     ),
     *on((one_gpu(2),), "memory-own", "memory_use own-memory", alone=True),
-    *on(
-        (SHARED,),
-        "memory-limit",
-        "memory_use mapped-limit --limit=20971520",
-        mca=nccl(mapped_limit="20M"),
-    ),
-    *on(
-        (one_gpu(2),),
-        "memory-unmapped",
-        "memory_use mapped-limit back-at-once",
-        mca=nccl(mapped_limit=0),
-        alone=True,
-    ),
     *on(
         (APART,),
         "memory-nccl-limit",

@@ -39,7 +39,6 @@ JOBS: list[Job] = [
     *on(ONE_GPU, "streams-kernels", "streams beside-kernels new-work"),
     # NCCL has kernels of its own to load, so its calls may be staged.
     *on(ROUTES[1:], "streams-kernels", "streams beside-kernels new-work", route="any"),
-    *on(ONE_GPU, "streams-mapped-limit", "streams beside-kernels", mca=nccl(mapped_limit=0)),
     *on(
         ONE_GPU,
         "streams-pinned-limit",

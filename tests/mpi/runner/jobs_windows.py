@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from .job import ACROSS_HOSTS, ASAN, Job, Layout, devices, namespaces, nccl, one_gpu
+from .job import NO_HOOKS, ACROSS_HOSTS, ASAN, Job, Layout, devices, namespaces, nccl, one_gpu
 
 THREE = one_gpu(3)
 TWO_HOSTS: dict[str, Any] = {"layout": namespaces(2, 2), **ACROSS_HOSTS}
@@ -61,7 +61,7 @@ JOBS: list[Job] = [
     rounds("alone", 4, layout=one_gpu(1)),
     rounds("devices", 5, 12, layout=devices(0, 1, 1)),
     rounds("hosts", 6, 8, more="--late --apart --largest=400", **TWO_HOSTS),
-    rounds("no-mappings", 7, mca=nccl(mapped_limit=0)),
+    rounds("no-hooks", 7, mca=NO_HOOKS),
     failing("import-refused", 8, "cuIpcOpenMemHandle:rank=1"),
     failing("no-kernels", 9, "cuModuleLoadData"),
 ]

@@ -27,6 +27,7 @@ from . import (
     jobs_matching,
     jobs_messages,
     jobs_mpi4,
+    jobs_intrusion,
     jobs_nccl,
     jobs_peer,
     jobs_reliability,
@@ -43,6 +44,7 @@ JOBS = [
     *jobs_collectives.JOBS,
     *jobs_reliability.JOBS,
     *jobs_nccl.JOBS,
+    *jobs_intrusion.JOBS,
     *jobs_peer.JOBS,
     *jobs_enqueue.JOBS,
     *jobs_runtime.JOBS,
@@ -144,9 +146,12 @@ def run_together(
 
 def run_all(jobs: list[Job], setup: Setup, options: argparse.Namespace) -> Iterator[Outcome]:
     alone = [job for job in jobs if job.leaves_no_files or (job.alone and not setup.sim_lib)]
-    own_mps = [job for job in jobs if job.mps and not (options.mps or setup.sim_lib)]
+    needs_mps = [job for job in jobs if job.mps and not setup.sim_lib]
+    own_mps = [job for job in needs_mps if job.alone or not options.mps]
     if own_mps and shutil.which(MPS_CONTROL):
-        yield from run_together(own_mps, setup, options, mps=True)
+        together = [job for job in own_mps if not job.alone]
+        for group in (together, *([job] for job in own_mps if job.alone)):
+            yield from run_together(group, setup, options, mps=True) if group else ()
     else:
         yield from (Outcome(job, "skipped", f"{MPS_CONTROL} is not on PATH") for job in own_mps)
     others = [job for job in jobs if job not in alone + own_mps]
@@ -154,7 +159,7 @@ def run_all(jobs: list[Job], setup: Setup, options: argparse.Namespace) -> Itera
     for job in others:
         if job.exits_in_kernel:
             yield from run_together([job], setup, options)
-    yield from (execute(job, setup) for job in alone)
+    yield from (execute(job, setup) for job in alone if job not in own_mps)
 
 
 def report(outcome: Outcome, verbose: bool) -> None:

@@ -9,7 +9,7 @@ static const char *const names[] = {
     "coll_nccl_staged_calls", "coll_nccl_messages_calls",      "coll_nccl_peer_calls",
     "coll_nccl_mapped_bytes", "coll_nccl_device_bytes",        "coll_nccl_pinned_bytes",
     "coll_nccl_comms",        "accelerator_cuda_direct_calls", "osc_cuda_direct_calls",
-    "osc_cuda_staged_calls"};
+    "osc_cuda_staged_calls",  "coll_nccl_late_launches"};
 /* The first release lacks the messages and peer routes, and Open MPI 4.1 the other two plug-ins. */
 enum {
     MESSAGES_ROUTE = 4,

@@ -15,7 +15,8 @@ routes_t routes_since(routes_t before);
 
 /* A level, named without "coll_nccl_": mapped_bytes, device_bytes, pinned_bytes or comms.
  * Or a count: direct_calls, of sends that their receivers have fetched; or osc_cuda_direct_calls
- * and osc_cuda_staged_calls, of one-sided calls. */
+ * and osc_cuda_staged_calls, of one-sided calls; or late_launches. On a busy machine a simulated
+ * kernel may be late too, and that takes copies. */
 size_t plugin_level(const char *name);
 
 /* How device buffers should travel on the world communicator in this job: "shared", "peer",

@@ -1,4 +1,4 @@
-/* A one-thread kernel that keeps a stream busy until the host releases it. */
+/* A kernel that keeps a stream busy until the host releases it. */
 #ifndef TEST_SUPPORT_HOLD_H
 #define TEST_SUPPORT_HOLD_H
 
@@ -16,7 +16,17 @@ void hold_free(hold_t *hold);
  */
 void hold_start(hold_t *hold, CUstream stream);
 
-/* The same, but it ends by itself after a tenth of a second, for calls that should wait for it. */
+/* The same with enough blocks to hold every multiprocessor. */
+void hold_whole_gpu(hold_t *hold, CUstream stream);
+
+/* These return at once. The kernel ends when the caller makes that word of pinned memory nonzero.
+ */
+void hold_launch(hold_t *hold, CUstream stream);
+void hold_launch_on_whole_gpu(hold_t *hold, CUstream stream);
+CUdeviceptr hold_release_word(const hold_t *hold);
+
+/* The same as hold_start, but it ends by itself after a tenth of a second, for calls that should
+ * wait for it. */
 void hold_briefly(hold_t *hold, CUstream stream);
 
 /* Launches it with a bad address, which ends the context's use. It does not wait. */

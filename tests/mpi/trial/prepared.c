@@ -98,6 +98,12 @@ static buffer_t *buffer_of(prepared_t *prepared, int side)
     return &prepared->buffers[side];
 }
 
+void prepared_allocate(prepared_t *prepared)
+{
+    for (int side = 0; side < SIDES; side++)
+        buffer_of(prepared, side);
+}
+
 void prepared_call(prepared_t *prepared, MPI_Comm comm, MPI_Request *request)
 {
     const trial_t *trial = &prepared->trial;

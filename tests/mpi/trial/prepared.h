@@ -28,4 +28,7 @@ void prepared_check(const prepared_t *prepared, int run);
 /* Frees one buffer and allocates it again. Returns whether it has its old address. */
 bool prepared_reallocate(prepared_t *prepared, int side);
 
+/* Buffers are otherwise allocated when they are first needed. */
+void prepared_allocate(prepared_t *prepared);
+
 #endif

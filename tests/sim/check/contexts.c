@@ -167,3 +167,16 @@ TEST(a_full_card_refuses_streams)
     OK(cuMemFree(most));
     OK(cuStreamCreate(&stream, 0));
 }
+
+TEST(managed_memory_faults_on_a_full_card)
+{
+    CUdeviceptr managed;
+    setenv("ONC_SIM_MEMORY_MIB", "16", 1);
+    start_cuda(0);
+    OK(cuMemAllocManaged(&managed, 64, CU_MEM_ATTACH_GLOBAL));
+    const CUdeviceptr all = new_buffer(16 * MIB);
+    capture_messages();
+    launch_copy(managed, all, 64, (signal_t){0});
+    GIVES(cuCtxSynchronize(), CUDA_ERROR_ILLEGAL_ADDRESS);
+    expect_message("no room");
+}

@@ -56,7 +56,7 @@ static void write_to_peer_and_signal(bool system_scope)
     if (rank == 1) {
         CUdeviceptr mapped;
         OK(cuIpcOpenMemHandle(&mapped, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS));
-        const signal_t signal = {new_words(2, 0), new_words(1, 0), system_scope};
+        const signal_t signal = {new_words(2, 0), new_words(1, 0), system_scope, 0, 0};
         launch_copy(mapped, new_words(WORDS, VALUE), WORDS * sizeof(unsigned), signal);
         OK(cuCtxSynchronize());
         ck_assert_uint_eq(word_at(signal.flag), 1);

@@ -127,6 +127,10 @@ static CUresult start_copy(copy_t *wanted, CUstream stream, manner_t manner)
     }
     work_t work = place;
     work.task = (sim_task_t){run_copy, free, keep_copy(wanted, pageable && !waits)};
+    work.shares_channel = wanted->to.kind == SIDE_DEVICE && wanted->height == 1 &&
+                          wanted->width < (pageable ? 64 << 10 : 32 << 10);
+    work.needs_processors = wanted->to.kind == SIDE_MANAGED || wanted->from.kind == SIDE_MANAGED ||
+                            (wanted->to.kind == SIDE_DEVICE && wanted->from.kind == SIDE_DEVICE);
     const uint64_t ticket = sim_enqueue(work);
     if (manner == SYNC) {
         note_blocking_call(wanted->to.address, ticket);
@@ -225,7 +229,9 @@ static void enqueue_fill(stream_t stream, CUresult (*run)(CUcontext, void *), fi
 {
     fill_t *fill = onc_sim_calloc(sizeof *fill);
     *fill = wanted;
-    sim_enqueue((work_t){.stream = stream, .task = {run, free, fill}});
+    sim_enqueue((work_t){.stream = stream,
+                         .task = {run, free, fill},
+                         .needs_processors = wanted.unit * wanted.count > sizeof(uint64_t)});
 }
 
 static CUresult start_fill(fill_t fill, CUstream stream, manner_t manner)

@@ -2,7 +2,7 @@
 #ifndef ONC_SIM_CUDA_CORE_H
 #define ONC_SIM_CUDA_CORE_H
 
-#include "tests/sim/bridge.h"
+#include "tests/sim/cuda/dispatch.h"
 
 #include <pthread.h>
 

@@ -225,6 +225,26 @@ CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *
     return CUDA_ERROR_NOT_FOUND;
 }
 
+/* The simulated NCCL is the only caller of these two, and its handle of a kernel is the name. */
+CUresult cuKernelSetAttribute(CUfunction_attribute attribute, int value, CUkernel kernel,
+                              CUdevice device)
+{
+    (void)attribute, (void)value, (void)kernel, (void)device;
+    return CUDA_SUCCESS;
+}
+
+ONC_EXPORT CUresult cuKernelGetName(const char **name, CUkernel kernel)
+{
+    *name = (const char *)kernel;
+    return CUDA_SUCCESS;
+}
+
+ONC_EXPORT CUresult cuFuncGetName(const char **name, CUfunction function)
+{
+    *name = sim_kernels[(uintptr_t)function % (1 << HANDLE_SPARE_BITS)].name;
+    return CUDA_SUCCESS;
+}
+
 CUresult sim_launch_describe(const CUDA_KERNEL_NODE_PARAMS *given, launch_t **launch)
 {
     REQUIRE(given->func && sim_object(given->func, OBJECT_MODULE)->context == sim_current(),
@@ -259,7 +279,10 @@ CUresult sim_launch_enqueue(const launch_t *launch, CUstream handle)
     launch_t *queued = sim_launch_copy(launch);
     queued->injected = onc_sim_fault("kernel", CUDA_ERROR_LAUNCH_FAILED);
     queued->misses_peers = onc_sim_fault("peerAccess", 1) != 0;
-    sim_enqueue((work_t){.stream = stream, .task = {run_kernel, free, queued}});
+    sim_enqueue((work_t){.stream = stream,
+                         .task = {run_kernel, free, queued},
+                         .needs_processors = true,
+                         .holds_processors = !launch->kernel->run_grid && launch->grid.x > 1});
     return CUDA_SUCCESS;
 }
 

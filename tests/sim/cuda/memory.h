@@ -64,6 +64,7 @@ struct region {
     uint64_t buffer_id;
     mapping_t *mappings;
     bool portable, sync_memops;
+    bool is_on_gpu;              /* of managed memory, once the GPU has touched it */
     uint64_t last_blocking_call; /* the ticket of a copy or fill, which may have returned early */
     int opens;                   /* of imported memory */
     CUmemoryPool pool;           /* unless that is the device's own */

@@ -2,6 +2,7 @@
 #include "tests/sim/cuda/queue.h"
 
 #include "tests/sim/cuda/capture.h"
+#include "tests/sim/cuda/processors.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -49,6 +50,10 @@ static bool follows(const work_t *later, const work_t *earlier)
     if (later->whole_context && (later->after == 0 || earlier->ticket < later->after)) {
         return true;
     }
+    if ((later->needs_processors && earlier->holds_processors) ||
+        (later->shares_channel && earlier->blocks_channel)) {
+        return true;
+    }
     const bool legacy = mine->handle == CU_STREAM_LEGACY || theirs->handle == CU_STREAM_LEGACY;
     return (earlier->barrier && mine->handle) || (mine->handle && mine->handle == theirs->handle) ||
            (legacy && mine->blocking && theirs->blocking);
@@ -94,7 +99,7 @@ static void run(work_t *work)
     }
     pthread_mutex_unlock(&sim_lock);
     sim_inside_task = true;
-    const CUresult result = wanted ? work->task.run(context, work->task.data) : CUDA_SUCCESS;
+    const CUresult result = wanted ? sim_processors_run(work) : CUDA_SUCCESS;
     if (work->task.release) {
         work->task.release(work->task.data);
     }
@@ -103,6 +108,7 @@ static void run(work_t *work)
     if (context->sticky == CUDA_SUCCESS) {
         context->sticky = result;
     }
+
     unlink_work(work);
     free(work);
     pthread_cond_broadcast(&work_finished);
@@ -129,6 +135,7 @@ static work_t *next_due(void)
 
 static void *worker(void *unused)
 {
+    pthread_setname_np(pthread_self(), "simulator");
     pthread_mutex_lock(&sim_lock);
     for (;;) {
         work_t *work = next_due();
@@ -160,6 +167,21 @@ static void wake_worker(void)
     idle_workers++;
 }
 
+static void find_stalls(work_t *work)
+{
+    static uint64_t last_that_matters;
+    for (const work_t *earlier = queue; earlier && earlier->ticket <= last_that_matters;
+         earlier = earlier->next) {
+        if (earlier->stream.context == work->stream.context) {
+            work->is_stalled |= earlier->holds_processors && work->needs_processors;
+            work->blocks_channel |=
+                earlier->is_stalled && earlier->stream.handle == work->stream.handle;
+        }
+    }
+    last_that_matters =
+        work->holds_processors || work->is_stalled ? work->ticket : last_that_matters;
+}
+
 uint64_t sim_enqueue(work_t work)
 {
     if (sim_capture_takes(&work)) {
@@ -168,6 +190,7 @@ uint64_t sim_enqueue(work_t work)
     work_t *queued = onc_sim_calloc(sizeof *queued);
     *queued = work;
     queued->ticket = ++last_ticket;
+    find_stalls(queued);
     *queue_end = queued;
     queue_end = &queued->next;
     if (ready(queued)) {

@@ -15,15 +15,18 @@ typedef struct work work_t;
 struct work {
     stream_t stream;
     sim_task_t task;
-    uint64_t after;     /* the ticket of other work that must finish first */
-    bool serial;        /* follows all earlier serial work */
-    bool whole_context; /* follows all of its context's earlier work, or that before `after` */
-    bool barrier;       /* all of its context's later work follows it */
+    uint64_t after;        /* the ticket of other work that must finish first */
+    bool serial;           /* follows all earlier serial work */
+    bool whole_context;    /* follows all of its context's earlier work, or that before `after` */
+    bool barrier;          /* all of its context's later work follows it */
+    bool needs_processors; /* so it follows a kernel that holds them all */
+    bool holds_processors;
+    bool shares_channel; /* so it follows work that waits behind a stalled kernel of any stream */
     /* The rest is the queue's. */
     work_t *next;
     uint64_t ticket;
     int64_t due_ns;
-    bool running;
+    bool running, is_stalled, blocks_channel;
 };
 
 /* Default streams are those of `context`. Fails if the stream's context has. */

@@ -231,6 +231,14 @@ static void report_illegal(uint64_t address, size_t bytes, const char *who)
                 offset + bytes > near->size ? "" : " that its context has no access to");
 }
 
+/* The first access to managed memory needs room for its pages. */
+static bool migrate(region_t *region)
+{
+    region->is_on_gpu = region->kind != REGION_MANAGED || region->is_on_gpu ||
+                        sim_storage_fits(region->device, PAGE_BYTES);
+    return region->is_on_gpu;
+}
+
 void *onc_sim_reach(CUcontext context, uint64_t address, size_t bytes, const char *who)
 {
     void *found = NULL;
@@ -240,6 +248,9 @@ void *onc_sim_reach(CUcontext context, uint64_t address, size_t bytes, const cha
     } else if (sim_in_window(address)) {
         prepare_pages(context, address, bytes);
         found = (void *)(address + WINDOW_BYTES);
+    } else if (!migrate(sim_region_at(address))) {
+        onc_sim_say("%s touched managed memory at %p, and the card has no room for it", who,
+                    (void *)address);
     } else {
         found = (void *)address;
     }

@@ -186,6 +186,8 @@ static ncclResult_t create(ncclComm_t *result, fabric_t fabric, const ncclConfig
 {
     *result = NULL;
     REQUIRE_ARGUMENT(fabric.rank >= 0 && fabric.rank < fabric.ranks && fabric.ranks <= MAX_RANKS);
+    cuKernelSetAttribute(CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 0,
+                         (CUkernel) "ncclDevKernel_Generic", 0);
     sim_lease_t lease;
     if (onc_sim_lease(&lease, COMM_DEVICE_BYTES) != CUDA_SUCCESS) {
         return ncclUnhandledCudaError;

@@ -57,6 +57,14 @@ def driver(rank: Rank) -> Iterator[Finding]:
             yield Finding(PROBLEM, "Driver", cause, "Install a newer NVIDIA driver.")
         return
     have, built = map(int, rank.one("driver"))
+    if rank.one("no_hooks"):
+        yield Finding(
+            PROBLEM,
+            "Driver",
+            f"data cannot stay on the GPU, since {rank.one('no_hooks')[0]}",
+            "Leave accelerator_cuda_hooks at true, and use NVIDIA's own libcuda.so.1 with no "
+            "wrapper in its place.",
+        )
     if rank.one("driver_error"):
         yield Finding(
             PROBLEM,

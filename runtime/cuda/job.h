@@ -1,10 +1,10 @@
 /*
- * A call that may block for any length of time, as NCCL's set-up and CUDA's unmapping do, runs on a
+ * A call that may block for any length of time, as NCCL's set-up does, runs on a
  * thread that ends with it. MPI and the background thread keep going meanwhile. The thread takes
  * none of the application's signals, and spoils no graph capture.
  */
-#ifndef ONC_RUNTIME_PROGRESS_JOB_H
-#define ONC_RUNTIME_PROGRESS_JOB_H
+#ifndef ONC_RUNTIME_CUDA_JOB_H
+#define ONC_RUNTIME_CUDA_JOB_H
 
 #include "runtime/cuda/driver.h"
 

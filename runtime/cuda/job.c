@@ -1,5 +1,6 @@
-#include "runtime/progress/job.h"
+#include "runtime/cuda/job.h"
 
+#include "runtime/cuda/gate.h"
 #include "runtime/util/clock.h"
 
 #include <pthread.h>
@@ -26,7 +27,7 @@ static void *run_job(void *argument)
 {
     onc_job_t *job = argument;
     CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
-    pthread_setname_np(pthread_self(), "ompi-nccl");
+    pthread_setname_np(pthread_self(), ONC_THREAD_NAME);
     onc_cuda.cuThreadExchangeStreamCaptureMode(&mode);
     onc_cuda.cuCtxSetCurrent(job->context);
     job->run(job->data);
