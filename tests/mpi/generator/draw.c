@@ -20,6 +20,9 @@ typedef struct {
     uint64_t state;
     stretch_t stretch;
     int last_comm;
+    bool may_hold_gpu;
+    ranks_t surrounded; /* by something other than nothing */
+    bool is_shared;     /* that affects the whole card */
     bool freed[MOST_COMMS];
     progress_t progress[MOST_TASKS];
 } drawing_t;
@@ -39,12 +42,37 @@ static ranks_t some_of(drawing_t *drawing, ranks_t ranks)
     return ranks & (ranks_t)random_next(&drawing->state);
 }
 
+static void end_surroundings(drawing_t *drawing, ranks_t ranks);
+
 static void add_step(drawing_t *drawing, step_t step)
 {
     program_t *program = drawing->program;
+    if (step.kind == STEP_REALLOCATE || step.kind == STEP_RELEASE)
+        end_surroundings(drawing, step.ranks);
     CHECK(program->step_count < MOST_STEPS, "seed %ld draws too many steps", program->seed);
     if (step.ranks)
         program->steps[program->step_count++] = step;
+}
+
+static ranks_t everyone(const drawing_t *drawing)
+{
+    return only(drawing->bounds->ranks) - 1;
+}
+
+static void meet(drawing_t *drawing)
+{
+    add_step(drawing, (step_t){.kind = STEP_MEET, .ranks = everyone(drawing)});
+}
+
+static void end_surroundings(drawing_t *drawing, ranks_t ranks)
+{
+    ranks = drawing->is_shared ? drawing->surrounded : ranks & drawing->surrounded;
+    add_step(drawing,
+             (step_t){.kind = STEP_SURROUND, .ranks = ranks, .surrounding = BESIDE_NOTHING});
+    drawing->surrounded &= ~ranks;
+    if (drawing->is_shared)
+        meet(drawing);
+    drawing->is_shared = false;
 }
 
 /* Lets those of the ranks that are late start the task. */
@@ -118,10 +146,24 @@ static void run_task(drawing_t *drawing, int index)
     catch_up(drawing, index, some_are_late ? some_of(drawing, task->ranks) : task->ranks);
 }
 
+/* CUDA itself copies it by a kernel, which needs a multiprocessor, and room for the pages. */
+static void avoid_managed_memory(task_t *task)
+{
+    memory_t *kinds =
+        task->kind == TASK_COLLECTIVE ? (memory_t *)task->collective.memory : task->message.memory;
+    int count = task->kind == TASK_COLLECTIVE ? MOST_PEERS * SIDES
+                : task->kind == TASK_MESSAGE  ? SIDES
+                                              : 0;
+    for (int i = 0; i < count; i++)
+        kinds[i] = kinds[i] == MEMORY_MANAGED ? MEMORY_POOL : kinds[i];
+}
+
 static int add_task(drawing_t *drawing, const task_t *task)
 {
     int index = drawing->program->task_count++;
     drawing->program->tasks[index] = *task;
+    if (drawing->may_hold_gpu || drawing->bounds->surroundings >> BESIDE_FULL_CARD & 1)
+        avoid_managed_memory(&drawing->program->tasks[index]);
     if (task->form == PERSISTENT) {
         before_call(drawing, task);
         add_step(drawing, (step_t){.kind = STEP_INIT, .ranks = task->ranks, .task = index});
@@ -331,6 +373,37 @@ static void move_new_stretch(drawing_t *drawing)
     drawing->stretch = chance(drawing, 35) ? ALL_ON_DEVICE : below(drawing, STRETCHES);
 }
 
+/* A rank that lags could still be freeing memory, or have NCCL's kernel yet to launch. */
+static void move_surround(drawing_t *drawing)
+{
+    surrounding_t surrounding = below(drawing, SURROUNDINGS);
+    bool is_shared = surrounding >= BESIDE_WHOLE_GPU;
+    ranks_t ranks =
+        some_of(drawing, everyone(drawing)) | only(below(drawing, drawing->bounds->ranks));
+    if (!(drawing->bounds->surroundings >> surrounding & 1) ||
+        (surrounding == BESIDE_WHOLE_GPU && !drawing->may_hold_gpu))
+        return;
+    end_surroundings(drawing, is_shared ? everyone(drawing) : ranks);
+    while (surrounding == BESIDE_WHOLE_GPU && drawing->bounds->spans_gpus &&
+           pick_task(drawing, is_under_way) >= 0)
+        move_complete(drawing);
+    if (is_shared)
+        meet(drawing);
+    add_step(drawing, (step_t){.kind = STEP_SURROUND, .ranks = ranks, .surrounding = surrounding});
+    if (is_shared)
+        meet(drawing);
+    drawing->surrounded |= ranks;
+    drawing->is_shared = is_shared;
+}
+
+/* Ranks are outside MPI in this step, so none may still need another's progress to get there. */
+static void move_own_nccl(drawing_t *drawing)
+{
+    end_surroundings(drawing, everyone(drawing));
+    meet(drawing);
+    add_step(drawing, (step_t){.kind = STEP_OWN_NCCL, .ranks = everyone(drawing)});
+}
+
 static void make_move(drawing_t *drawing)
 {
     static const struct {
@@ -341,6 +414,10 @@ static void make_move(drawing_t *drawing)
                  {90, move_repeat},      {50, move_reallocate}, {40, move_release},
                  {40, move_catch_up},    {190, move_complete},  {40, move_complete_any},
                  {20, move_pause},       {60, move_new_stretch}};
+    if (drawing->bounds->surroundings != 0 && chance(drawing, 20))
+        move_surround(drawing);
+    if (drawing->bounds->own_nccl && chance(drawing, 3))
+        move_own_nccl(drawing);
     int roll = below(drawing, 1000), move = 0;
     while ((roll -= moves[move].per_mille) >= 0)
         move++;
@@ -352,6 +429,7 @@ void program_draw(program_t *program, long seed, const bounds_t *bounds)
     CHECK(bounds->ranks <= MOST_PEERS, "programs have at most %d ranks", MOST_PEERS);
     drawing_t drawing = {.program = program, .bounds = bounds, .state = random_fork(seed, 0)};
     program->seed = seed;
+    program->allocates_first = bounds->surroundings >> BESIDE_FULL_CARD & 1;
     program->task_count = program->step_count = 0;
     program->comm_count = 1;
     program->topologies[0] = TEAM_WORLD;
@@ -359,6 +437,7 @@ void program_draw(program_t *program, long seed, const bounds_t *bounds)
     for (int rank = 0; rank < bounds->ranks; rank++)
         program->comms[0].world_ranks[rank] = rank;
 
+    drawing.may_hold_gpu = (bounds->surroundings >> BESIDE_WHOLE_GPU & 1) && chance(&drawing, 50);
     move_new_stretch(&drawing);
     for (int left = 8 + below(&drawing, MOST_MOVES - 8); left > 0; left--)
         make_move(&drawing);
@@ -367,4 +446,5 @@ void program_draw(program_t *program, long seed, const bounds_t *bounds)
     for (int comm = program->comm_count - 1; comm >= 0; comm--)
         if (!drawing.freed[comm])
             free_comm(&drawing, comm);
+    end_surroundings(&drawing, everyone(&drawing));
 }

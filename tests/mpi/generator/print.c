@@ -23,6 +23,10 @@ const char *step_describe(const program_t *program, int index)
         snprintf(text, sizeof text, "free comm %d", step->comm);
     } else if (step->kind == STEP_PAUSE) {
         snprintf(text, sizeof text, "pause for %d us", step->microseconds);
+    } else if (step->kind == STEP_SURROUND) {
+        snprintf(text, sizeof text, "go on beside %s", surrounding_name(step->surrounding));
+    } else if (step->kind == STEP_MEET || step->kind == STEP_OWN_NCCL) {
+        snprintf(text, sizeof text, step->kind == STEP_MEET ? "meet" : "call NCCL");
     } else if (step->kind == STEP_WAIT_ANY) {
         snprintf(text, sizeof text, "wait for tasks %d and %d", step->task, step->other_task);
     } else {

@@ -5,6 +5,7 @@
 #ifndef TEST_GENERATOR_PROGRAM_H
 #define TEST_GENERATOR_PROGRAM_H
 
+#include "tests/mpi/generator/surroundings.h"
 #include "tests/mpi/trial/trial.h"
 
 enum {
@@ -60,7 +61,10 @@ typedef enum {
     STEP_REALLOCATE, /* free buffers, and try to get their addresses again */
     STEP_RELEASE,    /* free a task's request and buffers */
     STEP_FREE,       /* free a communicator */
-    STEP_PAUSE       /* stay out of MPI for a moment */
+    STEP_PAUSE,      /* stay out of MPI for a moment */
+    STEP_MEET,       /* a barrier of all ranks, on a communicator of its own */
+    STEP_SURROUND,
+    STEP_OWN_NCCL
 } step_kind_t;
 
 typedef struct {
@@ -68,6 +72,7 @@ typedef struct {
     ranks_t ranks;
     union {
         int task, comm, microseconds;
+        surrounding_t surrounding;
     };
     int other_task;        /* of STEP_WAIT_ANY */
     ranks_t owners[SIDES]; /* of STEP_REALLOCATE: the ranks that reallocate each buffer */
@@ -77,6 +82,7 @@ typedef struct {
 typedef struct {
     long seed;
     int comm_count, task_count, step_count;
+    bool allocates_first; /* all buffers, since the card may be full later */
     peers_t comms[MOST_COMMS];
     team_kind_t topologies[MOST_COMMS]; /* TEAM_GRAPH, TEAM_LINE, or TEAM_WORLD for none */
     task_t tasks[MOST_TASKS];
@@ -85,8 +91,10 @@ typedef struct {
 
 typedef struct {
     int ranks;
-    int most_bytes; /* in a block */
-    bool host_only; /* the same program, with all its buffers from malloc */
+    int most_bytes;        /* in a block */
+    bool host_only;        /* the same program, with all its buffers from malloc */
+    unsigned surroundings; /* a bit for each that may be drawn */
+    bool own_nccl, spans_gpus;
 } bounds_t;
 
 /* Makes no call that communicates. */

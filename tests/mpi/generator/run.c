@@ -2,6 +2,7 @@
  * checking adds no communication to the program. */
 #include "tests/mpi/generator/program.h"
 #include "tests/mpi/generator/references.h"
+#include "tests/mpi/support/own_nccl.h"
 #include "tests/mpi/trial/prepared.h"
 
 #include <stdlib.h>
@@ -65,6 +66,8 @@ static void prepare(run_t *run, int index)
     live->collective = prepared_new(
         reference_for(&run->program->comms[task->comm], run->program->topologies[task->comm]),
         &recipe, task->runs);
+    if (run->program->allocates_first)
+        prepared_allocate(live->collective);
 }
 
 static uint32_t first_word(const live_t *live)
@@ -265,6 +268,15 @@ static void take_step(run_t *run, const step_t *step)
     case STEP_FREE:
         MPI_Comm_free(&run->comms[step->comm]);
         break;
+    case STEP_MEET:
+        MPI_Barrier(reference_for(&run->program->comms[0], TEAM_WORLD)->reference);
+        break;
+    case STEP_SURROUND:
+        surroundings_change(step->surrounding);
+        break;
+    case STEP_OWN_NCCL:
+        own_nccl_sum();
+        break;
     case STEP_PAUSE:
         usleep((useconds_t)step->microseconds);
         break;
@@ -278,6 +290,7 @@ void program_run(const program_t *program, totals_t *totals)
         if (program->tasks[task].ranks & only(world_rank))
             prepare(&run, task);
     run.comms[0] = world_copy();
+    reference_for(&program->comms[0], TEAM_WORLD);
     for (int step = 0; step < program->step_count; step++) {
         if (!(program->steps[step].ranks & only(world_rank)))
             continue;

@@ -35,6 +35,8 @@ def generated(
 
 
 LONG: dict[str, Any] = {"on_request": True, "seconds": 3600, "env": {"ONC_SIM_DELAY_US": 10}}
+BESIDE = "--kernels --captures"
+FULL_CARD: dict[str, Any] = {"alone": True, "noisy": True, "env": {"ONC_SIM_MEMORY_MIB": 4096}}
 
 GENERATED = [
     generated("programs", SHARED, 1, 30, quick=True, sanitizers=ASAN),
@@ -45,6 +47,12 @@ GENERATED = [
     generated("programs-defaults", THREE, 501, 15, "--bytes=2000000", thresholds=True),
     generated("programs-defaults", APART, 601, 15, "--bytes=200000", thresholds=True),
     generated("programs-staging", THREE, 801, 15, mca=nccl(stage_messages="always")),
+    generated("programs-beside", SHARED, 1001, 20, BESIDE, sanitizers=ASAN),
+    generated("programs-beside", APART, 1101, 15, f"{BESIDE} --own-nccl"),
+    generated("programs-whole-gpu", THREE, 1201, 30, f"{BESIDE} --whole-gpu", alone=True),
+    generated("programs-whole-gpu", PAIRS, 1301, 8, "--whole-gpu", alone=True),
+    generated("programs-full-card", THREE, 1401, 15, "--full-card", **FULL_CARD),
+    generated("programs-full-card", APART, 1501, 8, "--full-card", **FULL_CARD),
     generated("programs-host", SHARED, 701, 100, "--host"),
     generated("programs-stock", SHARED, 1, 100, "--host", no_plugins=True),
     generated("long-programs", SHARED, 10000, 4000, **LONG),
@@ -53,6 +61,16 @@ GENERATED = [
     generated("long-programs-messages", APART, 40000, 1000, **LONG, **BY_MESSAGES),
     generated(
         "long-programs-defaults", APART, 50000, 1000, "--bytes=200000", thresholds=True, **LONG
+    ),
+    *(
+        generated(f"long-programs-beside-{seed}", layout, seed, 125, f"{BESIDE} {more}", **LONG)
+        for seed, layout, more in (
+            *((seed, THREE, "--whole-gpu") for seed in range(80000, 84000, 1000)),
+            (84000, SHARED, "--whole-gpu --bytes=200000"),
+            (85000, PAIRS, ""),
+            (86000, APART, ""),
+            (87000, APART, "--own-nccl"),
+        )
     ),
     generated("long-programs-host", SHARED, 60000, 1000, "--host", **LONG),
     generated("long-programs-stock", SHARED, 10000, 10000, "--host", no_plugins=True, **LONG),
