@@ -3,7 +3,7 @@ dist_man_MANS = ompi-nccl-bench.1
 pkglibexec_PROGRAMS = bench-worker
 
 bench_worker_SOURCES = \
-	worker/collective.c worker/collective.h \
+	worker/beside.c worker/collective.c worker/collective.h \
 	worker/entry.c worker/entry.h \
 	worker/exchange.c worker/exchange.h \
 	worker/floor.c \

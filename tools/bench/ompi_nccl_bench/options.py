@@ -34,7 +34,7 @@ SUITE_LIST = "\n".join(
         f"  {'exchanges':19}Those eight, neighbor, pool and host-messages",
         f"  {'one-sided':19}put-get, allocated, fence and host-windows",
         f"  {'several-gpus':19}peer, unattended, threads, stream and replay",
-        f"  {'pitfalls':19}mixed, busy, outstanding and rotation",
+        f"  {'pitfalls':19}mixed, busy, whole-gpu, fresh, arena, outstanding and rotation",
         f"  {'crossover':19}The three crossover suites",
         f"  {'targets':19}All but those three",
         f"  {'all':19}Every suite",

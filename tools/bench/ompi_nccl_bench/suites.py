@@ -297,6 +297,20 @@ def busy(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
     yield Heat(setup, versus_stock(method="busy"))
 
 
+def whole_gpu(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
+    yield Heat(setup, versus_stock(method="whole-gpu"))
+
+
+def fresh(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
+    yield Heat(setup, versus_stock(method="fresh"))
+
+
+def arena(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
+    if collective == "allreduce":
+        small = entry("small allocation", "plugin", method="rotation")
+        yield Heat(setup, [entry("plugin", method="arena"), small])
+
+
 def in_parts(setup: Setup, method: str, parts: int, noun: str) -> Heat:
     work = entry("plugin", method=method, parts=parts)
     return Heat(setup, [work], counted(parts, noun), on_simulator=parts <= MOST_SIMULATED_PARTS)
@@ -478,6 +492,17 @@ SUITES = {
     "queues": Suite("Total time of many queued messages", queues, (8,), RING, both_mps_modes=True),
     "mixed": Suite("A device call and a host call in each step", mixed, (256 * KIB,), ALLREDUCE),
     "busy": Suite("Beside a 100 ms kernel on a blocking stream", busy, (4 * KIB,), ALLREDUCE),
+    "whole-gpu": Suite(
+        "Beside 40 ms kernels that hold every multiprocessor",
+        whole_gpu,
+        (8, MIB),
+        (*ALLREDUCE, *RING),
+        both_mps_modes=True,
+    ),
+    "fresh": Suite(
+        "From new buffers, beside an 8 ms kernel", fresh, (MIB,), RING, both_mps_modes=True
+    ),
+    "arena": Suite("In allocations that fill the card", arena, (MIB,), ALLREDUCE, ranks=(8,)),
     "outstanding": Suite("Total time of many outstanding calls", outstanding, (16,), ALLREDUCE),
     "rotation": Suite("Many buffers in rotation", rotation, (4 * KIB,), ALLREDUCE),
     "crossover-scratch": Suite("Staging or device scratch", crossover, CROSSOVER_SIZES, ALLREDUCE),
@@ -495,7 +520,7 @@ SUITE_GROUPS = {
     "exchanges": ("host-messages", *MESSAGES, "neighbor", "pool"),
     "one-sided": ("put-get", "allocated", "fence", "host-windows"),
     "several-gpus": ("peer", "unattended", "threads", "stream", "replay"),
-    "pitfalls": ("mixed", "busy", "outstanding", "rotation"),
+    "pitfalls": ("mixed", "busy", "whole-gpu", "fresh", "arena", "outstanding", "rotation"),
     "targets": tuple(name for name in SUITES if name not in CROSSOVERS),
     "all": tuple(SUITES),
 }

@@ -117,7 +117,7 @@ static void CUDA_CB sleep_in_stream(void *microseconds)
     usleep((useconds_t)(uintptr_t)microseconds);
 }
 
-void gpu_keep_busy(CUstream stream, unsigned microseconds)
+void gpu_keep_busy(CUstream stream, unsigned microseconds, size_t blocks)
 {
     static CUfunction kernel;
     uint64_t nanoseconds = UINT64_C(1000) * microseconds;
@@ -125,7 +125,7 @@ void gpu_keep_busy(CUstream stream, unsigned microseconds)
         CUDA(cuLaunchHostFunc, stream, sleep_in_stream, (void *)(uintptr_t)microseconds);
     } else {
         kernel = kernel ? kernel : gpu_kernel("spin");
-        gpu_launch(kernel, 1, stream, (void *[]){&nanoseconds});
+        gpu_launch(kernel, blocks, stream, (void *[]){&nanoseconds});
     }
 }
 

@@ -26,6 +26,7 @@
     X(cuLaunchKernel)                                                                              \
     X(cuMemAddressReserve)                                                                         \
     X(cuMemAlloc)                                                                                  \
+    X(cuMemFree)                                                                                   \
     X(cuMemAllocAsync)                                                                             \
     X(cuMemAllocHost)                                                                              \
     X(cuMemAllocManaged)                                                                           \
@@ -92,7 +93,7 @@ void gpu_launch(CUfunction kernel, size_t blocks, CUstream stream, void **argume
 void gpu_run(CUfunction kernel, size_t items, void **arguments);
 
 /* Queues a kernel of one block that runs for so long. */
-void gpu_keep_busy(CUstream stream, unsigned microseconds);
+void gpu_keep_busy(CUstream stream, unsigned microseconds, size_t blocks);
 
 /* Copies between any two kinds of memory, and waits for it. */
 void gpu_copy(void *to, const void *from, size_t bytes);

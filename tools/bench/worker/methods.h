@@ -12,7 +12,8 @@ const method_t *method_named(const char *name);
 void run_mpi(entry_t *entry);
 void call_and_check(entry_t *entry);
 
-extern const method_t mixed_method, apart_method, busy_method, outstanding_method, rotation_method;
+extern const method_t mixed_method, apart_method, outstanding_method, rotation_method, arena_method;
+extern const method_t busy_method, whole_gpu_method, fresh_method;
 extern const method_t put_method, get_method, fence_method, new_window_method, idle_windows_method;
 extern const method_t put_allocated_method, get_allocated_method, copy_down_method, copy_up_method;
 extern const method_t computing_method, kernel_after_method, receives_first_method;

@@ -7,8 +7,6 @@
 
 #define HOST_CALLS_FIRST 2
 #define CALLS_PER_LAP 2000
-#define BUSY_US 100000
-#define BUSY_SAMPLES 5
 
 static void sum_on_host(entry_t *entry, MPI_Comm comm)
 {
@@ -40,29 +38,6 @@ static void run_apart(entry_t *entry)
 {
     run_mpi(entry);
     sum_on_host(entry, job.host_comm);
-}
-
-/* The stream is a blocking one, as from cudaStreamCreate. A first call pays for set-up. */
-static double measure_beside_kernel(entry_t *entry)
-{
-    CUstream stream;
-    CUDA(cuStreamCreate, &stream, CU_STREAM_DEFAULT);
-    call_and_check(entry);
-    double samples[BUSY_SAMPLES];
-    for (int i = 0; i < BUSY_SAMPLES; i++) {
-        entry_prepare(entry);
-        starting_line();
-        gpu_keep_busy(stream, BUSY_US);
-        starting_line();
-        double start = now_us();
-        run_mpi(entry);
-        samples[i] = now_us() - start;
-        starting_line();
-        CUDA(cuStreamSynchronize, stream);
-        entry_check(entry);
-    }
-    CUDA(cuStreamDestroy, stream);
-    return median(samples, BUSY_SAMPLES);
 }
 
 static size_t part_bytes(const entry_t *entry)
@@ -146,14 +121,31 @@ static double measure_rotation(entry_t *entry)
     return per_call;
 }
 
+/* The ranks share most of the card out among them, as frameworks do. */
+static double measure_arena(entry_t *entry)
+{
+    size_t left, total;
+    CUdeviceptr arena;
+    starting_line();
+    CUDA(cuMemGetInfo, &left, &total);
+    starting_line();
+    CUDA(cuMemAlloc, &arena, left / 20 * 19 / (size_t)job.ranks);
+    run_lap(entry, &arena);
+    double per_call = run_lap(entry, &arena);
+    CUDA(cuMemFree, arena);
+    entry->call.input = entry->input.address;
+    entry->call.output = entry->output.address;
+    return per_call;
+}
+
 const method_t mixed_method = {.name = "mixed",
                                .run = run_mixed,
                                .set_up = start_with_host_calls,
                                .tear_down = free_communicator,
                                MPI_METHOD};
 const method_t apart_method = {.name = "apart", .run = run_apart, MPI_METHOD};
-const method_t busy_method = {
-    .name = "busy", .run = run_mpi, .measure = measure_beside_kernel, MPI_METHOD};
+const method_t arena_method = {
+    .name = "arena", .run = run_mpi, .measure = measure_arena, MPI_METHOD};
 const method_t outstanding_method = {
     .name = "outstanding", .run = run_mpi, .measure = measure_outstanding, MPI_METHOD};
 const method_t rotation_method = {

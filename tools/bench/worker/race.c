@@ -43,7 +43,7 @@ static void step(entry_t *entry)
     starting_line();
     if (entry->method->begin_sample)
         entry->method->begin_sample(entry);
-    gpu_keep_busy(NULL, 0);
+    gpu_keep_busy(NULL, 0, 1);
     CUDA(cuStreamSynchronize, NULL);
 }
 

@@ -71,7 +71,7 @@ static void run_kernel_after(entry_t *entry)
 {
     post_receives(&entry->call);
     post_sends(&entry->call);
-    gpu_keep_busy(NULL, entry->work_us);
+    gpu_keep_busy(NULL, entry->work_us, 1);
     wait_for_all(&entry->call);
 }
 
