@@ -11,6 +11,7 @@
 #include <stdlib.h>
 
 static const uint64_t longest_abort = 3 * SECOND;
+static const uint64_t longest_cancellation = SECOND;
 
 /* All ranks were idle a moment ago, and it would be a pity to stop them for an ordinary kernel. */
 static const uint64_t job_patience = 200 * MILLISECOND;
@@ -127,8 +128,19 @@ void nccl_comm_invalidate(nccl_comm_t *comm)
     while (comm->rehearsing == NULL && nccl_comm_has_job(comm)) {
         sched_yield();
     }
-    if (comm->job != NULL || onc_stream_state(comm->gpu, ONC_STREAM_NCCL) == CUDA_ERROR_NOT_READY ||
-        !is_busy(comm->gpu)) {
+    /* So does a rehearsal, unless it is within a blocking call. */
+    uint64_t end = clock_now() + longest_cancellation;
+    while (nccl_comm_has_job(comm) && clock_now() < end) {
+        sched_yield();
+    }
+    if (comm->job != NULL || onc_stream_state(comm->gpu, ONC_STREAM_NCCL) == CUDA_ERROR_NOT_READY) {
+        nccl_comm_drop(comm);
+        return;
+    }
+    /* An abort waits for the whole context, so beside a kernel it is left to the next start. */
+    ONC_KEEP_IDLE(comm->gpu, ONC_FOR_SET_UP);
+    if (is_idle) {
+        onc_idle_admit_nccl();
         nccl_comm_drop(comm);
     }
 }
