@@ -391,8 +391,15 @@ static void freed_memory_returns(void)
     buffer_t received = buffer_new(MEMORY_DEVICE, 4 * MIB);
     buffer_t part = sent;
     part.bytes = received.bytes;
-    swap(&part, &received, OTHER, 0);
-    size_t mapped = plugin_level("mapped_bytes");
+    /* A send goes through scratch while the receiver still maps a freed buffer at its address. */
+    size_t mapped = 0;
+    bool both_map = false;
+    for (int i = 0; i < 1000 && !both_map; i++) {
+        swap(&part, &received, OTHER, 0);
+        mapped = plugin_level("mapped_bytes");
+        both_map = mapped >= sent.bytes;
+        MPI_Allreduce(MPI_IN_PLACE, &both_map, 1, MPI_C_BOOL, MPI_LAND, WORLD);
+    }
     CHECK(mapped >= sent.bytes, "only %zu bytes are mapped", mapped);
     MPI_Barrier(WORLD);
     buffer_free(&sent);
