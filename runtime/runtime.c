@@ -32,7 +32,6 @@ static _Thread_local bool making_window;
 void onc_runtime_start(const onc_limits_t *limits)
 {
     static const onc_limits_t usual = {.scratch_bytes = (size_t)96 << 20,
-
                                        .pinned_bytes = (size_t)256 << 20};
     /* Releases of Open MPI start the plug-ins in different orders. */
     if (limits != NULL || users == 0) {

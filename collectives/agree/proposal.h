@@ -28,7 +28,8 @@ enum {
     PROPOSAL_GARBLED_P2P = 1 << 16, /* has found that peer access does not work */
     PROPOSAL_SMALL = 1 << 17,       /* see admission_t */
     PROPOSAL_OWN_NCCL = 1 << 20,    /* has a request, and a program that uses NCCL itself */
-                                    /* For a new stream communicator. */
+
+    /* For a new stream communicator. */
     PROPOSAL_OWN_CONTEXT = 1 << 18, /* is not in its device's primary context */
     PROPOSAL_TIME_SLICED = 1 << 19  /* shares its GPU without MPS */
 };

@@ -173,7 +173,6 @@ static bool may_run_in_background(const operation_t *op)
     const channel_t *channel = coll->channel;
     const route_ops_t *route = op->engine.route;
     if (!coll->start.has_ticket || coll->buffers.on_host || route == fallback_route ||
-
         op->engine.wired_up || needs_layout(coll, &coll->buffers.input) ||
         needs_layout(coll, &coll->buffers.output)) {
         return false;

@@ -53,7 +53,6 @@ static uint64_t held_bytes(void)
 void reclaim_context_has_ended(void)
 {
     exports_withdraw_freed();
-
     gpus_check_contexts();
     segment_wake_all(0);
 }

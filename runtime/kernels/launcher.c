@@ -9,7 +9,6 @@
 #include <sys/param.h>
 
 enum {
-
     WARP = 32,
     BLOCK_THREADS = 256,
     /* Many short-lived blocks saturate memory. Even more would contend for the block counter. */

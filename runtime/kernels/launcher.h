@@ -13,7 +13,8 @@ typedef struct launch_cover {
     uint64_t start_flag;
     unsigned launches; /* so far */
     unsigned have_run; /* the first this many need no stand-in */
-                       /* Called between two launches. It may set `claim` to 0. */
+
+    /* Called between two launches. It may set `claim` to 0. */
     void (*await_start)(struct launch_cover *cover);
     const kernel_stand_in_t *stand_in; /* if there is one, it does the work instead */
     uint64_t host_time; /* the launcher adds about how many nanoseconds that would take */

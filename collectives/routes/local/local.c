@@ -97,7 +97,6 @@ static void release(collective_t *coll)
 
 const route_ops_t local_route = {.id = ROUTE_SHARED,
                                  .state_bytes = sizeof(local_t),
-
                                  .prepare = prepare,
                                  .enqueue = enqueue,
                                  .progress = progress,
