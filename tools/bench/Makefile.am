@@ -1,6 +1,7 @@
 bin_SCRIPTS = ompi-nccl-bench
 dist_man_MANS = ompi-nccl-bench.1
 pkglibexec_PROGRAMS = bench-worker
+dist_pkglibexec_SCRIPTS = pose-as-node
 
 bench_worker_SOURCES = \
 	worker/beside.c worker/collective.c worker/collective.h \
@@ -21,6 +22,7 @@ bench_worker_SOURCES = \
 	worker/race.c worker/race.h \
 	worker/ring.c \
 	worker/routes.c worker/routes.h \
+	worker/user_op.c \
 	worker/windows.c
 nodist_bench_worker_SOURCES = kernel_image.c
 
@@ -42,7 +44,9 @@ frontenddir = $(pkgdatadir)/ompi_nccl_bench
 dist_frontend_DATA = \
 	ompi_nccl_bench/__init__.py \
 	ompi_nccl_bench/cli.py \
+	ompi_nccl_bench/cluster.py \
 	ompi_nccl_bench/collectives.py \
+	ompi_nccl_bench/heats.py \
 	ompi_nccl_bench/launch.py \
 	ompi_nccl_bench/model.py \
 	ompi_nccl_bench/node.py \

@@ -25,7 +25,7 @@ from .plot import draw
 from .report import render
 from .results import read_results, write_header, write_result
 from .runner import Runner, probe, say
-from .suites import CROSSOVERS
+from .suites import CROSSOVERS, SUITE_GROUPS
 from .tune import parameter_file
 
 
@@ -173,17 +173,13 @@ def tune(installation: Installation, arguments: list[str]) -> int:
     return status
 
 
-def check_node(installation: Installation, arguments: list[str]) -> int:
-    given = options.node_parser().parse_args(arguments)
-    mps = mps_mode(given)
-    if given.nodes > 1:
-        raise UserError("node checks the GPUs of this node alone; leave out --nodes")
+def measure_into_archive(
+    installation: Installation, given: Namespace, choose: Callable[[Machine], list[Choices]]
+) -> int:
     try:
         # Appending shows at once that the file can be written, and keeps an old one till the end.
         open(given.output, "ab").close()
-        results, status = measure(
-            installation, given, lambda machine: node.choices_for(machine, mps, given.ranks)
-        )
+        results, status = measure(installation, given, choose)
         with open(given.output, "wb") as file:
             node.write_archive(file, results, installation.ompi_nccl)
     except OSError as error:
@@ -191,6 +187,22 @@ def check_node(installation: Installation, arguments: list[str]) -> int:
     print(render(results))
     say(f"Wrote {given.output}. Its machine.txt names this host and its GPUs.")
     return status
+
+
+def check_node(installation: Installation, arguments: list[str]) -> int:
+    given = options.node_parser().parse_args(arguments)
+    mps = mps_mode(given)
+    if given.nodes > 1:
+        raise UserError("node checks the GPUs of this node alone; leave out --nodes")
+    return measure_into_archive(
+        installation, given, lambda machine: node.choices_for(machine, mps, given.ranks)
+    )
+
+
+def check_cluster(installation: Installation, arguments: list[str]) -> int:
+    given = options.cluster_parser().parse_args(arguments)
+    choose = as_given(given, SUITE_GROUPS["cluster"], ("plugin", "nccl", "stock"))
+    return measure_into_archive(installation, given, choose)
 
 
 def from_saved_results(command: str, arguments: list[str]) -> int:
@@ -226,6 +238,8 @@ def main(installation: Installation, arguments: list[str]) -> int:
             return tune(installation, arguments[1:])
         if arguments[:1] == ["node"]:
             return check_node(installation, arguments[1:])
+        if arguments[:1] == ["cluster"]:
+            return check_cluster(installation, arguments[1:])
         if arguments[:1] in (["show"], ["plot"]):
             return from_saved_results(arguments[0], arguments[1:])
         return run(installation, arguments)

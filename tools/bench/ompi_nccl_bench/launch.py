@@ -39,6 +39,16 @@ PMLS = {
     # mtl/ofi declines tcp unless asked for it, and windows may need osc/ucx.
     "cm": {**UCX_ON_ONE_NODE, "OMPI_MCA_opal_common_ofi_provider_include": "tcp"},
 }
+# Posed nodes reach each other by TCP on the loopback device, whatever else the machine has.
+POSED = {
+    "OMPI_MCA_pml": "ob1",
+    "OMPI_MCA_osc": "^ucx",
+    "OMPI_MCA_btl_tcp_if_include": "lo",
+    "NCCL_SOCKET_IFNAME": "lo",
+    "NCCL_IB_DISABLE": "1",
+}
+# A job with a rank for each node puts them so, in Open MPI 4 and in later ones.
+BY_NODE = ("OMPI_MCA_rmaps_base_mapping_policy", "PRTE_MCA_rmaps_default_mapping_policy")
 # UCC ranks TL/CUDA and TL/NCCL above TL/UCP, which takes what they cannot do.
 STACKS = {
     "plugin": {},
@@ -121,6 +131,10 @@ class Launcher:
             variables["OMPI_MCA_coll_nccl_peer_max_bytes"] = "0"
         elif setup.route:
             variables["OMPI_MCA_coll_nccl_route"] = setup.route
+        if setup.posed:
+            variables.update(POSED)
+        elif setup.ranks == setup.nodes > 1:
+            variables.update(dict.fromkeys(BY_NODE, "node"))
         if setup.threads:
             variables["OMPI_MPI_THREAD_LEVEL"] = "3"
         if setup.stack in FROM_PACK and self.ucc_pack:
@@ -128,6 +142,16 @@ class Launcher:
         else:
             variables.update(self.own_mpi_variables(environment))
         return variables
+
+    def posing_options(self, setup: Setup) -> list[str]:
+        slots = setup.ranks // setup.nodes
+        hosts = ",".join(f"posed-node{node}:{slots}" for node in range(setup.nodes))
+        agent = str(Path(self.worker).with_name("pose-as-node"))
+        # Left attached: mpirun can miss the exit of an agent that detaches at once, and then hangs.
+        return [
+            *("--host", hosts, "--leave-session-attached"),
+            *("--mca", "plm_rsh_agent", agent, "--mca", "plm_rsh_no_tree_spawn", "1"),
+        ]
 
     def start(
         self, setup: Setup, arguments: list[str], environment: Mapping[str, str]
@@ -152,11 +176,14 @@ class Launcher:
         if "LD_LIBRARY_PATH" in environment and setup.stack not in FROM_PACK:
             passed.append("LD_LIBRARY_PATH")
         exports = [word for name in passed for word in ("-x", name)]
+        command += self.posing_options(setup) if setup.posed else []
         command += [*self.mpirun_options, *exports, "-np", str(setup.ranks), self.worker]
         return command + arguments, {**environment, **variables}
 
     def worker_arguments(self, setup: Setup, races: list[Race]) -> list[str]:
-        arguments = [setup.cuda, str(setup.ranks_per_gpu), f"{self.budget_us:.0f}"]
+        # Only NCCL goes by this on posed nodes without the plug-ins, and every rank is to call it.
+        ranks_per_gpu = 1 if setup.posed and setup.stack == "stock" else setup.ranks_per_gpu
+        arguments = [setup.cuda, str(ranks_per_gpu), f"{self.budget_us:.0f}"]
         first_id = 0
         for race in races:
             arguments.append(race_argument(race, first_id))

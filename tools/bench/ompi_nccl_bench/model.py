@@ -40,6 +40,8 @@ class Setup:
     mps: bool = False
     repetition: int = 0
     threads: bool = False  # MPI_THREAD_MULTIPLE
+    nodes: int = 1
+    posed: bool = False  # those nodes are this machine under several names
 
     @property
     def gpus(self) -> int:
@@ -47,7 +49,9 @@ class Setup:
 
     def __str__(self) -> str:
         words = [self.stack, f"{self.ranks} ranks"]
-        if self.gpus > 1:
+        if self.posed:
+            words.append(f"{self.nodes} posed nodes")
+        elif self.gpus > 1:
             words.append(f"{self.gpus} GPU ids")
         if self.cuda != "before":
             words.append("no CUDA" if self.cuda == "never" else "CUDA after MPI_Init")

@@ -23,6 +23,7 @@ PROGRAM = "ompi-nccl-bench"
 USAGE = """%(prog)s [SUITE...] [OPTION...]
        %(prog)s tune [OPTION...]
        %(prog)s node [OPTION...]
+       %(prog)s cluster [OPTION...]
        %(prog)s show CSV... [OPTION...]
        %(prog)s plot CSV... --output PICTURE [OPTION...]"""
 
@@ -36,8 +37,9 @@ SUITE_LIST = "\n".join(
         f"  {'several-gpus':19}peer, unattended, threads, stream and replay",
         f"  {'pitfalls':19}mixed, busy, whole-gpu, fresh, arena, outstanding and rotation",
         f"  {'crossover':19}The three crossover suites",
-        f"  {'targets':19}All but those three",
-        f"  {'all':19}Every suite",
+        f"  {'cluster':19}The five cluster suites; as the first word, it also writes an archive",
+        f"  {'all':19}All but the cluster suites",
+        f"  {'targets':19}All but those and the crossover suites",
     ]
 )
 
@@ -224,6 +226,21 @@ def node_parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("-o", "--output", default="ompi-nccl-node.zip", metavar="FILE", help="%(default)s")
     add("-n", "--ranks", type=checked(rank_counts), default=(), help="default: all GPUs")
+    add_launching(parser)
+    parser.set_defaults(ucc=None, release=None, timeout=120)
+    return parser
+
+
+def cluster_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        f"{PROGRAM} cluster",
+        description="Checks and times all that runs between nodes, with one rank on each GPU, and"
+        " writes the results into a file that you can send to the project. Without --nodes, this"
+        " machine poses as several.",
+    )
+    add = parser.add_argument
+    add("-o", "--output", default="ompi-nccl-cluster.zip", metavar="FILE", help="%(default)s")
+    add_selection(parser)
     add_launching(parser)
     parser.set_defaults(ucc=None, release=None, timeout=120)
     return parser

@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 from itertools import product
 
 from .collectives import fits
+from .heats import Heat
 from .model import RELEASE, WITH_PLUGINS, Entry, Machine, Race, Setup, release_column
-from .suites import SUITES, Heat
+from .suites import SUITES
 
 UCC = ("ucc-ucp", "ucc-cuda", "ucc-nccl")
 FROM_PACK = ("ucx", *UCC)  # they run on the Open MPI that --ucc names
@@ -36,22 +37,27 @@ class Choices:
 
 
 def is_loopback(setup: Setup, machine: Machine, nodes: int) -> bool:
-    return setup.gpus > machine.gpus * nodes
+    return setup.posed or setup.gpus > machine.gpus * nodes
 
 
 def element_count(entry: Entry, size: int) -> int:
     return size // ELEMENT_BYTES[str(entry.fields.get("element", "float32"))]
 
 
-def stack_of(contender: str, choices: Choices) -> str:
+def stack_of(contender: str, setup: Setup, choices: Choices) -> str:
     """The floor and direct NCCL run in the plug-in's job if there is one."""
+    # NCCL then needs a host id for each rank, which would keep the plug-in's ranks apart.
+    if contender == "nccl" and setup.posed and setup.ranks_per_gpu > 1:
+        return "stock"
     if contender in ("floor", "nccl"):
         return "plugin" if "plugin" in choices.contenders else "stock"
     return "stock" if contender == "by-hand" else contender
 
 
 def rank_counts(name: str, choices: Choices, machine: Machine) -> tuple[int, ...]:
-    usual = SUITES[name].ranks or (max(2, machine.gpus * choices.nodes),)
+    usual = SUITES[name].ranks
+    if not usual or (SUITES[name].between_nodes and choices.nodes > 1):
+        usual = (max(2, machine.gpus * choices.nodes),)
     return choices.ranks or ((4,) if choices.brief and len(usual) > 1 else usual)
 
 
@@ -60,14 +66,14 @@ def heats_of(name: str, choices: Choices, machine: Machine) -> Iterator[Heat]:
     largest = suite.largest_simulated if machine.simulated else float("inf")
     sizes = sorted({int(min(size, largest)) for size in choices.sizes or suite.sizes})
     for ranks in rank_counts(name, choices, machine):
-        setup = Setup("", ranks, 1 if choices.rank_per_gpu else ranks)
+        setup = Setup("", ranks, 1 if choices.rank_per_gpu else ranks, nodes=choices.nodes)
         for size in sizes:
             for collective in suite.calls_among(choices.collectives):
                 for heat in suite.heats(setup, collective, size):
                     counts = [element_count(entry, size) for entry in heat.entries]
                     wanted = heat.on_simulator or not machine.simulated
                     if wanted and all(fits(collective, count, ranks) for count in counts):
-                        yield replace(heat, collective=collective, size=size)
+                        yield replace(heat, collective=collective, size=heat.size or size)
         for heat in suite.extras(setup):
             yield replace(heat, size=int(min(heat.size, largest)))
 
@@ -100,9 +106,9 @@ def release_entries(heat: Heat) -> list[Entry]:
 
 def races_of(name: str, heat: Heat, choices: Choices, machine: Machine) -> Iterator[Race]:
     by_stack: dict[str, list[Entry]] = {}
-    many_ranks = heat.setup.ranks > PEERS_MOST_RANKS and not choices.ranks
+    many_ranks = heat.setup.ranks > PEERS_MOST_RANKS * choices.nodes and not choices.ranks
     for entry in (*heat.entries, *release_entries(heat)):
-        stack = stack_of(entry.contender, choices)
+        stack = stack_of(entry.contender, heat.setup, choices)
         too_slow = many_ranks and stack not in WITH_PLUGINS
         if entry.contender in choices.contenders and not too_slow:
             by_stack.setdefault(stack, []).append(entry)

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
-from typing import Callable
+from dataclasses import replace
 
 from ompi_nccl.text import counted
 
-from .collectives import COLLECTIVES, EXCHANGES, NEIGHBOR_COLLECTIVES, reduces
+from .cluster import CLUSTER_SUITES
+from .collectives import COLLECTIVES, NEIGHBOR_COLLECTIVES, reduces
+from .heats import Heat, Suite, entry, rank_per_gpu, stepped, versus_stock
 from .model import Entry, Setup
 from .sizes import GIB, KIB, MIB, geometric
 
@@ -18,60 +19,11 @@ PEER_SIZES = (*SWEEP_SIZES, 4 * MIB)  # where slices begin, and cost most
 DUPLICATES = 200
 MOST_SIMULATED_PARTS = 100
 LARGEST_USUALLY_STAGED = 16 * KIB
-SIMULATED_LARGEST = 64 * KIB
 HOST_ROUND_TRIPS = 50  # one is too short to show a tenth of a microsecond
 CUDA_UNUSED, CUDA_IN_USE = "CUDA unused", "CUDA in use"
 BURST_MESSAGES = 64
 LONGEST_PEER_QUEUE = 1000  # without MPS, each message may cost a peer a switch of processes
 FORMS = ("blocking", "nonblocking", "persistent")
-
-
-@dataclass(frozen=True)
-class Heat:
-    """Entries to time in turns; planning moves each one to the job of its contender."""
-
-    setup: Setup
-    entries: list[Entry]
-    case: str = ""
-    # Only for heats that are not about the suite's collectives and sizes:
-    collective: str = ""
-    size: int = 0
-    on_simulator: bool = True  # some heats would take too long there
-    # Jobs without the plug-ins start CUDA before MPI_Init, which is their best case:
-    peers_start_cuda_first: bool = False
-
-
-Heats = Callable[[Setup, str, int], Iterator[Heat]]
-
-
-@dataclass(frozen=True)
-class Suite:
-    title: str
-    heats: Heats
-    sizes: tuple[int, ...]
-    collectives: tuple[str, ...] = ("allreduce", "bcast")
-    ranks: tuple[int, ...] = (4,)  # empty: one for each GPU, and at least two
-    extras: Callable[[Setup], list[Heat]] = field(default=lambda setup: [])
-    jobs: int = 1  # more where jobs differ among themselves by as much as the target allows
-    both_mps_modes: bool = False  # unless the user chooses
-    largest_simulated: int = SIMULATED_LARGEST
-
-    def calls_among(self, chosen: tuple[str, ...]) -> list[str]:
-        """A suite of dense collectives can time any of them; the others keep to their own calls."""
-        possible = self.collectives if set(self.collectives) & set(EXCHANGES) else COLLECTIVES
-        return [name for name in chosen or self.collectives if name in possible]
-
-
-def entry(column: str, contender: str = "", **fields: str | int) -> Entry:
-    return Entry(column, contender or column, fields)
-
-
-def versus_stock(**fields: str | int) -> list[Entry]:
-    return [Entry(name, name, fields) for name in ("plugin", "stock")]
-
-
-def rank_per_gpu(setup: Setup) -> Setup:
-    return replace(setup, ranks_per_gpu=1)
 
 
 def peers() -> list[Entry]:
@@ -107,6 +59,14 @@ def vector(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
         typed = entry("plugin", element="float64", stride=2)
         packed = Entry("packed", "plugin", {**typed.fields, "method": "packed-by-hand"})
         yield Heat(setup, [typed, packed])
+
+
+def user_op(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
+    if collective == "allreduce":
+        for case, stride in (("contiguous", 1), ("vector type", 2)):
+            own = entry("plugin", user_op=1, element="float64", stride=stride)
+            by_hand = Entry("by-hand", "plugin", {**own.fields, "method": "span-by-hand"})
+            yield Heat(setup, [own, by_hand], case)
 
 
 def types(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
@@ -173,12 +133,6 @@ def exchange(setup: Setup, case: str = "", element: str = "float32", **fields: s
     """The floor always has memory that it can map, whatever `fields` give the others."""
     floor = entry("floor", method="floor", element=element)
     return beside(setup, case, [floor], element=element, **fields)
-
-
-def stepped(heat: Heat) -> Heat:
-    """Each rank runs a kernel and synchronises its stream before each sample."""
-    entries = [replace(work, fields={**work.fields, "stepped": 1}) for work in heat.entries]
-    return replace(heat, entries=entries)
 
 
 def messages(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
@@ -394,6 +348,7 @@ SUITES = {
     "forms": Suite("Blocking, nonblocking and persistent", forms, (16, 4 * KIB, MIB)),
     "overlap": Suite("Overlap with host work", overlap, (256 * MIB,), ALLREDUCE),
     "vector": Suite("Vector type of 8-byte blocks", vector, (16 * MIB,), ("bcast", "alltoall")),
+    "user-op": Suite("A user-defined op", user_op, (4 * MIB,), ALLREDUCE),
     "types": Suite("Element types and misalignment", types, (256 * MIB,), ALLREDUCE),
     "kinds": Suite("Kinds of memory", kinds, (16, 64 * KIB, MIB, 16 * MIB), ALLREDUCE),
     "step": Suite("A small kernel on each rank, then the call", step, (16,), ALLREDUCE),
@@ -510,6 +465,7 @@ SUITES = {
     "crossover-peer": Suite(
         "The peer route or NCCL", peer_crossover, geometric(64 * KIB, 256 * MIB, 4), ALLREDUCE, ()
     ),
+    **CLUSTER_SUITES,
 }
 
 CROSSOVERS = ("crossover-scratch", "crossover-nccl", "crossover-peer")
@@ -521,6 +477,7 @@ SUITE_GROUPS = {
     "one-sided": ("put-get", "allocated", "fence", "host-windows"),
     "several-gpus": ("peer", "unattended", "threads", "stream", "replay"),
     "pitfalls": ("mixed", "busy", "whole-gpu", "fresh", "arena", "outstanding", "rotation"),
-    "targets": tuple(name for name in SUITES if name not in CROSSOVERS),
-    "all": tuple(SUITES),
+    "cluster": tuple(CLUSTER_SUITES),
+    "targets": tuple(name for name in SUITES if name not in (*CROSSOVERS, *CLUSTER_SUITES)),
+    "all": tuple(name for name in SUITES if name not in CLUSTER_SUITES),
 }

@@ -175,6 +175,10 @@ def exchange_targets(*steps: tuple[int, float | None], needs_mps: bool = True) -
     return [against("plugin", "floor", limit), *MESSAGE_PEERS]
 
 
+def is_halo_or_long(row: Row, table: Table) -> bool:
+    return row.collective == "halo" or row.size >= MIB
+
+
 COMPARISONS = {
     "memory": [
         Comparison(
@@ -199,6 +203,7 @@ COMPARISONS = {
     "forms": [extra_time("nonblocking", "blocking", 3), extra_time("persistent", "blocking", 0)],
     "overlap": [overlap("exposed", by_size((256 * MIB, 90)))],
     "vector": [against("plugin", "packed", always(2))],
+    "user-op": [against("plugin", "by-hand", always(1.1))],
     "types": [
         against(name, "float32", by_size((256 * MIB, 1.15)))
         for name in ("float16", "int8", "float64", "misaligned")
@@ -273,6 +278,23 @@ COMPARISONS = {
     "crossover-nccl": [against("nccl", "staged")],
     "replay": [],
     "crossover-peer": [against("peer", "nccl")],
+    "cluster-calls": [
+        Comparison("plugin/better", ratio("plugin", "stock", "nccl"), always(1.05)),
+        extra_time("plugin", "host", 30),
+    ],
+    "cluster-messages": [
+        against("plugin", "pinned", only(is_halo_or_long, always(1.35))),
+        against("plugin", "stock", always(1.05)),
+    ],
+    "cluster-host": [against("plugin", "stock", always(1.05))],
+    "cluster-requests": [overlap("exposed")],
+    "cluster-puts": [
+        Comparison(
+            "over a quarter as many",
+            over_case(lambda row: f"{calls_in(row) // 4:,} Puts"),
+            always(4.8),
+        )
+    ],
 }
 
 

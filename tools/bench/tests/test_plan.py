@@ -13,7 +13,7 @@ from ompi_nccl_bench.suites import SUITE_GROUPS, SUITES
 from ompi_nccl_bench.targets import COMPARISONS
 
 ONE_GPU = Machine("A card", 1)
-EVERYTHING = Choices(SUITE_GROUPS["all"], CONTENDERS)
+EVERYTHING = Choices(tuple(SUITES), CONTENDERS)
 LAUNCHER = Launcher("ompi-nccl", "worker", "mpirun", ("--hostfile", "h"), Path("/pack"), 30000)
 
 
@@ -81,7 +81,8 @@ class Planning(unittest.TestCase):
 
     def test_nccl_takes_every_gpu(self) -> None:
         jobs = plan(Choices(("nccl",), ("plugin",), nodes=2, jobs=1), Machine("A card", 8))
-        self.assertEqual(list(jobs), [Setup("plugin", 16, 1), Setup("plugin", 16, 1, route="nccl")])
+        job = Setup("plugin", 16, 1, nodes=2)
+        self.assertEqual(list(jobs), [job, replace(job, route="nccl")])
 
     def test_simulated_runs_are_small(self) -> None:
         planned = races(replace(EVERYTHING, mps="on"), Machine("Simulated GPU", 1))

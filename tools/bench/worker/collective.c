@@ -13,7 +13,7 @@
 #define PERSISTENT(Name) MPIX_##Name##_init
 #endif
 
-#define REDUCTION(count) call->input, call->output, count, call->type, MPI_SUM
+#define REDUCTION(count) call->input, call->output, count, call->type, call->op
 #define SEND call->input, call->count, call->type
 #define RECEIVE call->output, call->count, call->type
 #define SEND_V call->input, call->counts, call->displacements, call->type

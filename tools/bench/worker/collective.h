@@ -40,6 +40,7 @@ typedef struct {
     void *input, *output;
     int count;
     MPI_Datatype type;
+    MPI_Op op;
     int *counts, *displacements, *byte_displacements;
     MPI_Datatype *types;
     MPI_Aint ring_displacements[2];

@@ -55,6 +55,10 @@ static void set_field(entry_t *entry, const char *key, const char *value)
         entry->work_us = (unsigned)number;
     else if (strcmp(key, "stepped") == 0)
         entry->stepped = number;
+    else if (strcmp(key, "user_op") == 0)
+        entry->user_op = number;
+    else if (strcmp(key, "asserts_device") == 0)
+        entry->asserts_device = number;
     else
         fail("an entry has no field '%s'", key);
 }
@@ -142,7 +146,7 @@ static MPI_Datatype element_type(element_t element)
 
 static bool uses_vector_type(const entry_t *entry)
 {
-    return entry->input.pattern.stride > 1 && !entry->method->bounces;
+    return entry->input.pattern.stride > 1 && (!entry->method->bounces || entry->user_op);
 }
 
 static MPI_Datatype vector_type(size_t count, const pattern_t *pattern)
@@ -174,6 +178,9 @@ bool entry_open(entry_t *entry)
         call->output = arena(memory, ARENA_BOUNCE_OUTPUT);
     }
     call->comm = memory_is_on_host(memory) ? job.host_comm : job.device_comm;
+    if (entry->asserts_device)
+        call->comm = job_comm_for_device_memory();
+    call->op = entry->user_op ? user_op_sum() : MPI_SUM;
     if (uses_vector_type(entry))
         call_describe(call, 1, vector_type(entry->count, pattern), job.ranks);
     else

@@ -21,7 +21,7 @@ void run_mpi(entry_t *entry)
         MPI_Wait(&entry->call.request, MPI_STATUS_IGNORE);
 }
 
-static void run_staged_by_hand(entry_t *entry)
+void run_staged_by_hand(entry_t *entry)
 {
     gpu_copy(entry->call.input, entry->input.address, pattern_span(&entry->input.pattern));
     run_mpi(entry);
@@ -203,6 +203,8 @@ static const method_t *const methods[] = {
     &copy_down_method,
     &copy_up_method,
     &fence_method,
+    &many_puts_method,
+    &span_by_hand_method,
     &new_window_method,
     &idle_windows_method,
     &queued_method,

@@ -146,6 +146,17 @@ static void run_fence(entry_t *entry)
     MPI_Win_fence(MPI_MODE_NOSUCCEED, entry->window);
 }
 
+static void run_many_puts(entry_t *entry)
+{
+    const call_t *call = &entry->call;
+    int target = receiver_of(call->exchange, call->exchange->messages);
+    MPI_Win_fence(MPI_MODE_NOPRECEDE, entry->window);
+    for (size_t first = 0; first < entry->parts * entry->count; first += entry->count)
+        MPI_Put((char *)call->input + first * entry->input.pattern.element, call->count, call->type,
+                target, (MPI_Aint)first, call->count, call->type, entry->window);
+    MPI_Win_fence(MPI_MODE_NOSUCCEED, entry->window);
+}
+
 static void make_and_free(entry_t *entry)
 {
     static char memory[4096];
@@ -188,6 +199,11 @@ const method_t get_allocated_method = {
 const method_t copy_down_method = {.name = "copy-down", .run = run_copy_down, ALLOCATED};
 const method_t copy_up_method = {
     .name = "copy-up", .run = run_copy_up, .begin_round = fill_window, ALLOCATED};
+const method_t many_puts_method = {.name = "many-puts",
+                                   .run = run_many_puts,
+                                   .set_up = expose_output,
+                                   .tear_down = free_window,
+                                   MPI_METHOD};
 const method_t fence_method = {.name = "fence",
                                .run = run_fence,
                                .set_up = expose_output,
