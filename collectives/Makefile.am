@@ -6,11 +6,13 @@ noinst_LTLIBRARIES = libcollectives.la
 libcollectives_la_SOURCES = \
 	agree/absentees.c \
 	agree/agreement.c agree/agreement.h \
+	agree/assertion.c agree/assertion.h \
 	agree/call_queue.c agree/call_queue.h \
 	agree/channel.c agree/channel.h \
 	agree/control_block.c agree/control_block.h \
 	agree/control_setup.c \
 	agree/control_slot.h \
+	agree/crossover.c agree/crossover.h \
 	agree/decision.c agree/decision.h \
 	agree/descriptor.h \
 	agree/detached.c agree/detached.h \
@@ -50,6 +52,7 @@ libcollectives_la_SOURCES = \
 	engine/selection.c engine/selection.h \
 	engine/state.h \
 	engine/stream_order.c \
+	engine/trust.c \
 	engine/watchdog.c \
 	routes/collective.c routes/collective.h \
 	routes/machine.c routes/machine.h \
@@ -68,6 +71,7 @@ libcollectives_la_SOURCES = \
 	routes/nccl/move.c \
 	routes/nccl/native.c routes/nccl/native.h \
 	routes/nccl/nccl.c \
+	routes/nccl/pipeline.c \
 	routes/nccl/program.c routes/nccl/program.h \
 	routes/nccl/reduce.c \
 	routes/nccl/rehearsal.c \
@@ -76,6 +80,7 @@ libcollectives_la_SOURCES = \
 	routes/nccl/state.h \
 	routes/peer/peer.c \
 	routes/shared/shared.c \
+	routes/staged/by_node.c \
 	routes/staged/mirror.c routes/staged/mirror.h \
 	routes/staged/rank_order.c routes/staged/rank_order.h \
 	routes/staged/short_axes.c \

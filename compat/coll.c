@@ -4,6 +4,7 @@
 #include "ompi/mca/coll/base/coll_tags.h"
 #include "ompi/mca/pml/pml.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #if OMPI_MAJOR_VERSION >= 6
@@ -152,4 +153,23 @@ void compat_retire_communicator_id(ompi_communicator_t *comm)
     if (!OMPI_COMM_IS_INTRINSIC(comm)) {
         OBJ_RETAIN(comm);
     }
+}
+
+bool compat_comm_hint(ompi_communicator_t *comm, const char *key, char text[MPI_MAX_INFO_VAL + 1])
+{
+    int found = 0;
+    if (comm->super.s_info == NULL) {
+        return false;
+    }
+#if OMPI_MAJOR_VERSION >= 5
+    opal_cstring_t *value = NULL;
+    opal_info_get(comm->super.s_info, key, &value, &found);
+    if (found != 0) {
+        (void)snprintf(text, MPI_MAX_INFO_VAL + 1, "%s", value->string);
+        OBJ_RELEASE(value);
+    }
+#else
+    opal_info_get(comm->super.s_info, key, MPI_MAX_INFO_VAL, text, &found);
+#endif
+    return found != 0;
 }

@@ -98,4 +98,7 @@ static inline bool compat_errors_end_job(const ompi_communicator_t *comm)
     return comm->error_handler == MPI_ERRORS_ARE_FATAL;
 }
 
+/* Reads one of the communicator's hints, without copying them all. False if it is not set. */
+bool compat_comm_hint(ompi_communicator_t *comm, const char *key, char text[MPI_MAX_INFO_VAL + 1]);
+
 #endif

@@ -8,6 +8,7 @@
 #include "messages/marks.h"
 #include "messages/packing.h"
 #include "messages/pairing.h"
+#include "messages/passage.h"
 #include "messages/relay.h"
 #include "messages/snapshots.h"
 #include "runtime/cuda/settings.h"
@@ -32,6 +33,11 @@ void onc_messages_use_staging(staging_choice_t choice)
 onc_message_path_t onc_message_path(void)
 {
     return path;
+}
+
+bool onc_messages_stay_on_device(void)
+{
+    return is_in_front && passage_may_be_on_device();
 }
 
 /* With fault tolerance, a request may end even while a kernel works on its buffer. */

@@ -7,6 +7,8 @@
 
 #include "runtime/util/export.h"
 
+#include <stdbool.h>
+
 /* Whether ordinary messages are copied through the host before the PML gets them. */
 typedef enum {
     STAGING_AUTO,
@@ -34,5 +36,8 @@ typedef enum {
 } onc_message_path_t;
 
 ONC_EXPORT onc_message_path_t onc_message_path(void);
+
+/* Whether the PML takes them to other nodes without a copy on the host. */
+ONC_EXPORT bool onc_messages_stay_on_device(void);
 
 #endif

@@ -60,6 +60,7 @@ libompi_nccl_runtime_la_SOURCES = \
 	progress/worklist.h \
 	shm/arena.c shm/arena.h \
 	shm/segment.c shm/segment.h \
+	topology/network.c topology/network.h \
 	topology/numa.c topology/numa.h \
 	topology/nvml.c topology/nvml.h \
 	transfer/batch.c transfer/batch.h \

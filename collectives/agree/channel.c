@@ -15,7 +15,8 @@ enum {
 /* All that admission needs to know of a call. */
 typedef struct {
     size_t common_bytes;
-    bool reduces, neighbors, persistent, alone;
+    kind_t kind;
+    bool persistent, alone;
 } call_summary_t;
 
 /* Stands in the queue for a host call that has gone ahead. */
@@ -41,7 +42,8 @@ void channel_close(channel_t *channel)
     roll_close(&channel->roll);
     control_close(&channel->control);
     node_close(&channel->node);
-    shm_agreement_close(&channel->agreement.shm);
+    agreement_forget_nodes(&channel->agreement);
+    assertion_end(&channel->assertion);
     team_free(&channel->team);
 }
 
@@ -56,20 +58,23 @@ reason_t channel_why_uncounted(const call_t *call)
 
 static call_summary_t summarize(const call_t *call)
 {
-    return (call_summary_t){call->common_bytes, patterns[call->kind].reduces,
-                            patterns[call->kind].neighbors, call->form == FORM_PERSISTENT,
+    return (call_summary_t){call->common_bytes, call->kind, call->form == FORM_PERSISTENT,
                             ompi_comm_size(call->comm) == 1};
 }
 
-static void tell_of_host_buffers(channel_t *channel, roll_call_t roll_call)
+static void stay_away(channel_t *channel, void (*from_agreement)(agreement_t *agreement))
 {
-    if (roll_call == ROLL_CALL_NONE && channel_control(channel)->allocated) {
+    if (channel_control(channel)->allocated) {
         control_skip(channel_control(channel));
     }
     if (!channel->leader_decides) {
-        agreement_skip(&channel->agreement);
+        from_agreement(&channel->agreement);
     }
-    probes_note(&channel->probes, false, channel_agrees_in_memory(channel));
+}
+
+static void tell_of_host_buffers(channel_t *channel)
+{
+    stay_away(channel, agreement_skip);
     /* After a failure nobody answers any more, and unanswered receives would pile up. */
     if (!channel_agrees_in_memory(channel) && ++channel->skips % SKIPS_PER_CHECK == 0) {
         channel_hear_failures(channel);
@@ -96,7 +101,7 @@ static admission_t answer_roll_call(channel_t *channel, bool on_host)
     int tag = on_host && channel->roll.introduced ? 0 : take_tag_of_call(channel);
     roll_answer(&channel->roll, channel->agreement.exchange.comm, tag, channel->calls, !on_host);
     return on_host ? refusal(REASON_HOST_MEMORY)
-                   : (admission_t){.number = channel->calls, .roll_call = ROLL_CALL_IN_MEMORY};
+                   : (admission_t){.number = channel->calls, .roll_call = true};
 }
 
 static admission_t join_agreement(channel_t *channel, call_summary_t summary, bool on_host,
@@ -112,11 +117,36 @@ static admission_t join_agreement(channel_t *channel, call_summary_t summary, bo
     }
     channel->mismatch = mismatch != REASON_NONE ? mismatch : channel->mismatch;
     reason_t why = mismatch != REASON_NONE ? mismatch : REASON_HOST_MEMORY;
-    tell_of_host_buffers(channel, granted.roll_call);
+    tell_of_host_buffers(channel);
     if (summary.persistent) {
         channel_retire(channel, granted.number, why);
     }
     return refusal(why);
+}
+
+/* A persistent request is alike in all its starts, so it agrees on all or on none. */
+static admission_t admit_between_nodes(channel_t *channel, call_summary_t summary, bool on_host)
+{
+    ompi_communicator_t *comm = channel->agreement.exchange.comm;
+    const pattern_t *pattern = &patterns[summary.kind];
+    int size = ompi_comm_size(comm);
+    channel->spread = channel->spread != SPREAD_UNKNOWN ? channel->spread : peers_spread(comm);
+    uint64_t least = crossover_bytes(summary.kind, size, channel->spread);
+    uint64_t blocks = summary.kind == KIND_ALLGATHERV ? (uint64_t)size : 1;
+    admission_t granted = {.number = channel->calls,
+                           .small = !pattern->uneven && summary.common_bytes < least * blocks,
+                           .least_bytes = pattern->uneven && !pattern->neighbors ? least : 0,
+                           .may_be_alone = !pattern->uneven && !pattern->reduces};
+    if (summary.persistent
+            ? !granted.small || settings.fail_after > 0
+            : probes_pick(&channel->probes, summary.kind, summary.common_bytes, granted.small)) {
+        return join_agreement(channel, summary, on_host, granted);
+    }
+    /* A rank of this node that has given more room than it gets may be waiting to hear. */
+    stay_away(channel, agreement_pass);
+    return refusal(granted.small                      ? REASON_SMALL
+                   : channel->mismatch != REASON_NONE ? channel->mismatch
+                                                      : REASON_NOT_AGREED);
 }
 
 static admission_t admit(channel_t *channel, call_summary_t summary, bool on_host)
@@ -126,29 +156,21 @@ static admission_t admit(channel_t *channel, call_summary_t summary, bool on_hos
         return refusal(channel->retirement);
     }
     /* Across GPUs without the peer route these go by messages, which need no agreement. */
-    if (summary.neighbors && channel->gpu != NULL && !channel->leader_decides &&
+    if (patterns[summary.kind].neighbors && channel->gpu != NULL && !channel->leader_decides &&
         channel->node.state == NODE_CLOSED) {
         return refusal(REASON_COMMUNICATOR);
     }
-    if (summary.persistent || summary.alone || settings_insist_on_gpu(&settings)) {
+    if (summary.alone || settings_insist_on_gpu(&settings)) {
         return join_agreement(channel, summary, on_host, granted);
     }
+    if (!roll_is_possible(&channel->roll, channel->agreement.exchange.comm)) {
+        return admit_between_nodes(channel, summary, on_host);
+    }
     /* The first call always agrees, so a program with only device buffers has no roll call. */
-    if (roll_is_possible(&channel->roll, channel->agreement.exchange.comm)) {
-        return granted.number == 1 ||
-                       atomic_load_explicit(&channel->probes.active, memory_order_relaxed)
-                   ? join_agreement(channel, summary, on_host, granted)
-                   : answer_roll_call(channel, on_host);
-    }
-    granted.small = summary.reduces && probes_leave_out(summary.common_bytes);
-    pick_t pick =
-        probes_pick(&channel->probes, granted.number, summary.common_bytes, summary.reduces);
-    if (pick == PICK_NO) {
-        reason_t why = granted.small ? REASON_SMALL : REASON_NOT_AGREED;
-        return refusal(channel->mismatch != REASON_NONE ? channel->mismatch : why);
-    }
-    granted.roll_call = pick == PICK_YES ? ROLL_CALL_NONE : ROLL_CALL_BY_MESSAGES;
-    return join_agreement(channel, summary, on_host, granted);
+    return granted.number == 1 || summary.persistent ||
+                   atomic_load_explicit(&channel->probes.active, memory_order_relaxed)
+               ? join_agreement(channel, summary, on_host, granted)
+               : answer_roll_call(channel, on_host);
 }
 
 admission_t channel_admit(channel_t *channel, const call_t *call, bool on_host)
@@ -196,10 +218,14 @@ void channel_skip(channel_t *channel, const call_t *call)
     }
 }
 
-void channel_note_agreement(channel_t *channel, const proposal_t *all)
+/* Between nodes, a rank may leave an agreement early if it sends all to the host anyway. */
+void channel_note_agreement(channel_t *channel, kind_t kind, const proposal_t *all,
+                            decision_t decision)
 {
-    probes_note(&channel->probes, proposal_is_all_on_device(all),
-                channel_agrees_in_memory(channel));
+    if (proposal_is_all_on_device(all) &&
+        (channel->roll.possible || decision.action != ACTION_HOST)) {
+        probes_note(&channel->probes, kind, decision.action != ACTION_GPU);
+    }
     if (all->reason == REASON_NO_PLUGIN || all->reason == REASON_SETTINGS_DIFFER) {
         channel->mismatch = all->reason;
     }

@@ -9,13 +9,17 @@
 #define ONC_AGREE_CHANNEL_H
 
 #include "collectives/agree/agreement.h"
+#include "collectives/agree/assertion.h"
 #include "collectives/agree/call_queue.h"
 #include "collectives/agree/control_block.h"
+#include "collectives/agree/crossover.h"
+#include "collectives/agree/decision.h"
 #include "collectives/agree/node.h"
 #include "collectives/agree/probes.h"
 #include "collectives/agree/roll.h"
 #include "collectives/agree/team.h"
 #include "collectives/call/call.h"
+#include "collectives/call/settings.h"
 
 typedef struct {
     call_queue_t queue;
@@ -29,6 +33,8 @@ typedef struct {
     unsigned skips;
     probes_t probes;
     roll_t roll;
+    spread_t spread; /* unknown until a call is found to have no roll call */
+    assertion_t assertion;
     reason_t mismatch; /* a lack of the plug-in or other settings, as reported by some rank */
 
     /* Calls after `last_call`, if that is set, are staged without agreement. */
@@ -53,7 +59,7 @@ static inline control_t *channel_control(channel_t *channel)
 
 static inline bool channel_agrees_in_memory(const channel_t *channel)
 {
-    return channel->leader_decides || channel->agreement.shm.open;
+    return channel->leader_decides || agreement_is_in_memory(&channel->agreement);
 }
 
 /* Takes `tag` and the one below it. A communicator's calls get tags of their own besides. */
@@ -75,25 +81,22 @@ void channel_release(channel_t *channel);
 
 /* The functions from here on are for the first call in the queue. */
 
-/* What must show that all ranks have device buffers, before they propose. */
-typedef enum {
-    ROLL_CALL_NONE,
-    ROLL_CALL_IN_MEMORY,
-    ROLL_CALL_BY_MESSAGES /* an agreement that some ranks may never join */
-} roll_call_t;
-
 typedef struct {
     uint64_t number; /* of the call, if this rank is to listen; otherwise 0 */
     reason_t why;    /* the reason to give for staging, if it is not */
-    roll_call_t roll_call;
-    bool small; /* ranks do not always agree on such a reduction, so it is always staged */
+    bool roll_call;  /* must show that all ranks have device buffers, before they propose */
+    /* The rest is for a channel that has no roll call. */
+    bool small;           /* it is staged whatever the other ranks hold */
+    uint64_t least_bytes; /* an uneven call is found to be small if no block is this long */
+    bool may_be_alone;    /* a rank that gave a smaller size may have gone on without agreeing */
 } admission_t;
 
 /* Counts the call. */
 admission_t channel_admit(channel_t *channel, const call_t *call, bool on_host);
 
 /* Takes note of what ranks have proposed in a call that was admitted. */
-void channel_note_agreement(channel_t *channel, const proposal_t *all);
+void channel_note_agreement(channel_t *channel, kind_t kind, const proposal_t *all,
+                            decision_t decision);
 
 /* Ends agreement on the channel: calls after `last_call` are staged for that reason. */
 void channel_retire(channel_t *channel, uint64_t last_call, reason_t reason);

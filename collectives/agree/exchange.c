@@ -1,6 +1,6 @@
 /*
- * In the round at distance d, a rank sends what it knows to rank - d and hears from rank + d. It
- * then knows about the 2d ranks from itself upwards.
+ * In the round at distance d, a party sends what it knows to those d, 2d, ... below it, and hears
+ * from those as far above. With a radix of r it then knows about the r * d from itself upwards.
  */
 #include "collectives/agree/exchange.h"
 
@@ -16,32 +16,42 @@
 
 static int rank_at(const exchange_t *exchange, int distance)
 {
-    int size = ompi_comm_size(exchange->comm);
-    return (ompi_comm_rank(exchange->comm) + distance + size) % size;
+    const team_t *team = exchange->team;
+    int parties = exchange_parties(exchange);
+    int self = team != NULL ? team->group : ompi_comm_rank(exchange->comm);
+    int party = (self + distance + parties) % parties;
+    return team != NULL ? team->first_ranks[party] : party;
+}
+
+static int peers_at(const exchange_t *exchange, int distance)
+{
+    return MIN(exchange_radix(exchange) - 1, (exchange_parties(exchange) - 1) / distance);
 }
 
 /* A request that cannot be made stays NULL. */
 static void start_round(exchange_t *exchange, int distance)
 {
-    int size = ompi_comm_size(exchange->comm);
-    exchange->distance = distance;
-    if (distance >= size) {
-        return;
-    }
     bool gathers = exchange->merge == NULL;
-    size_t bytes = exchange->bytes * (size_t)(gathers ? MIN(distance, size - distance) : 1);
-    char *incoming = exchange->buffer + exchange->bytes * (size_t)(gathers ? distance : 1);
-    if (MCA_PML_CALL(isend(exchange->buffer, bytes, MPI_BYTE, rank_at(exchange, -distance),
-                           exchange->tag, MCA_PML_BASE_SEND_STANDARD, exchange->comm,
-                           &exchange->send)) == OMPI_SUCCESS) {
-        MCA_PML_CALL(irecv(incoming, bytes, MPI_BYTE, rank_at(exchange, distance), exchange->tag,
-                           exchange->comm, &exchange->receive));
+    int records = gathers ? MIN(distance, exchange_parties(exchange) - distance) : 1;
+    size_t bytes = exchange->bytes * (size_t)records;
+    exchange->distance = distance;
+    exchange->peers = peers_at(exchange, distance);
+    for (int i = 0; i < exchange->peers; i++) {
+        int steps = (i + 1) * distance;
+        char *incoming = exchange->buffer + exchange->bytes * (size_t)(gathers ? steps : i + 1);
+        if (MCA_PML_CALL(isend(exchange->buffer, bytes, MPI_BYTE, rank_at(exchange, -steps),
+                               exchange->tag, MCA_PML_BASE_SEND_STANDARD, exchange->comm,
+                               &exchange->sends[i])) == OMPI_SUCCESS) {
+            MCA_PML_CALL(irecv(incoming, bytes, MPI_BYTE, rank_at(exchange, steps), exchange->tag,
+                               exchange->comm, &exchange->receives[i]));
+        }
     }
 }
 
 bool exchange_begin(exchange_t *exchange, const void *record, size_t bytes, merge_fn merge)
 {
-    size_t needed = bytes * (merge != NULL ? 2 : (size_t)ompi_comm_size(exchange->comm));
+    size_t needed =
+        bytes * (size_t)(merge != NULL ? exchange_radix(exchange) : exchange_parties(exchange));
     if (needed > exchange->capacity) {
         char *buffer = realloc(exchange->buffer, needed);
         if (buffer == NULL) {
@@ -65,26 +75,48 @@ static bool finish_request(ompi_request_t **request)
     return succeeded;
 }
 
-status_t exchange_test(exchange_t *exchange)
+static status_t test_round(exchange_t *exchange)
 {
-    int size = ompi_comm_size(exchange->comm);
-    for (; exchange->distance < size; start_round(exchange, 2 * exchange->distance)) {
-        if (exchange->send == NULL || exchange->receive == NULL) {
+    for (int i = 0; i < exchange->peers; i++) {
+        if (exchange->sends[i] == NULL || exchange->receives[i] == NULL) {
             return STATUS_FAILED;
         }
-        if (!compat_request_is_complete(exchange->send) ||
-            !compat_request_is_complete(exchange->receive)) {
+        if (!compat_request_is_complete(exchange->sends[i]) ||
+            !compat_request_is_complete(exchange->receives[i])) {
             return STATUS_AGAIN;
         }
-        bool sent = finish_request(&exchange->send);
-        if (!finish_request(&exchange->receive) || !sent) {
-            return STATUS_FAILED;
+    }
+    bool succeeded = true;
+    for (int i = 0; i < exchange->peers; i++) {
+        succeeded &= finish_request(&exchange->sends[i]);
+        succeeded &= finish_request(&exchange->receives[i]);
+    }
+    return succeeded ? STATUS_DONE : STATUS_FAILED;
+}
+
+status_t exchange_test(exchange_t *exchange)
+{
+    while (exchange->peers > 0) {
+        status_t status = test_round(exchange);
+        if (status != STATUS_DONE) {
+            return status;
         }
         if (exchange->merge != NULL) {
-            exchange->merge(exchange, exchange->buffer, exchange->buffer + exchange->bytes);
+            exchange->merge(exchange, exchange->buffer);
         }
+        start_round(exchange, exchange_radix(exchange) * exchange->distance);
     }
     return STATUS_DONE;
+}
+
+int exchange_awaited(const exchange_t *exchange)
+{
+    for (int i = 0; i < exchange->peers; i++) {
+        if (exchange->receives[i] != NULL && !compat_request_is_complete(exchange->receives[i])) {
+            return rank_at(exchange, (i + 1) * exchange->distance);
+        }
+    }
+    return -1;
 }
 
 /* Whether messages pass between that rank and this one. Ranks without a driver never listen. */
@@ -112,16 +144,21 @@ reason_t exchange_mismatch(exchange_t *exchange)
     return exchange->mismatch;
 }
 
+/* A team has been wired up, so all its ranks match. */
 static void tell_from(exchange_t *exchange, int distance, const void *record, size_t bytes)
 {
     ompi_communicator_t *comm = exchange->comm;
-    exchange_mismatch(exchange);
-    for (; distance < ompi_comm_size(comm); distance *= 2) {
-        if ((exchange->skipped_targets & (uint32_t)distance) == 0) {
-            detached_send(record, bytes, rank_at(exchange, -distance), exchange->tag, comm);
-        }
-        if ((exchange->skipped_sources & (uint32_t)distance) == 0) {
-            detached_receive(rank_at(exchange, distance), exchange->tag, comm);
+    if (exchange->team == NULL) {
+        exchange_mismatch(exchange);
+    }
+    for (; distance < exchange_parties(exchange); distance *= exchange_radix(exchange)) {
+        for (int i = 1; i <= peers_at(exchange, distance); i++) {
+            if ((exchange->skipped_targets & (uint32_t)distance) == 0) {
+                detached_send(record, bytes, rank_at(exchange, -i * distance), exchange->tag, comm);
+            }
+            if ((exchange->skipped_sources & (uint32_t)distance) == 0) {
+                detached_receive(rank_at(exchange, i * distance), exchange->tag, comm);
+            }
         }
     }
 }
@@ -133,17 +170,20 @@ void exchange_tell(exchange_t *exchange, const void *record, size_t bytes)
 
 void exchange_leave(exchange_t *exchange, const void *record, size_t bytes)
 {
-    ompi_request_cancel(exchange->receive);
-    while (!compat_request_is_complete(exchange->receive)) {
-        opal_progress();
+    for (int i = 0; i < exchange->peers; i++) {
+        ompi_request_t **receive = &exchange->receives[i];
+        ompi_request_cancel(*receive);
+        while (!compat_request_is_complete(*receive)) {
+            opal_progress();
+        }
+        if ((*receive)->req_status._cancelled != 0) {
+            detached_receive(rank_at(exchange, (i + 1) * exchange->distance), exchange->tag,
+                             exchange->comm);
+        }
+        finish_request(receive);
     }
-    bool unheard = exchange->receive->req_status._cancelled != 0;
-    finish_request(&exchange->receive);
     exchange_close(exchange);
-    if (unheard) {
-        detached_receive(rank_at(exchange, exchange->distance), exchange->tag, exchange->comm);
-    }
-    tell_from(exchange, 2 * exchange->distance, record, bytes);
+    tell_from(exchange, exchange_radix(exchange) * exchange->distance, record, bytes);
 }
 
 const void *exchange_merged(const exchange_t *exchange)
@@ -161,14 +201,16 @@ const void *exchange_gathered(const exchange_t *exchange, int rank)
 void exchange_close(exchange_t *exchange)
 {
     bool still_in_use = false;
-    if (exchange->receive != NULL) {
-        ompi_request_cancel(exchange->receive);
-        still_in_use = !compat_request_is_complete(exchange->receive);
-        finish_request(&exchange->receive);
-    }
-    if (exchange->send != NULL) {
-        still_in_use |= !compat_request_is_complete(exchange->send);
-        finish_request(&exchange->send);
+    for (int i = 0; i < exchange->peers; i++) {
+        if (exchange->receives[i] != NULL) {
+            ompi_request_cancel(exchange->receives[i]);
+            still_in_use |= !compat_request_is_complete(exchange->receives[i]);
+            finish_request(&exchange->receives[i]);
+        }
+        if (exchange->sends[i] != NULL) {
+            still_in_use |= !compat_request_is_complete(exchange->sends[i]);
+            finish_request(&exchange->sends[i]);
+        }
     }
     /* A message that could not be cancelled may still use the buffer, which is then leaked. */
     if (!still_in_use) {
@@ -176,4 +218,5 @@ void exchange_close(exchange_t *exchange)
     }
     exchange->buffer = NULL;
     exchange->capacity = 0;
+    exchange->peers = 0;
 }

@@ -1,7 +1,8 @@
-/* Small all-to-all exchanges over MPI's point-to-point layer, in log2(ranks) rounds. */
+/* Small all-to-all exchanges over MPI's point-to-point layer, in a logarithmic number of rounds. */
 #ifndef ONC_AGREE_EXCHANGE_H
 #define ONC_AGREE_EXCHANGE_H
 
+#include "collectives/agree/team.h"
 #include "collectives/call/status.h"
 #include "collectives/call/vocabulary.h"
 
@@ -9,31 +10,58 @@
 
 #include "ompi/communicator/communicator.h"
 
+enum {
+    LARGEST_RADIX = 4
+};
+
 typedef struct exchange exchange_t;
 
-/* With d = exchange->distance, `other` is merged from the d ranks that begin d above this one. */
-typedef void (*merge_fn)(const exchange_t *exchange, void *into, const void *other);
+/*
+ * `records` has this party's and then those of its exchange->peers sources, which are to be merged
+ * into the first. With d = exchange->distance, record j covers the d parties that begin j * d above
+ * this one.
+ */
+typedef void (*merge_fn)(const exchange_t *exchange, void *records);
 
 struct exchange {
     ompi_communicator_t *comm;
     int tag;
+    /* If given, the parties are its groups' first ranks, which only merge. Otherwise all ranks. */
+    const team_t *team;
     bool peers_checked;
     reason_t mismatch;
     uint32_t skipped_targets, skipped_sources; /* a bit for each distance with no message */
     char *buffer;
     size_t capacity, bytes;
     merge_fn merge;
-    int distance; /* to the peers of this round */
-    ompi_request_t *send, *receive;
+    int distance, peers; /* of this round: it has that many, each that much further on */
+    ompi_request_t *sends[LARGEST_RADIX - 1], *receives[LARGEST_RADIX - 1];
 };
 
+static inline int exchange_parties(const exchange_t *exchange)
+{
+    return exchange->team != NULL ? exchange->team->groups : ompi_comm_size(exchange->comm);
+}
+
 /*
- * Merges all ranks' records or, without `merge`, gathers them. The first message leaves at once.
+ * The factor by which a party's knowledge grows in each round. Nodes wait for fewer rounds of more
+ * messages. Ranks with only host buffers wait for nothing, and so want the fewest messages.
+ */
+static inline int exchange_radix(const exchange_t *exchange)
+{
+    return exchange->team != NULL ? LARGEST_RADIX : 2;
+}
+
+/*
+ * Merges all parties' records or, without `merge`, gathers them. The first messages leave at once.
  * False if out of memory.
  */
 bool exchange_begin(exchange_t *exchange, const void *record, size_t bytes, merge_fn merge);
 
 status_t exchange_test(exchange_t *exchange);
+
+/* The rank from which it has yet to hear in this round, or -1. */
+int exchange_awaited(const exchange_t *exchange);
 
 /* The worst peer_mismatch among the ranks that this one sends to or hears from in an exchange. */
 reason_t exchange_mismatch(exchange_t *exchange);

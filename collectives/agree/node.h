@@ -1,4 +1,7 @@
-/* A communicator's ranks as one group across the GPUs of their node, for the peer route. */
+/*
+ * A communicator's ranks on a node, as one group across its GPUs. That is for the peer route if
+ * there is one node, and for staging by node if there are several.
+ */
 #ifndef ONC_AGREE_NODE_H
 #define ONC_AGREE_NODE_H
 
@@ -16,8 +19,9 @@ typedef enum {
 /* Starts out zeroed. */
 typedef struct {
     node_state_t state;
-    uint64_t next_check;             /* the number of the call from which the check is due */
-    bool needs_nvlink;               /* to open; otherwise any peer access will do */
+    uint64_t next_check; /* the number of the call from which the check is due */
+    bool is_joined;      /* with several nodes: as far as this rank knows, NVLink joins its own */
+    bool needs_nvlink;   /* to open; otherwise any peer access will do */
     CUuuid gpus[MOST_RANKS_PER_GPU]; /* by rank */
     team_t team;
     control_t control;

@@ -4,6 +4,7 @@
 #include "compat/modex.h"
 #include "runtime/shm/segment.h"
 #include "runtime/util/hash.h"
+#include "runtime/util/help.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
@@ -12,17 +13,17 @@ typedef struct {
     uint64_t fingerprint;
     int64_t priority; /* which decides the calls that reach us at all */
     uint64_t domain;  /* of its shared memory; 0 if it has no driver */
+    uint64_t node;
     uint64_t has_driver;
 } published_t;
 
 static compat_modex_t modex = {.key = "ompi-nccl.settings", .bytes = sizeof(published_t)};
 
 /* With vote_in_memory off, ranks that NCCL takes for different nodes act as if they were. */
-static uint64_t own_domain(void)
+static uint64_t with_host_id(uint64_t hash)
 {
     const char *host_id = settings.vote_in_memory ? NULL : getenv("NCCL_HOSTID");
-    uint64_t domain = onc_segment_domain();
-    return host_id != NULL ? hash_more(domain, host_id, strlen(host_id)) | 1 : domain;
+    return host_id != NULL ? hash_more(hash, host_id, strlen(host_id)) | 1 : hash;
 }
 
 static published_t own;
@@ -34,7 +35,9 @@ void peers_publish(void)
     };
     bool has_driver = onc_driver_load();
     own = (published_t){settings_fingerprint(), MIN(settings.priority, ABOVE_STOCK_MODULES),
-                        has_driver ? own_domain() : 0, has_driver};
+                        has_driver ? with_host_id(onc_segment_domain()) : 0,
+                        with_host_id(hash_more(HASH_START, onc_hostname(), strlen(onc_hostname()))),
+                        has_driver};
     compat_modex_publish(&modex, &own);
 }
 
@@ -68,6 +71,26 @@ bool peer_shares_memory(ompi_communicator_t *comm, int rank)
 {
     const published_t *other = published_by(comm, rank);
     return mismatch_of(other) == REASON_NONE && own.domain != 0 && other->domain == own.domain;
+}
+
+spread_t peers_spread(ompi_communicator_t *comm)
+{
+    enum {
+        MOST_LOOKED_UP = 64
+    };
+    int size = ompi_comm_size(comm);
+    int beside_first = 0;
+    const published_t *first = published_by(comm, 0);
+    for (int rank = 1; first != NULL && rank < MIN(size, MOST_LOOKED_UP); rank++) {
+        const published_t *other = published_by(comm, rank);
+        if (other == NULL) {
+            break;
+        }
+        beside_first += other->node == first->node;
+    }
+    return beside_first == size - 1 ? SPREAD_ONE_NODE
+           : beside_first == 0      ? SPREAD_RANK_PER_NODE
+                                    : SPREAD_RANKS_SHARE_NODES;
 }
 
 void peers_stop(void)

@@ -23,6 +23,17 @@ bool peer_has_driver(ompi_communicator_t *comm, int rank);
 /* Whether both ranks have a driver and, if they are on one node, can read each other's segments. */
 bool peer_shares_memory(ompi_communicator_t *comm, int rank);
 
+/* How a communicator's ranks lie on nodes. */
+typedef enum {
+    SPREAD_UNKNOWN,
+    SPREAD_ONE_NODE,
+    SPREAD_RANK_PER_NODE,
+    SPREAD_RANKS_SHARE_NODES
+} spread_t;
+
+/* All ranks find the same, since they judge by those that share the node of rank 0. */
+spread_t peers_spread(ompi_communicator_t *comm);
+
 void peers_stop(void);
 
 #endif

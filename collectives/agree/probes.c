@@ -1,15 +1,11 @@
 #include "collectives/agree/probes.h"
 
+#include "collectives/call/settings.h"
 #include "runtime/util/hash.h"
 
-#include <sys/param.h>
-
 enum {
-    LONGEST_GAP = 64,       /* calls from one probe to the next */
-    PROBED_BYTES = 1 << 20, /* every call that moves blocks of this size is a probe */
-    /* Host calls in a row that end agreement; a program that then returns to the GPU gets more. */
-    FIRST_STREAK_LIMIT = 64,
-    LAST_STREAK_LIMIT = 1 << 16
+    LONGEST_GAP = 64,      /* calls from one probe to the next */
+    PROBED_BYTES = 1 << 20 /* every call that moves blocks of this size is a probe */
 };
 
 /* Gaps double at first, and then vary so that no loop keeps its device calls between probes. */
@@ -22,39 +18,36 @@ static uint64_t gap_after(uint64_t number)
            (hash_more(HASH_START, &number, sizeof number) >> 32) % (LONGEST_GAP / 2 + 1);
 }
 
-/* Never a reduction of several chunks, whose bits would depend on whether ranks agreed. */
-bool probes_leave_out(uint64_t reduced_bytes)
+static bool is_probe(probe_schedule_t *schedule)
 {
-    return reduced_bytes < settings.nccl_min_bytes_between_nodes &&
-           reduced_bytes <= STAGED_CHUNK_BYTES;
+    if (++schedule->calls < schedule->next) {
+        return false;
+    }
+    schedule->next = schedule->calls + gap_after(schedule->calls);
+    return true;
 }
 
-pick_t probes_pick(probes_t *probes, uint64_t number, uint64_t common_bytes, bool reduces)
+/* A time limit needs an agreement to watch over, so with one even small calls are picked. */
+bool probes_pick(probes_t *probes, kind_t kind, uint64_t common_bytes, bool small)
 {
-    if (atomic_load_explicit(&probes->active, memory_order_relaxed)) {
-        return PICK_YES;
-    }
-    if (number >= probes->next) {
-        probes->next = number + gap_after(number);
-        return PICK_YES;
-    }
-    if (reduces) {
-        return probes_leave_out(common_bytes) ? PICK_NO : PICK_YES;
-    }
-    return common_bytes >= PROBED_BYTES ? PICK_UNLESS_SIZES_DIFFER : PICK_NO;
-}
-
-void probes_note(probes_t *probes, bool all_on_device, bool cheap)
-{
+    const pattern_t *pattern = &patterns[kind];
     bool active = atomic_load_explicit(&probes->active, memory_order_relaxed);
-    if (all_on_device) {
-        probes->host_streak = 0;
-        if (!active) {
-            probes->streak_limit =
-                MIN(MAX(FIRST_STREAK_LIMIT, 4 * probes->streak_limit), LAST_STREAK_LIMIT);
-            probes->active = true;
-        }
-    } else if (active && !cheap && ++probes->host_streak >= probes->streak_limit) {
-        probes->active = false;
+    if (settings.fail_after > 0 && (is_probe(&probes->even) || active)) {
+        return true;
+    }
+    if (pattern->uneven) {
+        return is_probe(&probes->uneven) || probes->uneven.calls <= probes->last_likely;
+    }
+    /* Open MPI allows roomy receives, so ranks may differ in `small`, and it changes no state. */
+    bool likely =
+        pattern->reduces || is_probe(&probes->even) || active || common_bytes >= PROBED_BYTES;
+    return likely && !small;
+}
+
+void probes_note(probes_t *probes, kind_t kind, bool small)
+{
+    if (!probes->active || (patterns[kind].uneven && !small)) {
+        probes->last_likely = probes->uneven.calls + LONGEST_GAP;
+        probes->active = true;
     }
 }

@@ -1,48 +1,39 @@
 /*
  * Which calls of a channel the ranks agree on where no roll call is possible, as between nodes. An
- * agreement by messages would slow a program that has only host buffers. So until all ranks have
- * had device buffers in one call, they agree only on some calls, the probes.
+ * agreement is then made of messages, which would slow small calls and those on host buffers.
  *
- * Every reduction that could take a GPU route is a probe, so that its route, and with it its bits,
- * never depend on earlier calls. Other calls that are passed over go as messages or are staged,
- * which suits any peer.
+ * - A small call is staged whatever the other ranks hold, and needs no agreement.
+ * - Every other reduction has one, so that its route and its bits never depend on earlier calls.
+ * - A call that only moves data can go as messages or be staged, which suits any peer. Ranks agree
+ *   on it if it is very large, or if a GPU route is likely, and otherwise on some, the probes.
  *
  * All ranks must pick the same calls, also those that never listen. So this depends only on the
- * calls' shapes and on whether all ranks had device buffers, which a rank without them knows too.
+ * calls' shapes, and on earlier calls in which all ranks listened.
  */
 #ifndef ONC_AGREE_PROBES_H
 #define ONC_AGREE_PROBES_H
 
-#include "collectives/call/settings.h"
+#include "collectives/call/pattern.h"
 
 #include <stdatomic.h>
+#include <stdint.h>
 
-enum {
-    /* A blocking reduction that all ranks have agreed to stage is cut into chunks of this size. */
-    STAGED_CHUNK_BYTES = 1 << 20
-};
+typedef struct {
+    uint64_t calls, next; /* the second is the number of the next probe */
+} probe_schedule_t;
 
 /* Starts out zeroed. */
 typedef struct {
-    atomic_bool active; /* ranks agree on every call */
-    unsigned host_streak, streak_limit;
-    uint64_t next; /* the number of the next call that is a probe in any case */
+    atomic_bool active; /* all ranks have had device buffers in one call */
+    probe_schedule_t even, uneven;
+    /* No rank knows whether an uneven call is small. They agree up to this one, by its number. */
+    uint64_t last_likely;
 } probes_t;
 
-typedef enum {
-    PICK_NO,
-    PICK_YES,
-    /* Picked for its size, which a sender may see as smaller: Open MPI allows roomy receives. */
-    PICK_UNLESS_SIZES_DIFFER
-} pick_t;
-
-/* Whether a reduction is one that is staged whatever the other ranks hold. */
-bool probes_leave_out(uint64_t reduced_bytes);
-
 /* Whether ranks agree on this call. Call it for each in turn. */
-pick_t probes_pick(probes_t *probes, uint64_t number, uint64_t common_bytes, bool reduces);
+bool probes_pick(probes_t *probes, kind_t kind, uint64_t common_bytes, bool small);
 
-/* After each agreement. `cheap` says that agreement is in shared memory. */
-void probes_note(probes_t *probes, bool all_on_device, bool cheap);
+/* After an agreement in which all ranks had device buffers. */
+void probes_note(probes_t *probes, kind_t kind, bool small);
 
 #endif

@@ -27,6 +27,9 @@ enum {
     PROPOSAL_NO_PEER_ROUTE = 1 << 15,
     PROPOSAL_GARBLED_P2P = 1 << 16, /* has found that peer access does not work */
     PROPOSAL_SMALL = 1 << 17,       /* see admission_t */
+    PROPOSAL_CONFIRM = 1 << 21,     /* must know that all have done their part, before it goes on */
+    PROPOSAL_UNASSERTED = 1 << 22,  /* see assertion.h */
+    PROPOSAL_NODE_APART = 1 << 23,  /* is on a node whose GPUs cannot work as one group */
     PROPOSAL_OWN_NCCL = 1 << 20,    /* has a request, and a program that uses NCCL itself */
 
     /* For a new stream communicator. */

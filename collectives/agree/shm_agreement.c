@@ -15,6 +15,7 @@ typedef struct {
  */
 typedef struct mailbox {
     mailbox_entry_t entries[2];
+    mailbox_entry_t verdict;  /* one is enough, since it too follows the others' next posts */
     _Atomic uint64_t skipped; /* the latest round that it skipped */
     atomic_int departures;
 } mailbox_t;
@@ -33,13 +34,13 @@ int shm_agreement_allocate(shm_agreement_t *agreement, int size)
     return agreement->unit;
 }
 
-void shm_agreement_attach(shm_agreement_t *agreement, int rank, const segment_name_t *segment,
+bool shm_agreement_attach(shm_agreement_t *agreement, int rank, const segment_name_t *segment,
                           int unit)
 {
     peer_t *peer = onc_segment_attach(segment);
     agreement->mailboxes[rank] = peer != NULL ? (mailbox_t *)peer->segment->arena[unit] : NULL;
-    agreement->attached = peer != NULL && (rank == 0 || agreement->attached);
     agreement->heard = agreement->size = rank + 1;
+    return peer != NULL;
 }
 
 void shm_agreement_close(shm_agreement_t *agreement)
@@ -103,9 +104,23 @@ bool shm_agreement_test(shm_agreement_t *agreement)
     return true;
 }
 
+void shm_agreement_give_verdict(shm_agreement_t *agreement, const proposal_t *verdict)
+{
+    agreement->own->verdict.proposal = *verdict;
+    atomic_store_explicit(&agreement->own->verdict.round, agreement->rounds, memory_order_release);
+}
+
+bool shm_agreement_take_verdict(const shm_agreement_t *agreement, proposal_t *verdict)
+{
+    const mailbox_entry_t *entry = &agreement->mailboxes[0]->verdict;
+    if (atomic_load_explicit(&entry->round, memory_order_acquire) != agreement->rounds) {
+        return false;
+    }
+    *verdict = entry->proposal;
+    return true;
+}
+
 void shm_agreement_retract(shm_agreement_t *agreement)
 {
-    if (shm_agreement_is_waiting(agreement)) {
-        agreement->own->entries[agreement->posts % 2].round = 0;
-    }
+    agreement->own->entries[agreement->posts % 2].round = 0;
 }

@@ -1,7 +1,7 @@
 /*
- * Agreement through shared memory, for a communicator whose ranks are all on one node. Each rank
- * posts its proposal in a mailbox in its own segment and reads all the others', which is several
- * times quicker than rounds of messages.
+ * Agreement through shared memory, among a communicator's ranks on one node, which are numbered
+ * from 0 here. Each posts its proposal in a mailbox in its own segment and reads all the others',
+ * which is several times quicker than rounds of messages.
  */
 #ifndef ONC_AGREE_SHM_AGREEMENT_H
 #define ONC_AGREE_SHM_AGREEMENT_H
@@ -13,8 +13,6 @@ typedef struct {
     struct mailbox *own;        /* NULL if none could be allocated */
     struct mailbox **mailboxes; /* by rank */
     int unit, size, heard; /* `heard` counts the lowest ranks, whose proposals are in `merged` */
-    bool attached;         /* this rank reaches all mailboxes */
-    bool open;             /* and knows that all others do */
     uint64_t rounds, posts;
     proposal_t merged;
 } shm_agreement_t;
@@ -22,8 +20,11 @@ typedef struct {
 /* On a zeroed struct, for `size` ranks. Returns what the others need to reach it, or -1. */
 int shm_agreement_allocate(shm_agreement_t *agreement, int size);
 
-/* For each rank in turn, this one included, once all are known to have a mailbox on this node. */
-void shm_agreement_attach(shm_agreement_t *agreement, int rank, const segment_name_t *segment,
+/*
+ * For each rank in turn, this one included, once all are known to have a mailbox on this node.
+ * False if that one cannot be reached.
+ */
+bool shm_agreement_attach(shm_agreement_t *agreement, int rank, const segment_name_t *segment,
                           int unit);
 
 void shm_agreement_close(shm_agreement_t *agreement);
@@ -39,11 +40,9 @@ bool shm_agreement_has_posted(const shm_agreement_t *agreement, int rank);
 /* True once all ranks have posted, and `merged` is complete. */
 bool shm_agreement_test(shm_agreement_t *agreement);
 
-/* Whether this rank has posted a proposal and has yet to hear from all. */
-static inline bool shm_agreement_is_waiting(const shm_agreement_t *agreement)
-{
-    return agreement->open && agreement->heard < agreement->size;
-}
+/* What rank 0 has then learnt from other nodes. The second is false until it is there. */
+void shm_agreement_give_verdict(shm_agreement_t *agreement, const proposal_t *verdict);
+bool shm_agreement_take_verdict(const shm_agreement_t *agreement, proposal_t *verdict);
 
 /* Takes back a proposal that is still waiting, so that a late rank does not act on it. */
 void shm_agreement_retract(shm_agreement_t *agreement);

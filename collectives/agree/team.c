@@ -17,6 +17,7 @@ static bool number_groups(team_t *team, const place_t *places, int *sizes)
     for (int rank = 0; fits && rank < team->size; rank++) {
         void *group = NULL;
         if (opal_hash_table_get_value_uint64(&known, places[rank].gpu, &group) != OPAL_SUCCESS) {
+            team->first_ranks[team->groups] = rank;
             group = (void *)(intptr_t)team->groups++;
             fits =
                 opal_hash_table_set_value_uint64(&known, places[rank].gpu, group) == OPAL_SUCCESS;
@@ -33,12 +34,13 @@ static bool number_groups(team_t *team, const place_t *places, int *sizes)
 
 bool team_build(team_t *team, const place_t *places, int size, int rank)
 {
-    int *arrays = calloc(3 * (size_t)size + 1, sizeof *arrays);
+    int *arrays = calloc(4 * (size_t)size + 1, sizeof *arrays);
     *team = (team_t){.size = size, .group_of = arrays, .leaders = HASH_START};
     if (arrays == NULL) {
         return false;
     }
-    team->members = arrays + size;
+    team->first_ranks = arrays + size;
+    team->members = team->first_ranks + size;
     team->run_starts = team->members + size;
     /* The members' array is free until the groups are known. */
     if (!number_groups(team, places, team->members)) {

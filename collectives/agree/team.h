@@ -1,4 +1,7 @@
-/* Which ranks of a communicator are on which GPU. Ranks on one GPU are a group. */
+/*
+ * Which ranks of a communicator are on which GPU. Ranks on one GPU are a group.
+ * A team can also group them by node, and its comments then hold for that in place of the GPU.
+ */
 #ifndef ONC_AGREE_TEAM_H
 #define ONC_AGREE_TEAM_H
 
@@ -6,8 +9,9 @@
 
 typedef struct {
     int size;
-    int groups;    /* numbered in the order of their lowest ranks, as NCCL's ranks are */
-    int *group_of; /* by rank */
+    int groups;       /* numbered in the order of their lowest ranks, as NCCL's ranks are */
+    int *group_of;    /* by rank */
+    int *first_ranks; /* by group */
     int largest_group;
     int group;          /* this rank's */
     int member_count;   /* of that group */

@@ -5,6 +5,7 @@
 #include "collectives/agree/channel.h"
 
 #include "collectives/call/topology.h"
+#include "runtime/topology/nvml.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
@@ -21,9 +22,8 @@ typedef struct {
 
 static bool may_want_node(int size)
 {
-    return size > 1 && size <= MOST_RANKS_PER_GPU &&
-           (settings.route == FORCE_PEER ||
-            (settings.route == FORCE_NOTHING && settings.peer_max_bytes > 0));
+    return size > 1 && (settings.route == FORCE_PEER ||
+                        (settings.route == FORCE_NOTHING && settings.peer_max_bytes > 0));
 }
 
 bool wireup_begin(channel_t *channel, onc_gpu_t *gpu)
@@ -36,7 +36,8 @@ bool wireup_begin(channel_t *channel, onc_gpu_t *gpu)
     channel->gpu = NULL;
     control_close(&channel->control);
     node_close(&channel->node);
-    shm_agreement_close(&agreement->shm);
+    agreement_forget_nodes(agreement);
+    assertion_end(&channel->assertion);
     team_free(&channel->team);
 
     wireup_record_t own;
@@ -64,17 +65,43 @@ static const wireup_record_t *record_of(const channel_t *channel, int rank)
     return exchange_gathered(&channel->agreement.exchange, rank);
 }
 
+/* Each of these stands for what the ranks of one group have in common. */
+static uint64_t gpu_of(const wireup_record_t *record)
+{
+    return record->place.gpu;
+}
+
+static uint64_t node_for_nccl(const wireup_record_t *record)
+{
+    return record->place.host_for_nccl;
+}
+
+static uint64_t node_for_agreement(const wireup_record_t *record)
+{
+    return record->mailbox_unit >= 0 ? record->place.host : record->place.context;
+}
+
+static bool group_ranks(const channel_t *channel, team_t *team,
+                        uint64_t (*key_of)(const wireup_record_t *record))
+{
+    ompi_communicator_t *comm = channel->agreement.exchange.comm;
+    int size = ompi_comm_size(comm);
+    place_t *places = calloc((size_t)size, sizeof *places);
+    for (int rank = 0; places != NULL && rank < size; rank++) {
+        places[rank] = record_of(channel, rank)->place;
+        places[rank].gpu = key_of(record_of(channel, rank));
+    }
+    bool built = places != NULL && team_build(team, places, size, ompi_comm_rank(comm));
+    free(places);
+    return built;
+}
+
 static bool build_team(channel_t *channel)
 {
     ompi_communicator_t *comm = channel->agreement.exchange.comm;
     int size = ompi_comm_size(comm);
     team_t *team = &channel->team;
-    place_t *places = calloc((size_t)size, sizeof *places);
-    for (int rank = 0; places != NULL && rank < size; rank++) {
-        places[rank] = record_of(channel, rank)->place;
-    }
-    bool built = places != NULL && team_build(team, places, size, ompi_comm_rank(comm));
-    free(places);
+    bool built = group_ranks(channel, team, gpu_of);
     const place_t *own = &record_of(channel, ompi_comm_rank(comm))->place;
     for (int rank = 0; built && rank < size; rank++) {
         const wireup_record_t *other = record_of(channel, rank);
@@ -97,22 +124,47 @@ static void attach_members(const channel_t *channel, const team_t *team, control
     control_attach(control, segments, addresses, team->member_count, team->self);
 }
 
+/* Several nodes, some with several GPUs. False if out of memory. */
+static bool join_node_for_staging(channel_t *channel, const onc_gpu_t *gpu)
+{
+    node_group_t *node = &channel->node;
+    const cards_t *others = &channel->team.other_cards;
+    if (!group_ranks(channel, &node->team, node_for_nccl)) {
+        return false;
+    }
+    if (!may_want_node(node->team.size) || node->team.groups == 1 ||
+        node->team.groups == channel->team.groups ||
+        node->team.largest_group > MOST_RANKS_PER_GPU) {
+        node_close(node);
+        return true;
+    }
+    attach_members(channel, &node->team, &node->control);
+    node->is_joined =
+        node->control.attached && (node->team.self > 0 || others->count == 0 ||
+                                   onc_nvlink_joins(&gpu->uuid, others->uuids, others->count));
+    return true;
+}
+
 /* Leaves the node closed unless the peer route may serve these ranks. False if out of memory. */
-static bool build_node(channel_t *channel)
+static bool build_node(channel_t *channel, const onc_gpu_t *gpu)
 {
     const team_t *team = &channel->team;
     node_group_t *node = &channel->node;
     bool forced = settings.route == FORCE_PEER;
-    bool possible = may_want_node(team->size) && (forced || team->groups > 1);
+    bool possible = may_want_node(team->size) && team->size <= MOST_RANKS_PER_GPU &&
+                    (forced || team->groups > 1);
     for (int rank = 0; possible && rank < team->size; rank++) {
         const wireup_record_t *other = record_of(channel, rank);
         node->gpus[rank] = other->place.card;
         possible = places_share_node(&other->place, &record_of(channel, 0)->place) &&
                    (forced || other->mailbox_unit >= 0);
     }
-    if (!possible || !node_build(node, team)) {
+    if (!possible) {
+        return join_node_for_staging(channel, gpu);
+    }
+    if (!node_build(node, team)) {
         node_close(node);
-        return !possible;
+        return false;
     }
     node->needs_nvlink = !forced;
     attach_members(channel, &node->team, &node->control);
@@ -121,7 +173,7 @@ static bool build_node(channel_t *channel)
 
 bool wireup_finish(channel_t *channel, onc_gpu_t *gpu)
 {
-    if (!build_team(channel) || !build_node(channel)) {
+    if (!build_team(channel) || !build_node(channel, gpu)) {
         return false;
     }
     if (channel->team.largest_group <= MOST_RANKS_PER_GPU) {
@@ -134,18 +186,16 @@ bool wireup_finish(channel_t *channel, onc_gpu_t *gpu)
 
 void wireup_attach_agreement(channel_t *channel, bool wanted)
 {
-    shm_agreement_t *shm = &channel->agreement.shm;
-    bool possible = wanted;
-    for (int rank = 0; rank < channel->team.size; rank++) {
-        const wireup_record_t *other = record_of(channel, rank);
-        possible &=
-            other->mailbox_unit >= 0 && other->place.host == record_of(channel, 0)->place.host;
+    agreement_t *agreement = &channel->agreement;
+    const team_t *nodes = &agreement->nodes;
+    agreement->attached = wanted && group_ranks(channel, &agreement->nodes, node_for_agreement);
+    if (nodes->member_count <= 1) {
+        shm_agreement_close(&agreement->shm);
+        return;
     }
-    for (int rank = 0; possible && rank < channel->team.size; rank++) {
-        const wireup_record_t *other = record_of(channel, rank);
-        shm_agreement_attach(shm, rank, &other->segment, other->mailbox_unit);
-    }
-    if (!possible) {
-        shm_agreement_close(shm);
+    for (int i = 0; i < nodes->member_count; i++) {
+        const wireup_record_t *other = record_of(channel, nodes->members[i]);
+        agreement->attached &=
+            shm_agreement_attach(&agreement->shm, i, &other->segment, other->mailbox_unit);
     }
 }

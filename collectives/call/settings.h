@@ -16,6 +16,13 @@ typedef enum {
     FORCE_PEER
 } force_t;
 
+/* What decides from which size NCCL takes calls between nodes. */
+typedef enum {
+    NETWORK_RDMA,
+    NETWORK_SOCKETS,
+    NETWORK_TUNED /* the user has set nccl_min_bytes */
+} network_t;
+
 typedef struct {
     int priority;
     int verbose;
@@ -37,8 +44,7 @@ typedef struct {
     char *trace_dir;
     bool nvtx;
 
-    /* Derived from the parameters. */
-    size_t nccl_min_bytes_between_nodes; /* for reductions */
+    network_t network; /* is no parameter */
 } settings_t;
 
 extern settings_t settings;

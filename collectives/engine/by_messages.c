@@ -5,8 +5,6 @@
 #include "collectives/call/topology.h"
 #include "messages/messages.h"
 
-#include "opal/util/proc.h"
-
 #include <sys/param.h>
 
 enum {
@@ -60,31 +58,29 @@ static bool is_sent_as_it_lies(const collective_t *coll, reason_t reason)
                                           : ompi_comm_size(call->comm) > 1;
 }
 
-/* Before a wire-up, ranks are taken to share GPUs if there are more of them than of those. */
-static bool takes_turns_on_gpu(const collective_t *coll)
+/*
+ * A call that ranks have not agreed on takes the way of Open MPI without us, under UCX too. But
+ * where every message would be staged, ranks that pass data on would copy it several times.
+ */
+static bool pml_suits(const collective_t *coll, reason_t reason)
 {
-    int devices = 0;
-    if (buffers_gpu(&coll->buffers)->under_mps) {
-        return false;
+    onc_message_path_t path = onc_message_path();
+    if (reason != REASON_NOT_AGREED) {
+        return path == ONC_MESSAGES_ON_GPU;
     }
-    if (coll->start.has_ticket && coll->channel->gpu != NULL) {
-        return coll->channel->team.member_count > 1;
-    }
-    ONC_CUDA(cuDeviceGetCount, &devices);
-    return (int)opal_process_info.num_local_peers >= devices;
-}
-
-/* A call that ranks have not agreed on takes the way of Open MPI without us, under UCX too. */
-static bool pml_suits(reason_t reason)
-{
-    return onc_message_path() == ONC_MESSAGES_ON_GPU ||
-           (reason == REASON_NOT_AGREED && onc_message_path() == ONC_MESSAGES_BY_PML);
+    bool has_neighbors =
+        path == ONC_MESSAGES_ON_GPU && coll->channel->spread != SPREAD_RANK_PER_NODE;
+    return has_neighbors || (path != ONC_MESSAGES_BY_HOST && onc_messages_stay_on_device());
 }
 
 bool messages_beat_staging(const collective_t *coll, reason_t reason)
 {
     const buffers_t *buffers = &coll->buffers;
-    if (!pml_suits(reason) || !coll->call.lower_sends_messages || !buffers->on_device ||
+    /* Between nodes, such a call is small only for NCCL, and messages may still gain. */
+    if (reason == REASON_SMALL && coll->channel->spread != SPREAD_UNKNOWN) {
+        reason = REASON_NOT_AGREED;
+    }
+    if (!pml_suits(coll, reason) || !coll->call.lower_sends_messages || !buffers->on_device ||
         buffers->on_host || buffers->overlap == OVERLAP_OTHER || settings.route == FORCE_STAGED ||
         (buffers->overlap == OVERLAP_IN_PLACE && !coll->call.in_place) ||
         !leaves_messages_open(reason) || !is_sent_as_it_lies(coll, reason)) {
@@ -94,5 +90,5 @@ bool messages_beat_staging(const collective_t *coll, reason_t reason)
         return reason == REASON_COMMUNICATOR && topology_is_on_node(coll->call.comm);
     }
     size_t longest = MAX(side_longest(&buffers->input.side), side_longest(&buffers->output.side));
-    return longest / (takes_turns_on_gpu(coll) ? SWITCH_FACTOR : 1) >= MESSAGE_MIN_BYTES;
+    return longest / (collective_takes_turns(coll) ? SWITCH_FACTOR : 1) >= MESSAGE_MIN_BYTES;
 }

@@ -8,14 +8,14 @@
 
 /*
  * A persistent request stops agreeing once the answer is final. But a GPU may be less busy next
- * time, a small request still wants its time limits, and a reduction in rank order needs all ranks
- * to know.
+ * time, a small request may still want its time limits, and a reduction in rank order needs all
+ * ranks to know.
  */
 static bool is_final(const collective_t *coll, reason_t reason)
 {
     return coll->call.form == FORM_PERSISTENT && coll->start.number != 0 &&
-           reason != REASON_SMALL && reason != REASON_GPU_BUSY && reason != REASON_OTHER_THREAD &&
-           !coll->start.in_rank_order;
+           (reason != REASON_SMALL || !collective_confirms(coll)) && reason != REASON_GPU_BUSY &&
+           reason != REASON_OTHER_THREAD && !coll->start.in_rank_order;
 }
 
 /* From here on this rank neither sends nor receives notices that the call has failed. */
@@ -118,19 +118,30 @@ static bool needs_rank_order(const operation_t *op, reason_t reason)
            coll->start.reduction.op != OPERATOR_COUNT;
 }
 
+/* NCCL would have taken the call, so all ranks have found that their groups can work together. */
+static bool goes_by_node(const operation_t *op, reason_t reason)
+{
+    bool lacks_only_nccl = reason == REASON_NO_NCCL || reason == REASON_NCCL_FAILED ||
+                           reason == REASON_NCCL_REFUSED || reason == REASON_OWN_NCCL;
+    return lacks_only_nccl && all_listened(&op->coll.start) && !settings.strict &&
+           !op->coll.start.in_rank_order && op->engine.route != fallback_by_node_route &&
+           staged_by_node_suits(&op->coll);
+}
+
 next_t step_fall_back(operation_t *op)
 {
     collective_t *coll = &op->coll;
     start_t *start = &coll->start;
     reason_t reason = op->engine.decision.reason;
     bool on_device = coll->buffers.on_device;
-    start->by_messages = messages_beat_staging(coll, reason);
+    start->in_rank_order = needs_rank_order(op, reason);
+    bool by_node = goes_by_node(op, reason);
+    start->by_messages = !by_node && messages_beat_staging(coll, reason);
     op->engine.reported_route = start->by_messages ? ROUTE_MESSAGES
                                 : on_device        ? ROUTE_STAGED
                                                    : ROUTE_PASS;
     start->reason = on_device ? reason : REASON_NONE;
-    start->in_rank_order = needs_rank_order(op, reason);
-    switch_route(op, fallback_route);
+    switch_route(op, by_node ? fallback_by_node_route : fallback_route);
     if (on_device && coll->channel != NULL && coll->channel->gpu_lost) {
         say("gpu lost", patterns[coll->call.kind].name, call_communicator_name(&coll->call));
         start->error = MPI_ERR_OTHER;
@@ -147,7 +158,7 @@ next_t step_fall_back(operation_t *op)
     if (start->number != 0 || on_device) {
         explain(coll, reason);
     }
-    if (!all_listened(start) || !op->engine.agreed) {
+    if (!by_node && !(all_listened(start) && op->engine.agreed && collective_confirms(coll))) {
         stop_watching(op);
     }
     return OP_PREPARE;

@@ -40,7 +40,7 @@ next_t step_admit(operation_t *op)
         channel_admit(channel, &coll->call, coll->buffers.on_host || coll->start.gpu == NULL);
     coll->start.number = admission.number;
     coll->start.small = admission.small;
-    op->engine.roll_call = admission.roll_call;
+    op->engine.admission = admission;
     *why = admission.why;
     if (coll->start.number == 0) {
         return OP_FALL_BACK;
@@ -50,7 +50,8 @@ next_t step_admit(operation_t *op)
     if (coll->start.number == channel->last_call) {
         return OP_ABORT;
     }
-    return admission.roll_call != ROLL_CALL_NONE ? OP_CALL_ROLL : OP_PROPOSE;
+    coll->start.trusts = trust_is_possible(coll);
+    return admission.roll_call ? OP_CALL_ROLL : OP_PROPOSE;
 }
 
 next_t step_propose(operation_t *op)
@@ -72,7 +73,7 @@ next_t step_propose(operation_t *op)
         op->engine.reported_route = op->engine.route->id;
         return OP_PREPARE;
     }
-    return OP_AGREE;
+    return coll->start.trusts ? OP_TRUST : OP_AGREE;
 }
 
 static void report_lock(operation_t *op, proposal_t *proposal)
@@ -95,7 +96,7 @@ static void choose_means_of_agreement(operation_t *op)
     channel->leader_decides =
         route != NULL && route->leader_can_decide && channel->node.state != NODE_UNCHECKED &&
         (channel->node.state == NODE_OPEN || (flags & PROPOSAL_NO_CONTROL_BLOCK) == 0);
-    channel->agreement.shm.open = (flags & PROPOSAL_NO_SHM_AGREEMENT) == 0;
+    channel->agreement.by_node = (flags & PROPOSAL_NO_SHM_AGREEMENT) == 0;
 }
 
 /*
@@ -177,8 +178,12 @@ static bool changes_route(operation_t *op)
 next_t step_decide(operation_t *op)
 {
     start_t *start = &op->coll.start;
+    if (start->all.longest < op->engine.admission.least_bytes) {
+        start->all.flags |= PROPOSAL_SMALL;
+    }
     op->engine.decision = select_action(&start->all, op->engine.route, &settings);
-    channel_note_agreement(op->coll.channel, &start->all);
+    channel_note_agreement(op->coll.channel, op->coll.call.kind, &start->all, op->engine.decision);
+    trust_note_agreement(op);
     /* The rank with host buffers will not tell of this request again. */
     if (op->coll.call.form == FORM_PERSISTENT && (start->all.flags & PROPOSAL_HOST) != 0) {
         channel_retire(op->coll.channel, start->number, op->engine.decision.reason);
@@ -204,7 +209,7 @@ next_t step_decide(operation_t *op)
 next_t step_restart(operation_t *op)
 {
     collective_t *coll = &op->coll;
-    if (coll->start.in_background && !coll->channel->agreement.shm.open) {
+    if (coll->start.in_background && !agreement_is_in_memory(&coll->channel->agreement)) {
         return STATUS_AGAIN;
     }
     switch_route(op, NULL);

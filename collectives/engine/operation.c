@@ -43,6 +43,9 @@ static next_t follow_route(operation_t *op, status_t status, next_t state)
     if (status != STATUS_DECLINED) {
         return then(status, state);
     }
+    if (op->engine.route == fallback_by_node_route) {
+        return OP_FALL_BACK;
+    }
     if (op->coll.channel != NULL) {
         return OP_DECIDE;
     }
@@ -104,7 +107,8 @@ static STATE_TABLE(operation_t) states[] = {
     [OP_ADMIT] = {"admit", step_admit,
                   TO(OP_CALL_ROLL) | TO(OP_PROPOSE) | TO(OP_FALL_BACK) | TO(OP_ABORT)},
     [OP_CALL_ROLL] = {"call roll", step_call_roll, FOREGROUND | TO(OP_PROPOSE) | TO(OP_FALL_BACK)},
-    [OP_PROPOSE] = {"propose", step_propose, TO(OP_AGREE) | TO(OP_PREPARE)},
+    [OP_PROPOSE] = {"propose", step_propose, TO(OP_TRUST) | TO(OP_AGREE) | TO(OP_PREPARE)},
+    [OP_TRUST] = {"trust", step_trust, TO(OP_AGREE) | TO(OP_PREPARE)},
     [OP_AGREE] = {"agree", step_agree, TO(OP_DECIDE)},
     [OP_DECIDE] = {"decide", step_decide,
                    TO(OP_PREPARE) | TO(OP_LOCK) | TO(OP_RESTART) | TO(OP_FALL_BACK) |
@@ -166,20 +170,34 @@ static bool needs_layout(const collective_t *coll, const buffer_t *buffer)
            !patterns[coll->call.kind].reduces && !opal_using_threads();
 }
 
-/* Whether the states that it can reach, short of a FOREGROUND one, make no call of Open MPI's. */
+/*
+ * Whether the states that it can reach, short of a FOREGROUND one, make no call of Open MPI's, or
+ * only such as any thread may make in this program.
+ */
 static bool may_run_in_background(const operation_t *op)
 {
     const collective_t *coll = &op->coll;
     const channel_t *channel = coll->channel;
     const route_ops_t *route = op->engine.route;
-    if (!coll->start.has_ticket || coll->buffers.on_host || route == fallback_route ||
+    if (!coll->start.has_ticket || coll->buffers.on_host || route_stages(route) ||
         op->engine.wired_up || needs_layout(coll, &coll->buffers.input) ||
         needs_layout(coll, &coll->buffers.output)) {
         return false;
     }
     bool leader_decides =
         op->machine.state <= OP_ADMIT ? channel->leader_decides : coll->start.leader_decides;
-    return (leader_decides || channel->agreement.shm.open) && onc_module_is_loaded(channel->gpu);
+    return (leader_decides || agreement_is_in_memory(&channel->agreement) ||
+            (channel->agreement.by_node && opal_using_threads())) &&
+           onc_module_is_loaded(channel->gpu);
+}
+
+onc_gpu_t *operation_awaits_messages(const operation_t *op)
+{
+    const channel_t *channel = op->coll.channel;
+    return op->machine.state > OP_QUEUED && may_run_in_background(op) &&
+                   channel->agreement.stage == AGREEMENT_AMONG_NODES
+               ? channel->gpu
+               : NULL;
 }
 
 bool operation_advance_in_background(operation_t *op)

@@ -35,7 +35,10 @@ status_t operation_poll(operation_t *op);
 /* The same, for the first time, inside the call that starts a request. */
 status_t operation_advance_in_start(operation_t *op);
 
-/* Advances it as far as it can without Open MPI, so never to its end. True if it has moved. */
+/* Advances it as far as the background thread may, so never to its end. True if it has moved. */
 bool operation_advance_in_background(operation_t *op);
+
+/* Its GPU, if that thread could advance it further by running Open MPI's progress loop; or NULL. */
+onc_gpu_t *operation_awaits_messages(const operation_t *op);
 
 #endif

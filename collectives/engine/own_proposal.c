@@ -3,6 +3,8 @@
 
 #include "collectives/agree/decision.h"
 #include "collectives/agree/edges.h"
+#include "compat/lifetime.h"
+#include "compat/ulfm.h"
 #include "runtime/kernels/arguments.h"
 
 #include <sys/param.h>
@@ -91,7 +93,8 @@ static void describe_memory(collective_t *coll, proposal_t *proposal)
 static void describe_team(collective_t *coll, const route_ops_t *route, proposal_t *proposal)
 {
     const channel_t *channel = coll->channel;
-    proposal->flags |= channel->agreement.shm.attached ? 0 : PROPOSAL_NO_SHM_AGREEMENT;
+    proposal->flags |= channel->agreement.attached ? 0 : PROPOSAL_NO_SHM_AGREEMENT;
+    proposal->flags |= channel->node.is_joined ? 0 : PROPOSAL_NODE_APART;
     proposal->flags |= channel->team.member_count > 1 ? PROPOSAL_SHARES_GPU : 0;
     if (patterns[coll->call.kind].neighbors && (route == NULL || !route->has_neighbor_calls ||
                                                 channel->team.most_neighbors > MOST_NEIGHBORS)) {
@@ -114,6 +117,29 @@ static void describe_team(collective_t *coll, const route_ops_t *route, proposal
     }
 }
 
+/* A failure that ends the job needs no word with the other ranks, and neither does its end. */
+static void describe_nodes(const collective_t *coll, proposal_t *proposal)
+{
+    const channel_t *channel = coll->channel;
+    ompi_communicator_t *comm = coll->call.comm;
+    if (channel_agrees_in_memory(channel)) {
+        proposal->flags |= PROPOSAL_CONFIRM | PROPOSAL_UNASSERTED;
+        return;
+    }
+    if (!compat_errors_are_fatal(comm) || compat_ulfm_is_on() || settings.fail_after > 0 ||
+        !compat_ranks_finalize_together()) {
+        proposal->flags |= PROPOSAL_CONFIRM;
+    }
+    if (coll->call.form == FORM_PERSISTENT || channel->team.member_count > 1 ||
+        !assertion_is_made(comm)) {
+        proposal->flags |= PROPOSAL_UNASSERTED;
+    }
+    if (channel->team.member_count > 1 &&
+        crossover_shuns_shared_gpus(coll->call.kind, channel->spread)) {
+        proposal->flags |= PROPOSAL_SMALL;
+    }
+}
+
 void fill_proposal(collective_t *coll, const route_ops_t *route)
 {
     proposal_t *proposal = &coll->start.own;
@@ -126,4 +152,5 @@ void fill_proposal(collective_t *coll, const route_ops_t *route)
     describe_call(coll, proposal);
     describe_memory(coll, proposal);
     describe_team(coll, route, proposal);
+    describe_nodes(coll, proposal);
 }

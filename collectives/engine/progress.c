@@ -2,6 +2,7 @@
 
 #include "collectives/agree/call_queue.h"
 #include "collectives/engine/selection.h"
+#include "compat/lifetime.h"
 #include "runtime/progress/background.h"
 #include "runtime/progress/progress.h"
 #include "runtime/util/clock.h"
@@ -24,7 +25,9 @@ static int progress(void);
 static worklist_t requests;
 static onc_poller_t poller = {.poll = progress};
 static atomic_bool has_started; /* a request, since the background thread last looked */
-static atomic_bool progressed;  /* within an MPI call, since the background thread last looked */
+static _Thread_local bool is_background;
+static atomic_bool stops_at_finalize;
+static atomic_bool progressed; /* within an MPI call, since the background thread last looked */
 
 /* Followers pause longer, so as not to slow a leader on this core's other hardware thread. */
 static void relax(bool leads)
@@ -102,15 +105,35 @@ static bool step_in_call(work_link_t *link, void *completed)
 static int progress(void)
 {
     int completed = 0;
+    if (is_background) {
+        return 0;
+    }
     atomic_store_explicit(&progressed, true, memory_order_relaxed);
     worklist_pass(&requests, step_in_call, &completed);
     return completed;
 }
 
-static bool step_in_background(work_link_t *link, void *moved)
+typedef struct {
+    bool moved;
+    onc_gpu_t *awaits_messages; /* the GPU of a request that does */
+} background_pass_t;
+
+static bool step_in_background(work_link_t *link, void *data)
 {
-    *(bool *)moved |= operation_advance_in_background(WORK_OF(link, operation_t, link));
+    background_pass_t *pass = data;
+    operation_t *op = WORK_OF(link, operation_t, link);
+    pass->moved |= operation_advance_in_background(op);
+    pass->awaits_messages =
+        pass->awaits_messages != NULL ? pass->awaits_messages : operation_awaits_messages(op);
     return false;
+}
+
+/* UCX needs a context in any thread that may advance a device message. */
+static bool receive_messages(onc_gpu_t *gpu)
+{
+    ONC_IN_CONTEXT(gpu);
+    is_background = true;
+    return opal_progress() > 0;
 }
 
 /*
@@ -120,10 +143,12 @@ static bool step_in_background(work_link_t *link, void *moved)
 static uint64_t progress_in_background(void)
 {
     static uint64_t pause, quiet;
-    bool moved = false;
+    background_pass_t pass = {0};
     if (poller.pending > 0 && !atomic_exchange(&progressed, false)) {
-        worklist_pass(&requests, step_in_background, &moved);
+        worklist_pass(&requests, step_in_background, &pass);
     }
+    bool moved =
+        (pass.awaits_messages != NULL && receive_messages(pass.awaits_messages)) || pass.moved;
     quiet = atomic_exchange(&has_started, false) || poller.pending > 0 ? 0 : quiet + pause;
     if (quiet >= time_to_park) {
         pause = 0;
@@ -135,9 +160,19 @@ static uint64_t progress_in_background(void)
 
 static onc_chore_t chore = {.run = progress_in_background};
 
+/* The thread must have left Open MPI before that takes its transports down. */
+static void stop_background(void)
+{
+    onc_chore_cancel(&chore);
+    stops_at_finalize = false;
+}
+
 static void wake_background(void)
 {
     if (settings.progress_thread) {
+        if (!stops_at_finalize && !atomic_exchange(&stops_at_finalize, true)) {
+            compat_at_finalize(stop_background);
+        }
         call_queues_expect_thread();
         atomic_store_explicit(&has_started, true, memory_order_relaxed);
         onc_chore_wake(&chore);

@@ -6,6 +6,7 @@
 static const route_ops_t *const gpu_routes[] = {&peer_route, &shared_route, &nccl_route};
 
 const route_ops_t *const fallback_route = &staged_route;
+const route_ops_t *const fallback_by_node_route = &staged_by_node_route;
 const route_ops_t *const reduce_local_route = &local_route;
 
 enum {

@@ -10,6 +10,14 @@
 /* For calls that no GPU route takes, and for MPI_Reduce_local, which has no channel. */
 extern const route_ops_t *const fallback_route, *const reduce_local_route;
 
+/* Takes the place of the first where all ranks can use it; see fallback.c. */
+extern const route_ops_t *const fallback_by_node_route;
+
+static inline bool route_stages(const route_ops_t *route)
+{
+    return route != NULL && route->id == ROUTE_STAGED;
+}
+
 /*
  * The first GPU route that serves the channel, or the next one after `after` unless that is NULL.
  * NULL if there is none, or none that coll_nccl_route allows.

@@ -12,6 +12,7 @@ typedef enum {
     OP_ADMIT,
     OP_CALL_ROLL,
     OP_PROPOSE,
+    OP_TRUST,
     OP_AGREE,
     OP_DECIDE,
     OP_RESTART,
@@ -35,7 +36,7 @@ typedef struct {
     const route_ops_t *route;    /* whose state is in coll.route_state, or NULL */
     const route_ops_t *gave_way; /* the last route to pass the call on, or NULL */
     route_t reported_route;
-    roll_call_t roll_call;
+    admission_t admission;
     decision_t decision;
     CUresult start_result;
     bool alone;       /* no other collective is under way in this process, or can start */

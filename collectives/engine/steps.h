@@ -7,9 +7,6 @@
 /* roll_call.c */
 next_t step_call_roll(operation_t *op);
 
-/* Now and then during that step. OP_FALL_BACK if a rank has gone on without answering. */
-next_t roll_call_check(operation_t *op);
-
 /* negotiation.c */
 next_t step_admit(operation_t *op);
 next_t step_propose(operation_t *op);
@@ -20,6 +17,15 @@ next_t step_wire_up(operation_t *op);
 next_t step_check_peers(operation_t *op);
 next_t step_lock(operation_t *op);
 next_t step_agree_on_lock(operation_t *op);
+
+/* trust.c */
+
+/* Whether all ranks know that this call can do without an agreement; see agree/assertion.h. */
+bool trust_is_possible(const collective_t *coll);
+next_t step_trust(operation_t *op);
+
+/* After each decision. */
+void trust_note_agreement(const operation_t *op);
 
 /* own_proposal.c */
 

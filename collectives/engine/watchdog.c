@@ -3,6 +3,7 @@
 
 #include "collectives/agree/channel.h"
 #include "collectives/call/messages.h"
+#include "compat/coll.h"
 #include "compat/ulfm.h"
 #include "runtime/util/clock.h"
 
@@ -39,6 +40,20 @@ static next_t withdraw(operation_t *op)
     return OP_FALL_BACK;
 }
 
+/*
+ * A sender whose block is shorter than our receive may not know of this agreement, and has gone on
+ * to the modules below. A rank that sees a message from those goes there too, and its own messages
+ * then release further ranks. No rank ends a GPU route before all have left the agreement, so the
+ * message is not of a later call.
+ */
+static bool others_have_gone_on(const operation_t *op)
+{
+    const call_t *call = &op->coll.call;
+    return op->engine.admission.may_be_alone && !op->engine.agreed &&
+           (call->form == FORM_BLOCKING ? compat_blocking_move_has_begun(call->comm)
+                                        : compat_nbc_has_begun(call->comm, call->reserved_tag));
+}
+
 next_t watchdog_check(operation_t *op)
 {
     collective_t *coll = &op->coll;
@@ -60,8 +75,8 @@ next_t watchdog_check(operation_t *op)
     if (last_call != 0 && last_call <= coll->start.number) {
         return last_call == coll->start.number ? OP_ABORT : withdraw(op);
     }
-    if (op->machine.state == OP_CALL_ROLL && roll_call_check(op) == OP_FALL_BACK) {
-        return OP_FALL_BACK;
+    if (op->machine.state == OP_AGREE && others_have_gone_on(op)) {
+        agreement_leave(&coll->channel->agreement);
     }
     if (route != NULL && route->check != NULL && route->check(coll) == STATUS_FAILED) {
         return OP_FAIL;

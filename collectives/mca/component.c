@@ -30,6 +30,8 @@ static int enable(mca_coll_base_module_t *base, ompi_communicator_t *comm)
 {
     coll_module_t *module = (coll_module_t *)base;
     lower_open(&module->lower, comm);
+    /* Open MPI drops the hints that nobody has asked for while a communicator is made. */
+    (void)assertion_is_made(comm);
     entries_install(module, comm->c_coll);
     coll_module_t *side = OMPI_COMM_IS_INTER(comm)
                               ? (coll_module_t *)compat_coll_find(comm->c_local_comm, "nccl")

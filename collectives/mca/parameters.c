@@ -2,6 +2,7 @@
 
 #include "collectives/call/settings.h"
 #include "messages/messages.h"
+#include "runtime/topology/network.h"
 #include "runtime/util/parameters.h"
 
 #include "opal_config.h"
@@ -46,14 +47,15 @@ static onc_parameter_t table[] = {
     PARAMETER(vote_in_memory, BOOL, "true", 6,
               "Ranks on several GPUs of one node agree through shared memory. With false they "
               "send messages, as ranks on several nodes do."),
-    PARAMETER(progress_thread, BOOL, "true", 5,
-              "A thread takes nonblocking and persistent collectives within a node to their end "
-              "while the program makes no MPI calls."),
+    PARAMETER(
+        progress_thread, BOOL, "true", 5,
+        "A thread takes nonblocking and persistent collectives to their end while the program "
+        "makes no MPI calls: within a node, and under MPI_THREAD_MULTIPLE between nodes too."),
     PARAMETER(
         nccl_min_bytes, SIZE, "8K", 5,
         "With a GPU for each rank, smaller messages are staged rather than sent through NCCL. "
-        "Unless this is set, reductions between nodes are staged up to 64K. `ompi-nccl tune` "
-        "measures it."),
+        "Unless this is set, the size between nodes is 64K to 2M, by the kind of network. "
+        "`ompi-nccl tune` measures it."),
     PARAMETER(peer_max_bytes, SIZE, "8M", 5,
               "Where NVLink joins all the GPUs of a communicator, messages up to this size take "
               "the peer route, and larger ones NCCL. 0 turns that route off. `ompi-nccl tune` "
@@ -82,10 +84,11 @@ static onc_parameter_t table[] = {
               "Seconds that a collective on device buffers waits before a warning names the "
               "missing ranks. 0 is never.",
               .most = INT_MAX),
-    PARAMETER(fail_after, INT, "0", 3,
-              "Seconds that a collective on device buffers waits before it fails with an MPI "
-              "error. 0 is never.",
-              .most = INT_MAX),
+    PARAMETER(
+        fail_after, INT, "0", 3,
+        "Seconds that a collective on device buffers waits before it fails with an MPI "
+        "error. 0 is never. With any other value, small calls between nodes cost an agreement.",
+        .most = INT_MAX),
     PARAMETER(library, TEXT, "libnccl.so.2", 3, "Name or path of the NCCL library."),
     PARAMETER(report_dir, TEXT, "", 3,
               "Folder in which each rank leaves its counts for `ompi-nccl report`."),
@@ -102,13 +105,10 @@ static bool is_set(const char *name)
     return source != MCA_BASE_VAR_SOURCE_DEFAULT;
 }
 
-/*
- * Between nodes, ranks with host buffers send messages for each reduction that NCCL could take.
- * That would show in smaller ones, from which NCCL gains little after two agreements by messages.
- */
 void parameters_register(const void *component)
 {
     onc_parameters_register(component, table, sizeof table / sizeof *table);
-    settings.nccl_min_bytes_between_nodes =
-        is_set("nccl_min_bytes") ? settings.nccl_min_bytes : 64 << 10;
+    settings.network = is_set("nccl_min_bytes")                      ? NETWORK_TUNED
+                       : onc_nccl_has_only_sockets(ONC_RDMA_DEVICES) ? NETWORK_SOCKETS
+                                                                     : NETWORK_RDMA;
 }

@@ -3,6 +3,8 @@
 #include "runtime/cuda/idle.h"
 #include "runtime/util/invariant.h"
 
+#include "opal/util/proc.h"
+
 status_t collective_decline(collective_t *coll, reason_t reason, const char *doing,
                             const char *problem)
 {
@@ -49,6 +51,19 @@ status_t collective_await_default_stream(collective_t *coll)
                             default_stream_poll(&coll->start.default_stream));
 }
 
+bool collective_takes_turns(const collective_t *coll)
+{
+    int devices = 0;
+    if (buffers_gpu(&coll->buffers)->under_mps) {
+        return false;
+    }
+    if (coll->start.has_ticket && coll->channel->gpu != NULL) {
+        return coll->channel->team.member_count > 1;
+    }
+    ONC_CUDA(cuDeviceGetCount, &devices);
+    return (int)opal_process_info.num_local_peers >= devices;
+}
+
 static status_t check_agreement(collective_t *coll, bool begun, status_t status)
 {
     if (status != STATUS_FAILED) {
@@ -64,7 +79,7 @@ status_t collective_agree(collective_t *coll, bool begin, const proposal_t *prop
     agreement_t *agreement = &coll->channel->agreement;
     bool begun = !begin || agreement_begin(agreement, proposal);
     status_t status = begun ? agreement_test(agreement) : STATUS_FAILED;
-    coll->start.waits_in_memory = status == STATUS_AGAIN && agreement->shm.open;
+    coll->start.waits_in_memory = status == STATUS_AGAIN && agreement_waits_in_memory(agreement);
     return check_agreement(coll, begun, status);
 }
 

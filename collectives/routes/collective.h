@@ -30,6 +30,7 @@ typedef struct {
     reason_t reason; /* why the call is staged */
     int error;       /* an MPI error code */
 
+    bool trusts;         /* set by the engine: no agreement opens the call; see agree/assertion.h */
     bool leader_decides; /* set by the engine: `prepare` follows `propose` with no agreement */
     bool by_messages; /* set by the engine: the staged route passes device buffers on as they are */
     bool in_rank_order; /* set by the engine: the staged route reduces as our kernels do */
@@ -70,6 +71,15 @@ static inline status_t collective_spin(collective_t *coll)
     coll->start.waits_in_memory = true;
     return STATUS_AGAIN;
 }
+
+/* Whether all ranks end the call, or begin its work on the host, with a further agreement. */
+static inline bool collective_confirms(const collective_t *coll)
+{
+    return (coll->start.all.flags & PROPOSAL_CONFIRM) != 0;
+}
+
+/* Before a wire-up, ranks are taken to share GPUs if there are more of them than of those. */
+bool collective_takes_turns(const collective_t *coll);
 
 /* Drives an agreement, which it begins with `proposal` if `begin` is set. */
 status_t collective_agree(collective_t *coll, bool begin, const proposal_t *proposal);

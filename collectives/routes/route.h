@@ -31,6 +31,8 @@ typedef struct {
     status_t (*verify)(collective_t *coll, bool begin);
     /* Whether the next route in the list should have the call, given the merged proposal. */
     bool (*gives_way)(collective_t *coll, decision_t decision);
+    /* Whether, with a GPU for each rank, one rank's buffers change nothing for the others. */
+    bool (*needs_no_agreement)(const call_t *call);
     /* Calls whose longest block is smaller than this are staged. */
     size_t (*least_bytes)(const proposal_t *all, const settings_t *with);
     /* Adds to this rank's proposal what the route needs, or a reason why it cannot run. */
@@ -58,6 +60,10 @@ typedef struct {
 } route_ops_t;
 
 extern const route_ops_t peer_route, shared_route, nccl_route, staged_route, local_route;
+extern const route_ops_t staged_by_node_route;
+
+/* Whether that saves copies in this call, given its merged proposal. */
+bool staged_by_node_suits(const collective_t *coll);
 
 /* Frees what the staged route has kept between the starts of a persistent request. */
 void staged_free_kept(collective_t *coll);

@@ -12,7 +12,8 @@ typedef enum {
     ONC_STREAM_MEMCPY,       /* follows the legacy default stream */
     ONC_STREAM_SCOUTS,       /* empty kernels that find out whether NCCL's could start */
     ONC_STREAM_NCCL,         /* may wait for other GPUs, so nothing else queues behind it */
-    ONC_STREAM_NCCL_ORDERED, /* the same, and follows the legacy default stream */
+    ONC_STREAM_NCCL_SIDE,    /* our kernels that run while that one has NCCL's */
+    ONC_STREAM_NCCL_ORDERED, /* like ONC_STREAM_NCCL, and follows the legacy default stream */
     ONC_STREAM_MARKS,        /* has no work, so that its events follow the legacy stream alone */
     ONC_STREAM_SETUP,        /* waits for nothing, so that the host may wait for it */
     ONC_STREAM_COPIES,       /* the kernels of transfers, unless those are in stream order */

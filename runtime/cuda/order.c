@@ -104,6 +104,15 @@ CUresult onc_order_stream(onc_event_t *event, onc_gpu_t *gpu, onc_stream_t strea
     return follow(event, gpu->streams[stream]);
 }
 
+CUresult onc_stream_follow(onc_gpu_t *gpu, onc_stream_t stream, onc_stream_t earlier)
+{
+    onc_event_t event = {0};
+    CUresult result = onc_event_record(&event, gpu, gpu->streams[earlier]);
+    result = result == CUDA_SUCCESS ? follow(&event, gpu->streams[stream]) : result;
+    onc_event_clear(&event);
+    return result;
+}
+
 CUresult onc_order_thread(onc_gpu_t *gpu)
 {
     onc_event_t event = {0};

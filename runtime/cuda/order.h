@@ -22,4 +22,7 @@ bool order_sees_capture(onc_gpu_t *gpu);
 /* CUDA_ERROR_NOT_READY if any blocking stream has work or is being captured. */
 CUresult order_query_blocking_streams(onc_gpu_t *gpu);
 
+/* Has one stream of ours wait for what another holds now. The GPU's context is current. */
+ONC_EXPORT CUresult onc_stream_follow(onc_gpu_t *gpu, onc_stream_t stream, onc_stream_t earlier);
+
 #endif

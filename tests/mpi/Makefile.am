@@ -19,6 +19,7 @@ libsupport_a_SOURCES = \
 	support/start.c support/start.h \
 	support/sums.c support/sums.h \
 	support/test.c support/test.h \
+	support/traffic.c support/traffic.h \
 	support/usage.c support/usage.h \
 	trial/batch.c \
 	trial/call.c trial/call.h \
@@ -36,7 +37,7 @@ noinst_PROGRAMS = bad_input collectives contexts faults full_shm handover histor
 	requests scale segments shareable smoke soak streams unagreed
 
 noinst_PROGRAMS += background enqueue enqueue_faults floods matching messages_property mpi4 \
-	adjoining intrusion peer unattended uploads
+	adjoining intrusion nodes peer unattended uploads
 
 include $(srcdir)/accelerator.am
 include $(srcdir)/safety.am
@@ -46,7 +47,8 @@ RUNNER = runner/__init__.py runner/command.py runner/execute.py runner/hosts.sh 
 	runner/jobs_accelerator.py runner/jobs_collectives.py runner/jobs_reliability.py \
 	runner/jobs_runtime.py runner/jobs_safety.py runner/jobs_streams.py runner/main.py \
 	runner/jobs_defaults.py runner/jobs_enqueue.py runner/jobs_mpi4.py runner/jobs_peer.py \
-	runner/jobs_intrusion.py runner/jobs_nccl.py runner/own-shm.sh runner/races.supp
+	runner/jobs_intrusion.py runner/jobs_nccl.py runner/jobs_nodes.py runner/own-shm.sh \
+	runner/races.supp
 EXTRA_DIST = run $(RUNNER)
 
 # make install-suite suitedir=DIR: the runner and the programs, to run without this tree.

@@ -1,6 +1,7 @@
 /* What a rank sends per call grows with the logarithm of the hosts, not with their number.
  * Needs the simulated driver, pml_monitoring_enable=1, and 16 hosts of --per-host ranks. */
 #include "tests/mpi/support/sums.h"
+#include "tests/mpi/support/traffic.h"
 #include "tests/mpi/trial/call.h"
 #include "tests/sim/sim.h"
 
@@ -37,37 +38,13 @@ static const struct {
                 {"Allgather", ALLGATHER, MPI_SUM, true},
                 {"Reduce_scatter_block", REDUCE_SCATTER_BLOCK, MPI_SUM, true}};
 
-static MPI_T_pvar_session session;
-static MPI_T_pvar_handle monitors[2];
-
-static void start_monitors(void)
-{
-    static const char *const names[] = {"pml_monitoring_messages_count",
-                                        "pml_monitoring_messages_size"};
-    MPI_Comm comm = MPI_COMM_WORLD;
-    routes_now();
-    MPI_T_pvar_session_create(&session);
-    for (int i = 0; i < LENGTH(names); i++) {
-        int index, count;
-        CHECK(MPI_T_pvar_get_index(names[i], MPI_T_PVAR_CLASS_SIZE, &index) == MPI_SUCCESS &&
-                  MPI_T_pvar_handle_alloc(session, index, &comm, &monitors[i], &count) ==
-                      MPI_SUCCESS &&
-                  MPI_T_pvar_start(session, monitors[i]) == MPI_SUCCESS,
-              "cannot start %s", names[i]);
-    }
-}
-
 static void add_totals(long totals[MEASURES], long sign)
 {
-    size_t *by_peer = test_allocate((size_t)world_size, sizeof *by_peer);
-    for (int i = HOST_MESSAGES; i <= HOST_BYTES; i++) {
-        MPI_T_pvar_read(session, monitors[i], by_peer);
-        for (int peer = 0; peer < world_size; peer++)
-            totals[i] += sign * (long)by_peer[peer];
-    }
+    traffic_t sent = traffic_now();
+    totals[HOST_MESSAGES] += sign * sent.messages;
+    totals[HOST_BYTES] += sign * sent.bytes;
     totals[NCCL_MESSAGES] += sign * (long)sim_control()->counter(SIM_NCCL_MESSAGES);
     totals[NCCL_BYTES] += sign * (long)sim_control()->counter(SIM_NCCL_BYTES);
-    free(by_peer);
 }
 
 /* The busiest rank's cost of one call, after one that sets things up. */
@@ -110,7 +87,6 @@ static void growth(void)
     int per_host = (int)option_number("per-host", 4);
     sum_t sum = sum_new(MEMORY_DEVICE, COUNT * sizeof(uint32_t));
     CHECK(sim_control() && world_size == per_host << STEPS, "this is not the job described above");
-    start_monitors();
     for (int step = 0; step < STEPS; step++) {
         MPI_Comm comm;
         MPI_Comm_split(MPI_COMM_WORLD, world_rank < per_host * 2 << step ? 0 : MPI_UNDEFINED, 0,

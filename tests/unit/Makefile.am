@@ -54,7 +54,7 @@ probes_LDADD = $(with_collectives)
 launch_lock_LDADD = $(with_collectives)
 shm_agreement_LDADD = $(with_collectives)
 
-check_PROGRAMS += nccl_failures
+check_PROGRAMS += nccl_failures network
 nccl_failures_LDADD = $(with_collectives)
 
 if HAVE_ACCELERATOR

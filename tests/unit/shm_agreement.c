@@ -23,10 +23,8 @@ static void attach_all(void)
     onc_segment_name(&name);
     for (int rank = 0; rank < RANKS; rank++) {
         for (int other = 0; other < RANKS; other++) {
-            shm_agreement_attach(&ranks[rank], other, &name, units[other]);
+            ck_assert(shm_agreement_attach(&ranks[rank], other, &name, units[other]));
         }
-        ranks[rank].open = ranks[rank].attached;
-        ck_assert(ranks[rank].open);
     }
 }
 
@@ -49,7 +47,7 @@ START_TEST(ends_only_when_all_have_posted)
     post(2, 30);
     post(0, 10);
     ck_assert(!shm_agreement_test(&ranks[0]) && !shm_agreement_test(&ranks[2]));
-    ck_assert(shm_agreement_is_waiting(&ranks[0]) && !shm_agreement_has_posted(&ranks[0], 1));
+    ck_assert(!shm_agreement_has_posted(&ranks[0], 1));
     post(1, 20);
     for (int rank = 0; rank < RANKS; rank++) {
         ck_assert(shm_agreement_test(&ranks[rank]));
@@ -98,6 +96,19 @@ START_TEST(a_post_survives_a_later_skip_and_post)
 }
 END_TEST
 
+START_TEST(a_verdict_holds_for_its_round_alone)
+{
+    proposal_t verdict;
+    post(0, 1);
+    post(1, 1);
+    ck_assert(!shm_agreement_take_verdict(&ranks[1], &verdict));
+    shm_agreement_give_verdict(&ranks[0], &(proposal_t){.longest = 7});
+    ck_assert(shm_agreement_take_verdict(&ranks[1], &verdict) && verdict.longest == 7);
+    post(1, 2);
+    ck_assert(!shm_agreement_take_verdict(&ranks[1], &verdict));
+}
+END_TEST
+
 START_TEST(a_retracted_proposal_does_not_count)
 {
     post(0, 1);
@@ -129,6 +140,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_slow_reader_is_not_confused_by_the_next_round);
     tcase_add_test(tests, a_rank_that_skips_counts_as_host_however_far_ahead_it_is);
     tcase_add_test(tests, a_post_survives_a_later_skip_and_post);
+    tcase_add_test(tests, a_verdict_holds_for_its_round_alone);
     tcase_add_test(tests, a_retracted_proposal_does_not_count);
     tcase_add_test(tests, a_mailbox_is_reused_only_when_all_have_left);
 }

@@ -73,8 +73,6 @@ static CUresult start_copies(group_t *group)
     bool drains = next.begin > 0 && group->descriptors.output.view.in_scratch;
     bool fills =
         next.begin < group->coll->start.all.longest && group->descriptors.input.view.in_scratch;
-    onc_event_clear(&group->copied);
-    onc_flag_give_back(gpu, &group->flag);
     /* The host sees a flag sooner than an event, but a flag does not cover managed pages. */
     if ((drains || fills) && !may_be_managed(&group->coll->buffers.input) &&
         !may_be_managed(&group->coll->buffers.output)) {
@@ -87,16 +85,6 @@ static CUresult start_copies(group_t *group)
                : CUDA_SUCCESS;
 }
 
-static CUresult poll_copies(group_t *group)
-{
-    CUresult result = onc_claim_poll(&group->claim, &group->copied);
-    if (result == CUDA_ERROR_NOT_READY && onc_claim_needs_relaunch(&group->claim)) {
-        ONC_TRY(start_copies(group));
-        result = onc_claim_poll(&group->claim, &group->copied);
-    }
-    return result;
-}
-
 status_t fragment_advance(group_t *group)
 {
     collective_t *coll = group->coll;
@@ -105,15 +93,11 @@ status_t fragment_advance(group_t *group)
         return STATUS_DONE;
     }
     status_t status = collective_await_default_stream(coll);
-    if (status == STATUS_DONE && !group->copying) {
-        group->copying = true;
-        status = collective_check(coll, "Copying through scratch", start_copies(group));
+    if (status == STATUS_DONE) {
+        status =
+            collective_check(coll, "Copying through scratch", group_run_own(group, start_copies));
     }
     if (status == STATUS_DONE) {
-        status = collective_check(coll, "A kernel", poll_copies(group));
-    }
-    if (status == STATUS_DONE) {
-        group_end_copies(group);
         group->work.fragment = next_fragment(group);
         coll->start.more_fragments = group->work.fragment.begin < coll->start.all.longest;
     }

@@ -141,6 +141,25 @@ status_t group_quiesce(group_t *group)
     return STATUS_DONE;
 }
 
+CUresult group_run_own(group_t *group, CUresult (*launch)(group_t *group))
+{
+    if (!group->copying) {
+        group->copying = true;
+        ONC_TRY(launch(group));
+    }
+    CUresult result = onc_claim_poll(&group->claim, &group->copied);
+    if (result == CUDA_ERROR_NOT_READY && onc_claim_needs_relaunch(&group->claim)) {
+        onc_event_clear(&group->copied);
+        onc_flag_give_back(group->work.gpu, &group->flag);
+        ONC_TRY(launch(group));
+        result = onc_claim_poll(&group->claim, &group->copied);
+    }
+    if (result == CUDA_SUCCESS) {
+        group_end_copies(group);
+    }
+    return result;
+}
+
 void group_end_copies(group_t *group)
 {
     onc_claim_end(&group->claim, false);

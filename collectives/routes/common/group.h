@@ -92,6 +92,12 @@ status_t group_check(group_t *group);
 /* After a failure: done when neither this rank's work nor its leader's is running. */
 status_t group_quiesce(group_t *group);
 
+/*
+ * Drives launches that this rank can withdraw: `launch` makes them under `claim`, and has `copied`
+ * watch their end. Call it until the result is not CUDA_ERROR_NOT_READY.
+ */
+CUresult group_run_own(group_t *group, CUresult (*launch)(group_t *group));
+
 /* Gives back what `copying` holds. */
 void group_end_copies(group_t *group);
 

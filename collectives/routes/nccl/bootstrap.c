@@ -40,11 +40,11 @@ static void restrict_p2p(const onc_gpu_t *gpu, const cards_t *others, bool garbl
     }
 }
 
-static void merge_ids(const exchange_t *exchange, void *into, const void *other)
+static void merge_ids(const exchange_t *exchange, void *records)
 {
-    (void)exchange;
-    for (size_t i = 0; i < sizeof(ncclUniqueId); i++) {
-        ((unsigned char *)into)[i] |= ((const unsigned char *)other)[i];
+    unsigned char *bytes = records;
+    for (size_t i = 0; i < (size_t)exchange->peers * sizeof(ncclUniqueId); i++) {
+        bytes[i % sizeof(ncclUniqueId)] |= bytes[sizeof(ncclUniqueId) + i];
     }
 }
 

@@ -1,5 +1,6 @@
 #include "collectives/routes/nccl/communicators.h"
 
+#include "collectives/agree/assertion.h"
 #include "collectives/call/settings.h"
 #include "runtime/cuda/event.h"
 #include "runtime/cuda/idle.h"
@@ -43,6 +44,11 @@ nccl_comm_t *nccl_comm_find(const team_t *team)
     return comm;
 }
 
+bool nccl_comms_are_at_limit(void)
+{
+    return onc_usage.nccl_comms >= (unsigned)settings.max_nccl_comms;
+}
+
 bool nccl_comm_has_job(nccl_comm_t *comm)
 {
     if (comm->job != NULL && onc_job_is_finished(comm->job)) {
@@ -75,7 +81,7 @@ static void run_abort(void *data)
 }
 
 /*
- * Aborting loses nothing, because a collective ends only when every rank has finished it. It ends
+ * Aborting loses nothing, because ranks confirm the calls after which it could come soon. It ends
  * kernels at once, but may then wait for the node's other ranks, which may keep theirs for long.
  */
 onc_job_t *nccl_comm_begin_abort(nccl_comm_t *comm)
@@ -186,8 +192,11 @@ static void run_start(void *data)
 static nccl_comm_t *make_room(const team_t *team)
 {
     nccl_comm_t *comm = nccl_comm_find(team);
-    if (comm == NULL && onc_usage.nccl_comms >= (unsigned)settings.max_nccl_comms) {
+    if (comm == NULL && nccl_comms_are_at_limit()) {
         comm = TAILQ_LAST(&last_used_first, comm_list);
+        while (comm != NULL && assertion_relies_on(comm->leaders)) {
+            comm = TAILQ_PREV(comm, comm_list, in_cache);
+        }
     }
     if (comm != NULL) {
         unlist(comm);

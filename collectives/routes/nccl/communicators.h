@@ -42,6 +42,9 @@ typedef struct nccl_comm {
 
 nccl_comm_t *nccl_comm_find(const team_t *team);
 
+/* Whether the next one to start takes the place of another. */
+bool nccl_comms_are_at_limit(void);
+
 /*
  * A new communicator, whose job is starting it. NULL if there is no memory or no thread. One that
  * is not `cached` belongs to the caller alone, and needs no launch lock.

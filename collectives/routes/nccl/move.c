@@ -1,6 +1,8 @@
 /* Collectives that only move data. A leader sends and receives for all ranks on its GPU. */
 #include "collectives/routes/nccl/program.h"
 
+#include <sys/param.h>
+
 static bool is_local(const team_t *team, int rank)
 {
     return team->group_of[rank] == team->group;
@@ -121,28 +123,40 @@ static void gather_in_one_call(program_t *program)
     program_close(program, &launcher);
 }
 
+static void move_between_gpus(program_t *program, span_t chunk, int turn)
+{
+    (void)turn;
+    program->work.slice = chunk;
+    program_check(program, onc_nccl.ncclGroupStart());
+    if (pattern_broadcasts(&patterns[program->work.kind])) {
+        broadcast(program);
+    } else {
+        visit_messages(&program->work, queue_message, program);
+    }
+    program_check(program, onc_nccl.ncclGroupEnd());
+}
+
+static void move_within_gpu(program_t *program, launcher_t *launcher, span_t chunk, int turn)
+{
+    (void)turn;
+    program->work.slice = chunk;
+    work_add_local_moves(&program->work, launcher);
+    if (pattern_broadcasts(&patterns[program->work.kind])) {
+        add_fan_out(&program->work, launcher);
+    }
+}
+
 void program_move(program_t *program)
 {
+    static const pipeline_t steps = {NULL, move_between_gpus, move_within_gpu};
     const work_t *work = &program->work;
     if (may_gather_in_one_call(work) && !program->any_scratch && !program->any_unaligned) {
         gather_in_one_call(program);
         return;
     }
-    bool broadcasts = pattern_broadcasts(&patterns[work->kind]);
-    program_check(program, onc_nccl.ncclGroupStart());
-    if (broadcasts) {
-        broadcast(program);
-    } else {
-        visit_messages(work, queue_message, program);
-    }
-    program_check(program, onc_nccl.ncclGroupEnd());
-    launcher_t launcher;
-    program_open(program, &launcher);
-    work_add_local_moves(work, &launcher);
-    if (broadcasts) {
-        add_fan_out(work, &launcher);
-    }
-    program_close(program, &launcher);
+    span_t range = {work->fragment.begin, MIN(work->fragment.end, program->longest)};
+    program_pipeline(program, &steps, range,
+                     work->team->largest_group > 1 ? program_chunk_bytes(1) : program->longest);
 }
 
 static void want_link(void *known, piece_t piece, int peer, unsigned direction)

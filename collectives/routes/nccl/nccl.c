@@ -2,14 +2,19 @@
 #include "collectives/routes/route.h"
 
 #include "collectives/routes/common/fragments.h"
+#include "collectives/routes/nccl/native.h"
 #include "collectives/routes/nccl/state.h"
 #include "runtime/cuda/hooks.h"
 #include "runtime/cuda/streams.h"
+
+#include "ompi/runtime/mpiruntime.h"
 
 #include <limits.h>
 #include <sched.h>
 
 DEFINE_ROUTE_STATE(nccl_t)
+
+static const proposal_t blank;
 
 /* NCCL does not say which CUDA error it met, but one from a kernel stays with the context. */
 static status_t fail_with_nccl_error(nccl_t *self, const char *doing, ncclResult_t result)
@@ -55,6 +60,36 @@ static next_t await_enqueue(nccl_t *self)
         return fail_with_nccl_error(self, "An NCCL call", program->nccl_result);
     }
     return then(collective_check(self->group.coll, "Launching a kernel", program->cuda_result),
+                NCCL_SOUND_OFF);
+}
+
+/* In the others, no rank can finish before all have launched. */
+static bool lets_ranks_finish_early(kind_t kind)
+{
+    return kind != KIND_ALLREDUCE && kind != KIND_ALLGATHER && kind != KIND_ALLTOALL &&
+           kind != KIND_REDUCE_SCATTER_BLOCK;
+}
+
+/* A rank's kernel can end before its last data has left, which on sockets may take long. */
+static bool confirms(const collective_t *coll)
+{
+    return collective_confirms(coll) ||
+           (settings.network == NETWORK_SOCKETS && lets_ranks_finish_early(coll->call.kind));
+}
+
+/*
+ * NCCL would keep a rank's data until a late rank launches, by when the first may have reset its
+ * device. So ranks tell each other that they have launched, which they do while the kernels run.
+ */
+static next_t sound_off(nccl_t *self)
+{
+    collective_t *coll = self->group.coll;
+    if (confirms(coll)) {
+        return group_leads(&self->group) ? NCCL_AWAIT_KERNELS : NCCL_CONFIRM;
+    }
+    return then(lets_ranks_finish_early(coll->call.kind)
+                    ? collective_agree(coll, self->machine.entering, &blank)
+                    : STATUS_DONE,
                 NCCL_AWAIT_KERNELS);
 }
 
@@ -64,6 +99,9 @@ static next_t await_kernels(nccl_t *self)
     if (!control_flag_is_set(control)) {
         return collective_spin(self->group.coll);
     }
+    if (!group_leads(&self->group)) {
+        return NCCL_DRAIN;
+    }
     if (check_comm(self) == STATUS_FAILED) {
         return STATUS_FAILED;
     }
@@ -71,16 +109,15 @@ static next_t await_kernels(nccl_t *self)
     if (fragment_is_last(&self->group)) {
         control_unmap(control);
     }
-    return NCCL_CONFIRM;
+    return confirms(self->group.coll) ? NCCL_CONFIRM : NCCL_DRAIN;
 }
 
 /*
  * When one leader aborts NCCL, the others' kernels may end without an error and with wrong data.
- * So nobody returns until every leader has said that it finished.
+ * So if a failure can be survived, nobody returns until every leader has said that it finished.
  */
 static next_t confirm(nccl_t *self)
 {
-    static const proposal_t blank;
     return then(collective_agree(self->group.coll, self->machine.entering, &blank), NCCL_DRAIN);
 }
 
@@ -95,6 +132,10 @@ static next_t cancel(nccl_t *self)
     nccl_comm_t *comm = self->comm;
     if (comm == NULL || !self->group.coll->start.lock.held) {
         return NCCL_QUIESCE;
+    }
+    /* The job is about to end for this error. Until then, no rank may be given wrong data. */
+    if (self->group.launched && !confirms(self->group.coll)) {
+        ompi_mpi_abort(self->group.coll->call.comm, MPI_ERR_OTHER);
     }
     comm->cancelled = true;
     if (!self->group.launched) {
@@ -131,8 +172,9 @@ static STATE_TABLE(nccl_t) states[] = {
     [NCCL_ARRIVE] = {"arrive", arrive, TO(NCCL_CLAIM)},
     [NCCL_CLAIM] = {"claim", claim, 0},
     /* enqueue */
-    [NCCL_AWAIT_ENQUEUE] = {"await enqueue", await_enqueue, TO(NCCL_AWAIT_KERNELS)},
-    [NCCL_AWAIT_KERNELS] = {"await kernels", await_kernels, TO(NCCL_CONFIRM)},
+    [NCCL_AWAIT_ENQUEUE] = {"await enqueue", await_enqueue, TO(NCCL_SOUND_OFF)},
+    [NCCL_SOUND_OFF] = {"sound off", sound_off, TO(NCCL_AWAIT_KERNELS) | TO(NCCL_CONFIRM)},
+    [NCCL_AWAIT_KERNELS] = {"await kernels", await_kernels, TO(NCCL_CONFIRM) | TO(NCCL_DRAIN)},
     [NCCL_CONFIRM] = {"confirm", confirm, TO(NCCL_DRAIN)},
     [NCCL_DRAIN] = {"drain", drain, 0},
     /* abort */
@@ -157,6 +199,16 @@ static bool serves(const channel_t *channel)
 static size_t least_bytes(const proposal_t *all, const settings_t *with)
 {
     return (all->flags & PROPOSAL_SHARES_GPU) == 0 ? with->nccl_min_bytes : 0;
+}
+
+/* These make one NCCL call, whether a rank's data goes through scratch or not. */
+static bool needs_no_agreement(const call_t *call)
+{
+    reduction_t reduction;
+    bool is_native = (call->kind == KIND_ALLREDUCE || call->kind == KIND_REDUCE) &&
+                     call_reduction(call, &reduction) == REASON_NONE &&
+                     find_native(reduction).exists;
+    return (is_native || call->kind == KIND_BCAST) && call->common_bytes <= program_chunk_bytes(1);
 }
 
 static bool joins_nccl(const group_t *group)
@@ -188,6 +240,10 @@ static void locked(collective_t *coll, proposal_t *proposal)
     if (nccl_could_meet_another(coll) && reason_outranks(REASON_OWN_NCCL, proposal->reason)) {
         proposal->reason = REASON_OWN_NCCL;
     }
+    /* Data that has yet to leave would be lost if the communicator made way for another. */
+    if (nccl_comms_are_at_limit() && !assertion_relies_on(coll->channel->team.leaders)) {
+        proposal->flags |= PROPOSAL_CONFIRM;
+    }
     nccl_comm_t *comm = self->comm = nccl_comm_find(&coll->channel->team);
     proposal->resource_id = range_of(comm != NULL ? comm->id : 0);
     if (comm != NULL && self->mapped) {
@@ -206,7 +262,7 @@ static status_t enqueue(collective_t *coll, onc_stream_t stream)
     nccl_t *self = state_of(coll);
     group_t *group = &self->group;
     if (!group_leads(group)) {
-        return run_from(coll, NCCL_CONFIRM);
+        return run_from(coll, NCCL_SOUND_OFF);
     }
     INVARIANT(coll->start.lock.held && self->comm != NULL);
     group->launched = true;
@@ -214,6 +270,7 @@ static status_t enqueue(collective_t *coll, onc_stream_t stream)
     self->program.work = group->work;
     self->program.flag = group->control->flag_address;
     self->program.comm = self->comm;
+    self->program.longest = coll->start.all.longest;
     nccl_enqueue(&self->program);
     return run_from(coll, NCCL_AWAIT_ENQUEUE);
 }
@@ -265,6 +322,7 @@ const route_ops_t nccl_route = {.id = ROUTE_NCCL,
                                 .ordered_stream = ONC_STREAM_NCCL_ORDERED,
                                 .forced_by = FORCE_NCCL,
                                 .serves = serves,
+                                .needs_no_agreement = needs_no_agreement,
                                 .least_bytes = least_bytes,
                                 .propose = propose,
                                 .locked = locked,

@@ -15,7 +15,12 @@ void program_check(program_t *program, ncclResult_t result)
 
 void program_open(program_t *program, launcher_t *launcher)
 {
-    onc_launcher_open(launcher, program->work.gpu, program->work.stream, program->work.reduction);
+    program_open_on(program, launcher, program->work.stream);
+}
+
+void program_open_on(program_t *program, launcher_t *launcher, onc_stream_t stream)
+{
+    onc_launcher_open(launcher, program->work.gpu, stream, program->work.reduction);
     launcher->result = program_is_ok(program) ? CUDA_SUCCESS : CUDA_ERROR_UNKNOWN;
 }
 

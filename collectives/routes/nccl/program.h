@@ -11,6 +11,7 @@ typedef struct {
     ncclComm_t handle;               /* its parent or its child */
     uint64_t flag;                   /* set at the end */
     bool any_scratch, any_unaligned; /* on any rank: all leaders must queue the same calls */
+    uint64_t longest;                /* of the merged proposal */
     uint64_t partials;               /* scratch, if nccl_needs_partials */
     /* The first failure; nothing is queued after it. */
     CUresult cuda_result;
@@ -53,7 +54,24 @@ void program_check(program_t *program, ncclResult_t result);
 
 /* A launcher on the program's stream, which launches nothing after a failure. */
 void program_open(program_t *program, launcher_t *launcher);
+void program_open_on(program_t *program, launcher_t *launcher, onc_stream_t stream);
 void program_close(program_t *program, launcher_t *launcher);
+
+/* The part of a call that is in each step of a pipeline, if a step has so many scratch buffers. */
+uint64_t program_chunk_bytes(int buffers);
+
+/* `turn` is 0 and 1 by turns. `before` may be NULL. */
+typedef struct {
+    void (*before)(program_t *program, launcher_t *launcher, span_t chunk, int turn);
+    void (*between)(program_t *program, span_t chunk, int turn);
+    void (*after)(program_t *program, launcher_t *launcher, span_t chunk, int turn);
+} pipeline_t;
+
+/*
+ * For each chunk of the range: kernels for the group, NCCL's calls between the GPUs, and kernels
+ * again. While NCCL has one chunk, the kernels of the last and the next run on another stream.
+ */
+void program_pipeline(program_t *program, const pipeline_t *steps, span_t range, uint64_t chunk);
 
 /* Queues the reduction of the inputs of `count` members from `first` into `target`. */
 void program_combine(const program_t *program, launcher_t *launcher, span_t range, int first,

@@ -72,31 +72,49 @@ static void reduce_by_tree(program_t *program, uint64_t total, uint64_t incoming
     PROGRAM_CALL(program, ncclBroadcast, (const void *)total, (void *)total, bytes, ncclUint8, 0);
 }
 
+/* The tree needs a second one for what comes in. */
+static int buffers_for(const work_t *work)
+{
+    return find_native(*work->reduction).exists ? 1 : 2;
+}
+
+static uint64_t total_of(const program_t *program, int turn)
+{
+    return program->partials + (uint64_t)turn * program_chunk_bytes(buffers_for(&program->work));
+}
+
+static void combine(program_t *program, launcher_t *launcher, span_t chunk, int turn)
+{
+    program_combine(program, launcher, chunk, 0, program->work.team->member_count,
+                    total_of(program, turn));
+}
+
+static void reduce_totals(program_t *program, span_t chunk, int turn)
+{
+    native_t native = find_native(*program->work.reduction);
+    uint64_t total = total_of(program, turn);
+    if (native.exists) {
+        reduce_natively(program, native, total, total, chunk.end - chunk.begin);
+    } else {
+        reduce_by_tree(program, total, total_of(program, 2), chunk.end - chunk.begin);
+    }
+}
+
+static void give_results(program_t *program, launcher_t *launcher, span_t chunk, int turn)
+{
+    uint64_t total = total_of(program, turn);
+    work_add_results(&program->work, launcher, chunk, &total, 1);
+}
+
 void program_reduce(program_t *program)
 {
+    static const pipeline_t steps = {combine, reduce_totals, give_results};
     const work_t *work = &program->work;
-    native_t native = find_native(*work->reduction);
     if (is_direct(program)) {
-        reduce_directly(program, native);
-        return;
-    }
-    uint64_t chunk = onc_scratch_share(native.exists ? 1 : 2);
-    uint64_t total = program->partials;
-    span_t all = work_reduced_range(work);
-    for (uint64_t begin = all.begin; begin < all.end && program_is_ok(program); begin += chunk) {
-        span_t range = {begin, MIN(begin + chunk, all.end)};
-        launcher_t launcher;
-        program_open(program, &launcher);
-        program_combine(program, &launcher, range, 0, work->team->member_count, total);
-        program_close(program, &launcher);
-        if (native.exists) {
-            reduce_natively(program, native, total, total, range.end - begin);
-        } else {
-            reduce_by_tree(program, total, total + chunk, range.end - begin);
-        }
-        program_open(program, &launcher);
-        work_add_results(work, &launcher, range, &total, 1);
-        program_close(program, &launcher);
+        reduce_directly(program, find_native(*work->reduction));
+    } else {
+        program_pipeline(program, &steps, work_reduced_range(work),
+                         program_chunk_bytes(buffers_for(work)));
     }
 }
 

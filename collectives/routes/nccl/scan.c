@@ -28,7 +28,7 @@ static uint64_t chunk_bytes(const team_t *team)
 
 bool nccl_partials_fit(const team_t *team)
 {
-    return chunk_bytes(team) > 0;
+    return chunk_bytes(team) > 0 && program_chunk_bytes(2) > 0;
 }
 
 static int group_of_run(const team_t *team, int run)

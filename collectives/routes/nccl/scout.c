@@ -46,7 +46,7 @@ next_t nccl_scout(nccl_t *self)
 {
     group_t *group = &self->group;
     collective_t *coll = group->coll;
-    if (!group->copying && !onc_kernels_may_stall(group->work.gpu)) {
+    if (coll->start.trusts || (!group->copying && !onc_kernels_may_stall(group->work.gpu))) {
         return STATUS_DONE;
     }
     status_t status = collective_await_default_stream(coll);

@@ -36,8 +36,9 @@ static unsigned recent_failures(const collective_t *coll, reason_t reason)
  */
 bool nccl_could_meet_another(const collective_t *coll)
 {
-    bool can_finish_first = onc_cuda.cuKernelGetName != NULL &&
-                            (coll->channel->agreement.shm.open || opal_using_threads());
+    bool can_finish_first =
+        onc_cuda.cuKernelGetName != NULL &&
+        (agreement_is_in_memory(&coll->channel->agreement) || opal_using_threads());
     return coll->call.form != FORM_BLOCKING &&
            (onc_application.has_started_nccl || (onc_nccl_was_loaded && !can_finish_first));
 }
@@ -91,7 +92,7 @@ static status_t allocate_partials(nccl_t *self)
                        onc_scratch_get(coll->start.gpu, SCRATCH_PARTIALS, &self->program.partials),
                        REASON_NO_SCRATCH, "Allocating scratch");
     }
-    if ((coll->channel->route_memory & NCCL_HAS_PARTIALS) != 0) {
+    if ((coll->channel->route_memory & NCCL_HAS_PARTIALS) != 0 || coll->start.trusts) {
         return STATUS_DONE;
     }
     status_t status = collective_agree_to_continue(coll, self->machine.entering);

@@ -6,7 +6,9 @@
 #include <stdlib.h>
 
 enum {
-    SPREAD_ALIGNMENT = 64
+    SPREAD_ALIGNMENT = 64,
+    /* The bus carries gaps this many times as fast as the CPU spreads short pieces of data. */
+    MOST_SPAN_PER_BYTE = 16
 };
 
 static bool is_packed(ompi_datatype_t *type)
@@ -79,10 +81,57 @@ static int allocate_spread(mirror_t *mirror)
     return mirror->spread != NULL ? MPI_SUCCESS : MPI_ERR_NO_MEM;
 }
 
+/* The copy engine brings the gaps down too, and a kernel takes the data alone back up. */
+static bool open_with_gaps(mirror_t *mirror, onc_gpu_t *gpu)
+{
+    block_t block = side_block(&mirror->device, 0);
+    bounds_t bounds = onc_block_bounds(block);
+    size_t shift = bounds.low % SPREAD_ALIGNMENT;
+    size_t span = bounds.high - bounds.low;
+    onc_pointer_t pointer;
+    strided_t layout;
+    if (mirror->device.blocks == 0 || span / MOST_SPAN_PER_BYTE >= block_bytes(block) ||
+        !onc_pointer_on_device((const void *)bounds.low, &pointer) || pointer.managed ||
+        bounds.high > pointer.base + pointer.size) {
+        return false;
+    }
+    ONC_IN_CONTEXT(gpu);
+    pinned_t *pinned = onc_pinned_take(gpu, shift + span);
+    if (pinned == NULL || onc_pinned_pin(pinned) != CUDA_SUCCESS ||
+        onc_transfer_load_kernels(gpu) != CUDA_SUCCESS ||
+        onc_packing_describe(gpu, block, 0, &layout) != CUDA_SUCCESS) {
+        onc_pinned_give_back(pinned);
+        return false;
+    }
+    mirror->packed = pinned;
+    mirror->has_gaps = true;
+    mirror->host.buffer = (void *)((uintptr_t)pinned->memory + shift + block.base - bounds.low);
+    return true;
+}
+
+onc_transfer_t mirror_transfer_with_gaps(const mirror_t *mirror, size_t count,
+                                         direction_t direction)
+{
+    pinned_t *pinned = mirror->packed;
+    block_t device = {(uintptr_t)mirror->device.buffer, count, mirror->device.type};
+    uintptr_t offset = (uintptr_t)mirror->host.buffer - (uintptr_t)pinned->memory;
+    if (direction == TO_PACKED) {
+        bounds_t bounds = onc_block_bounds(device);
+        return host_transfer(pinned->gpu, end_at(bounds.low, ONC_DEVICE),
+                             end_in_pinned(pinned, offset + bounds.low - device.base),
+                             bounds.high - bounds.low, TO_PACKED);
+    }
+    block_t mapped = {pinned->device_address + offset, count, device.type};
+    return (onc_transfer_t){.gpu = pinned->gpu,
+                            .from = end_of_block(mapped, ONC_DEVICE),
+                            .to = end_of_block(device, ONC_DEVICE),
+                            .bytes = block_bytes(device)};
+}
+
 int mirror_open(mirror_t *mirror, const side_t *device, onc_gpu_t *gpu, bool for_op)
 {
     *mirror = (mirror_t){.device = *device, .host = *device};
-    if (gpu == NULL) {
+    if (gpu == NULL || (for_op && !is_packed(device->type) && open_with_gaps(mirror, gpu))) {
         return MPI_SUCCESS;
     }
     mirror->packed = onc_pinned_take(gpu, side_bytes(device));

@@ -37,9 +37,16 @@ static bool reads_receive_buffer(const stage_t *stage)
            stage->may_have_room;
 }
 
-static void submit_blocks(stage_t *stage, const side_t *side, pinned_t *packed,
+static void submit_blocks(stage_t *stage, const side_t *side, const mirror_t *mirror,
                           direction_t direction)
 {
+    if (mirror->has_gaps && side->count > 0) {
+        onc_transfer_t *transfer = &stage->transfers[stage->started++];
+        *transfer = mirror_transfer_with_gaps(mirror, side->count, direction);
+        onc_transfer_submit(transfer);
+        return;
+    }
+    pinned_t *packed = mirror->packed;
     side_t joined = side_joined(side);
     size_t offset = 0;
     for (int i = 0; packed != NULL && i < joined.blocks; i++) {
@@ -61,9 +68,9 @@ static void submit_blocks(stage_t *stage, const side_t *side, pinned_t *packed,
 void stage_download(stage_t *stage)
 {
     stage->started = stage->ended = 0;
-    submit_blocks(stage, &stage->send.device, stage->send.packed, TO_PACKED);
+    submit_blocks(stage, &stage->send.device, &stage->send, TO_PACKED);
     if (reads_receive_buffer(stage)) {
-        submit_blocks(stage, &stage->receive.device, stage->receive.packed, TO_PACKED);
+        submit_blocks(stage, &stage->receive.device, &stage->receive, TO_PACKED);
     }
     onc_transfers_poll();
 }
@@ -81,7 +88,7 @@ void stage_upload(stage_t *stage)
     stage->started = stage->ended = 0;
     if (stage->output.blocks > 0) {
         mirror_convert(&stage->receive, stage->output.count, TO_PACKED);
-        submit_blocks(stage, &stage->output, stage->receive.packed, FROM_PACKED);
+        submit_blocks(stage, &stage->output, &stage->receive, FROM_PACKED);
         onc_transfers_poll();
     }
 }

@@ -20,6 +20,7 @@ typedef enum {
 
 /* While the host works on one chunk, the next comes down and the last goes up. */
 enum {
+    CHUNK_BYTES = 1 << 20,
     CHUNKS_IN_FLIGHT = 3
 };
 
@@ -73,9 +74,9 @@ static void divide_into_chunks(staged_t *self)
     const pattern_t *pattern = &patterns[call->kind];
     self->chunks = 1;
     if ((all->flags & (PROPOSAL_DEVICE | PROPOSAL_HOST | PROPOSAL_OVERLAP)) == PROPOSAL_DEVICE &&
-        !self->coll->start.in_rank_order && call->form == FORM_BLOCKING && pattern->reduces &&
-        !pattern->scatters_result) {
-        self->chunk_elements = MAX(1, STAGED_CHUNK_BYTES / call->send.type->super.size);
+        !self->coll->start.small && !self->coll->start.in_rank_order &&
+        call->form == FORM_BLOCKING && pattern->reduces && !pattern->scatters_result) {
+        self->chunk_elements = MAX(1, CHUNK_BYTES / call->send.type->super.size);
         self->chunks = howmany(call->send.count, self->chunk_elements);
     }
 }
@@ -89,7 +90,7 @@ static status_t poll_copies(const staged_t *self, size_t chunk)
 /* A call that is staged only for its size would have launched kernels otherwise too. */
 static bool may_copy_by_kernel(const collective_t *coll)
 {
-    return coll->start.reason == REASON_SMALL && coll->channel->team.member_count == 1 &&
+    return coll->start.reason == REASON_SMALL && !collective_takes_turns(coll) &&
            !buffers_are_managed(&coll->buffers);
 }
 
@@ -211,7 +212,7 @@ static next_t reduce_in_order(staged_t *self)
     stage_t *stage = stage_of(self, 0);
     if (self->machine.entering) {
         stage_spread(stage);
-        rank_order_begin(&self->rank_order, &stage->host_call,
+        rank_order_begin(&self->rank_order, &stage->host_call, NULL,
                          self->coll->channel->agreement.exchange.tag);
     }
     status_t status = rank_order_test(&self->rank_order);

@@ -230,8 +230,11 @@ FAULTS = [
     ),
     *late(one_gpu(3), "Allreduce .*: rank 1, rank 2 not arrived", "has waited"),
     *late(APART, "Allreduce .*: rank 1, rank 2 not arrived", driver="sim"),
-    # By messages, a rank knows only of the next that it has not heard from.
-    *late(APART, "Allreduce .*: rank 1 not arrived", name="fault-late-messages", **BY_MESSAGES),
+    # Between nodes, a rank knows only of its own node, and of the next that it has not heard from.
+    *late(APART, "Allreduce .*: rank 2 not arrived", name="fault-late-messages", **BY_MESSAGES),
+    *late(
+        host_ids(0, 1), "Allreduce .*: rank 1 not arrived", name="fault-late-nodes", **BY_MESSAGES
+    ),
     *away(one_gpu(3)),
     *away(host_ids(0, 0, 1)),
     *away(host_ids(0, 0, 1), "fault-away-messages", **BY_MESSAGES),

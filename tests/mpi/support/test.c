@@ -119,6 +119,8 @@ void test_start(int argc, char **argv, int thread_level)
     MPI_Init_thread(NULL, NULL, thread_level, &provided);
     CHECK(provided >= thread_level, "MPI gives thread level %d, not %d", provided, thread_level);
 
+    if (option_number("fatal", 0) != 0)
+        return;
     MPI_Errhandler handler;
     MPI_Comm_create_errhandler(on_mpi_error, &handler);
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, handler);
@@ -207,7 +209,8 @@ void *test_allocate(size_t count, size_t size)
 CUdevice gpu_device(void)
 {
     CUdevice device;
-    CU(cuDeviceGet(&device, environment_number("TEST_DEVICE", 0)));
+    int devices = environment_number("TEST_DEVICES", 1);
+    CU(cuDeviceGet(&device, environment_number("TEST_DEVICE", world_rank % devices)));
     return device;
 }
 

@@ -30,7 +30,8 @@ void test_setup(int argc, char **argv);
 /* Runs the cases that the command line names, or all of them. */
 void test_run_cases(const test_case_t *cases, int count);
 
-/* test_setup, gpu_start, then MPI_Init_thread at the given level. MPI errors fail the test. */
+/* test_setup, gpu_start, then MPI_Init_thread at the given level. MPI errors fail the test:
+ * by a handler of ours, or with --fatal by MPI's own. */
 void test_start(int argc, char **argv, int thread_level);
 
 /* A whole main(): test_start, test_run_cases, MPI_Finalize. */
@@ -63,7 +64,8 @@ bool random_percent(uint64_t *state, int percent);
 uint64_t random_fork(uint64_t seed, uint64_t label);
 void random_fill(uint64_t seed, void *data, size_t bytes);
 
-/* The device that the runner gave this rank (TEST_DEVICE, else 0). */
+/* The device that the runner gave this rank (TEST_DEVICE, else 0), or each of TEST_DEVICES in
+ * turn. */
 CUdevice gpu_device(void);
 
 /* Makes that device's primary context current; skips the test where there is no GPU. */

@@ -1,0 +1,56 @@
+#include "runtime/topology/network.h"
+
+#include <glob.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+static bool attribute_contains(const char *port, const char *name, const char *word)
+{
+    char path[PATH_MAX];
+    char line[64] = "";
+    (void)snprintf(path, sizeof path, "%s/%s", port, name);
+    FILE *file = fopen(path, "re");
+    if (file == NULL) {
+        return false;
+    }
+    bool found = fgets(line, sizeof line, file) != NULL && strstr(line, word) != NULL;
+    (void)fclose(file);
+    return found;
+}
+
+/* Cards with another link layer, such as Amazon's, need a plug-in. */
+static bool has_active_port(const char *devices)
+{
+    char pattern[PATH_MAX];
+    glob_t ports = {0};
+    bool found = false;
+    (void)snprintf(pattern, sizeof pattern, "%s/*/ports/*", devices);
+    glob(pattern, 0, NULL, &ports);
+    for (size_t i = 0; !found && i < ports.gl_pathc; i++) {
+        const char *port = ports.gl_pathv[i];
+        found = attribute_contains(port, "state", ": ACTIVE") &&
+                (attribute_contains(port, "link_layer", "InfiniBand") ||
+                 attribute_contains(port, "link_layer", "Ethernet"));
+    }
+    globfree(&ports);
+    return found;
+}
+
+/* `nothing` is the value that says the same as leaving it unset. */
+static bool is_set(const char *variable, const char *nothing)
+{
+    const char *value = getenv(variable);
+    return value != NULL && value[0] != '\0' && strcasecmp(value, nothing) != 0;
+}
+
+bool onc_nccl_has_only_sockets(const char *rdma_devices)
+{
+    if (is_set("NCCL_NET", "")) {
+        return !is_set("NCCL_NET", "Socket");
+    }
+    return !is_set("NCCL_NET_PLUGIN", "none") &&
+           (is_set("NCCL_IB_DISABLE", "0") || !has_active_port(rdma_devices));
+}

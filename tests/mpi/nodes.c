@@ -1,0 +1,258 @@
+/* Collectives between nodes: their routes, and the messages that they cost. */
+#include "tests/mpi/support/sums.h"
+#include "tests/mpi/support/traffic.h"
+#include "tests/sim/sim.h"
+
+#include <unistd.h>
+
+#define KINDS "mpi_assert_memory_alloc_kinds"
+
+static int per_host(void)
+{
+    return (int)option_number("per-host", 1);
+}
+
+static void broadcast(const buffer_t *buffer, int root, MPI_Comm comm)
+{
+    int rank;
+    MPI_Comm_rank(comm, &rank);
+    buffer_set_ramp(buffer, (uint32_t)rank, 3);
+    MPI_Bcast(buffer->data, (int)(buffer->bytes / 4), MPI_UINT32_T, root, comm);
+    buffer_check_ramp(buffer, (uint32_t)root, 3);
+}
+
+static MPI_Info asserting(const char *kinds)
+{
+    MPI_Info info;
+    MPI_Info_create(&info);
+    MPI_Info_set(info, KINDS, kinds);
+    return info;
+}
+
+static MPI_Comm copy_asserting(MPI_Comm comm, const char *kinds)
+{
+    MPI_Comm copy;
+    MPI_Info info = asserting(kinds);
+    MPI_Comm_dup_with_info(comm, info, &copy);
+    MPI_Info_free(&info);
+    return copy;
+}
+
+/* Of a call by NCCL, after one that sets it up. */
+static long messages_of(MPI_Comm comm, bool broadcasts)
+{
+    traffic_t before = {0};
+    sum_t sum = sum_new(MEMORY_DEVICE, 16 * KIB);
+    routes_t routes = routes_now();
+    for (uint32_t call = 0; call < 2; call++) {
+        before = traffic_now();
+        if (broadcasts)
+            broadcast(&sum.send, 1, comm);
+        else
+            sum_run(&sum, comm, call);
+    }
+    long messages = traffic_since(before).messages;
+    CHECK_ROUTE(routes, "nccl", 2);
+    sum_free(&sum);
+    return messages;
+}
+
+static void check_messages(MPI_Comm comm, bool broadcasts, long expected)
+{
+    long found = messages_of(comm, broadcasts);
+    CHECK(found == expected, "%ld messages, not %ld", found, expected);
+}
+
+/* On 2, 4, 8 and 16 hosts, only the first rank of each sends anything. */
+static void agreements(void)
+{
+    static const long by_doubling[] = {1, 3, 4, 6};
+    for (int step = 0; step < LENGTH(by_doubling) && per_host() * 2 << step <= world_size; step++) {
+        MPI_Comm comm;
+        long one = world_rank % per_host() == 0 ? by_doubling[step] : 0;
+        MPI_Comm_split(MPI_COMM_WORLD, world_rank < per_host() * 2 << step ? 0 : MPI_UNDEFINED, 0,
+                       &comm);
+        if (comm == MPI_COMM_NULL)
+            continue;
+        test_note("%d hosts", 2 << step);
+        check_messages(comm, false, one);
+        check_messages(comm, true, 2 * one);
+        MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+        check_messages(comm, false, 2 * one);
+        MPI_Comm_free(&comm);
+    }
+}
+
+/* Open MPI's own messages are whole KiB here, and a few of ours are not. */
+static void check_no_agreement(memory_t memory, size_t bytes, const char *route)
+{
+    sum_t sum = sum_new(memory, bytes);
+    routes_t routes = routes_now();
+    for (uint32_t call = 0; call < 6; call++) {
+        traffic_t before = traffic_now();
+        if (call % 2 == 0)
+            sum_run(&sum, MPI_COMM_WORLD, call);
+        else
+            broadcast(&sum.send, 0, MPI_COMM_WORLD);
+        traffic_t sent = traffic_since(before);
+        CHECK(sent.bytes % (long)KIB == 0, "call %u of %zu bytes sent %ld in %ld messages", call,
+              bytes, sent.bytes, sent.messages);
+    }
+    if (route != NULL)
+        CHECK_ROUTE(routes, route, 6);
+    sum_free(&sum);
+}
+
+/* --least-kib is the size from which NCCL should take calls. */
+static void by_size(void)
+{
+    size_t least = (size_t)option_number("least-kib", 0) * KIB;
+    for (int round = 0; round < 2; round++) {
+        check_no_agreement(MEMORY_DEVICE, 4 * KIB, "staged");
+        check_no_agreement(MEMORY_DEVICE, least / 2, NULL);
+        check_no_agreement(MEMORY_HOST, least / 2, "pass");
+        sum_once(MPI_COMM_WORLD, MEMORY_DEVICE, least - 4, "staged");
+        sum_once(MPI_COMM_WORLD, MEMORY_DEVICE, least, "nccl");
+        sum_once(MPI_COMM_WORLD, world_rank == round ? MEMORY_HOST : MEMORY_DEVICE, least, NULL);
+    }
+}
+
+/* After a while ranks stop asking whether an uneven call has become large. */
+static void small_uneven_calls(void)
+{
+    enum {
+        WORDS = 256,
+        CALLS = 200
+    };
+    int counts[64], places[64], with_agreement = 0;
+    sum_t sum = sum_new(MEMORY_DEVICE, (size_t)world_size * WORDS * 4);
+    for (int i = 0; i < world_size; i++) {
+        counts[i] = WORDS;
+        places[i] = i * WORDS;
+    }
+    for (int call = 0; call < CALLS; call++) {
+        traffic_t before = traffic_now();
+        MPI_Alltoallv(sum.send.data, counts, places, MPI_UINT32_T, sum.receive.data, counts, places,
+                      MPI_UINT32_T, MPI_COMM_WORLD);
+        with_agreement += call >= CALLS / 2 && traffic_since(before).bytes % (long)KIB != 0;
+    }
+    CHECK(with_agreement <= 4, "%d of the last calls had an agreement", with_agreement);
+    sum_free(&sum);
+}
+
+/* Without NCCL. Only the first rank of each host has data to send. */
+static void staged_by_node(void)
+{
+    sum_t sum = sum_new(MEMORY_DEVICE, 4 * MIB + 4 * KIB);
+    sum_run(&sum, MPI_COMM_WORLD, 0);
+    routes_t routes = routes_now();
+    traffic_t before = traffic_now();
+    sum_run(&sum, MPI_COMM_WORLD, 1);
+    broadcast(&sum.send, world_size - 1, MPI_COMM_WORLD);
+    long bytes = traffic_since(before).bytes;
+    CHECK((bytes > 0) == (world_rank % per_host() == 0), "this rank sent %ld bytes", bytes);
+    CHECK_ROUTE(routes, "staged", 2);
+    sum_free(&sum);
+}
+
+/* The rank's own buffers may need scratch or partial results, which the others never learn. */
+static void check_unusual_buffers(MPI_Comm comm)
+{
+    enum {
+        WORDS = 1000
+    };
+    uint32_t words[2 * WORDS];
+    buffer_t buffer = buffer_new(MEMORY_DEVICE, sizeof words);
+    MPI_Datatype every_other;
+    MPI_Type_vector(WORDS, 1, 2, MPI_UINT32_T, &every_other);
+    MPI_Type_commit(&every_other);
+    traffic_t before = traffic_now();
+
+    size_t shift = world_rank == 1;
+    buffer_set_ramp(&buffer, 0, 0);
+    buffer_write(&buffer, shift, &(uint32_t){5}, sizeof(uint32_t));
+    MPI_Allreduce(MPI_IN_PLACE, buffer.data + shift, WORDS, MPI_UINT32_T, MPI_SUM, comm);
+    buffer_read(&buffer, shift, words, sizeof *words);
+    CHECK(words[0] == 5U * world_size, "the sum is %u", words[0]);
+    CHECK(traffic_since(before).messages == 0, "an unaligned buffer has cost an agreement");
+
+    buffer_set_ramp(&buffer, world_rank == 0 ? 0 : 7, world_rank == 0);
+    MPI_Bcast(buffer.data, world_rank == 1 ? 1 : WORDS,
+              world_rank == 1 ? every_other : MPI_UINT32_T, 0, comm);
+    buffer_read(&buffer, 0, words, sizeof words);
+    for (uint32_t i = 0; i < WORDS; i++)
+        CHECK(words[world_rank == 1 ? 2 * i : i] == i, "word %u is wrong", i);
+    MPI_Type_free(&every_other);
+    buffer_free(&buffer);
+}
+
+/* Rank 1 waits for a request before it joins the blocking call that rank 0 has launched. */
+static void check_late_rank(MPI_Comm comm)
+{
+    MPI_Request request;
+    sum_t sum = sum_new(MEMORY_DEVICE, 16 * KIB);
+    sum_run(&sum, MPI_COMM_WORLD, 0);
+    sum_load(&sum, MPI_COMM_WORLD, 1);
+    if (world_rank == 1)
+        usleep(50000);
+    sum_start(&sum, MPI_COMM_WORLD, &request);
+    if (world_rank == 1)
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+    sum_once(comm, MEMORY_DEVICE, 16 * KIB, NULL);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    sum_check(&sum);
+    sum_free(&sum);
+}
+
+/* On three nodes. With --crowded there is room for one NCCL communicator, so agreed calls confirm.
+ */
+static void asserted(void)
+{
+    MPI_Comm comm = copy_asserting(MPI_COMM_WORLD, "cuda:device,cuda:managed"), pair;
+    long closing = 2 * option_number("crowded", 0);
+    MPI_Comm_split(MPI_COMM_WORLD, world_rank / 2, 0, &pair);
+    sum_once(comm, MEMORY_DEVICE, 16 * KIB, "nccl");
+    check_messages(comm, false, 0);
+    check_messages(comm, true, 2);
+    sum_once(pair, MEMORY_DEVICE, 16 * KIB, NULL);
+    MPI_Comm_free(&pair);
+    check_messages(comm, false, 0);
+    check_unusual_buffers(comm);
+    check_late_rank(comm);
+
+    MPI_Info info = asserting("system,cuda:device");
+    MPI_Comm_set_info(comm, info);
+    MPI_Info_free(&info);
+    check_messages(comm, false, 2 + closing);
+    sum_once(comm, world_rank == 0 ? MEMORY_HOST : MEMORY_DEVICE, 16 * KIB, NULL);
+    MPI_Comm_free(&comm);
+
+    comm = copy_asserting(MPI_COMM_WORLD, world_rank == 2 ? "system,cuda" : "cuda:device");
+    check_messages(comm, false, 2 + closing);
+    MPI_Comm_free(&comm);
+}
+
+/* With no closing agreement, a failure must end the job before any rank returns wrong data. */
+static void nccl_fails(void)
+{
+    sum_t sum = sum_new(MEMORY_DEVICE, 64 * KIB);
+    sum_run(&sum, MPI_COMM_WORLD, 0);
+    sum_load(&sum, MPI_COMM_WORLD, 1);
+    if (world_rank == 1)
+        sim_control()->fail("ncclOperation", 1, 1, SIM_USUAL_ERROR);
+    sum_call(&sum, MPI_COMM_WORLD);
+    sum_check(&sum);
+    CHECK(world_rank != 1, "the call has returned");
+    MPI_Barrier(MPI_COMM_WORLD);
+}
+
+int main(int argc, char **argv)
+{
+    static const test_case_t cases[] = {{"agreements", agreements},
+                                        {"by-size", by_size},
+                                        {"small-uneven-calls", small_uneven_calls},
+                                        {"staged-by-node", staged_by_node},
+                                        {"asserted", asserted},
+                                        {"nccl-fails", nccl_fails}};
+    return test_main(argc, argv, cases, LENGTH(cases));
+}
