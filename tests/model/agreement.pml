@@ -8,7 +8,6 @@
 #ifndef CALLS
 #define CALLS 4
 #endif
-#define PATIENCE 1
 #define IS_PROBE(number) (number != 3)
 
 #ifdef LEADER
@@ -141,29 +140,23 @@ inline agree() {
     fi
 }
 
-inline probes_note(all_on_device) {
-    if
-    :: all_on_device -> host_streak = 0; probes_active = true
-    :: !all_on_device && probes_active && !AGREES_IN_MEMORY ->
-        host_streak++;
-        probes_active = (host_streak < PATIENCE)
-    :: else
-    fi
-}
-
-inline tell_of_host_buffers() {
+inline stay_away() {
     if
     :: IS_MEMBER -> step++; slot[self].arrival = 2 * step + 1
     :: else
     fi;
     if
-    :: leader_decides
     :: !leader_decides && shm_open -> rounds++; mailbox[self].skipped = rounds
-    :: else -> exchange_tell()
-    fi;
-#ifndef FAULT_HOST_IGNORES_PROBES
-    probes_note(false)
-#endif
+    :: else
+    fi
+}
+
+inline tell_of_host_buffers() {
+    stay_away();
+    if
+    :: !AGREES_IN_MEMORY -> exchange_tell()
+    :: else
+    fi
 }
 
 inline control_collect() {
@@ -188,7 +181,7 @@ inline launch() {
 
 active [RANKS] proctype rank()
 {
-    byte number, own, all, step, rounds, leader, host_streak, i, seen;
+    byte number, own, all, step, rounds, leader, i, seen;
     bool probes_active, wired_up, leader_decides, shm_open, posts;
     bool deciding; /* start.leader_decides */
     bool handed_over, just_wired_up;
@@ -199,7 +192,7 @@ OP_ADMIT:
     /* A d_step that blocks midway is an error, so these two show that a host rank never waits. */
     :: d_step {
            number < CALLS && !probes_active && !IS_PROBE(number + 1);
-           number++; take_route(ROUTE_STAGED)
+           number++; stay_away(); take_route(ROUTE_STAGED)
        };
        goto OP_ADMIT
     :: d_step {
@@ -249,7 +242,11 @@ OP_AGREE:
     };
 
 OP_DECIDE:
-    atomic { probes_note(((all & PROPOSAL_HOST) == 0)) };
+#ifdef FAULT_ACTIVE_BESIDE_HOST
+    probes_active = true;
+#else
+    probes_active = probes_active || (all & PROPOSAL_HOST) == 0;
+#endif
     if
     :: all & PROPOSAL_HOST -> d_step { take_route(ROUTE_STAGED) }; goto OP_ADMIT
     :: (all & (PROPOSAL_HOST | PROPOSAL_MOVED)) == PROPOSAL_MOVED -> goto OP_WIRE_UP

@@ -3,7 +3,8 @@
  * may fail, time out or die, or its kernel may crash. No kernel may write to a rank that has
  * returned, no rank may return wrong data as a success, and all must reach the end.
  *
- * NCCL puts ranks 0 and 1 on one GPU and rank 2 on another; LEADER puts all on one.
+ * NCCL puts ranks 0 and 1 on one GPU and rank 2 on another; LEADER puts all on one. With FATAL
+ * besides NCCL, an error ends the job some time later, and ranks neither confirm nor commit.
  */
 #define RANKS 3
 #define CALLS 2
@@ -28,7 +29,7 @@ byte failures;
 byte in_call[RANKS];
 bool wrong_data[RANKS];
 byte nccl_launches[CALLS + 1];
-bool nccl_aborted;
+bool nccl_aborted, job_ends;
 bool excused; /* a rank waits for ever in the lower modules, and so will its peers' next call */
 bool chosen; /* which calls are to be staged */
 byte in_lower[RANKS], failed_calls, staged_calls;
@@ -65,6 +66,7 @@ inline await(condition, may_give_up) {
     :: kernel[self] == CRASHED -> goto OP_FAIL
     :: atomic { MAY_FAIL && !ULFM_ERROR -> failures++; goto killed }
     :: ULFM_ERROR -> goto OP_ABORT
+    :: job_ends -> goto done
     :: atomic {
            notices[self] != 0;
            if
@@ -206,7 +208,7 @@ NCCL_CLAIM:
     fi;
 
 NCCL_CONFIRM:
-#ifdef FAULT_NO_CONFIRM
+#if defined(FATAL) || defined(FAULT_NO_CONFIRM)
     await(slot[leader].flag_step >= number, true);
 #else
     agree(true);
@@ -219,7 +221,7 @@ STAGED_DOWNLOAD:
 OP_COMMIT:
 #ifdef FAULT_GIVE_UP_IN_COMMIT
     agree(true);
-#elif !defined(FAULT_NO_COMMIT)
+#elif !defined(FATAL) && !defined(FAULT_NO_COMMIT)
     agree(false);
 #endif
     goto STAGED_START_LOWER;
@@ -237,7 +239,7 @@ STAGED_START_LOWER:
     :: ALL(HAS_JOINED) || ULFM_ERROR -> goto OP_ADMIT
     /* The one endless wait that docs/reliability.md allows, for a rank that failed in this call. */
     :: timeout && unprotected && (failed_calls & BIT(number)) -> excused = true; goto done
-    :: excused -> goto done
+    :: excused || job_ends -> goto done
     fi;
 
 OP_FAIL:
@@ -250,6 +252,14 @@ OP_FAIL:
     };
 
 OP_ABORT:
+#ifdef FATAL
+    atomic {
+#ifdef FAULT_ABORTS_NCCL
+        nccl_aborted = nccl_aborted || leader == self;
+#endif
+        job_ends = true; goto done
+    };
+#endif
     atomic {
         last_call = (last_call == 0 || number < last_call -> number : last_call);
         agreement_cancel();
@@ -271,7 +281,12 @@ OP_FINISH:
     goto OP_ADMIT;
 
 killed:
-    atomic { dead[self] = true; kernel[self] = IDLE };
+    atomic {
+        dead[self] = true; kernel[self] = IDLE;
+#ifdef FATAL
+        job_ends = true
+#endif
+    };
 
 done:
     skip

@@ -4,7 +4,7 @@
  *
  * REQUESTS has one on each pair of ranks. BLOCKING has a blocking call and a request on all three.
  * With THREADS besides, the request may start during the blocking call, and rank 1 joins that only
- * after the request has ended.
+ * after the request has ended. With ASSERTED, the blocking call has no agreement.
  */
 #define RANKS 3
 #define NOBODY 3
@@ -111,6 +111,14 @@ OP_AGREE:
 #else
         !OWN.in_blocking_call;
 #endif
+#ifdef ASSERTED
+        if
+        :: IS_BLOCKING ->
+            OWN.in_blocking_call = true; OWN.under_way++; OWN.unstarted--; launch_lock_request();
+            goto OP_TRUST
+        :: else
+        fi;
+#endif
         age = OWN.logical_time;
         if
         :: IS_BLOCKING && OWN.under_way == 0 -> launch_lock_request(); OWN.reserved = HELD
@@ -148,10 +156,25 @@ OP_LOCK:
     };
     goto OP_AGREE_ON_LOCK;
 
+#ifdef ASSERTED
+OP_TRUST: /* It launches with its own lock alone, so no other collective may have begun to. */
+    atomic {
+        HELD || OWN.holder == NOBODY;
+        launch_lock_request();
+        OWN.reserved = true;
+#ifdef FAULT_USES_LOCK
+        OWN.in_use = true;
+#endif
+        assert(HELD && launched[1] % SIZE == 0);
+        launched[c]++
+    };
+    goto OP_FINISH;
+#endif
+
 OP_RUN:
     atomic { assert(HELD_ON(0) && HELD_ON(1) && HELD_ON(2)); launched[c]++ };
 
-OP_FINISH: /* after NCCL_CONFIRM */
+OP_FINISH: /* once all have launched */
     atomic {
         launched[c] == SIZE;
         launch_lock_yield();
