@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 
 from .heats import Heat, Suite, entry, rank_per_gpu, stepped, versus_stock
-from .model import Entry, Setup
+from .model import Setup
 from .sizes import KIB, MIB
 
 LARGEST_SMALL = 4 * KIB
@@ -67,8 +67,6 @@ def requests(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
     job = replace(first_layout(setup), cuda="after")
     yield Heat(job, entries, "one thread")
     yield Heat(replace(job, threads=True), entries, "MPI_THREAD_MULTIPLE")
-    asserted = [Entry(e.column, e.contender, {**e.fields, "asserts_device": 1}) for e in entries]
-    yield Heat(job, asserted, "device memory asserted")
 
 
 def puts(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
@@ -94,7 +92,13 @@ CLUSTER_SUITES = {
     ),
     "cluster-host": between_nodes("Host buffers between nodes", host, (16, 64 * KIB, MIB, 4 * MIB)),
     "cluster-requests": between_nodes(
-        "A request between nodes, with no MPI call", requests, (16 * MIB,), ("allreduce",), ranks=(4,)
+        "A request between nodes, with no MPI call",
+        requests,
+        (16 * MIB,),
+        ("allreduce",),
+        ranks=(4,),
     ),
-    "cluster-puts": between_nodes("An epoch of Puts between nodes", puts, (8,), ("ring",), ranks=(4,)),
+    "cluster-puts": between_nodes(
+        "An epoch of Puts between nodes", puts, (8,), ("ring",), ranks=(4,)
+    ),
 }

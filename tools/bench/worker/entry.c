@@ -57,8 +57,6 @@ static void set_field(entry_t *entry, const char *key, const char *value)
         entry->stepped = number;
     else if (strcmp(key, "user_op") == 0)
         entry->user_op = number;
-    else if (strcmp(key, "asserts_device") == 0)
-        entry->asserts_device = number;
     else
         fail("an entry has no field '%s'", key);
 }
@@ -178,8 +176,6 @@ bool entry_open(entry_t *entry)
         call->output = arena(memory, ARENA_BOUNCE_OUTPUT);
     }
     call->comm = memory_is_on_host(memory) ? job.host_comm : job.device_comm;
-    if (entry->asserts_device)
-        call->comm = job_comm_for_device_memory();
     call->op = entry->user_op ? user_op_sum() : MPI_SUM;
     if (uses_vector_type(entry))
         call_describe(call, 1, vector_type(entry->count, pattern), job.ranks);

@@ -34,12 +34,11 @@ struct entry {
     form_t form;
     size_t misalignment; /* in bytes */
     int duplicates;
-    size_t parts;        /* the buffers hold the data of this many calls, end to end */
-    int round_trips;     /* in each sample of a ping-pong, which is the mean time of one way */
-    unsigned work_us;    /* of the host or a kernel, after a ring's posts */
-    bool user_op;        /* a sum of doubles, in place of MPI_SUM */
-    bool asserts_device; /* on its communicator, by mpi_assert_memory_alloc_kinds */
-    bool stepped;        /* a kernel and a stream synchronisation come before each sample */
+    size_t parts;     /* the buffers hold the data of this many calls, end to end */
+    int round_trips;  /* in each sample of a ping-pong, which is the mean time of one way */
+    unsigned work_us; /* of the host or a kernel, after a ring's posts */
+    bool user_op;     /* a sum of doubles, in place of MPI_SUM */
+    bool stepped;     /* a kernel and a stream synchronisation come before each sample */
 
     buffer_t input, output;
     size_t count; /* the collective's count argument, in elements */

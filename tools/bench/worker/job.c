@@ -17,7 +17,7 @@ typedef struct {
 
 job_t job;
 
-static MPI_Comm node_comm, node_leaders, asserting_comm = MPI_COMM_NULL;
+static MPI_Comm node_comm, node_leaders;
 static MPI_Win windows[2];
 static size_t window_count;
 static barrier_t *barrier;
@@ -90,24 +90,10 @@ void job_stop(void)
         MPI_Win_free(&windows[--window_count]);
     if (node_leaders != MPI_COMM_NULL)
         MPI_Comm_free(&node_leaders);
-    if (asserting_comm != MPI_COMM_NULL)
-        MPI_Comm_free(&asserting_comm);
     MPI_Comm_free(&node_comm);
     MPI_Comm_free(&job.device_comm);
     MPI_Comm_free(&job.host_comm);
     MPI_Finalize();
-}
-
-MPI_Comm job_comm_for_device_memory(void)
-{
-    if (asserting_comm == MPI_COMM_NULL) {
-        MPI_Info info;
-        MPI_Info_create(&info);
-        MPI_Info_set(info, "mpi_assert_memory_alloc_kinds", "cuda:device");
-        MPI_Comm_dup_with_info(MPI_COMM_WORLD, info, &asserting_comm);
-        MPI_Info_free(&info);
-    }
-    return asserting_comm;
 }
 
 void *job_shared_pages(size_t bytes)

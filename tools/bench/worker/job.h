@@ -36,9 +36,6 @@ void job_locate(int ranks_per_gpu);
 void job_start(void);
 void job_stop(void);
 
-/* Collective. It asserts that its buffers are all in device memory, and lasts until job_stop. */
-MPI_Comm job_comm_for_device_memory(void);
-
 /* Zeroed whole pages that the ranks of a node share until job_stop. */
 void *job_shared_pages(size_t bytes);
 
