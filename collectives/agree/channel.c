@@ -124,18 +124,30 @@ static admission_t join_agreement(channel_t *channel, call_summary_t summary, bo
     return refusal(why);
 }
 
+static uint64_t least_bytes(const channel_t *channel, kind_t kind)
+{
+    return crossover_bytes(kind, ompi_comm_size(channel->agreement.exchange.comm), channel->spread,
+                           channel->team.largest_group > 1);
+}
+
+static bool is_small(const channel_t *channel, kind_t kind, size_t common_bytes)
+{
+    int blocks = kind == KIND_ALLGATHERV ? ompi_comm_size(channel->agreement.exchange.comm) : 1;
+    return !patterns[kind].uneven && common_bytes / (size_t)blocks < least_bytes(channel, kind);
+}
+
 /* A persistent request is alike in all its starts, so it agrees on all or on none. */
 static admission_t admit_between_nodes(channel_t *channel, call_summary_t summary, bool on_host)
 {
-    ompi_communicator_t *comm = channel->agreement.exchange.comm;
     const pattern_t *pattern = &patterns[summary.kind];
-    int size = ompi_comm_size(comm);
-    channel->spread = channel->spread != SPREAD_UNKNOWN ? channel->spread : peers_spread(comm);
-    uint64_t least = crossover_bytes(summary.kind, size, channel->spread);
-    uint64_t blocks = summary.kind == KIND_ALLGATHERV ? (uint64_t)size : 1;
+    if (channel->spread == SPREAD_UNKNOWN) {
+        channel->spread = peers_spread(channel->agreement.exchange.comm);
+    }
     admission_t granted = {.number = channel->calls,
-                           .small = !pattern->uneven && summary.common_bytes < least * blocks,
-                           .least_bytes = pattern->uneven && !pattern->neighbors ? least : 0,
+                           .small = is_small(channel, summary.kind, summary.common_bytes),
+                           .least_bytes = pattern->uneven && !pattern->neighbors
+                                              ? least_bytes(channel, summary.kind)
+                                              : 0,
                            .may_be_alone = !pattern->uneven && !pattern->reduces};
     if (summary.persistent
             ? !granted.small || settings.fail_after > 0

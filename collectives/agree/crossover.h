@@ -8,10 +8,7 @@
 #include "collectives/agree/peers.h"
 #include "collectives/call/pattern.h"
 
-/* For the longest block of such a call among so many ranks. */
-uint64_t crossover_bytes(kind_t kind, int ranks, spread_t spread);
-
-/* Whether such a call is quicker by messages at any size, if some ranks share a GPU. */
-bool crossover_shuns_shared_gpus(kind_t kind, spread_t spread);
+/* For the longest block of such a call among so many ranks. UINT64_MAX if NCCL never wins. */
+uint64_t crossover_bytes(kind_t kind, int ranks, spread_t spread, bool ranks_share_gpus);
 
 #endif

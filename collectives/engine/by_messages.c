@@ -8,7 +8,8 @@
 #include <sys/param.h>
 
 enum {
-    MESSAGE_MIN_BYTES = 8 << 10, /* shorter blocks are staged sooner than sent */
+    MESSAGE_MIN_BYTES = 8 << 10,         /* shorter blocks are staged sooner than sent */
+    STAGED_MESSAGE_MIN_BYTES = 64 << 10, /* the same, if each message to another node is staged */
     /* Without MPS a message costs a switch between processes, so it must be this much longer. */
     SWITCH_FACTOR = 64
 };
@@ -90,5 +91,7 @@ bool messages_beat_staging(const collective_t *coll, reason_t reason)
         return reason == REASON_COMMUNICATOR && topology_is_on_node(coll->call.comm);
     }
     size_t longest = MAX(side_longest(&buffers->input.side), side_longest(&buffers->output.side));
-    return longest / (collective_takes_turns(coll) ? SWITCH_FACTOR : 1) >= MESSAGE_MIN_BYTES;
+    bool are_staged = reason == REASON_NOT_AGREED && !onc_messages_stay_on_device();
+    return longest >= (are_staged ? STAGED_MESSAGE_MIN_BYTES : 0) &&
+           longest / (collective_takes_turns(coll) ? SWITCH_FACTOR : 1) >= MESSAGE_MIN_BYTES;
 }

@@ -134,10 +134,6 @@ static void describe_nodes(const collective_t *coll, proposal_t *proposal)
         !assertion_is_made(comm)) {
         proposal->flags |= PROPOSAL_UNASSERTED;
     }
-    if (channel->team.member_count > 1 &&
-        crossover_shuns_shared_gpus(coll->call.kind, channel->spread)) {
-        proposal->flags |= PROPOSAL_SMALL;
-    }
 }
 
 void fill_proposal(collective_t *coll, const route_ops_t *route)

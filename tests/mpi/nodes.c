@@ -1,4 +1,5 @@
 /* Collectives between nodes: their routes, and the messages that they cost. */
+#include "tests/mpi/support/hold.h"
 #include "tests/mpi/support/sums.h"
 #include "tests/mpi/support/traffic.h"
 #include "tests/sim/sim.h"
@@ -115,6 +116,36 @@ static void by_size(void)
         sum_once(MPI_COMM_WORLD, MEMORY_DEVICE, least, "nccl");
         sum_once(MPI_COMM_WORLD, world_rank == round ? MEMORY_HOST : MEMORY_DEVICE, least, NULL);
     }
+}
+
+/* The Bcast must land after the earlier write. */
+static void small_calls_follow_legacy(void)
+{
+    hold_t *hold = hold_new();
+    sum_t sum = sum_new(MEMORY_DEVICE, KIB);
+    buffer_t kept = buffer_new(MEMORY_DEVICE, KIB);
+    CUdeviceptr send = device_address(sum.send.data);
+    for (uint32_t round = 0; round < 3; round++) {
+        sum_load(&sum, MPI_COMM_WORLD, round);
+        CU(cuMemcpy(device_address(kept.data), send, KIB));
+        buffer_set_ramp(&sum.send, 0, 0);
+        hold_briefly(hold, CU_STREAM_LEGACY);
+        CU(cuMemcpyAsync(send, device_address(kept.data), KIB, CU_STREAM_LEGACY));
+        sum_call(&sum, MPI_COMM_WORLD);
+        hold_release(hold);
+        sum_check(&sum);
+
+        buffer_set_ramp(&kept, (uint32_t)world_rank, 5);
+        if (world_rank > 0 || round == 0)
+            hold_briefly(hold, CU_STREAM_LEGACY);
+        CU(cuMemcpyAsync(send, device_address(kept.data), KIB, CU_STREAM_LEGACY));
+        MPI_Bcast(sum.send.data, (int)KIB, MPI_BYTE, 0, MPI_COMM_WORLD);
+        hold_release(hold);
+        buffer_check_ramp(&sum.send, 0, 5);
+    }
+    buffer_free(&kept);
+    sum_free(&sum);
+    hold_free(hold);
 }
 
 /* After a while ranks stop asking whether an uneven call has become large. */
@@ -250,6 +281,7 @@ int main(int argc, char **argv)
 {
     static const test_case_t cases[] = {{"agreements", agreements},
                                         {"by-size", by_size},
+                                        {"small-calls-follow-legacy", small_calls_follow_legacy},
                                         {"small-uneven-calls", small_uneven_calls},
                                         {"staged-by-node", staged_by_node},
                                         {"asserted", asserted},

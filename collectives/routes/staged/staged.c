@@ -5,6 +5,7 @@
 #include "collectives/routes/staged/rank_order.h"
 #include "collectives/routes/staged/stage.h"
 #include "compat/request.h"
+#include "runtime/transfer/claim.h"
 
 #include <stdlib.h>
 #include <sys/param.h>
@@ -87,11 +88,16 @@ static status_t poll_copies(const staged_t *self, size_t chunk)
                             stage_poll(stage_of(self, chunk)));
 }
 
-/* A call that is staged only for its size would have launched kernels otherwise too. */
+/*
+ * A call that is staged only for its size would have launched kernels otherwise too. Beside the
+ * program's own they would have to wait, which the copy engines never do.
+ */
 static bool may_copy_by_kernel(const collective_t *coll)
 {
-    return coll->start.reason == REASON_SMALL && !collective_takes_turns(coll) &&
-           !buffers_are_managed(&coll->buffers);
+    onc_gpu_t *gpu = buffers_gpu(&coll->buffers);
+    return coll->start.reason == REASON_SMALL && !coll->start.by_messages &&
+           !collective_takes_turns(coll) && !buffers_are_managed(&coll->buffers) &&
+           !onc_kernels_may_stall(gpu) && onc_transfer_load_kernels(gpu) == CUDA_SUCCESS;
 }
 
 /* The balance is known only if all ranks have listened, and never for neighbourhood calls. */
@@ -99,6 +105,11 @@ static bool may_have_room(const collective_t *coll)
 {
     const pattern_t *pattern = &patterns[coll->call.kind];
     const proposal_t *all = &coll->start.all;
+    /* Ranks pass on whole blocks, and one that has sent too little knows so itself. */
+    if (coll->call.kind == KIND_ALLGATHER && ompi_comm_size(coll->call.comm) > 2 &&
+        !OMPI_COMM_IS_INTER(coll->call.comm) && !proposal_is_all_on_device(all)) {
+        return side_bytes(&coll->buffers.input.side) != coll->call.common_bytes;
+    }
     return !pattern->reduces &&
            (pattern->neighbors || !proposal_is_all_on_device(all) || all->balance != 0);
 }

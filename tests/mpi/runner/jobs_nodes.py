@@ -52,6 +52,8 @@ def drawn(name: str, layout: Layout, seed: int, more: str = "", **options: Any) 
 
 WITHOUT_NCCL: dict[str, Any] = {"mca": NO_NCCL, "says_once": ["NCCL missing"]}
 STAGED: dict[str, Any] = {**WITHOUT_NCCL, "route": "any"}
+DEFAULTS: dict[str, Any] = {"mca": POSED, "thresholds": True, "mps": True}
+PROGRAMS = "programs --fatal --programs=15 --bytes=100000"
 
 JOBS: list[Job] = [
     *counted("agreements", "agreements", namespaces(16, 4)),
@@ -75,6 +77,19 @@ JOBS: list[Job] = [
         says=["NCCL failed on rank 1", NO_FAILED_CHECK],
         driver="sim",
     ),
+    *on((APART,), "nodes-legacy", "nodes small-calls-follow-legacy", **DEFAULTS),
+    *on((APART,), "nodes-whole-gpu", "intrusion whole-gpu --holder=1", alone=True, **DEFAULTS),
+    *on((APART,), "nodes-programs", f"{PROGRAMS} --seed=1601 --kernels --captures", **DEFAULTS),
+    *on((PAIRS,), "nodes-programs", f"{PROGRAMS} --seed=1701", **BY_MESSAGES),
+    *on(
+        (PAIRS,),
+        "nodes-staged-programs",
+        f"{PROGRAMS} --seed=1801 --whole-gpu",
+        alone=True,
+        **STAGED,
+        **BY_MESSAGES,
+    ),
+    *drawn("defaults-", PAIRS, 56, "--bytes=600000 --gpu-percent=0", **DEFAULTS),
     *drawn("", UNEVEN, 51, sanitizers=ASAN, **BY_MESSAGES),
     *drawn("chunks-", PAIRS, 52, "--bytes=200000", mca={**POSED, **SMALL_SCRATCH}),
     *drawn("", namespaces(5, 2), 53, "--cases=40", **ACROSS_HOSTS),

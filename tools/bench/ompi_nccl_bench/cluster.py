@@ -81,7 +81,7 @@ CLUSTER_SUITES = {
     "cluster-calls": between_nodes(
         "Collectives between nodes",
         collectives,
-        (16, 256, 4 * KIB, 64 * KIB, MIB, 8 * MIB, 64 * MIB),
+        (16, 256, 4 * KIB, 64 * KIB, 256 * KIB, MIB, 4 * MIB, 64 * MIB),
         ("allreduce", "bcast", "allgather", "alltoall"),
     ),
     "cluster-messages": between_nodes(
