@@ -6,6 +6,7 @@ plugin_LTLIBRARIES = mca_osc_cuda.la
 mca_osc_cuda_la_SOURCES = \
 	access.c access.h \
 	back_channel.c back_channel.h \
+	batch.c batch.h \
 	by_host.c by_host.h \
 	component.c \
 	copies.c copies.h \
@@ -16,8 +17,12 @@ mca_osc_cuda_la_SOURCES = \
 	observing.c \
 	regions.c regions.h \
 	remote.c remote.h \
-	server.c \
-	window.c window.h
+	server.c server.h \
+	service.c service.h \
+	together.c together.h \
+	updates.c updates.h \
+	window.c window.h \
+	wire.c wire.h
 mca_osc_cuda_la_LDFLAGS = -module -avoid-version -Wl,-z,nodelete -Wl,-rpath,'$$ORIGIN'
 mca_osc_cuda_la_LIBADD = $(top_builddir)/compat/libosc.la \
 	$(top_builddir)/messages/libompi_nccl_messages.la \

@@ -55,14 +55,26 @@ access_t *access_new(const rma_call_t *call, struct ompi_win_t *win, ompi_reques
     return access;
 }
 
-bool access_is_answered(const access_t *access)
+shared_buffer_t *shared_buffer_new(size_t bytes)
 {
-    for (int i = 0; i < MOST_AWAITED; i++) {
-        if (access->awaited[i] != NULL && !compat_request_is_complete(access->awaited[i])) {
-            return false;
-        }
+    shared_buffer_t *buffer = malloc(sizeof *buffer + bytes);
+    if (buffer != NULL) {
+        buffer->owners = 1;
     }
-    return true;
+    return buffer;
+}
+
+shared_buffer_t *shared_buffer_share(shared_buffer_t *buffer)
+{
+    buffer->owners++;
+    return buffer;
+}
+
+void shared_buffer_release(shared_buffer_t *buffer)
+{
+    if (buffer != NULL && --buffer->owners == 0) {
+        free(buffer);
+    }
 }
 
 void access_free_buffers(access_t *access)
@@ -81,11 +93,10 @@ void access_end(access_t *access, int error)
     if (access->mapping != NULL) {
         onc_mappings_release(&access->mapping, 1);
     }
-    for (int i = 0; i < MOST_AWAITED; i++) {
-        if (access->awaited[i] != NULL) {
-            ompi_request_free(&access->awaited[i]);
-        }
+    if (access->awaited != NULL) {
+        ompi_request_free(&access->awaited);
     }
+    shared_buffer_release(access->reply);
     OMPI_DATATYPE_RELEASE(access->call.origin.type);
     OMPI_DATATYPE_RELEASE(access->call.result.type);
     OMPI_DATATYPE_RELEASE(access->call.target.type);

@@ -44,18 +44,27 @@ typedef struct {
     block_t target; /* its base is the displacement */
 } rma_call_t;
 
-enum {
-    MOST_AWAITED = 3
-};
+/* A reply that several accesses are delivered from, by the thread that has entered their window. */
+typedef struct {
+    size_t owners;
+    char data[];
+} shared_buffer_t;
+
+/* NULL if out of memory. */
+shared_buffer_t *shared_buffer_new(size_t bytes);
+shared_buffer_t *shared_buffer_share(shared_buffer_t *buffer);
+
+/* It may be NULL. */
+void shared_buffer_release(shared_buffer_t *buffer);
 
 typedef struct access {
     TAILQ_ENTRY(access) link;
     rma_call_t call;
     size_t bytes;
     ompi_request_t *request; /* the application's, or NULL */
-    /* For mapped memory. */
-    block_t mapped; /* the target, at its address in this process */
+    block_t mapped;          /* the target, at its address in the process that reads or writes it */
     onc_gpu_t *gpu;
+    /* For mapped memory. */
     mapping_t *mapping;
     reach_t *reach;
     reduction_t reduction;
@@ -64,7 +73,11 @@ typedef struct access {
     char *sent, *fetched;
     pinned_t *pinned; /* in their place, for a large Put or Get */
     ompi_datatype_t *own_type;
-    ompi_request_t *awaited[MOST_AWAITED];
+    ompi_request_t *awaited; /* of Open MPI's window */
+    /* In a batch. `gpu` has the origin's buffer if that is to be downloaded. */
+    bool is_downloading;
+    int error; /* of reading that buffer */
+    shared_buffer_t *reply;
     rma_reason_t reason;
     observation_t observation;
     onc_transfer_t transfer; /* last, since only those who use it initialise it */
@@ -107,9 +120,6 @@ static inline onc_end_t access_target_end(const access_t *access)
 
 /* Makes `*request` too, unless that is NULL. NULL if out of memory. */
 access_t *access_new(const rma_call_t *call, struct ompi_win_t *win, ompi_request_t **request);
-
-/* Whether all that it awaits has completed. */
-bool access_is_answered(const access_t *access);
 
 void access_free_buffers(access_t *access);
 

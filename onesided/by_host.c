@@ -38,15 +38,24 @@ char *elements_from(char *packed, size_t bytes, ompi_datatype_t *element)
     return array;
 }
 
-/* Leaves the result in `sent`. */
-static CUresult reduce(ompi_op_t *op, ompi_datatype_t *element, size_t bytes, char *sent, char *old)
+bool by_host_writes(const rma_call_t *call, size_t bytes, const char *sent, const char *old)
 {
+    return call_writes(call) &&
+           (call->kind != KIND_COMPARE_AND_SWAP || memcmp(old, sent + bytes, bytes) == 0);
+}
+
+CUresult by_host_combine(const rma_call_t *call, size_t bytes, char *sent, char *old)
+{
+    if (call->op == MPI_REPLACE) {
+        return CUDA_SUCCESS;
+    }
+    ompi_datatype_t *element = element_of(call->target);
     size_t count = bytes / element->super.size;
     char *in = elements_from(sent, bytes, element);
     char *out = elements_from(old, bytes, element);
     bool has_room = in != NULL && out != NULL;
     if (has_room) {
-        ompi_op_reduce(op, in, out, count, element);
+        ompi_op_reduce(call->op, in, out, count, element);
         onc_cpu_copy((block_t){(uintptr_t)out, count, element}, bytes, sent, TO_PACKED);
     }
     free(in);
@@ -68,13 +77,10 @@ CUresult by_host_update(const rma_call_t *call, onc_gpu_t *gpu, onc_end_t target
     if (by_host_reads_target(call)) {
         ONC_TRY(copy(gpu, target, bytes, old, TO_PACKED));
     }
-    if (!call_writes(call) ||
-        (call->kind == KIND_COMPARE_AND_SWAP && memcmp(old, sent + bytes, bytes) != 0)) {
+    if (!by_host_writes(call, bytes, sent, old)) {
         return CUDA_SUCCESS;
     }
-    if (call->op != MPI_REPLACE) {
-        ONC_TRY(reduce(call->op, element_of(call->target), bytes, sent, old));
-    }
+    ONC_TRY(by_host_combine(call, bytes, sent, old));
     return copy(gpu, target, bytes, sent, FROM_PACKED);
 }
 

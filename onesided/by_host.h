@@ -13,6 +13,12 @@ static inline bool by_host_reads_target(const rma_call_t *call)
     return call_fetches(call) || call->op != MPI_REPLACE;
 }
 
+/* Whether it writes, given the target's values in `old` if it reads them. */
+bool by_host_writes(const rma_call_t *call, size_t bytes, const char *sent, const char *old);
+
+/* Leaves in `sent` what it then writes. */
+CUresult by_host_combine(const rma_call_t *call, size_t bytes, char *sent, char *old);
+
 /* The target's part. The caller has locked it for an atomic call. `old` gets the earlier values, if
  * they are read. */
 CUresult by_host_update(const rma_call_t *call, onc_gpu_t *gpu, onc_end_t target, size_t bytes,

@@ -5,7 +5,7 @@
 #include "messages/messages.h"
 #include "onesided/access.h"
 #include "onesided/calls.h"
-#include "onesided/remote.h"
+#include "onesided/server.h"
 #include "runtime/cuda/settings.h"
 #include "runtime/runtime.h"
 #include "runtime/util/abi.h"

@@ -113,7 +113,7 @@ static void make_atomic(window_t *window, access_t *access)
     onc_transfer_t *transfer = &access->transfer;
     /* The engine keeps updates in order only on one GPU. */
     if (window->atomic_gpu != access->gpu) {
-        copies_drain(window);
+        copies_end_updates(window);
         window->atomic_gpu = access->gpu;
     }
     transfer->order = ONC_AFTER_APPLICATION;
@@ -146,17 +146,16 @@ void copies_start_with_host(window_t *window, access_t *access, onc_end_t own, o
     }
 }
 
-void copies_deliver(window_t *window, access_t *access, onc_end_t fetched)
+void copies_deliver(window_t *window, access_t *access, onc_end_t fetched, together_t *uploads)
 {
     block_t result = access->call.result;
     onc_pointer_t pointer;
-    onc_gpu_t *gpu = NULL;
     CUresult error = CUDA_SUCCESS;
     if (!onc_block_on_device(result, &pointer)) {
         onc_cpu_copy(result, access->bytes, (void *)fetched.data.base, FROM_PACKED);
-    } else if ((error = onc_gpu_of(&pointer, &gpu)) == CUDA_SUCCESS) {
-        access->transfer = (onc_transfer_t){gpu, fetched, end_of_buffer(result), access->bytes,
-                                            .order = ONC_AFTER_APPLICATION};
+    } else if ((error = together_describe(uploads, &access->transfer, result, &pointer, fetched,
+                                          access->bytes)) == CUDA_SUCCESS) {
+        access->transfer.order = ONC_AFTER_APPLICATION;
         submit(window, access);
         return;
     }
@@ -185,5 +184,13 @@ void copies_drain(window_t *window)
             (opal_progress_yield_when_idle || polls % POLLS_PER_PROGRESS == 0)) {
             opal_progress();
         }
+    }
+    window->atomic_gpu = NULL;
+}
+
+void copies_end_updates(window_t *window)
+{
+    if (window->atomic_gpu != NULL) {
+        copies_drain(window);
     }
 }

@@ -151,7 +151,7 @@ static int access_device(window_t *window, ompi_win_t *win, access_t *access, bl
     access->mapped = target;
     access->reach = window_reach(window, win, call->rank);
     rma_reason_t unmapped = map_target(access, export, &side);
-    if (unmapped == REASON_NONE && atomic && remote_is_pending(window, call->rank, false)) {
+    if (unmapped == REASON_NONE && atomic && remote_is_pending(window, call->rank)) {
         unmapped = REASON_GPU_BUSY;
     }
     rma_reason_t reason = unmapped != REASON_NONE ? unmapped : obstacle_to_kernels(access, &side);
@@ -163,10 +163,10 @@ static int access_device(window_t *window, ompi_win_t *win, access_t *access, bl
         return MPI_ERR_UNSUPPORTED_OPERATION;
     }
     if (atomic) {
-        copies_drain(window);
+        copies_end_updates(window);
     }
     if (unmapped != REASON_NONE) {
-        return remote_start(window, access, target.base);
+        return remote_start(window, access, target);
     }
     if (!atomic && side.on_host && block_is_dense(call_own_block(call))) {
         copies_start_with_host(window, access,

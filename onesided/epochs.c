@@ -4,6 +4,7 @@
 #include "onesided/copies.h"
 #include "onesided/lower.h"
 #include "onesided/remote.h"
+#include "onesided/server.h"
 #include "runtime/cuda/order.h"
 #include "runtime/ipc/exports.h"
 
@@ -77,11 +78,7 @@ static bool before_flush(window_t *window, int rank, bool locally)
         return false;
     }
     window_enter(window);
-    while (remote_is_pending(window, rank, locally)) {
-        opal_progress();
-        remote_poll(window);
-    }
-    remote_poll(window);
+    remote_await(window, rank, locally);
     onc_transfers_poll();
     return true;
 }

@@ -1,5 +1,6 @@
 #include "onesided/lower.h"
 
+#include "compat/request.h"
 #include "onesided/by_host.h"
 #include "onesided/copies.h"
 #include "runtime/transfer/host_copy.h"
@@ -141,6 +142,16 @@ static uintptr_t shared_address(const window_t *window, ompi_win_t *win, const r
                : 0;
 }
 
+static bool has_bounced(const backlog_t *backlog)
+{
+    return !TAILQ_EMPTY(&backlog->bounced) || !TAILQ_EMPTY(&backlog->requested);
+}
+
+static struct access_list *list_of(backlog_t *backlog, const access_t *access)
+{
+    return access->awaited != NULL ? &backlog->requested : &backlog->bounced;
+}
+
 int lower_start(window_t *window, ompi_win_t *win, access_t *access)
 {
     rma_call_t call = access->call;
@@ -155,6 +166,10 @@ int lower_start(window_t *window, ompi_win_t *win, access_t *access)
     if (block.type == NULL) {
         return MPI_ERR_COUNT;
     }
+    backlog_t *backlog = window_backlog(window, call.rank);
+    if (backlog == NULL) {
+        return MPI_ERR_NO_MEM;
+    }
     if (only_copies && access->bytes >= LEAST_PINNED_BYTES) {
         access->pinned = onc_pinned_take(access->gpu, access->bytes);
     }
@@ -165,8 +180,11 @@ int lower_start(window_t *window, ompi_win_t *win, access_t *access)
         error = lower_call(window, win, &call, access->request != NULL ? &request : NULL);
     }
     if (error == MPI_SUCCESS) {
-        access->awaited[0] = request;
-        window_add(window, &window->bounced, access);
+        if (!has_bounced(backlog)) {
+            LIST_INSERT_HEAD(&window->with_bounced, backlog, among_bounced);
+        }
+        access->awaited = request;
+        window_add(window, list_of(backlog, access), access);
     }
     return error;
 }
@@ -189,57 +207,74 @@ static int pack_fetched(access_t *access)
     return MPI_SUCCESS;
 }
 
-static void end(window_t *window, access_t *access)
+static void end(window_t *window, backlog_t *backlog, access_t *access)
 {
-    int error = access->awaited[0] != NULL ? access->awaited[0]->req_status.MPI_ERROR : MPI_SUCCESS;
-    TAILQ_REMOVE(&window->bounced, access, link);
+    int error = access->awaited != NULL ? access->awaited->req_status.MPI_ERROR : MPI_SUCCESS;
+    TAILQ_REMOVE(list_of(backlog, access), access, link);
+    if (!has_bounced(backlog)) {
+        LIST_REMOVE(backlog, among_bounced);
+    }
     if (error == MPI_SUCCESS && call_fetches(&access->call) &&
         (error = pack_fetched(access)) == MPI_SUCCESS) {
         copies_deliver(window, access,
                        access->pinned != NULL ? end_in_pinned(access->pinned, 0)
-                                              : end_at((uintptr_t)access->fetched, ONC_PAGEABLE));
+                                              : end_at((uintptr_t)access->fetched, ONC_PAGEABLE),
+                       &(together_t){FROM_PACKED, .count = 1});
     } else {
         window_end(window, access, error);
     }
 }
 
+static int end_requested(window_t *window, backlog_t *backlog)
+{
+    int ended = 0;
+    for (access_t *access = NULL; (access = TAILQ_FIRST(&backlog->requested)) != NULL &&
+                                  compat_request_is_complete(access->awaited);
+         ended++) {
+        end(window, backlog, access);
+    }
+    return ended;
+}
+
 int lower_poll(window_t *window)
 {
     int ended = 0;
-    for (access_t *access = TAILQ_FIRST(&window->bounced), *next = NULL; access != NULL;
-         access = next) {
-        next = TAILQ_NEXT(access, link);
-        if (access->awaited[0] != NULL && access_is_answered(access)) {
-            end(window, access);
-            ended++;
-        }
+    for (backlog_t *backlog = LIST_FIRST(&window->with_bounced), *next = NULL; backlog != NULL;
+         backlog = next) {
+        next = LIST_NEXT(backlog, among_bounced);
+        ended += end_requested(window, backlog);
     }
     return ended;
 }
 
 void lower_flush_bounced(const window_t *window, ompi_win_t *win)
 {
-    const access_t *access = NULL;
-    int flushed = ALL_RANKS;
-    TAILQ_FOREACH(access, &window->bounced, link)
+    const backlog_t *backlog = NULL;
+    LIST_FOREACH(backlog, &window->with_bounced, among_bounced)
     {
-        if (access->call.rank != flushed) {
-            flushed = access->call.rank;
-            window->lower.osc_flush_local(flushed, win);
+        window->lower.osc_flush_local(backlog->rank, win);
+    }
+}
+
+static void end_all(window_t *window, backlog_t *backlog)
+{
+    while (!TAILQ_EMPTY(&backlog->bounced)) {
+        end(window, backlog, TAILQ_FIRST(&backlog->bounced));
+    }
+    while (!TAILQ_EMPTY(&backlog->requested)) {
+        if (end_requested(window, backlog) == 0) {
+            opal_progress();
         }
     }
 }
 
 void lower_end_bounced(window_t *window, int rank)
 {
-    for (access_t *access = TAILQ_FIRST(&window->bounced), *next = NULL; access != NULL;
-         access = next) {
-        next = TAILQ_NEXT(access, link);
-        if (rank == ALL_RANKS || access->call.rank == rank) {
-            while (!access_is_answered(access)) {
-                opal_progress();
-            }
-            end(window, access);
-        }
+    backlog_t *backlog = window_find_backlog(window, rank);
+    if (backlog != NULL) {
+        end_all(window, backlog);
+    }
+    while (rank == ALL_RANKS && !LIST_EMPTY(&window->with_bounced)) {
+        end_all(window, LIST_FIRST(&window->with_bounced));
     }
 }

@@ -4,10 +4,6 @@
 
 #include "onesided/window.h"
 
-enum {
-    ALL_RANKS = -1
-};
-
 int lower_call(const window_t *window, ompi_win_t *win, const rma_call_t *call,
                ompi_request_t **request);
 
@@ -20,7 +16,7 @@ int lower_check_epoch(const window_t *window, ompi_win_t *win, int rank);
  */
 int lower_start(window_t *window, ompi_win_t *win, access_t *access);
 
-/* Delivers the bounced accesses whose requests have completed, and returns how many. */
+/* Delivers those whose requests have completed, in order for each target, and returns how many. */
 int lower_poll(window_t *window);
 
 /* Has Open MPI complete them, if a passive epoch is open. */

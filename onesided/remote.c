@@ -1,96 +1,146 @@
+/* Each target has a queue of batches, of which the last gathers accesses until it can leave. */
 #include "onesided/remote.h"
 
-#include "onesided/by_host.h"
-#include "onesided/copies.h"
-#include "onesided/lower.h"
-#include "runtime/util/help.h"
+#include "onesided/batch.h"
 
-#include "ompi/communicator/communicator.h"
-#include "ompi/errhandler/errcode-internal.h"
-#include "ompi/errhandler/errcode.h"
-#include "ompi/mca/pml/pml.h"
-#include "ompi/runtime/mpiruntime.h"
+enum {
+    /* To one target. This bounds the memory for messages, and the queues that the PML searches. */
+    MOST_IN_FLIGHT = 4
+};
 
-static int send_part(const window_t *window, access_t *access, int tag, const char *data,
-                     size_t bytes)
+static bool has_batches(const backlog_t *backlog)
 {
-    return MCA_PML_CALL(isend(data, bytes, MPI_BYTE, access->call.rank,
-                              remote_tag(window, access->call.rank, tag),
-                              MCA_PML_BASE_SEND_STANDARD, window->comm, &access->awaited[tag]));
+    return backlog->in_flight > 0 || !TAILQ_EMPTY(&backlog->waiting);
 }
 
-int remote_start(window_t *window, access_t *access, uint64_t address)
+/* NULL if out of memory. */
+static access_batch_t *batch_for(window_t *window, backlog_t *backlog, const access_t *access)
 {
-    const rma_call_t *call = &access->call;
-    const void *description = NULL;
-    int error = ompi_datatype_get_pack_description(call->target.type, &description);
-    remote_header_t header = {
-        call->kind,    (uint64_t)call->op->o_f_to_c_index,
-        address,       call->target.count,
-        access->bytes, ompi_datatype_pack_description_length(call->target.type)};
-    size_t body_bytes = header.description_bytes + by_host_sent_bytes(call, access->bytes);
-    size_t reply_bytes = sizeof(remote_reply_t) + (call_fetches(call) ? access->bytes : 0);
-    access->sent = malloc(sizeof header + body_bytes);
-    access->fetched = malloc(reply_bytes);
-    if (error != MPI_SUCCESS || access->sent == NULL || access->fetched == NULL) {
-        return MPI_ERR_NO_MEM;
+    access_batch_t *batch = TAILQ_LAST(&backlog->waiting, batch_list);
+    if (batch != NULL && batch_takes(batch, access)) {
+        return batch;
     }
-    char *body = access->sent + sizeof header;
-    memcpy(access->sent, &header, sizeof header);
-    memcpy(body, description, header.description_bytes);
-    error = by_host_read_origin(access, body + header.description_bytes);
+    batch = batch_new();
+    if (batch == NULL) {
+        return NULL;
+    }
+    if (!has_batches(backlog)) {
+        LIST_INSERT_HEAD(&window->with_batches, backlog, among_batched);
+        window_attend(window, 1);
+    }
+    TAILQ_INSERT_TAIL(&backlog->waiting, batch, link);
+    return batch;
+}
+
+int remote_start(window_t *window, access_t *access, block_t target)
+{
+    int error = batch_prepare(access, target);
     if (error != MPI_SUCCESS) {
         return error;
     }
-    remote_require(MCA_PML_CALL(irecv(access->fetched, reply_bytes, MPI_BYTE, call->rank,
-                                      remote_tag(window, call->rank, TAG_REPLY), window->comm,
-                                      &access->awaited[TAG_REPLY])));
-    remote_require(send_part(window, access, TAG_HEADER, access->sent, sizeof header));
-    remote_require(send_part(window, access, TAG_BODY, body, body_bytes));
-    window_add(window, &window->remote, access);
+    backlog_t *backlog = window_backlog(window, access->call.rank);
+    access_batch_t *batch = backlog != NULL ? batch_for(window, backlog, access) : NULL;
+    if (batch == NULL) {
+        return MPI_ERR_NO_MEM;
+    }
+    backlog->fetches += call_fetches(&access->call);
+    batch_add(window, batch, access);
+    /* A long epoch moves as it goes. */
+    if (batch_is_full(batch)) {
+        opal_progress();
+    }
     return MPI_SUCCESS;
+}
+
+static int advance(window_t *window, backlog_t *backlog)
+{
+    int answered = 0;
+    access_batch_t *batch = NULL;
+    while ((batch = TAILQ_FIRST(&backlog->sent)) != NULL && batch_is_answered(batch)) {
+        TAILQ_REMOVE(&backlog->sent, batch, link);
+        backlog->in_flight--;
+        backlog->fetches -= batch->fetches;
+        answered += (int)batch->count;
+        batch_end(window, batch);
+    }
+    while (backlog->in_flight < MOST_IN_FLIGHT &&
+           (batch = TAILQ_FIRST(&backlog->waiting)) != NULL && batch_may_be_read(batch)) {
+        TAILQ_REMOVE(&backlog->waiting, batch, link);
+        TAILQ_INSERT_TAIL(&backlog->packing, batch, link);
+        backlog->in_flight++;
+        batch_pack(batch);
+    }
+    while ((batch = TAILQ_FIRST(&backlog->packing)) != NULL && batch_is_packed(batch)) {
+        TAILQ_REMOVE(&backlog->packing, batch, link);
+        TAILQ_INSERT_TAIL(&backlog->sent, batch, link);
+        batch_send(window, batch, backlog->rank);
+    }
+    return answered;
 }
 
 int remote_poll(window_t *window)
 {
-    int ended = 0;
-    for (access_t *access = TAILQ_FIRST(&window->remote), *next = NULL; access != NULL;
-         access = next) {
-        next = TAILQ_NEXT(access, link);
-        if (access_is_answered(access)) {
-            remote_reply_t *reply = (remote_reply_t *)access->fetched;
-            int error = access->awaited[TAG_REPLY]->req_status.MPI_ERROR;
-            error = error == MPI_SUCCESS ? (int)reply->error : error;
-            TAILQ_REMOVE(&window->remote, access, link);
-            if (error == MPI_SUCCESS && call_fetches(&access->call)) {
-                copies_deliver(window, access, end_at((uintptr_t)reply->fetched, ONC_PAGEABLE));
-            } else {
-                window_end(window, access, error);
-            }
-            ended++;
+    int answered = 0;
+    /* The PML may make progress while it sends. */
+    if (window->is_in_remote_poll) {
+        return 0;
+    }
+    window->is_in_remote_poll = true;
+    for (backlog_t *backlog = LIST_FIRST(&window->with_batches), *next = NULL; backlog != NULL;
+         backlog = next) {
+        next = LIST_NEXT(backlog, among_batched);
+        answered += advance(window, backlog);
+        if (!has_batches(backlog)) {
+            LIST_REMOVE(backlog, among_batched);
+            window_attend(window, -1);
         }
     }
-    return ended;
+    window->is_in_remote_poll = false;
+    return answered;
 }
 
-bool remote_is_pending(const window_t *window, int rank, bool locally)
+bool remote_is_pending(const window_t *window, int rank)
 {
-    const access_t *access = NULL;
-    TAILQ_FOREACH(access, &window->remote, link)
-    {
-        if ((rank == ALL_RANKS || access->call.rank == rank) &&
-            (!locally || call_fetches(&access->call))) {
-            return true;
-        }
+    const backlog_t *backlog = window_find_backlog(window, rank);
+    return backlog != NULL && has_batches(backlog);
+}
+
+/* The batches that are still unread are the last ones. False if one must wait for the GPU. */
+static bool set_aside(backlog_t *backlog)
+{
+    access_batch_t *first = NULL;
+    for (access_batch_t *batch = TAILQ_LAST(&backlog->waiting, batch_list);
+         batch != NULL && batch->unread != NULL; batch = TAILQ_PREV(batch, batch_list, link)) {
+        first = batch;
     }
-    return false;
+    for (; first != NULL && batch_may_be_read(first); first = TAILQ_NEXT(first, link)) {
+        batch_set_aside(first);
+    }
+    return first == NULL;
 }
 
-void remote_require(int error)
+static bool completes(backlog_t *backlog, bool locally)
 {
-    if (error != MPI_SUCCESS) {
-        onc_help(onc_runtime_topics(), "window failed", onc_hostname(),
-                 ompi_mpi_errnum_get_string(ompi_errcode_get_mpi_code(error)));
-        ompi_mpi_abort(MPI_COMM_WORLD, MPI_ERR_OTHER);
+    return locally ? backlog->fetches == 0 && TAILQ_EMPTY(&backlog->packing) && set_aside(backlog)
+                   : !has_batches(backlog);
+}
+
+static bool all_complete(window_t *window, int rank, bool locally)
+{
+    if (rank != ALL_RANKS) {
+        backlog_t *backlog = window_find_backlog(window, rank);
+        return backlog == NULL || completes(backlog, locally);
+    }
+    backlog_t *backlog = LIST_FIRST(&window->with_batches);
+    while (backlog != NULL && completes(backlog, locally)) {
+        backlog = LIST_NEXT(backlog, among_batched);
+    }
+    return backlog == NULL;
+}
+
+void remote_await(window_t *window, int rank, bool locally)
+{
+    for (remote_poll(window); !all_complete(window, rank, locally); remote_poll(window)) {
+        opal_progress();
     }
 }

@@ -3,9 +3,13 @@
 #include "onesided/copies.h"
 #include "onesided/lower.h"
 #include "onesided/remote.h"
+#include "onesided/server.h"
+#include "onesided/wire.h"
 #include "runtime/progress/progress.h"
 
 #include "ompi/communicator/communicator.h"
+
+#include <pthread.h>
 
 enum {
     BUCKETS = 251
@@ -17,7 +21,8 @@ typedef struct window_slot {
     const ompi_win_t *_Atomic win; /* NULL if it is vacant */
     int number;                    /* among all entries */
     atomic_bool active, woken, served;
-    atomic_flag entered, serving;
+    _Atomic uintptr_t entered_by; /* a thread, or 0 */
+    atomic_flag serving;
     struct window_slot *next_in_bucket, *next;
 } window_slot_t;
 
@@ -121,6 +126,10 @@ static void release(window_slot_t *entry)
     back_channel_release(window->back_channel);
     free(window->exposures);
     free(window->reaches);
+    for (int rank = 0; window->backlogs != NULL && rank < window->size; rank++) {
+        free(window->backlogs[rank]);
+    }
+    free((void *)window->backlogs);
     entry->win = NULL;
 }
 
@@ -131,8 +140,6 @@ static window_t *open_entry(window_slot_t *entry, ompi_communicator_t *comm, int
                          .rank = ompi_comm_rank(comm),
                          .size = ompi_comm_size(comm)};
     TAILQ_INIT(&window->copying);
-    TAILQ_INIT(&window->remote);
-    TAILQ_INIT(&window->bounced);
     return window;
 }
 
@@ -179,31 +186,50 @@ void window_close(window_t *window)
     release(entry);
 }
 
+static bool try_to_enter(window_slot_t *entry)
+{
+    uintptr_t nobody = 0;
+    return atomic_compare_exchange_strong(&entry->entered_by, &nobody, (uintptr_t)pthread_self());
+}
+
 void window_enter(window_t *window)
 {
-    while (atomic_flag_test_and_set(&((window_slot_t *)window)->entered)) {
+    while (!try_to_enter((window_slot_t *)window)) {
         opal_progress();
     }
 }
 
 void window_leave(window_t *window)
 {
-    atomic_flag_clear_explicit(&((window_slot_t *)window)->entered, memory_order_release);
+    atomic_store_explicit(&((window_slot_t *)window)->entered_by, 0, memory_order_release);
 }
 
-/* Advances each window that has requests, and each server that has been woken, unless busy. */
+/* A thread that waits inside the window still sends its batches, since others may wait for those.
+ */
+static int poll_accesses(window_slot_t *entry)
+{
+    window_t *window = &entry->window;
+    int completed = 0;
+    if (entry->entered_by == (uintptr_t)pthread_self()) {
+        return onc_driver_forbidden() ? 0 : remote_poll(window);
+    }
+    if (try_to_enter(entry)) {
+        if (entry->active && !onc_driver_forbidden()) {
+            completed = copies_poll(window) + remote_poll(window) + lower_poll(window);
+        }
+        window_leave(window);
+    }
+    return completed;
+}
+
+/* Advances each window that is attended, and each server that has been woken, unless busy. */
 static int poll_windows(void)
 {
     int completed = 0;
     for (window_slot_t *entry = entries; entry != NULL && poller.pending != 0;
          entry = entry->next) {
         window_t *window = &entry->window;
-        if (entry->active && !atomic_flag_test_and_set(&entry->entered)) {
-            if (entry->active && !onc_driver_forbidden()) {
-                completed += copies_poll(window) + remote_poll(window) + lower_poll(window);
-            }
-            window_leave(window);
-        }
+        completed += entry->active ? poll_accesses(entry) : 0;
         if (entry->woken && !atomic_flag_test_and_set(&entry->serving)) {
             want_polling(&entry->woken, false);
             completed += entry->served ? server_poll(window) : 0;
@@ -251,6 +277,34 @@ reach_t *window_reach(window_t *window, const ompi_win_t *win, int rank)
     return reach;
 }
 
+backlog_t *window_backlog(window_t *window, int rank)
+{
+    if (window->backlogs == NULL &&
+        (window->backlogs = calloc((size_t)window->size, sizeof(backlog_t *))) == NULL) {
+        return NULL;
+    }
+    backlog_t *backlog = window->backlogs[rank];
+    if (backlog == NULL && (backlog = malloc(sizeof *backlog)) != NULL) {
+        *backlog = (backlog_t){.rank = rank};
+        TAILQ_INIT(&backlog->waiting);
+        TAILQ_INIT(&backlog->packing);
+        TAILQ_INIT(&backlog->sent);
+        TAILQ_INIT(&backlog->bounced);
+        TAILQ_INIT(&backlog->requested);
+        window->backlogs[rank] = backlog;
+    }
+    return backlog;
+}
+
+void window_attend(window_t *window, int change)
+{
+    bool was_attended = window->attended > 0;
+    window->attended += change;
+    if (was_attended != (window->attended > 0)) {
+        want_polling(&((window_slot_t *)window)->active, !was_attended);
+    }
+}
+
 /* Only the thread that has entered the window counts, so this needs no locked instruction. */
 static void count_under_way(window_t *window, int change)
 {
@@ -265,8 +319,8 @@ void window_add(window_t *window, struct access_list *list, access_t *access)
     }
     access->is_under_way = true;
     count_under_way(window, 1);
-    if (access->request != NULL && window->requests++ == 0) {
-        want_polling(&((window_slot_t *)window)->active, true);
+    if (access->request != NULL) {
+        window_attend(window, 1);
     }
 }
 
@@ -275,8 +329,8 @@ void window_end(window_t *window, access_t *access, int error)
     if (error != MPI_SUCCESS && access->request == NULL && window->error == MPI_SUCCESS) {
         window->error = error;
     }
-    if (access->request != NULL && --window->requests == 0) {
-        want_polling(&((window_slot_t *)window)->active, false);
+    if (access->request != NULL) {
+        window_attend(window, -1);
     }
     access_end(access, error);
     count_under_way(window, -1);

@@ -9,13 +9,34 @@
 #include "onesided/access.h"
 #include "onesided/back_channel.h"
 
+enum {
+    ALL_RANKS = -1
+};
+
+TAILQ_HEAD(batch_list, access_batch);
+
+/* What is under way to one target, so that nobody searches what is under way to others. */
+typedef struct backlog {
+    int rank;
+    /* See remote.c. */
+    LIST_ENTRY(backlog) among_batched;
+    struct batch_list waiting, packing, sent;
+    int in_flight;  /* batches in the last two */
+    size_t fetches; /* accesses in all three that fetch */
+    /* See lower.h. */
+    LIST_ENTRY(backlog) among_bounced;
+    struct access_list bounced, requested; /* without a request, and with one */
+} backlog_t;
+
+LIST_HEAD(backlog_list, backlog);
+
 /* What a rank tells the others when the window is made. */
 typedef struct {
     uint64_t base, bytes;
     compat_unit_t unit; /* of displacements */
     bool on_device;     /* and ours to serve */
     int regions_unit;   /* in its segment, or -1 */
-    int first_tag;      /* of those for its server; see remote.h */
+    int first_tag;      /* of those for its server; see wire.h */
     segment_name_t segment;
 } exposure_t;
 
@@ -38,12 +59,13 @@ typedef struct {
     atomic_int under_way;
     atomic_int error; /* for the next synchronisation to return */
     /* The rest belongs to the thread that has entered the window. */
-    int requests;
+    int attended;               /* reasons for MPI's progress to advance it */
     struct access_list copying; /* see copies.h */
-    struct access_list remote;  /* see remote.h */
-    struct access_list bounced; /* see lower.h */
     unsigned copies;            /* that have started since `copying` was empty */
-    onc_gpu_t *atomic_gpu;      /* of the latest atomic update */
+    onc_gpu_t *atomic_gpu;      /* of the atomic updates that may be in `copying`, or NULL */
+    backlog_t **backlogs;       /* by rank; this and each one are NULL until they are needed */
+    struct backlog_list with_batches, with_bounced;
+    bool is_in_remote_poll;
 } window_t;
 
 /* Collective, before the lower window is made. If it fails on any rank, all get NULL and an error.
@@ -69,6 +91,19 @@ void window_set_served(window_t *window, bool served);
 bool window_leave_below(window_t *window, void *base, size_t bytes);
 
 reach_t *window_reach(window_t *window, const ompi_win_t *win, int rank);
+
+/* NULL if out of memory. */
+backlog_t *window_backlog(window_t *window, int rank);
+
+/* NULL if that rank has never had one. */
+static inline backlog_t *window_find_backlog(const window_t *window, int rank)
+{
+    return window->backlogs != NULL && rank >= 0 && rank < window->size ? window->backlogs[rank]
+                                                                        : NULL;
+}
+
+/* Adds a reason for MPI's progress to advance the window's accesses, or takes one away. */
+void window_attend(window_t *window, int change);
 
 /* Puts an access into a list of the window. It is under way from the first time. */
 void window_add(window_t *window, struct access_list *list, access_t *access);

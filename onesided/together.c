@@ -1,0 +1,52 @@
+#include "onesided/together.h"
+
+#include "runtime/transfer/host_copy.h"
+
+#include "opal/runtime/opal_progress.h"
+
+#include <sched.h>
+
+enum {
+    LARGEST_BY_KERNEL = 32 << 10,
+    /*
+     * A call to a copy engine costs a few microseconds. Without MPS, a kernel may cost a switch
+     * between processes, which is worth this many of them.
+     */
+    COPIES_PER_SWITCH = 64,
+    COPIES_PER_LAUNCH = 4
+};
+
+static bool is_worth_a_kernel(together_t *together, onc_gpu_t *gpu)
+{
+    if (together->count < (gpu->under_mps ? COPIES_PER_LAUNCH : COPIES_PER_SWITCH)) {
+        return false;
+    }
+    if (together->asked != gpu) {
+        together->asked = gpu;
+        together->has_kernels = onc_transfer_load_kernels(gpu) == CUDA_SUCCESS;
+    }
+    return together->has_kernels;
+}
+
+CUresult together_describe(together_t *together, onc_transfer_t *transfer, block_t block,
+                           const onc_pointer_t *allocation, onc_end_t host, size_t bytes)
+{
+    onc_gpu_t *gpu = NULL;
+    ONC_TRY(onc_gpu_of(allocation, &gpu));
+    *transfer = host_transfer(gpu, end_of_buffer(block), host, bytes, together->direction);
+    transfer->by_kernel = bytes <= LARGEST_BY_KERNEL && block_is_dense(block) &&
+                          !allocation->managed &&
+                          block_start(block) + bytes <= allocation->base + allocation->size &&
+                          is_worth_a_kernel(together, gpu);
+    return CUDA_SUCCESS;
+}
+
+CUresult together_await(const onc_transfer_t *transfer)
+{
+    for (bool is_first = true; onc_transfer_result(transfer) == CUDA_ERROR_NOT_READY;
+         is_first = false) {
+        (void)(!is_first && opal_progress_yield_when_idle && sched_yield());
+        onc_transfers_poll();
+    }
+    return onc_transfer_result(transfer);
+}
