@@ -8,10 +8,21 @@ from .job import NO_HOOKS, ACROSS_HOSTS, ASAN, Job, Layout, devices, namespaces,
 
 THREE = one_gpu(3)
 TWO_HOSTS: dict[str, Any] = {"layout": namespaces(2, 2), **ACROSS_HOSTS}
+COUNTING: dict[str, Any] = {
+    # osc/monitoring would keep the plug-in out, and coll/monitoring can crash above han.
+    "mca": {"pml_monitoring_enable": 1, "osc": "^monitoring,ucx", "coll": "^han"},
+    "broken_in": 6,  # pml/monitoring of 6.0.0rc2 crashes in MPI_Init
+    "ob1": True,
+}
 
 
 def cases(name: str, arguments: str, layout: Layout = THREE, **options: Any) -> Job:
     return Job(f"accelerator-windows-{name}", f"windows {arguments}", layout, since=5, **options)
+
+
+def served(name: str, arguments: str, layout: Layout = THREE, **options: Any) -> Job:
+    command = f"windows_served {arguments}"
+    return Job(f"accelerator-windows-served-{name}", command, layout, since=5, **options)
 
 
 def rounds(name: str, seed: int, count: int = 6, more: str = "--late", **options: Any) -> Job:
@@ -47,6 +58,15 @@ JOBS: list[Job] = [
         sanitizers=ASAN,
     ),
     cases("hosts", "counter contended attach order --draws=100", **TWO_HOSTS),
+    served("pool", "many chain types errors unflushed kernels counter", sanitizers=ASAN),
+    served("mps", "many chain types counter", mps=True),
+    served("origin-holds", "whole-gpu", one_gpu(2), alone=True, mps=True),
+    served("target-holds", "whole-gpu --target-holds", one_gpu(2), alone=True),
+    served("threads", "threads", sanitizers=("address", "thread")),
+    served("failing", "download", driver="sim", noisy=True, sanitizers=ASAN),
+    served("counted", "many local --count-messages", sanitizers=ASAN, **COUNTING),
+    served("hosts", "chain types errors unflushed kernels counter", sanitizers=ASAN, **TWO_HOSTS),
+    served("counted-hosts", "many --count-messages", **TWO_HOSTS, **COUNTING),
     cases(
         "strict",
         "strict",
