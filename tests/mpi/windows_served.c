@@ -115,12 +115,16 @@ static void check_cost(cost_t before, const char *name)
 static void load_kernels(const window_t *window)
 {
     enum {
-        PUTS = 100
+        PUTS = 100,
+        TRIES = 4 /* on a busy machine, one may not be enough to see that it is */
     };
     buffer_t zeros = ramp_new(MEMORY_DEVICE, PUTS, 0, 0);
     MPI_Win_lock_all(0, window->win);
-    for (int i = 0; world_rank == 0 && i < PUTS; i++) {
-        MPI_Put(WORD(zeros, i), AT(i), window->win);
+    for (int i = 0; world_rank == 0 && i < TRIES * PUTS; i++) {
+        MPI_Put(WORD(zeros, i % PUTS), AT(i % PUTS), window->win);
+        if (i % PUTS == PUTS - 1) {
+            MPI_Win_flush(TARGET, window->win);
+        }
     }
     MPI_Win_unlock_all(window->win);
     MPI_Barrier(WORLD);
