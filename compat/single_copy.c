@@ -1,10 +1,9 @@
 /* pml/ob1 lets the receiver of a large host message fetch it straight into its own buffer, also
  * if that is on a device. btl/self and btl/sm fetch with the CPU, so we use a bounce buffer. */
 #include "compat/frameworks.h"
-#include "compat/imports.h"
+#include "compat/rdma.h"
 #include "compat/transports.h"
 
-#include "ompi/mca/pml/base/pml_base_request.h"
 #include "opal/mca/accelerator/accelerator.h"
 
 #include <stdlib.h>
@@ -27,27 +26,11 @@ static void ignore_completion(mca_btl_base_module_t *btl, struct mca_btl_base_en
     (void)btl, (void)peer, (void)local, (void)handle, (void)context, (void)data, (void)status;
 }
 
-/* The last members of ob1's record of a transfer, whose header is not installed. */
-typedef struct {
-    const mca_pml_base_request_t *request;
-    uint32_t retries;
-    void *callback;
-    uint64_t offset;
-    void *local, *local_handle;
-    uint64_t remote;
-    uint8_t remote_handle[MCA_BTL_REG_HANDLE_MAX_SIZE];
-} transfer_end_t;
-
 /* ob1 asks for the whole message, even if the receive is shorter. Other callers pass other data. */
-static size_t room_for(const opal_object_t *data, const void *local, uint64_t remote, size_t bytes)
+static size_t room_for(opal_object_t *data, const void *local, uint64_t remote, size_t bytes)
 {
-    const opal_class_t *class = transfer_class;
-    if (data == NULL || class == NULL || data->obj_class != class) {
-        return bytes;
-    }
-    const transfer_end_t *transfer =
-        (const transfer_end_t *)((const char *)data + class->cls_sizeof) - 1;
-    if (transfer->local != local || transfer->remote != remote) {
+    const compat_rdma_t *transfer = compat_rdma_of(data, transfer_class);
+    if (transfer == NULL || transfer->local != local || transfer->remote != remote) {
         return bytes;
     }
     size_t size = transfer->request->req_convertor.local_size;
@@ -88,7 +71,7 @@ static int guarded_get(mca_btl_base_module_t *btl, struct mca_btl_base_endpoint_
 
 void compat_guard_single_copy(void)
 {
-    transfer_class = compat_find_export("mca_pml_ob1_rdma_frag_t_class");
+    transfer_class = compat_rdma_class();
     for (size_t i = 0; i < sizeof transports / sizeof *transports; i++) {
         mca_btl_base_module_t *module = compat_running_btl(transports[i].name);
         if (module != NULL && module->btl_get != NULL && module->btl_get != guarded_get) {

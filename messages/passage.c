@@ -1,5 +1,6 @@
 #include "messages/passage.h"
 
+#include "compat/puts.h"
 #include "messages/neighbours.h"
 #include "runtime/transfer/host_copy.h"
 #include "runtime/util/limits.h"
@@ -11,7 +12,7 @@ enum {
 };
 
 static compat_pml_ability_t ability;
-static bool is_ucx, fetches_are_cut_short;
+static bool is_ucx, fetches_are_cut_short, puts_are_cut_short;
 static atomic_size_t budgeted_bytes;
 
 void passage_start(compat_pml_ability_t given, bool cuts_fetches_short)
@@ -19,6 +20,7 @@ void passage_start(compat_pml_ability_t given, bool cuts_fetches_short)
     ability = given;
     is_ucx = compat_pml_is("ucx");
     fetches_are_cut_short = cuts_fetches_short;
+    puts_are_cut_short = compat_pml_ability() == COMPAT_PML_COPIES_TO_HOST && compat_guard_puts();
     budgeted_bytes = 0;
 }
 
@@ -90,15 +92,21 @@ static void take_host_memory(message_t *message, size_t bytes)
     }
 }
 
+static bool is_fetched_near(const message_t *message)
+{
+    return fetches_are_cut_short &&
+           (message->neighbour != NULL || neighbours_are_near(message->call.envelope));
+}
+
 /*
- * Within the node, the receiver fetches unguarded host memory without its sender. That also needs
- * none of the acknowledgements that pml/ob1 loses while btl/sm is full. A rank without the plug-ins
- * might fetch into device memory with the CPU.
+ * Unguarded host memory is fetched or put whole, which saves a copy at each end. Within the node,
+ * that also needs none of the acknowledgements that pml/ob1 loses while btl/sm is full. But there a
+ * rank without the plug-ins might fetch into device memory with the CPU.
  */
-static bool may_be_fetched(const message_t *message)
+static bool may_go_whole(const message_t *message)
 {
     const envelope_t *envelope = &message->call.envelope;
-    if (!fetches_are_cut_short || (message->neighbour == NULL && !neighbours_are_near(*envelope))) {
+    if (!puts_are_cut_short && !is_fetched_near(message)) {
         return false;
     }
     return !envelope->is_send || (envelope->peer != ompi_comm_rank(envelope->comm) &&
@@ -107,8 +115,8 @@ static bool may_be_fetched(const message_t *message)
 
 static ompi_datatype_t *type_of_packed(const message_t *message)
 {
-    return message->packed.chunk != NULL || may_be_fetched(message) ? MPI_BYTE
-                                                                    : compat_pml_guarded_byte();
+    return message->packed.chunk != NULL || may_go_whole(message) ? MPI_BYTE
+                                                                  : compat_pml_guarded_byte();
 }
 
 /* An ordinary message from a neighbour is nearly always host memory, so its receive offers that. */
