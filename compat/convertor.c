@@ -10,6 +10,8 @@
 #include <sys/param.h>
 
 static compat_packing_hooks_t hooks;
+static ompi_datatype_t piped_byte;
+static bool has_convertors;
 
 static block_t block_of(const opal_convertor_t *convertor)
 {
@@ -80,8 +82,28 @@ static int32_t first_advance(opal_convertor_t *convertor, struct iovec *pieces, 
     return convertor->fAdvance(convertor, pieces, count, bytes);
 }
 
+static int32_t advance_piped(opal_convertor_t *convertor, struct iovec *pieces, uint32_t *count,
+                             size_t *bytes)
+{
+    size_t first = convertor->bConverted;
+    size_t end = first;
+    uint32_t done = 0;
+    for (; done < *count && end < convertor->local_size; end += pieces[done++].iov_len) {
+        pieces[done].iov_len = MIN(pieces[done].iov_len, convertor->local_size - end);
+        hooks.pipe(convertor->pBaseBuf, end, pieces[done].iov_len, pieces[done].iov_base);
+    }
+    opal_convertor_set_position(convertor, &end);
+    *count = done;
+    *bytes = end - first;
+    return (convertor->flags & CONVERTOR_COMPLETED) != 0;
+}
+
 static void adopt(opal_convertor_t *convertor)
 {
+    if (convertor->pDesc == &piped_byte.super) {
+        convertor->fAdvance = advance_piped;
+        return;
+    }
     if (convertor->local_size == 0 || (convertor->flags & CONVERTOR_HOMOGENEOUS) == 0) {
         return;
     }
@@ -191,7 +213,7 @@ typedef struct {
 #define REDIRECT(function, ours) ((redirect_t){#function, function, ours})
 
 /* Redirects all of them or none, since each relies on what the others do. */
-static void redirect_together(const redirect_t *redirects, size_t count, bool to_us,
+static bool redirect_together(const redirect_t *redirects, size_t count, bool to_us,
                               const char *loss)
 {
     for (size_t i = 0; to_us && i < count; i++) {
@@ -200,6 +222,7 @@ static void redirect_together(const redirect_t *redirects, size_t count, bool to
     for (size_t i = 0; !to_us && i < count; i++) {
         compat_restore_import(redirects[i].name, redirects[i].original);
     }
+    return to_us;
 }
 
 /* Some distributions bind libmpi's calls of its own functions: no cause to warn every job. */
@@ -213,9 +236,10 @@ static bool redirect_all(bool to_us)
                                     REDIRECT(ompi_datatype_unpack_external, hooks.unpack_external),
                                     REDIRECT(mca_pml_base_bsend_attach, attach_buffer),
                                     REDIRECT(mca_pml_base_bsend_detach, detach_buffer)};
-    redirect_together(convertors, sizeof convertors / sizeof *convertors, to_us,
-                      "derived types in device memory are copied block by block, and MPI_BOTTOM "
-                      "and packed buffers must be on the host");
+    has_convertors = redirect_together(
+        convertors, sizeof convertors / sizeof *convertors, to_us,
+        "derived types in device memory are copied block by block, and MPI_BOTTOM "
+        "and packed buffers must be on the host");
     bool unbound = compat_can_redirect(own_calls[0].name);
     redirect_together(own_calls, sizeof own_calls / sizeof *own_calls, to_us && unbound,
                       "external32 data and attached buffers must be on the host");
@@ -231,6 +255,8 @@ static bool redirect_all(bool to_us)
 bool compat_packing_attach(const compat_packing_hooks_t *given)
 {
     hooks = *given;
+    piped_byte = *MPI_BYTE;
+    piped_byte.super.flags &= ~OPAL_DATATYPE_FLAG_NO_GAPS;
     return redirect_all(true);
 }
 
@@ -239,4 +265,9 @@ void compat_packing_detach(void)
     if (hooks.move != NULL) {
         redirect_all(false);
     }
+}
+
+ompi_datatype_t *compat_piped_byte(void)
+{
+    return has_convertors ? &piped_byte : NULL;
 }

@@ -12,6 +12,8 @@ typedef struct {
     bool (*wants)(block_t block);
     /* Moves bytes [first, first + bytes) of the packed form. With false, Open MPI does the rest. */
     bool (*move)(block_t block, size_t first, size_t bytes, void *packed, direction_t direction);
+    /* The same for the bytes of compat_piped_byte. */
+    void (*pipe)(void *owner, size_t first, size_t bytes, void *packed);
     /* These take the place of the functions of libmpi that they call in the end. */
     __typeof__(ompi_datatype_pack_external) *pack_external;
     __typeof__(ompi_datatype_unpack_external) *unpack_external;
@@ -23,5 +25,11 @@ typedef struct {
 /* False if libmpi was linked so that the external32 and buffer hooks cannot be installed. */
 bool compat_packing_attach(const compat_packing_hooks_t *given);
 void compat_packing_detach(void);
+
+/*
+ * A type of one byte, which pml/ob1 sends and receives in fragments that `pipe` fills and empties.
+ * The buffer's address is only passed on to that, and the count is above 1. NULL without the hooks.
+ */
+ompi_datatype_t *compat_piped_byte(void);
 
 #endif

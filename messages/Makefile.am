@@ -14,6 +14,7 @@ libompi_nccl_messages_la_SOURCES = \
 	packing.h \
 	pairing.c pairing.h \
 	passage.c passage.h \
+	pipeline.c pipeline.h \
 	progress.c \
 	protocol.h \
 	receive.c \

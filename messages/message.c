@@ -180,7 +180,7 @@ static void complete(message_t *message)
 /* Giving memory back may call CUDA, which is not for a callback from the PML. */
 void message_end(message_t *message)
 {
-    if (message->packed.pinned != NULL) {
+    if (message->packed.pinned != NULL || message->packed.ring != NULL) {
         message_defer(message, complete);
     } else {
         complete(message);

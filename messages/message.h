@@ -50,6 +50,9 @@ typedef struct {
     bool is_small;
     size_t budgeted_bytes; /* see passage.c */
     bool is_written;
+    bool is_piped; /* in place of all three; the next two are pipeline.c's */
+    struct pipeline_ring *ring;
+    CUresult failure;
 } packed_t;
 
 /* What a send has in place of the program's buffer, which may change meanwhile. */

@@ -2,6 +2,7 @@
 
 #include "compat/convertor.h"
 #include "messages/location.h"
+#include "messages/pipeline.h"
 #include "runtime/transfer/host_copy.h"
 
 #include "opal/mca/accelerator/base/base.h"
@@ -31,6 +32,16 @@ static bool move(block_t block, size_t first, size_t bytes, void *packed, direct
     return onc_transfer_run(&transfer) == CUDA_SUCCESS;
 }
 
+static void pipe_fragment(void *message, size_t first, size_t bytes, void *packed)
+{
+    pipeline_move(message, first, bytes, packed);
+}
+
+ompi_datatype_t *packing_piped_byte(void)
+{
+    return compat_piped_byte();
+}
+
 static bool count_few(void *stretches, uintptr_t address, size_t bytes)
 {
     enum {
@@ -48,9 +59,9 @@ static bool has_many_stretches(block_t block)
 
 void packing_hooks_start(void)
 {
-    if (!compat_packing_attach(&(compat_packing_hooks_t){has_many_stretches, move, pack_external,
-                                                         unpack_external, lend_buffer,
-                                                         take_buffer_back})) {
+    if (!compat_packing_attach(&(compat_packing_hooks_t){has_many_stretches, move, pipe_fragment,
+                                                         pack_external, unpack_external,
+                                                         lend_buffer, take_buffer_back})) {
         opal_output_verbose(1, opal_accelerator_base_framework.framework_output,
                             "ompi-nccl: libmpi was linked with -Bsymbolic, so external32 data and "
                             "attached buffers must be on the host");

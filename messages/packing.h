@@ -8,6 +8,9 @@
 void packing_hooks_start(void);
 void packing_hooks_stop(void);
 
+/* The type of a block at a message's own address, which goes through pipeline.c. Or NULL. */
+ompi_datatype_t *packing_piped_byte(void);
+
 /* host_copies.c */
 int pack_external(const char *representation, const void *data, compat_count_t count,
                   ompi_datatype_t *type, void *packed, MPI_Aint size, MPI_Aint *position);

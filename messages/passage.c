@@ -2,9 +2,12 @@
 
 #include "compat/puts.h"
 #include "messages/neighbours.h"
+#include "messages/packing.h"
+#include "messages/pipeline.h"
 #include "runtime/transfer/host_copy.h"
 #include "runtime/util/limits.h"
 
+#include <sys/mman.h>
 #include <sys/param.h>
 
 enum {
@@ -35,16 +38,17 @@ static bool pml_takes(const onc_pointer_t *pointer)
            (ability == COMPAT_PML_TAKES_CONTIGUOUS && (!is_ucx || ucx_survives(pointer)));
 }
 
-/* One copy beats ob1's many, but only into memory that stays pinned between messages. */
+/* Whether its whole block may be pinned, beside those of the other messages under way. */
 static bool fits_budget(message_t *message, size_t bytes)
 {
-    if (ability != COMPAT_PML_COPIES_TO_HOST || bytes <= SMALL_BYTES) {
+    if (message->packed.budgeted_bytes > 0) {
         return true;
     }
-    if (budgeted_bytes + bytes > onc_limits.pinned_bytes) {
+    if ((budgeted_bytes += bytes) > onc_limits.pinned_bytes) {
+        budgeted_bytes -= bytes;
         return false;
     }
-    budgeted_bytes += message->packed.budgeted_bytes = bytes;
+    message->packed.budgeted_bytes = bytes;
     return true;
 }
 
@@ -119,6 +123,16 @@ static ompi_datatype_t *type_of_packed(const message_t *message)
                                                                   : compat_pml_guarded_byte();
 }
 
+/* A receive within the node stays on the device, so that it can be fetched; see single_copy.c. */
+static void choose_fragments(message_t *message, size_t bytes)
+{
+    ompi_datatype_t *type = packing_piped_byte();
+    if (type != NULL && (message_is_send(message) || !is_fetched_near(message))) {
+        message->packed.is_piped = true;
+        message->below = (block_t){(uintptr_t)message, bytes, type};
+    }
+}
+
 /* An ordinary message from a neighbour is nearly always host memory, so its receive offers that. */
 void passage_choose(message_t *message)
 {
@@ -135,7 +149,9 @@ void passage_choose(message_t *message)
         return;
     }
     if (!(is_afar && take_scratch(message, bytes))) {
-        if (!fits_budget(message, bytes)) {
+        if (ability == COMPAT_PML_COPIES_TO_HOST && bytes > SMALL_BYTES &&
+            !fits_budget(message, bytes)) {
+            choose_fragments(message, bytes);
             return;
         }
         take_host_memory(message, bytes);
@@ -147,7 +163,26 @@ void passage_choose(message_t *message)
 
 bool passage_is_on_device(const message_t *message)
 {
-    return message->gpu != NULL && message->packed.pinned == NULL && !message->packed.is_small;
+    const packed_t *packed = &message->packed;
+    return message->gpu != NULL && packed->pinned == NULL && !packed->is_small && !packed->is_piped;
+}
+
+/*
+ * A short message for a long receive is not worth pinning all of its block. What is not pinned goes
+ * through the engine's bounce buffers.
+ */
+static bool goes_pinned(message_t *message, size_t bytes)
+{
+    const pinned_t *pinned = message->packed.pinned;
+    bool is_pinned = pinned->device_address != 0;
+    if (!is_pinned && bytes < pinned->capacity / 4) {
+        return false;
+    }
+    if (fits_budget(message, pinned->bytes) || is_pinned) {
+        return true;
+    }
+    madvise(pinned->memory, pinned->capacity, MADV_HUGEPAGE);
+    return false;
 }
 
 void passage_describe_copy(message_t *message, size_t bytes, direction_t direction)
@@ -155,9 +190,7 @@ void passage_describe_copy(message_t *message, size_t bytes, direction_t directi
     packed_t *packed = &message->packed;
     onc_end_t own = packed->chunk != NULL ? message->end : end_of_buffer(message->block);
     onc_end_t other = end_at(packed->address, packed->chunk != NULL ? ONC_DEVICE : ONC_PAGEABLE);
-    /* A short message for a long receive is not worth pinning all of its block. */
-    if (packed->pinned != NULL &&
-        (packed->pinned->device_address != 0 || bytes >= packed->pinned->capacity / 4)) {
+    if (packed->pinned != NULL && goes_pinned(message, bytes)) {
         other = end_in_pinned(packed->pinned, 0);
     }
     packed->is_written = true;
@@ -183,6 +216,10 @@ send_reason_t passage_reason_for_staging(const message_t *message)
 void passage_give_back(message_t *message)
 {
     packed_t *packed = &message->packed;
+    CUresult result = packed->is_piped ? pipeline_end(message) : CUDA_SUCCESS;
+    if (result != CUDA_SUCCESS) {
+        message->status.MPI_ERROR = onc_transfer_error(result);
+    }
     if (packed->budgeted_bytes > 0) {
         budgeted_bytes -= packed->budgeted_bytes;
     }

@@ -1,6 +1,6 @@
 /*
  * The memory that the PML gets for an ordinary device message: the buffer itself, scratch that
- * holds it packed, or host memory.
+ * holds it packed, host memory, or the pipeline's fragments.
  */
 #ifndef ONC_MESSAGES_PASSAGE_H
 #define ONC_MESSAGES_PASSAGE_H
@@ -28,6 +28,8 @@ bool passage_is_on_device(const message_t *message);
 void passage_describe_copy(message_t *message, size_t bytes, direction_t direction);
 
 send_reason_t passage_reason_for_staging(const message_t *message);
+
+/* This ends a pipeline too, after whose failure the status has an error. */
 void passage_give_back(message_t *message);
 
 /* ucx.c. False if this thread has to stage the buffer for now. */

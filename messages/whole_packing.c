@@ -25,6 +25,11 @@ void packing_hooks_start(void)
     compat_whole_packing_attach(pack_whole);
 }
 
+ompi_datatype_t *packing_piped_byte(void)
+{
+    return NULL;
+}
+
 void packing_hooks_stop(void)
 {
     compat_whole_packing_attach(NULL);

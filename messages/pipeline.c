@@ -1,0 +1,190 @@
+#include "messages/pipeline.h"
+
+#include "messages/marks.h"
+#include "runtime/transfer/host_copy.h"
+
+#include "opal/runtime/opal_progress.h"
+
+#include <sched.h>
+#include <sys/param.h>
+
+enum {
+    PIECES = 4,
+    PIECE_BYTES = 512 << 10,
+    MOST_RINGS = 8
+};
+
+/* It holds bytes [first, first + bytes) of the message. */
+typedef struct {
+    size_t first, bytes;
+    bool is_moving;
+    onc_transfer_t transfer;
+} piece_t;
+
+typedef struct pipeline_ring {
+    pinned_t *pinned;
+    unsigned filling; /* the piece that a receive's fragments go to */
+    piece_t pieces[PIECES];
+} pipeline_ring_t;
+
+static atomic_int rings;
+
+static pipeline_ring_t *open_ring(onc_gpu_t *gpu)
+{
+    pipeline_ring_t *ring = ++rings <= MOST_RINGS ? calloc(1, sizeof *ring) : NULL;
+    if (ring != NULL &&
+        (ring->pinned = onc_pinned_take(gpu, (size_t)PIECES * PIECE_BYTES)) != NULL) {
+        return ring;
+    }
+    free(ring);
+    rings--;
+    return NULL;
+}
+
+/* A receiver that has had a message's envelope would wait for its data for ever. */
+static void note_result(message_t *message, CUresult result)
+{
+    if (result != CUDA_SUCCESS && message_is_send(message)) {
+        onc_transfer_abort(result);
+    }
+    if (result != CUDA_SUCCESS) {
+        message->packed.failure = result;
+    }
+}
+
+/* The PML cannot be told to come back later, so this is where a fragment waits. */
+static void pause_fragment(void)
+{
+    if (onc_driver_forbidden()) {
+        onc_transfer_abort(CUDA_ERROR_NOT_PERMITTED);
+    }
+    (void)(opal_progress_yield_when_idle && sched_yield());
+}
+
+static onc_transfer_t transfer_for(const message_t *message, size_t first, size_t bytes,
+                                   onc_end_t host)
+{
+    onc_end_t own = end_of_buffer(message->block);
+    own.data.first = first;
+    return host_transfer(message->gpu, own, host, bytes,
+                         message_is_send(message) ? TO_PACKED : FROM_PACKED);
+}
+
+static size_t offset_of(const pipeline_ring_t *ring, const piece_t *piece)
+{
+    return (size_t)(piece - ring->pieces) * PIECE_BYTES;
+}
+
+static void start_piece(message_t *message, piece_t *piece)
+{
+    pipeline_ring_t *ring = message->packed.ring;
+    piece->transfer = transfer_for(message, piece->first, piece->bytes,
+                                   end_in_pinned(ring->pinned, offset_of(ring, piece)));
+    piece->is_moving = true;
+    onc_transfer_submit(&piece->transfer);
+    onc_transfers_poll();
+}
+
+static void await_piece(message_t *message, piece_t *piece)
+{
+    if (!piece->is_moving) {
+        return;
+    }
+    while (onc_transfer_result(&piece->transfer) == CUDA_ERROR_NOT_READY) {
+        pause_fragment();
+        onc_transfers_poll();
+    }
+    piece->is_moving = false;
+    note_result(message, onc_transfer_result(&piece->transfer));
+}
+
+/* The piece for that place in a send, whose download has then at least begun. */
+static piece_t *download(message_t *message, size_t place)
+{
+    piece_t *piece = &message->packed.ring->pieces[place / PIECE_BYTES % PIECES];
+    size_t first = place - place % PIECE_BYTES;
+    if (piece->bytes == 0 || piece->first != first) {
+        await_piece(message, piece);
+        piece->first = first;
+        piece->bytes = MIN(PIECE_BYTES, block_bytes(message->block) - first);
+        start_piece(message, piece);
+    }
+    return piece;
+}
+
+/* This and the next return how many of the bytes they have taken. */
+static size_t read_ahead(message_t *message, size_t first, size_t bytes, char *fragment)
+{
+    pipeline_ring_t *ring = message->packed.ring;
+    piece_t *piece = download(message, first);
+    size_t end = MIN(block_bytes(message->block), piece->first + (size_t)PIECES * PIECE_BYTES);
+    for (size_t ahead = piece->first + PIECE_BYTES; ahead < end; ahead += PIECE_BYTES) {
+        download(message, ahead);
+    }
+    await_piece(message, piece);
+    size_t skipped = first - piece->first;
+    bytes = MIN(bytes, piece->bytes - skipped);
+    memcpy(fragment, ring->pinned->memory + offset_of(ring, piece) + skipped, bytes);
+    return bytes;
+}
+
+/* Fragments that come over several links need not follow each other. */
+static size_t write_behind(message_t *message, size_t first, size_t bytes, const char *fragment)
+{
+    pipeline_ring_t *ring = message->packed.ring;
+    piece_t *piece = &ring->pieces[ring->filling];
+    if (piece->bytes == PIECE_BYTES || (piece->bytes > 0 && piece->first + piece->bytes != first)) {
+        start_piece(message, piece);
+        ring->filling = (ring->filling + 1) % PIECES;
+        piece = &ring->pieces[ring->filling];
+        await_piece(message, piece);
+        piece->bytes = 0;
+    }
+    piece->first = first - piece->bytes;
+    bytes = MIN(bytes, PIECE_BYTES - piece->bytes);
+    memcpy(ring->pinned->memory + offset_of(ring, piece) + piece->bytes, fragment, bytes);
+    piece->bytes += bytes;
+    return bytes;
+}
+
+/* The first fragment takes no ring, since a send may then wait any length of time for its match. */
+void pipeline_move(message_t *message, size_t first, size_t bytes, char *fragment)
+{
+    packed_t *packed = &message->packed;
+    if (packed->ring == NULL) {
+        do {
+            pause_fragment();
+        } while (!mark_ask(message));
+        note_result(message, message->mark.result);
+        packed->ring = first > 0 ? open_ring(message->gpu) : NULL;
+    }
+    if (packed->ring == NULL && packed->failure == CUDA_SUCCESS) {
+        onc_transfer_t transfer =
+            transfer_for(message, first, bytes, end_at((uintptr_t)fragment, ONC_PAGEABLE));
+        note_result(message, onc_transfer_run(&transfer));
+        return;
+    }
+    for (size_t done = 0; done < bytes && packed->failure == CUDA_SUCCESS;) {
+        done += message_is_send(message)
+                    ? read_ahead(message, first + done, bytes - done, fragment + done)
+                    : write_behind(message, first + done, bytes - done, fragment + done);
+    }
+}
+
+CUresult pipeline_end(message_t *message)
+{
+    pipeline_ring_t *ring = message->packed.ring;
+    if (ring == NULL) {
+        return message->packed.failure;
+    }
+    if (!message_is_send(message) && message->packed.failure == CUDA_SUCCESS) {
+        start_piece(message, &ring->pieces[ring->filling]);
+    }
+    for (piece_t *piece = ring->pieces; piece < ring->pieces + PIECES; piece++) {
+        await_piece(message, piece);
+    }
+    onc_pinned_give_back(ring->pinned);
+    free(ring);
+    rings--;
+    return message->packed.failure;
+}
