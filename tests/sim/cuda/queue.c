@@ -26,14 +26,21 @@ static int64_t now_ns(void)
     return now.tv_sec * NS_PER_S + now.tv_nsec;
 }
 
-static int64_t random_delay_ns(void)
+static unsigned seed;
+
+static long longest_delay_us(void)
 {
     static long longest_us = -1;
-    static unsigned seed;
     if (longest_us < 0) {
         longest_us = sim_setting("ONC_SIM_DELAY_US", 100, INT_MAX);
         seed = (unsigned)sim_setting("ONC_SIM_SEED", 1, INT_MAX) * 65537U + sim_world_rank();
     }
+    return longest_us;
+}
+
+static int64_t random_delay_ns(void)
+{
+    const long longest_us = longest_delay_us();
     return rand_r(&seed) % (longest_us + 1) * 1000;
 }
 
@@ -186,6 +193,10 @@ uint64_t sim_enqueue(work_t work)
 {
     if (sim_capture_takes(&work)) {
         return last_ticket + 1;
+    }
+    if (!work.task.run && !work.task.release && longest_delay_us() == 0 &&
+        sim_query(work) == CUDA_SUCCESS) {
+        return ++last_ticket;
     }
     work_t *queued = onc_sim_calloc(sizeof *queued);
     *queued = work;
