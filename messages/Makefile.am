@@ -3,6 +3,7 @@ plugin_LTLIBRARIES = libompi_nccl_messages.la
 libompi_nccl_messages_la_SOURCES = \
 	direct.h \
 	entries.h probe_entries.c receive_entries.c send_entries.c \
+	foresight.c foresight.h \
 	guard.c guard.h \
 	line.c line.h \
 	location.c location.h \

@@ -1,6 +1,7 @@
 #include "messages/passage.h"
 
 #include "compat/puts.h"
+#include "messages/marks.h"
 #include "messages/neighbours.h"
 #include "messages/packing.h"
 #include "messages/pipeline.h"
@@ -11,6 +12,9 @@
 #include <sys/param.h>
 
 enum {
+    ALWAYS_BOUNCED_BYTES = 4 << 10,
+    HALO_BLOCKS_BYTES = 64 * SMALLEST_PINNED,
+    LONG_BYTES = 32 << 20,  /* from here, overlapping the copies gains more than fragments cost */
     LEAST_GUARDED_BYTES = 2 /* compat_pml_guarded_byte does not guard a count of 1 */
 };
 
@@ -38,18 +42,22 @@ static bool pml_takes(const onc_pointer_t *pointer)
            (ability == COMPAT_PML_TAKES_CONTIGUOUS && (!is_ucx || ucx_survives(pointer)));
 }
 
+static void charge_budget(message_t *message, size_t capacity)
+{
+    if (message->packed.budgeted_bytes == 0) {
+        budgeted_bytes += message->packed.budgeted_bytes = capacity;
+    }
+}
+
 /* Whether its whole block may be pinned, beside those of the other messages under way. */
 static bool fits_budget(message_t *message, size_t bytes)
 {
-    if (message->packed.budgeted_bytes > 0) {
-        return true;
+    size_t capacity = onc_pinned_capacity(bytes);
+    size_t reserved = ability == COMPAT_PML_COPIES_TO_HOST ? pipeline_share() : 0;
+    if (budgeted_bytes + capacity + reserved <= onc_limits.pinned_bytes) {
+        charge_budget(message, capacity);
     }
-    if ((budgeted_bytes += bytes) > onc_limits.pinned_bytes) {
-        budgeted_bytes -= bytes;
-        return false;
-    }
-    message->packed.budgeted_bytes = bytes;
-    return true;
+    return message->packed.budgeted_bytes > 0;
 }
 
 static bool take_scratch(message_t *message, size_t bytes)
@@ -82,14 +90,26 @@ static void *take_small_memory(message_t *message, size_t bytes)
     return message->small_memory;
 }
 
-static void take_host_memory(message_t *message, size_t bytes)
+/* A block of its own saves a copy, but has to be pinned first. So a halo gets them, and no flood.
+ */
+static bool takes_block(message_t *message, size_t bytes, bool is_afar)
+{
+    return bytes > SMALL_BYTES ||
+           (is_afar && bytes > ALWAYS_BOUNCED_BYTES && budgeted_bytes < HALO_BLOCKS_BYTES &&
+            fits_budget(message, bytes));
+}
+
+static void take_host_memory(message_t *message, size_t bytes, bool is_afar)
 {
     packed_t *packed = &message->packed;
-    if (bytes <= SMALL_BYTES) {
+    if (!takes_block(message, bytes, is_afar)) {
         packed->address = (uintptr_t)take_small_memory(message, MAX(bytes, LEAST_GUARDED_BYTES));
         packed->is_small = true;
     } else if ((packed->pinned = onc_pinned_take(message->gpu, bytes)) != NULL) {
         packed->address = (uintptr_t)packed->pinned->memory;
+        if (packed->pinned->device_address != 0) {
+            charge_budget(message, packed->pinned->capacity);
+        }
     }
     if (packed->address == 0) {
         message->status.MPI_ERROR = onc_transfer_error(CUDA_ERROR_OUT_OF_MEMORY);
@@ -123,14 +143,26 @@ static ompi_datatype_t *type_of_packed(const message_t *message)
                                                                   : compat_pml_guarded_byte();
 }
 
-/* A receive within the node stays on the device, so that it can be fetched; see single_copy.c. */
-static void choose_fragments(message_t *message, size_t bytes)
+/*
+ * False if it is staged whole. A receive that a rank of this node may send to is not piped, so that
+ * ob1 can fetch into it; see single_copy.c. One that is staged need not wait for its mark.
+ */
+static bool choose_fragments(message_t *message, size_t bytes, bool is_afar)
 {
+    if (ability != COMPAT_PML_COPIES_TO_HOST || bytes <= SMALL_BYTES) {
+        return false;
+    }
     ompi_datatype_t *type = packing_piped_byte();
-    if (type != NULL && (message_is_send(message) || !is_fetched_near(message))) {
+    bool leaves_node = is_afar && !is_fetched_near(message);
+    bool is_quicker = type != NULL && leaves_node && bytes >= LONG_BYTES && mark_ask(message);
+    if (!is_quicker && fits_budget(message, bytes)) {
+        return false;
+    }
+    if (type != NULL && (leaves_node || message_is_send(message))) {
         message->packed.is_piped = true;
         message->below = (block_t){(uintptr_t)message, bytes, type};
     }
+    return true;
 }
 
 /* An ordinary message from a neighbour is nearly always host memory, so its receive offers that. */
@@ -149,12 +181,10 @@ void passage_choose(message_t *message)
         return;
     }
     if (!(is_afar && take_scratch(message, bytes))) {
-        if (ability == COMPAT_PML_COPIES_TO_HOST && bytes > SMALL_BYTES &&
-            !fits_budget(message, bytes)) {
-            choose_fragments(message, bytes);
+        if (choose_fragments(message, bytes, is_afar)) {
             return;
         }
-        take_host_memory(message, bytes);
+        take_host_memory(message, bytes, is_afar);
     }
     message->below = (block_t){message->packed.address,
                                message_is_send(message) ? bytes : MAX(bytes, LEAST_GUARDED_BYTES),
@@ -174,11 +204,10 @@ bool passage_is_on_device(const message_t *message)
 static bool goes_pinned(message_t *message, size_t bytes)
 {
     const pinned_t *pinned = message->packed.pinned;
-    bool is_pinned = pinned->device_address != 0;
-    if (!is_pinned && bytes < pinned->capacity / 4) {
+    if (pinned->device_address == 0 && bytes < pinned->bytes / 4) {
         return false;
     }
-    if (fits_budget(message, pinned->bytes) || is_pinned) {
+    if (fits_budget(message, pinned->bytes)) {
         return true;
     }
     madvise(pinned->memory, pinned->capacity, MADV_HUGEPAGE);
@@ -196,6 +225,9 @@ void passage_describe_copy(message_t *message, size_t bytes, direction_t directi
     packed->is_written = true;
     message->transfer = host_transfer(message->gpu, own, other, bytes, direction);
     message->transfer.takes_no_turns = neighbours_exist() && !neighbours_take_turns();
+    message->transfer.may_share_kernel = packed->chunk == NULL && bytes <= SHORT_BYTES &&
+                                         !message->location.pointer.managed &&
+                                         location_holds(&message->location, bytes);
 }
 
 send_reason_t passage_reason_for_staging(const message_t *message)

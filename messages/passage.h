@@ -8,7 +8,8 @@
 #include "messages/message.h"
 
 enum {
-    SMALL_BYTES = SMALLEST_PINNED / 4 /* these share the transfer engine's bounce buffers */
+    SMALL_BYTES = SMALLEST_PINNED / 4, /* these may share the transfer engine's bounce buffers */
+    SHORT_BYTES = 64 << 10             /* a copy of up to this many costs mostly its launch */
 };
 
 void passage_start(compat_pml_ability_t given, bool cuts_fetches_short);

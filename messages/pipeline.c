@@ -1,7 +1,7 @@
 #include "messages/pipeline.h"
 
-#include "messages/marks.h"
 #include "runtime/transfer/host_copy.h"
+#include "runtime/util/limits.h"
 
 #include "opal/runtime/opal_progress.h"
 
@@ -11,7 +11,7 @@
 enum {
     PIECES = 4,
     PIECE_BYTES = 512 << 10,
-    MOST_RINGS = 8
+    RING_BYTES = PIECES * PIECE_BYTES
 };
 
 /* It holds bytes [first, first + bytes) of the message. */
@@ -19,21 +19,26 @@ typedef struct {
     size_t first, bytes;
     bool is_moving;
     onc_transfer_t transfer;
-} piece_t;
+} ring_piece_t;
 
 typedef struct pipeline_ring {
     pinned_t *pinned;
     unsigned filling; /* the piece that a receive's fragments go to */
-    piece_t pieces[PIECES];
+    ring_piece_t pieces[PIECES];
 } pipeline_ring_t;
 
-static atomic_int rings;
+static atomic_size_t rings;
+
+size_t pipeline_share(void)
+{
+    return onc_limits.pinned_bytes / 8;
+}
 
 static pipeline_ring_t *open_ring(onc_gpu_t *gpu)
 {
-    pipeline_ring_t *ring = ++rings <= MOST_RINGS ? calloc(1, sizeof *ring) : NULL;
-    if (ring != NULL &&
-        (ring->pinned = onc_pinned_take(gpu, (size_t)PIECES * PIECE_BYTES)) != NULL) {
+    size_t most = MAX(1, pipeline_share() / 2 / RING_BYTES);
+    pipeline_ring_t *ring = ++rings <= most ? calloc(1, sizeof *ring) : NULL;
+    if (ring != NULL && (ring->pinned = onc_pinned_take(gpu, RING_BYTES)) != NULL) {
         return ring;
     }
     free(ring);
@@ -52,15 +57,6 @@ static void note_result(message_t *message, CUresult result)
     }
 }
 
-/* The PML cannot be told to come back later, so this is where a fragment waits. */
-static void pause_fragment(void)
-{
-    if (onc_driver_forbidden()) {
-        onc_transfer_abort(CUDA_ERROR_NOT_PERMITTED);
-    }
-    (void)(opal_progress_yield_when_idle && sched_yield());
-}
-
 static onc_transfer_t transfer_for(const message_t *message, size_t first, size_t bytes,
                                    onc_end_t host)
 {
@@ -70,12 +66,12 @@ static onc_transfer_t transfer_for(const message_t *message, size_t first, size_
                          message_is_send(message) ? TO_PACKED : FROM_PACKED);
 }
 
-static size_t offset_of(const pipeline_ring_t *ring, const piece_t *piece)
+static size_t offset_of(const pipeline_ring_t *ring, const ring_piece_t *piece)
 {
     return (size_t)(piece - ring->pieces) * PIECE_BYTES;
 }
 
-static void start_piece(message_t *message, piece_t *piece)
+static void start_piece(message_t *message, ring_piece_t *piece)
 {
     pipeline_ring_t *ring = message->packed.ring;
     piece->transfer = transfer_for(message, piece->first, piece->bytes,
@@ -85,13 +81,17 @@ static void start_piece(message_t *message, piece_t *piece)
     onc_transfers_poll();
 }
 
-static void await_piece(message_t *message, piece_t *piece)
+/* The PML cannot be told to come back later, so a fragment waits here. */
+static void await_piece(message_t *message, ring_piece_t *piece)
 {
     if (!piece->is_moving) {
         return;
     }
     while (onc_transfer_result(&piece->transfer) == CUDA_ERROR_NOT_READY) {
-        pause_fragment();
+        if (onc_driver_forbidden()) {
+            onc_transfer_abort(CUDA_ERROR_NOT_PERMITTED);
+        }
+        (void)(opal_progress_yield_when_idle && sched_yield());
         onc_transfers_poll();
     }
     piece->is_moving = false;
@@ -99,9 +99,9 @@ static void await_piece(message_t *message, piece_t *piece)
 }
 
 /* The piece for that place in a send, whose download has then at least begun. */
-static piece_t *download(message_t *message, size_t place)
+static ring_piece_t *download(message_t *message, size_t place)
 {
-    piece_t *piece = &message->packed.ring->pieces[place / PIECE_BYTES % PIECES];
+    ring_piece_t *piece = &message->packed.ring->pieces[place / PIECE_BYTES % PIECES];
     size_t first = place - place % PIECE_BYTES;
     if (piece->bytes == 0 || piece->first != first) {
         await_piece(message, piece);
@@ -116,8 +116,8 @@ static piece_t *download(message_t *message, size_t place)
 static size_t read_ahead(message_t *message, size_t first, size_t bytes, char *fragment)
 {
     pipeline_ring_t *ring = message->packed.ring;
-    piece_t *piece = download(message, first);
-    size_t end = MIN(block_bytes(message->block), piece->first + (size_t)PIECES * PIECE_BYTES);
+    ring_piece_t *piece = download(message, first);
+    size_t end = MIN(block_bytes(message->block), piece->first + RING_BYTES);
     for (size_t ahead = piece->first + PIECE_BYTES; ahead < end; ahead += PIECE_BYTES) {
         download(message, ahead);
     }
@@ -132,7 +132,7 @@ static size_t read_ahead(message_t *message, size_t first, size_t bytes, char *f
 static size_t write_behind(message_t *message, size_t first, size_t bytes, const char *fragment)
 {
     pipeline_ring_t *ring = message->packed.ring;
-    piece_t *piece = &ring->pieces[ring->filling];
+    ring_piece_t *piece = &ring->pieces[ring->filling];
     if (piece->bytes == PIECE_BYTES || (piece->bytes > 0 && piece->first + piece->bytes != first)) {
         start_piece(message, piece);
         ring->filling = (ring->filling + 1) % PIECES;
@@ -151,12 +151,8 @@ static size_t write_behind(message_t *message, size_t first, size_t bytes, const
 void pipeline_move(message_t *message, size_t first, size_t bytes, char *fragment)
 {
     packed_t *packed = &message->packed;
-    if (packed->ring == NULL) {
-        do {
-            pause_fragment();
-        } while (!mark_ask(message));
-        note_result(message, message->mark.result);
-        packed->ring = first > 0 ? open_ring(message->gpu) : NULL;
+    if (packed->ring == NULL && first > 0) {
+        packed->ring = open_ring(message->gpu);
     }
     if (packed->ring == NULL && packed->failure == CUDA_SUCCESS) {
         onc_transfer_t transfer =
@@ -180,7 +176,7 @@ CUresult pipeline_end(message_t *message)
     if (!message_is_send(message) && message->packed.failure == CUDA_SUCCESS) {
         start_piece(message, &ring->pieces[ring->filling]);
     }
-    for (piece_t *piece = ring->pieces; piece < ring->pieces + PIECES; piece++) {
+    for (ring_piece_t *piece = ring->pieces; piece < ring->pieces + PIECES; piece++) {
         await_piece(message, piece);
     }
     onc_pinned_give_back(ring->pinned);

@@ -7,7 +7,13 @@
 
 #include "messages/message.h"
 
-/* From within the PML, for one fragment at a time: bytes [first, first + bytes) of the message. */
+/* The part of the limit on pinned memory that whole messages leave to rings and bounce buffers. */
+size_t pipeline_share(void);
+
+/*
+ * From within the PML, for one fragment at a time: bytes [first, first + bytes) of a message whose
+ * mark has been passed.
+ */
 void pipeline_move(message_t *message, size_t first, size_t bytes, char *fragment);
 
 /* Once the PML has ended the message, and not from within it. The result is that of all copies. */

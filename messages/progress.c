@@ -6,6 +6,7 @@
 #include "messages/direct.h"
 
 #include "compat/lifetime.h"
+#include "messages/foresight.h"
 #include "messages/line.h"
 #include "messages/marks.h"
 #include "messages/pairing.h"
@@ -216,6 +217,7 @@ static int poll_in_call(void)
     }
     uint64_t now = clock_now();
     show_presence(now);
+    foresight_end_run();
     advance_in_call(now);
     onc_transfers_poll();
     take_copies();
@@ -232,6 +234,7 @@ static int poll_in_call(void)
  */
 void progress_before_waiting(void)
 {
+    foresight_end_run();
     if (messages_poller.pending <= LONE_EXCHANGE) {
         return;
     }

@@ -1,6 +1,7 @@
 #include "messages/relay.h"
 
 #include "messages/direct.h"
+#include "messages/foresight.h"
 #include "messages/line.h"
 #include "messages/marks.h"
 #include "messages/passage.h"
@@ -112,6 +113,7 @@ static void note_download(message_t *message, CUresult result)
 /* Data that is sent again needs no order. Its message may be in line still, for its envelope. */
 static void send_prepared(message_t *message)
 {
+    atomic_store_explicit(&message->is_prepared, true, memory_order_relaxed);
     if (message->direct.is_resent) {
         post_send(message);
     } else {
@@ -200,6 +202,11 @@ static void defer_send_after_copy(message_t *message)
     message_defer(message, send_after_copy);
 }
 
+static bool is_small_and_dense(const message_t *message)
+{
+    return message->location.dense && block_bytes(message->block) <= SMALL_BYTES;
+}
+
 /* With no other such copy or thread in its way, the engine launches it within the call. */
 static bool may_copy_before_asking(const message_t *message)
 {
@@ -208,8 +215,7 @@ static bool may_copy_before_asking(const message_t *message)
         return false;
     }
     GUARDED;
-    return !mark_is_passed(message) && message->location.dense &&
-           block_bytes(message->block) <= SMALL_BYTES;
+    return !mark_is_passed(message) && is_small_and_dense(message);
 }
 
 /*
@@ -246,10 +252,8 @@ static void send_small(message_t *message)
 }
 
 /* The PML starts on a message only once it has it, so the call goes as far as it quickly can. */
-void relay_send(message_t *message)
+static void send_alone(message_t *message)
 {
-    message->line.post = post_send;
-    message->below = message->block;
     if (may_copy_before_asking(message)) {
         send_small(message);
     } else if (message->gpu != NULL && !mark_ask(message)) {
@@ -257,13 +261,52 @@ void relay_send(message_t *message)
         relay_send_later(message);
     } else if (message->gpu == NULL || !prepare_send(message)) {
         line_pass(message);
-    } else if (message->packed.is_small && message->location.dense) {
+    } else if (is_small_and_dense(message)) {
         note_download(message, onc_transfer_run(&message->transfer));
         line_pass(message);
     } else {
         line_enter(message);
         submit_download(message);
         onc_transfers_poll();
+    }
+}
+
+/* One question settles the marks of all that have waited, and one launch downloads them. */
+static void send_with_waiting(message_t *message)
+{
+    if (!mark_ask(message)) {
+        return;
+    }
+    for (messages_run_deferred(); !message->is_prepared; messages_run_deferred()) {
+        onc_transfers_poll();
+    }
+}
+
+/* Unless a later send takes it along, the PML gets it within the call, as it would without us. */
+static void send_short(message_t *message)
+{
+    send_place_t place = foresight_enter(message);
+    if (place == SEND_IS_ALONE && is_small_and_dense(message)) {
+        send_alone(message);
+    } else {
+        line_enter(message);
+        relay_send_later(message);
+        if (place != SEND_WAITS) {
+            send_with_waiting(message);
+        }
+    }
+    foresight_leave();
+}
+
+void relay_send(message_t *message)
+{
+    message->line.post = post_send;
+    message->below = message->block;
+    if (message->gpu != NULL && message->neighbour == NULL && !passage_may_be_on_device() &&
+        block_bytes(message->block) <= SHORT_BYTES) {
+        send_short(message);
+    } else {
+        send_alone(message);
     }
 }
 
@@ -290,7 +333,7 @@ bool relay_prepare_receive(message_t *message)
     }
     passage_choose(message);
     return message->packed.address != 0 || message->status.MPI_ERROR != MPI_SUCCESS ||
-           passage_ability() == COMPAT_PML_COPIES_TO_HOST ||
+           (passage_ability() == COMPAT_PML_COPIES_TO_HOST && !message->packed.is_piped) ||
            (!may_wait_for_poll(message) && mark_ask(message));
 }
 

@@ -43,8 +43,8 @@ void relay_resend(message_t *message);
 bool relay_has_resends(void); /* that the PML has yet to get */
 
 /*
- * Finds where the PML is to put the data. False if that is the device buffer itself, once the mark
- * has been passed. After a failure the status has an error.
+ * Finds where the PML is to put the data. False if it then goes straight to the device buffer,
+ * which must wait for the mark. After a failure the status has an error.
  */
 bool relay_prepare_receive(message_t *message);
 

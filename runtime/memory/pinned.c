@@ -18,7 +18,7 @@ static onc_mutex_t lock = ONC_MUTEX(ONC_LOCK_PINNED);
 static pinned_t *newest_first;
 static size_t idle_bytes;
 
-static size_t capacity_for(size_t bytes)
+size_t onc_pinned_capacity(size_t bytes)
 {
     size_t capacity = SMALLEST_PINNED;
     while (capacity < bytes && capacity < LARGE_STEP) {
@@ -50,7 +50,7 @@ static pinned_t *take_idle(const onc_gpu_t *gpu, size_t capacity)
 
 pinned_t *onc_pinned_take(onc_gpu_t *gpu, size_t bytes)
 {
-    size_t capacity = capacity_for(bytes);
+    size_t capacity = onc_pinned_capacity(bytes);
     pinned_t *pinned = take_idle(gpu, capacity);
     if (pinned != NULL) {
         pinned->bytes = bytes;

@@ -17,6 +17,9 @@ typedef struct pinned {
     bool is_blank;              /* nothing has been written to it, so it is only address space */
 } pinned_t;
 
+/* Of the block that a request for so many bytes gets. */
+ONC_EXPORT size_t onc_pinned_capacity(size_t bytes);
+
 /* NULL if out of memory. */
 ONC_EXPORT pinned_t *onc_pinned_take(onc_gpu_t *gpu, size_t bytes);
 

@@ -5,6 +5,7 @@
 #include "runtime/kernels/launcher.h"
 #include "runtime/kernels/replay.h"
 #include "runtime/transfer/copier.h"
+#include "runtime/transfer/stalls.h"
 #include "runtime/transfer/takeover.h"
 
 #include <sys/param.h>
@@ -12,6 +13,7 @@
 enum {
     /* Larger batches usually differ each time, and would only displace graphs that recur. */
     MOST_MESSAGES_IN_GRAPH = 2,
+    FEWEST_IN_KERNEL = 3, /* of copies to or from the host */
     SHORTEST_SPLIT = 64 << 10
 };
 
@@ -287,11 +289,28 @@ static CUresult launch_kernels(transfer_batch_t *batch)
                : CUDA_SUCCESS;
 }
 
+static bool takes_turns(const transfer_batch_t *batch)
+{
+    return !batch->gpu->under_mps && !batch->parts->transfer->takes_no_turns;
+}
+
+/* One launch is quicker than several copies, but those never wait for another's kernel. */
+static void share_kernel(const transfer_batch_t *batch)
+{
+    if (batch->count < FEWEST_IN_KERNEL || onc_stream_is_ordered(batch->stream) ||
+        takes_turns(batch) || stalls_are_possible(batch->gpu)) {
+        return;
+    }
+    for (const batch_part_t *part = batch->parts; part < batch->parts + batch->count; part++) {
+        part->transfer->by_kernel |= part->transfer->may_share_kernel;
+    }
+}
+
 /* With an error for `kernels`, the copy engines do all that they can. */
 static CUresult enqueue_copies(transfer_batch_t *batch, CUresult kernels, bool *needs_kernels)
 {
-    bool takes_turns = !batch->gpu->under_mps && !batch->parts->transfer->takes_no_turns;
-    copier_t copier = {.stream = stream_for_copies(batch), .avoids_compute_engine = takes_turns};
+    copier_t copier = {.stream = stream_for_copies(batch),
+                       .avoids_compute_engine = takes_turns(batch)};
     for (batch_part_t *part = batch->parts; part < batch->parts + batch->count; part++) {
         locate(batch->gpu, &part->transfer->from);
         locate(batch->gpu, &part->transfer->to);
@@ -326,6 +345,7 @@ CUresult batch_launch(transfer_batch_t *batch)
         result = onc_order_stream(&batch->copies_end, batch->gpu, batch->stream);
         onc_event_clear(&batch->copies_end);
     }
+    share_kernel(batch);
     result = result == CUDA_SUCCESS ? enqueue_copies(batch, CUDA_SUCCESS, &needs_kernels) : result;
     CUresult kernels =
         result == CUDA_SUCCESS && needs_kernels ? launch_kernels(batch) : CUDA_SUCCESS;

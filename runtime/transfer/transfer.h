@@ -37,9 +37,10 @@ struct onc_transfer {
     onc_end_t from, to;
     size_t bytes;
     onc_order_t order;
-    bool by_kernel;      /* even to or from the host: quicker when small, unless ranks take turns */
-    bool by_copy_engine; /* even within device memory, unless it has gaps */
-    bool takes_no_turns; /* no other rank is known to share the GPU without MPS */
+    bool by_kernel; /* even to or from the host: quicker when small, unless ranks take turns */
+    bool may_share_kernel; /* the same if several start together, and a kernel would not wait */
+    bool by_copy_engine;   /* even within device memory, unless it has gaps */
+    bool takes_no_turns;   /* no other rank is known to share the GPU without MPS */
     /* The background thread may make it. Its ends have no types, and no gaps unless kernels are
      * loaded. */
     bool unattended;
