@@ -4,13 +4,33 @@ from __future__ import annotations
 
 from typing import Any
 
-from .job import NO_HOOKS, ASAN, NVLINK, Job, Layout, devices, nccl, one_gpu
+from .job import (
+    ACROSS_HOSTS,
+    ASAN,
+    NO_HOOKS,
+    NVLINK,
+    Job,
+    Layout,
+    devices,
+    namespaces,
+    nccl,
+    one_gpu,
+)
 
 TCP = {"btl": "self,tcp", "btl_tcp_if_include": "lo"}
 PAIR = one_gpu(2)
 NO_SCRATCH = nccl(scratch_size=0)
 NO_DELAY = {"ONC_SIM_DELAY_US": 0}
 STAGING = {"accelerator_cuda_ipc": 0, **nccl(stage_messages="always")}
+AFAR = {**TCP, "accelerator_cuda_ipc": 0}
+SHORT_PUTS = {"btl_tcp_rdma_pipeline_frag_size": 256 << 10}
+FEW_PINNED = nccl(pinned_limit="8M")
+
+
+def afar(name: str, arguments: str, mca: dict[str, Any], **options: Any) -> Job:
+    """Two ranks that reach each other as if they were on different nodes."""
+    options = {"mps": True, "ob1": True, **options}
+    return Job(f"messages-afar-{name}", f"afar {arguments}", PAIR, {**AFAR, **mca}, **options)
 
 
 def cases(name: str, arguments: str, **options: Any) -> Job:
@@ -48,6 +68,35 @@ JOBS: list[Job] = [
     Job("accelerator-messages-uploads-mps", "uploads", PAIR, driver="sim", mps=True),
     Job("accelerator-messages-uploads-own-gpus", "uploads", devices(0, 1)),
     Job("accelerator-messages-adjoining", "adjoining", PAIR, mps=True, sanitizers=ASAN),
+    afar("halo", "halo short-run", {}, env=NO_DELAY, quick=True),
+    afar("halo-in-turns", "halo --by-copies", {}, mps=False),
+    afar("halo-late-marks", "short-run", {}, sanitizers=ASAN),
+    afar("halo-busy", "busy-halo", {}, env=NO_DELAY, sanitizers=ASAN),
+    afar("long", "long", {}, env=NO_DELAY),
+    afar("bounded", "bounded busy-receive", FEW_PINNED, sanitizers=ASAN),
+    afar("bounded-staging", "bounded", {**FEW_PINNED, **STAGING}, sanitizers=ASAN),
+    afar("truncation", "truncation", {}, sanitizers=ASAN),
+    afar("truncation-in-parts", "truncation", SHORT_PUTS, sanitizers=ASAN),
+    afar("truncation-piped", "truncation", nccl(pinned_limit=0), sanitizers=ASAN),
+    afar("upload-fails", "upload-fails", FEW_PINNED, driver="sim", noisy=True),
+    Job(
+        "messages-afar-hosts",
+        "afar halo bounded truncation",
+        namespaces(2, 1),
+        FEW_PINNED,
+        NO_DELAY,
+        ob1=True,
+        **ACROSS_HOSTS,
+    ),
+    cases("afar-threads", "threads --staged", mca=AFAR, sanitizers=("address", "thread")),
+    cases(
+        "piped-threads",
+        "threads --staged",
+        mca={**AFAR, **nccl(pinned_limit=0)},
+        sanitizers=("address", "thread"),
+    ),
+    rounds("afar", 25, 20, mca=AFAR, sanitizers=ASAN),
+    rounds("piped", 27, mca={**AFAR, **nccl(pinned_limit=0)}, sanitizers=ASAN),
     ring("cuda-first", "", sanitizers=ASAN, beyond_ucx=True),
     ring("mpi-first", "--early-ranks=0", beyond_ucx=True),
     ring("no-reset", "thread kinds self derived default-stream switch file many --early-ranks=0"),
