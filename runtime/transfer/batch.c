@@ -14,6 +14,7 @@ enum {
     /* Larger batches usually differ each time, and would only displace graphs that recur. */
     MOST_MESSAGES_IN_GRAPH = 2,
     FEWEST_IN_KERNEL = 3, /* of copies to or from the host */
+    LARGEST_LONE_UPLOAD = 16 << 10,
     SHORTEST_SPLIT = 64 << 10
 };
 
@@ -294,11 +295,19 @@ static bool takes_turns(const transfer_batch_t *batch)
     return !batch->gpu->under_mps && !batch->parts->transfer->takes_no_turns;
 }
 
-/* One launch is quicker than several copies, but those never wait for another's kernel. */
+/*
+ * One launch is quicker than several copies, and as a graph also than one small upload. But copies
+ * never wait for another's kernel.
+ */
 static void share_kernel(const transfer_batch_t *batch)
 {
-    if (batch->count < FEWEST_IN_KERNEL || onc_stream_is_ordered(batch->stream) ||
-        takes_turns(batch) || stalls_are_possible(batch->gpu)) {
+    const onc_transfer_t *first = batch->parts->transfer;
+    bool is_small_upload = first->may_share_kernel && end_is_on_host(&first->from) &&
+                           batch->bytes <= LARGEST_LONE_UPLOAD;
+    if ((batch->count < FEWEST_IN_KERNEL && !is_small_upload) ||
+        onc_stream_is_ordered(batch->stream) || takes_turns(batch) ||
+        stalls_are_possible(batch->gpu) ||
+        (is_small_upload && onc_transfer_load_kernels(batch->gpu) != CUDA_SUCCESS)) {
         return;
     }
     for (const batch_part_t *part = batch->parts; part < batch->parts + batch->count; part++) {
