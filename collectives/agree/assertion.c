@@ -4,7 +4,7 @@
 
 #include <string.h>
 
-/* Only programs without threads have any, and the background thread never agrees between nodes. */
+/* Only programs without threads have any, and there the background thread stays within a node. */
 static LIST_HEAD(, assertion) shared;
 
 static bool is_on_device(const char *kind)

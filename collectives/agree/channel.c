@@ -7,8 +7,10 @@
 #include "ompi/mca/pml/pml.h"
 
 #include <stdlib.h>
+#include <sys/param.h>
 
 enum {
+    SURELY_SMALL = 8 << 10,
     SKIPS_PER_CHECK = 64 /* host calls between checks for notices of failure */
 };
 
@@ -140,7 +142,9 @@ static bool is_small(const channel_t *channel, kind_t kind, size_t common_bytes)
 static admission_t admit_between_nodes(channel_t *channel, call_summary_t summary, bool on_host)
 {
     const pattern_t *pattern = &patterns[summary.kind];
-    if (channel->spread == SPREAD_UNKNOWN) {
+    /* Looking ranks up can be slow, and the usual small call is small wherever they are. */
+    if (channel->spread == SPREAD_UNKNOWN &&
+        (pattern->uneven || summary.common_bytes >= MIN(settings.nccl_min_bytes, SURELY_SMALL))) {
         channel->spread = peers_spread(channel->agreement.exchange.comm);
     }
     admission_t granted = {.number = channel->calls,

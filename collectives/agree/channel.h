@@ -33,7 +33,7 @@ typedef struct {
     unsigned skips;
     probes_t probes;
     roll_t roll;
-    spread_t spread; /* unknown until a call is found to have no roll call */
+    spread_t spread; /* unknown where there is a roll call, and while calls are tiny */
     assertion_t assertion;
     reason_t mismatch; /* a lack of the plug-in or other settings, as reported by some rank */
 

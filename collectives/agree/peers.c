@@ -87,6 +87,9 @@ spread_t peers_spread(ompi_communicator_t *comm)
             break;
         }
         beside_first += other->node == first->node;
+        if (beside_first > 0 && beside_first < rank) {
+            break;
+        }
     }
     return beside_first == size - 1 ? SPREAD_ONE_NODE
            : beside_first == 0      ? SPREAD_RANK_PER_NODE

@@ -118,7 +118,6 @@ static bool needs_rank_order(const operation_t *op, reason_t reason)
            coll->start.reduction.op != OPERATOR_COUNT;
 }
 
-/* NCCL would have taken the call, so all ranks have found that their groups can work together. */
 static bool goes_by_node(const operation_t *op, reason_t reason)
 {
     bool lacks_only_nccl = reason == REASON_NO_NCCL || reason == REASON_NCCL_FAILED ||
@@ -158,7 +157,10 @@ next_t step_fall_back(operation_t *op)
     if (start->number != 0 || on_device) {
         explain(coll, reason);
     }
-    if (!by_node && !(all_listened(start) && op->engine.agreed && collective_confirms(coll))) {
+    if (by_node) {
+        /* The lack of NCCL may have hidden a reason that keeps our kernels from the call too. */
+        fill_proposal(coll, fallback_by_node_route);
+    } else if (!all_listened(start) || !op->engine.agreed || !collective_confirms(coll)) {
         stop_watching(op);
     }
     return OP_PREPARE;

@@ -10,7 +10,8 @@ bool trust_is_possible(const collective_t *coll)
         return false;
     }
     const route_ops_t *route = select_route(channel, &settings, NULL);
-    return route->needs_no_agreement(&coll->call) && assertion_is_made(coll->call.comm);
+    return route->needs_no_agreement != NULL && route->needs_no_agreement(&coll->call) &&
+           assertion_is_made(coll->call.comm);
 }
 
 void trust_note_agreement(const operation_t *op)

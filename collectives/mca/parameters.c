@@ -75,7 +75,8 @@ static onc_parameter_t table[] = {
               "this much for collectives, and a third more than this for messages. Larger calls go "
               "through it in parts."),
     PARAMETER(pinned_limit, SIZE, "256M", 5,
-              "Most pinned host memory that a rank keeps for staging between calls."),
+              "Most pinned host memory that a rank keeps for staging between calls, and that its "
+              "messages pin while they are under way."),
     PARAMETER(max_nccl_comms, INT, "8", 5,
               "Most NCCL communicators that a rank keeps. The least recently used makes way, and "
               "is started again if needed.",

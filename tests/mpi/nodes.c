@@ -1,5 +1,6 @@
 /* Collectives between nodes: their routes, and the messages that they cost. */
 #include "tests/mpi/support/hold.h"
+#include "tests/mpi/support/own_nccl.h"
 #include "tests/mpi/support/sums.h"
 #include "tests/mpi/support/traffic.h"
 #include "tests/sim/sim.h"
@@ -186,6 +187,48 @@ static void staged_by_node(void)
     sum_free(&sum);
 }
 
+/* Chunk by chunk, the result would overwrite input. Others' lack of NCCL must not hide that. */
+static void one_rank_overlaps(void)
+{
+    size_t bytes = 5 * MIB;
+    buffer_t whole = buffer_new(MEMORY_DEVICE, 2 * bytes), send = whole, receive = whole;
+    send.bytes = receive.bytes = bytes;
+    receive.data += world_rank == world_size - 1 ? 4 * KIB : bytes;
+    prime(MPI_COMM_WORLD);
+    buffer_set_ramp(&send, 1, 1);
+    MPI_Allreduce(send.data, receive.data, (int)(bytes / 4), MPI_UINT32_T, MPI_SUM, MPI_COMM_WORLD);
+    buffer_check_ramp(&receive, (uint32_t)world_size, (uint32_t)world_size);
+    buffer_free(&whole);
+}
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): MPI gives the signature */
+static void add_words(void *input, void *output, int *count, MPI_Datatype *type)
+{
+    (void)type;
+    for (int i = 0; i < *count; i++)
+        ((uint32_t *)output)[i] += ((const uint32_t *)input)[i];
+}
+
+/* With NCCL left to the program, the first request is staged by rank and the second by node. */
+static void user_op_beside_own_nccl(void)
+{
+    MPI_Op op;
+    MPI_Request request;
+    sum_t sum = sum_new(MEMORY_DEVICE, 64 * KIB);
+    MPI_Op_create(add_words, true, &op);
+    own_nccl_load();
+    prime(MPI_COMM_WORLD);
+    for (uint32_t round = 0; round < 2; round++) {
+        sum_load(&sum, MPI_COMM_WORLD, round);
+        MPI_Iallreduce(sum.send.data, sum.receive.data, sum.count, MPI_UINT32_T,
+                       round == 0 ? op : MPI_SUM, MPI_COMM_WORLD, &request);
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        sum_check(&sum);
+    }
+    MPI_Op_free(&op);
+    sum_free(&sum);
+}
+
 /* The rank's own buffers may need scratch or partial results, which the others never learn. */
 static void check_unusual_buffers(MPI_Comm comm)
 {
@@ -284,6 +327,8 @@ int main(int argc, char **argv)
                                         {"small-calls-follow-legacy", small_calls_follow_legacy},
                                         {"small-uneven-calls", small_uneven_calls},
                                         {"staged-by-node", staged_by_node},
+                                        {"user-op-beside-own-nccl", user_op_beside_own_nccl},
+                                        {"one-rank-overlaps", one_rank_overlaps},
                                         {"asserted", asserted},
                                         {"nccl-fails", nccl_fails}};
     return test_main(argc, argv, cases, LENGTH(cases));

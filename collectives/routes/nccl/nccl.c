@@ -241,7 +241,8 @@ static void locked(collective_t *coll, proposal_t *proposal)
         proposal->reason = REASON_OWN_NCCL;
     }
     /* Data that has yet to leave would be lost if the communicator made way for another. */
-    if (nccl_comms_are_at_limit() && !assertion_relies_on(coll->channel->team.leaders)) {
+    if (nccl_comms_are_at_limit() && !channel_agrees_in_memory(coll->channel) &&
+        !assertion_relies_on(coll->channel->team.leaders)) {
         proposal->flags |= PROPOSAL_CONFIRM;
     }
     nccl_comm_t *comm = self->comm = nccl_comm_find(&coll->channel->team);

@@ -57,7 +57,8 @@ bool staged_by_node_suits(const collective_t *coll)
     bool has_result_for_group = coll->call.kind == KIND_BCAST
                                     ? coll->channel->spread > SPREAD_ONE_NODE
                                     : pattern->reduces && !pattern->scans;
-    return has_result_for_group && (coll->start.all.flags & PROPOSAL_SCRATCH) == 0 &&
+    return has_result_for_group && coll->start.all.balance == 0 &&
+           (coll->start.all.flags & PROPOSAL_SCRATCH) == 0 &&
            (groups_are_nodes(coll) || coll->channel->team.largest_group > 1);
 }
 
@@ -66,7 +67,6 @@ static next_t post(by_node_t *self)
     collective_t *coll = self->group.coll;
     status_t status = collective_await_default_stream(coll);
     if (status == STATUS_DONE) {
-        coll->start.own.reason = REASON_NONE;
         group_post(&self->group);
     }
     return then(status, BY_NODE_MAP);

@@ -52,6 +52,8 @@ def drawn(name: str, layout: Layout, seed: int, more: str = "", **options: Any) 
 
 WITHOUT_NCCL: dict[str, Any] = {"mca": NO_NCCL, "says_once": ["NCCL missing"]}
 STAGED: dict[str, Any] = {**WITHOUT_NCCL, "route": "any"}
+BINOMIAL = {"coll_tuned_bcast_algorithm": "binomial"}
+BINOMIAL_WITHOUT_NCCL: dict[str, Any] = {**STAGED, "mca": {**NO_NCCL, **BINOMIAL}}
 DEFAULTS: dict[str, Any] = {"mca": POSED, "thresholds": True, "mps": True}
 PROGRAMS = "programs --fatal --programs=15 --bytes=100000"
 
@@ -89,6 +91,9 @@ JOBS: list[Job] = [
         **STAGED,
         **BY_MESSAGES,
     ),
+    *on((PAIRS,), "nodes-staged-overlap", "nodes one-rank-overlaps", **STAGED),
+    *on((PAIRS,), "nodes-staged-roomy", "roomy bcast", **BINOMIAL_WITHOUT_NCCL, **BY_MESSAGES),
+    *on((PAIRS,), "nodes-staged-user-op", "nodes user-op-beside-own-nccl", **BY_MESSAGES),
     *drawn("defaults-", PAIRS, 56, "--bytes=600000 --gpu-percent=0", **DEFAULTS),
     *drawn("", UNEVEN, 51, sanitizers=ASAN, **BY_MESSAGES),
     *drawn("chunks-", PAIRS, 52, "--bytes=200000", mca={**POSED, **SMALL_SCRATCH}),
@@ -107,7 +112,7 @@ JOBS: list[Job] = [
         (namespaces(2, 2), namespaces(3, 1)),
         "nodes-roomy",
         "roomy bcast --fatal",
-        mca={"coll_tuned_bcast_algorithm": "binomial", "coll": "^han"},
+        mca={**BINOMIAL, "coll": "^han"},
         env=FAST,
         thresholds=True,
         **ACROSS_HOSTS,
