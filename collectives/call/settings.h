@@ -44,7 +44,8 @@ typedef struct {
     char *trace_dir;
     bool nvtx;
 
-    network_t network; /* is no parameter */
+    /* Derived from the parameters. */
+    network_t network; /* and from the machine */
 } settings_t;
 
 extern settings_t settings;
