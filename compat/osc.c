@@ -51,13 +51,17 @@ const ompi_osc_base_component_t *compat_osc_lower(const ompi_osc_base_component_
  * osc/ucx accepts any memory, whatever UCX was built with. It gets device memory only between
  * nodes, where it needs no help from the target. Within one, its atomic calls need a network card.
  */
+static bool ucx_takes_windows(const ompi_communicator_t *comm)
+{
+    return compat_ucx_has_cuda() && ompi_group_have_remote_peers(comm->c_local_group);
+}
+
 bool compat_osc_takes(const ompi_osc_base_component_t *lower, ompi_win_t *win,
                       ompi_communicator_t *comm, void *base, size_t bytes)
 {
-    return is_ucx(lower)
-               ? compat_ucx_has_cuda() && ompi_group_have_remote_peers(comm->c_local_group)
-               : lower->osc_query(win, &base, bytes, 1, comm, win->super.s_info,
-                                  MPI_WIN_FLAVOR_CREATE) >= 0;
+    return is_ucx(lower) ? ucx_takes_windows(comm)
+                         : lower->osc_query(win, &base, bytes, 1, comm, win->super.s_info,
+                                            MPI_WIN_FLAVOR_CREATE) >= 0;
 }
 
 bool compat_osc_takes_origins(const ompi_osc_base_component_t *lower)
@@ -68,6 +72,12 @@ bool compat_osc_takes_origins(const ompi_osc_base_component_t *lower)
 bool compat_osc_ignores_empty_puts(const ompi_osc_base_component_t *lower)
 {
     return !is_ucx(lower);
+}
+
+bool compat_osc_stays_locked_on_refusal(const ompi_osc_base_component_t *lower,
+                                        const ompi_communicator_t *comm)
+{
+    return is_ucx(lower) && !ucx_takes_windows(comm);
 }
 
 static const char ucx_progress_name[] = "opal_common_ucx_wpool_progress";

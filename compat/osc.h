@@ -28,6 +28,13 @@ bool compat_osc_takes_origins(const ompi_osc_base_component_t *lower);
 /* Whether an empty put may go to any address of a dynamic window. osc/ucx hangs on its look-up. */
 bool compat_osc_ignores_empty_puts(const ompi_osc_base_component_t *lower);
 
+/*
+ * Whether the component can refuse an atomic call on device memory that is attached to a dynamic
+ * window, and stay locked. osc/ucx takes its accumulate lock before it looks for the address.
+ */
+bool compat_osc_stays_locked_on_refusal(const ompi_osc_base_component_t *lower,
+                                        const ompi_communicator_t *comm);
+
 /* osc/ucx gives MPI's error code, and the others Open MPI's own. */
 static inline bool compat_osc_is_out_of_range(int error)
 {

@@ -228,6 +228,9 @@ int dispatch(ompi_win_t *win, const rma_call_t *call, ompi_request_t **request)
     if (memory == TARGET_OUTSIDE) {
         return MPI_ERR_RMA_RANGE;
     }
+    if (memory == TARGET_UNKNOWN && lower_must_be_spared(window, win, call)) {
+        memory = TARGET_ON_DEVICE;
+    }
     if (memory != TARGET_ON_DEVICE && !bounces) {
         /* Open MPI knows all host memory that is attached, so the rest may be on a device. */
         int error = pass_on(window, win, call, request, side);

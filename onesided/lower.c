@@ -56,6 +56,14 @@ int lower_check_epoch(const window_t *window, ompi_win_t *win, int rank)
     return error == OMPI_ERR_RMA_SYNC ? error : MPI_SUCCESS;
 }
 
+bool lower_must_be_spared(const window_t *window, ompi_win_t *win, const rma_call_t *call)
+{
+    return call_is_atomic(call) &&
+           compat_osc_stays_locked_on_refusal(window->component, window->comm) &&
+           compat_osc_is_out_of_range(window->lower.osc_put(
+               NULL, 0, MPI_BYTE, call->rank, (ptrdiff_t)call->target.base, 0, MPI_BYTE, win));
+}
+
 static ompi_datatype_t *host_element(const rma_call_t *call)
 {
     return call_is_atomic(call) ? element_of(call->target) : MPI_BYTE;

@@ -10,6 +10,9 @@ int lower_call(const window_t *window, ompi_win_t *win, const rma_call_t *call,
 /* MPI_ERR_RMA_SYNC unless an epoch is open to that rank. It also takes a lock that was put off. */
 int lower_check_epoch(const window_t *window, ompi_win_t *win, int rank);
 
+/* True if Open MPI lacks the target of an atomic call, and would not recover from refusing it. */
+bool lower_must_be_spared(const window_t *window, ompi_win_t *win, const rma_call_t *call);
+
 /*
  * For an origin with buffers on `access->gpu`. Open MPI gets bounce buffers in their place, unless
  * the engine can reach the target. After an error the access is still the caller's.

@@ -221,6 +221,36 @@ static void attach_and_detach(void)
     buffer_free(&sent);
 }
 
+/* Every kind of atomic call, on device memory and then on host memory in the same window. */
+static void atomic_calls_on_attached_memory(void)
+{
+    MPI_Win win;
+    MPI_Win_create_dynamic(MPI_INFO_NULL, WORLD, &win);
+    buffer_t memory[] = {ramp_new(MEMORY_DEVICE, 4, 0, 0), ramp_new(MEMORY_HOST, 4, 0, 0)};
+    for (size_t i = 0; i < LENGTH(memory); i++) {
+        uint32_t one = 1, three = 3, ten = 10, seen[3] = {0};
+        MPI_Aint address = (MPI_Aint)memory[i].data;
+        MPI_Win_attach(win, memory[i].data, 4);
+        MPI_Sendrecv_replace(&address, 1, MPI_AINT, PREVIOUS, 0, NEXT, 0, WORLD, MPI_STATUS_IGNORE);
+        MPI_Win_lock_all(0, win);
+        MPI_Accumulate(&one, 1, MPI_UINT32_T, NEXT, address, 1, MPI_UINT32_T, MPI_SUM, win);
+        MPI_Win_flush(NEXT, win);
+        MPI_Fetch_and_op(&one, &seen[0], MPI_UINT32_T, NEXT, address, MPI_SUM, win);
+        MPI_Win_flush(NEXT, win);
+        MPI_Get_accumulate(&one, 1, MPI_UINT32_T, &seen[1], 1, MPI_UINT32_T, NEXT, address, 1,
+                           MPI_UINT32_T, MPI_SUM, win);
+        MPI_Win_flush(NEXT, win);
+        MPI_Compare_and_swap(&ten, &three, &seen[2], MPI_UINT32_T, NEXT, address, win);
+        close_passive_epoch(win);
+        CHECK(seen[0] == 1 && seen[1] == 2 && seen[2] == 3, "fetched %u, %u and %u", seen[0],
+              seen[1], seen[2]);
+        buffer_check_ramp(&memory[i], ten, 0);
+    }
+    MPI_Win_free(&win);
+    buffer_free(&memory[0]);
+    buffer_free(&memory[1]);
+}
+
 static void an_epoch_shares_launches(void)
 {
     enum {
@@ -514,6 +544,7 @@ int main(int argc, char **argv)
         {"range", outside_the_window},
         {"epoch", outside_an_epoch},
         {"attach", attach_and_detach},
+        {"attached-atomics", atomic_calls_on_attached_memory},
         {"together", an_epoch_shares_launches},
         {"table", puts_with_gaps_share_a_launch},
         {"allocated", allocated_window},

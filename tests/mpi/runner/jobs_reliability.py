@@ -231,7 +231,13 @@ FAULTS = [
     *late(one_gpu(3), "Allreduce .*: rank 1, rank 2 not arrived", "has waited"),
     *late(APART, "Allreduce .*: rank 1, rank 2 not arrived", driver="sim"),
     # Between nodes, a rank knows only of its own node, and of the next that it has not heard from.
-    *late(APART, "Allreduce .*: rank 2 not arrived", name="fault-late-messages", **BY_MESSAGES),
+    *late(
+        APART,
+        "Allreduce .*: rank 2 not arrived",
+        name="fault-late-messages",
+        driver="sim",
+        **BY_MESSAGES,
+    ),
     *late(
         host_ids(0, 1), "Allreduce .*: rank 1 not arrived", name="fault-late-nodes", **BY_MESSAGES
     ),

@@ -48,7 +48,7 @@ JOBS: list[Job] = [
     cases("counter", "counter --draws=500", one_gpu(4), real_arguments="--draws=10000"),
     cases("engine", "table allocated", sanitizers=ASAN),
     cases("allocated-hosts", "allocated", **TWO_HOSTS),
-    cases("edges", "range epoch attach", sanitizers=ASAN),
+    cases("edges", "range epoch attach attached-atomics", sanitizers=ASAN),
     cases("threads", "contended threads", sanitizers=("address", "thread")),
     cases(
         "unmapped",
@@ -58,7 +58,10 @@ JOBS: list[Job] = [
         sanitizers=ASAN,
     ),
     cases("hosts", "counter contended attach order --draws=100", **TWO_HOSTS),
-    served("pool", "many chain types errors unflushed kernels counter", sanitizers=ASAN),
+    cases("attached-atomics", "attached-atomics", **TWO_HOSTS),
+    served("pool", "many chain types unflushed kernels counter", sanitizers=ASAN),
+    # On one node, osc/ucx gets the accumulates that are out of range, and hangs after the first.
+    served("errors", "errors", ob1=True, sanitizers=ASAN),
     served("mps", "many chain types counter", mps=True),
     served("origin-holds", "whole-gpu", one_gpu(2), alone=True, mps=True),
     served("target-holds", "whole-gpu --target-holds", one_gpu(2), alone=True),
