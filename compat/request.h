@@ -8,6 +8,7 @@
 #include "compat/version.h"
 
 #include "ompi/request/request.h"
+#include "opal/runtime/opal_progress.h"
 
 static inline bool compat_request_is_complete(const ompi_request_t *request)
 {
@@ -21,6 +22,17 @@ static inline void compat_request_complete(ompi_request_t *request)
         __atomic_fetch_add((intptr_t *)&request->req_complete, 0, __ATOMIC_RELEASE);
     }
     ompi_request_complete(request, true);
+}
+
+/* Runs Open MPI's progress loop once. True if something happened, which 4.1 does not tell. */
+static inline bool compat_progress(void)
+{
+#if OMPI_MAJOR_VERSION >= 5
+    return opal_progress() > 0;
+#else
+    opal_progress();
+    return false;
+#endif
 }
 
 #endif

@@ -3,6 +3,7 @@
 #include "collectives/agree/call_queue.h"
 #include "collectives/engine/selection.h"
 #include "compat/lifetime.h"
+#include "compat/request.h"
 #include "runtime/progress/background.h"
 #include "runtime/progress/progress.h"
 #include "runtime/util/clock.h"
@@ -133,7 +134,7 @@ static bool receive_messages(onc_gpu_t *gpu)
 {
     ONC_IN_CONTEXT(gpu);
     is_background = true;
-    return opal_progress() > 0;
+    return compat_progress();
 }
 
 /*
