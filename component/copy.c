@@ -1,6 +1,7 @@
-/* Copies, on the memcpy stream of the GPU that holds the memory. */
+/* The copies that Open MPI asks for. */
 #include "component/entries.h"
 #include "runtime/cuda/order.h"
+#include "runtime/transfer/transfer.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -45,6 +46,27 @@ static CUresult run_copy(onc_gpu_t *gpu, void *to, const void *from, size_t byte
     return ONC_CUDA(cuStreamSynchronize, stream);
 }
 
+static bool is_in_memory_of(const onc_gpu_t *gpu, const void *address)
+{
+    onc_pointer_t pointer;
+    onc_gpu_t *holder = NULL;
+    return onc_pointer_on_device(address, &pointer) && !pointer.managed &&
+           pointer.device == gpu->device && onc_gpu_of(&pointer, &holder) == CUDA_SUCCESS &&
+           holder == gpu;
+}
+
+/*
+ * The driver would make this copy by a kernel, which waits for as long as another holds every
+ * multiprocessor. The engine can withdraw its own.
+ */
+static CUresult copy_within_gpu(onc_gpu_t *gpu, void *to, const void *from, size_t bytes)
+{
+    onc_transfer_t copy = {gpu, end_at((uintptr_t)from, ONC_DEVICE),
+                           end_at((uintptr_t)to, ONC_DEVICE), bytes,
+                           .order = ONC_AFTER_APPLICATION};
+    return onc_transfer_run(&copy);
+}
+
 static int copy_now(void *to, const void *from, size_t bytes)
 {
     if (bytes == 0 || to == NULL || from == NULL) {
@@ -58,6 +80,9 @@ static int copy_now(void *to, const void *from, size_t bytes)
     if (gpu == NULL) {
         memcpy(to, from, bytes);
         return OPAL_SUCCESS;
+    }
+    if (is_in_memory_of(gpu, to) && is_in_memory_of(gpu, from)) {
+        return onc_status_of("A copy within the GPU", copy_within_gpu(gpu, to, from, bytes));
     }
     return onc_status_of("cuMemcpyAsync", run_copy(gpu, to, from, bytes));
 }

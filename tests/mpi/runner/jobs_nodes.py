@@ -91,6 +91,16 @@ JOBS: list[Job] = [
         **STAGED,
         **BY_MESSAGES,
     ),
+    # Under MPS its Alltoalls go as device messages, and Open MPI copies each rank's own block.
+    *on(
+        (PAIRS,),
+        "nodes-staged-programs-mps",
+        f"{PROGRAMS} --seed=1801 --whole-gpu",
+        alone=True,
+        mps=True,
+        **STAGED,
+        **BY_MESSAGES,
+    ),
     *on((PAIRS,), "nodes-staged-overlap", "nodes one-rank-overlaps", **STAGED),
     *on((PAIRS,), "nodes-staged-roomy", "roomy bcast", **BINOMIAL_WITHOUT_NCCL, **BY_MESSAGES),
     *on((PAIRS,), "nodes-staged-user-op", "nodes user-op-beside-own-nccl", **BY_MESSAGES),
