@@ -55,7 +55,7 @@ def messages(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
 
 def host(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
     for job in layouts(setup):
-        yield Heat(job, versus_stock(memory="host"))
+        yield Heat(replace(job, cuda="never"), versus_stock(memory="host"))
 
 
 def requests(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
