@@ -417,7 +417,8 @@ static void fresh_buffers_beside_kernel(void)
     }
     if (world_rank == 0)
         hold_release(hold);
-    CHECK(!counts() || !option_number("messages", 0) ||
+    /* Open MPI 4.1 has no counters for sends. */
+    CHECK(!counts() || !option_number("messages", 0) || OMPI_MAJOR_VERSION < 5 ||
               plugin_level("direct_calls") == direct + ROUNDS,
           "messages went through the host");
     sum_free(&sum);

@@ -71,10 +71,17 @@ WHOLE_GPU = [
             TWO,
             alone=True,
             mps=True,
+            since=5,
         )
         for holder in (0, 1)
     ),
-    *on((TWO,), "intrusion-whole-gpu-window", "intrusion window-beside-whole-gpu", alone=True),
+    *on(
+        (TWO,),
+        "intrusion-whole-gpu-window",
+        "intrusion window-beside-whole-gpu",
+        alone=True,
+        since=5,
+    ),
     *on((TWO_IDS, host_ids(0, 0, 1)), "intrusion-whole-gpu", "intrusion whole-gpu", alone=True),
     *on((devices(0, 1),), "intrusion-whole-gpu", "intrusion whole-gpu", env=NVLINK),
 ]
