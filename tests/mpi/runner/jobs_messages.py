@@ -53,6 +53,12 @@ def failing(name: str, seed: int, fault: str, count: int = 8) -> Job:
     return rounds(name, seed, count, env={"ONC_SIM_FAIL": fault}, driver="sim")
 
 
+def without_kernels(name: str, seed: int, **options: Any) -> Job:
+    """Each stretch of a type is then a copy, and with a delay for each the job takes minutes."""
+    env = {"ONC_SIM_FAIL": "cuModuleLoadData", **NO_DELAY}
+    return rounds(name, seed, more="--late --largest=100000", env=env, driver="sim", **options)
+
+
 def ring(name: str, arguments: str, layout: Layout = PAIR, **options: Any) -> Job:
     command = f"accelerator_messages {arguments}"
     return Job(f"accelerator-messages-ring-{name}", command, layout, since=5, **options)
@@ -187,14 +193,7 @@ JOBS: list[Job] = [
     ),
     rounds("staging", 21, 20, mca=STAGING, sanitizers=ASAN),
     rounds("one-staging", 22, rank_env={1: {"OMPI_MCA_coll_nccl_stage_messages": "always"}}),
-    rounds(
-        "staging-no-kernels",
-        23,
-        3,
-        mca=STAGING,
-        env={"ONC_SIM_FAIL": "cuModuleLoadData"},
-        driver="sim",
-    ),
+    without_kernels("staging-no-kernels", 23, mca=STAGING),
     rounds("late", 1, 20, quick=True, sanitizers=ASAN),
     rounds("early", 2, ranks=4, more=""),
     rounds("shareable", 18, 20, more="--late --shareable", sanitizers=ASAN),
@@ -211,7 +210,7 @@ JOBS: list[Job] = [
     rounds("no-collectives", 11, mca={"coll": "^nccl"}, since=5),
     failing("export-refused", 12, "cuIpcGetMemHandle:rank=0"),
     failing("import-refused", 13, "cuIpcOpenMemHandle:rank=1"),
-    failing("no-kernels", 14, "cuModuleLoadData", 3),
+    without_kernels("no-kernels", 14),
     failing("not-pinned", 15, "cuMemHostRegister:nth=2", 3),
     failing("not-pinned-in-turns", 24, "cuMemHostRegister:rank=1", 4),
 ]
