@@ -56,15 +56,16 @@ static void on_signal(int number)
         raise(number);
 }
 
-/* mpirun forwards SIGUSR1, by which the runner asks a job that hangs where it is. */
-static void catch_signals(void)
+static const struct sigaction signal_action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
+
+/* After MPI_Init, which sets handlers of its own. */
+static void catch_crashes(void)
 {
-    static const int numbers[] = {SIGUSR1, SIGSEGV, SIGABRT};
-    struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
-    for (int i = 0; i < LENGTH(numbers); i++)
-        sigaction(numbers[i], &action, &crash_handlers[numbers[i]]);
+    sigaction(SIGSEGV, &signal_action, &crash_handlers[SIGSEGV]);
+    sigaction(SIGABRT, &signal_action, &crash_handlers[SIGABRT]);
 }
 
+/* mpirun forwards SIGUSR1, by which the runner asks a job that hangs where it is. */
 void test_setup(int argc, char **argv)
 {
     (void)argc;
@@ -72,6 +73,7 @@ void test_setup(int argc, char **argv)
     world_rank = environment_number("OMPI_COMM_WORLD_RANK", 0);
     world_size = environment_number("OMPI_COMM_WORLD_SIZE", 1);
     setvbuf(stdout, NULL, _IOLBF, 0);
+    sigaction(SIGUSR1, &signal_action, NULL);
 }
 
 static void run_case(const test_case_t *test)
@@ -87,7 +89,7 @@ static void run_case(const test_case_t *test)
 void test_run_cases(const test_case_t *cases, int count)
 {
     bool named = false;
-    catch_signals();
+    catch_crashes();
     for (char **word = arguments; *word; word++) {
         if (**word == '-')
             continue;
