@@ -15,10 +15,10 @@ enum {
 uint64_t crossover_bytes(kind_t kind, int ranks, spread_t spread, bool ranks_share_gpus)
 {
     const pattern_t *pattern = &patterns[kind];
-    if (settings.network == NETWORK_TUNED) {
+    if (settings.is_tuned) {
         return settings.nccl_min_bytes;
     }
-    bool on_sockets = settings.network == NETWORK_SOCKETS && spread != SPREAD_ONE_NODE;
+    bool on_sockets = settings.on_sockets && spread != SPREAD_ONE_NODE;
     /* One thread of NCCL's would carry all of a GPU's bytes, and they are no fewer for that. */
     if (on_sockets && ranks_share_gpus && pattern->sends_each && pattern->receives_each) {
         return UINT64_MAX;

@@ -16,13 +16,6 @@ typedef enum {
     FORCE_PEER
 } force_t;
 
-/* What decides from which size NCCL takes calls between nodes. */
-typedef enum {
-    NETWORK_RDMA,
-    NETWORK_SOCKETS,
-    NETWORK_TUNED /* the user has set nccl_min_bytes */
-} network_t;
-
 typedef struct {
     int priority;
     int verbose;
@@ -45,7 +38,8 @@ typedef struct {
     bool nvtx;
 
     /* Derived from the parameters. */
-    network_t network; /* and from the machine */
+    bool is_tuned;   /* the user has set nccl_min_bytes, which then holds between nodes too */
+    bool on_sockets; /* NCCL has no other network on this machine */
 } settings_t;
 
 extern settings_t settings;

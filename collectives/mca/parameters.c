@@ -109,7 +109,6 @@ static bool is_set(const char *name)
 void parameters_register(const void *component)
 {
     onc_parameters_register(component, table, sizeof table / sizeof *table);
-    settings.network = is_set("nccl_min_bytes")                      ? NETWORK_TUNED
-                       : onc_nccl_has_only_sockets(ONC_RDMA_DEVICES) ? NETWORK_SOCKETS
-                                                                     : NETWORK_RDMA;
+    settings.is_tuned = is_set("nccl_min_bytes");
+    settings.on_sockets = onc_nccl_has_only_sockets(ONC_RDMA_DEVICES);
 }

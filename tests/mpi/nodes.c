@@ -320,6 +320,20 @@ static void nccl_fails(void)
     MPI_Barrier(MPI_COMM_WORLD);
 }
 
+/*
+ * On sockets, no rank may leave a Bcast before all have the data, and the last never gets it here.
+ * The simulated NCCL holds up that rank's two neighbours as well, so on five rank 2's kernel ends.
+ */
+static void bcast_stalls(void)
+{
+    buffer_t buffer = buffer_new(MEMORY_DEVICE, 64 * KIB);
+    broadcast(&buffer, 1, MPI_COMM_WORLD);
+    if (world_rank == world_size - 1)
+        sim_control()->fail("ncclOperation", 1, 1, SIM_USUAL_ERROR);
+    MPI_Bcast(buffer.data, (int)buffer.bytes, MPI_BYTE, 1, MPI_COMM_WORLD);
+    CHECK(false, "the call has returned");
+}
+
 int main(int argc, char **argv)
 {
     static const test_case_t cases[] = {{"agreements", agreements},
@@ -330,6 +344,7 @@ int main(int argc, char **argv)
                                         {"user-op-beside-own-nccl", user_op_beside_own_nccl},
                                         {"one-rank-overlaps", one_rank_overlaps},
                                         {"asserted", asserted},
-                                        {"nccl-fails", nccl_fails}};
+                                        {"nccl-fails", nccl_fails},
+                                        {"bcast-stalls", bcast_stalls}};
     return test_main(argc, argv, cases, LENGTH(cases));
 }

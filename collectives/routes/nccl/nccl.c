@@ -74,7 +74,7 @@ static bool lets_ranks_finish_early(kind_t kind)
 static bool confirms(const collective_t *coll)
 {
     return collective_confirms(coll) ||
-           (settings.network == NETWORK_SOCKETS && lets_ranks_finish_early(coll->call.kind));
+           (settings.on_sockets && lets_ranks_finish_early(coll->call.kind));
 }
 
 /*

@@ -14,6 +14,7 @@ from .job import (
     UNEVEN,
     Job,
     Layout,
+    host_ids,
     namespaces,
     nccl,
     on,
@@ -58,7 +59,7 @@ DEFAULTS: dict[str, Any] = {"mca": POSED, "thresholds": True, "mps": True}
 PROGRAMS = "programs --fatal --programs=15 --bytes=100000"
 
 JOBS: list[Job] = [
-    *counted("agreements", "agreements", namespaces(16, 4)),
+    *counted("agreements", "agreements", namespaces(16, 4), env=FAST),
     *counted("agreements", "agreements", namespaces(16, 8), seconds=400),
     *counted("sockets", "by-size --least-kib=2048", namespaces(2, 1), thresholds=True),
     *counted("sockets", "by-size --least-kib=256", namespaces(2, 2), thresholds=True),
@@ -67,6 +68,7 @@ JOBS: list[Job] = [
     *counted("by-gpu", "staged-by-node", namespaces(3, 2), **WITHOUT_NCCL),
     *counted("by-nvlink", "staged-by-node", namespaces(2, 2), env=TWO_LINKED_CARDS, **WITHOUT_NCCL),
     *counted("asserted", "asserted", APART, mca=POSED, sanitizers=ASAN),
+    *counted("asserted-rdma", "asserted", APART, mca=POSED, env=FAST, driver="sim"),
     *counted(
         "asserted-crowded", "asserted --crowded", APART, mca={**POSED, **nccl(max_nccl_comms=1)}
     ),
@@ -79,10 +81,28 @@ JOBS: list[Job] = [
         says=["NCCL failed on rank 1", NO_FAILED_CHECK],
         driver="sim",
     ),
+    # The runner sets nccl_min_bytes, which must not hide that the network is sockets.
+    *on(
+        (host_ids(0, 1, 2, 3, 4),),
+        "nodes-bcast-stalls",
+        "nodes bcast-stalls --fatal",
+        mca=POSED,
+        fails=True,
+        says=["NCCL failed on rank 4", NO_FAILED_CHECK],
+        driver="sim",
+    ),
     *on((APART,), "nodes-legacy", "nodes small-calls-follow-legacy", **DEFAULTS),
     *on((APART,), "nodes-whole-gpu", "intrusion whole-gpu --holder=1", alone=True, **DEFAULTS),
     *on((APART,), "nodes-programs", f"{PROGRAMS} --seed=1601 --kernels --captures", **DEFAULTS),
     *on((PAIRS,), "nodes-programs", f"{PROGRAMS} --seed=1701", **BY_MESSAGES),
+    *on(
+        (PAIRS,),
+        "nodes-rdma-programs",
+        f"{PROGRAMS} --seed=1751",
+        env=FAST,
+        driver="sim",
+        **BY_MESSAGES,
+    ),
     *on(
         (PAIRS,),
         "nodes-staged-programs",
@@ -106,6 +126,7 @@ JOBS: list[Job] = [
     *on((PAIRS,), "nodes-staged-user-op", "nodes user-op-beside-own-nccl", **BY_MESSAGES),
     *drawn("defaults-", PAIRS, 56, "--bytes=600000 --gpu-percent=0", **DEFAULTS),
     *drawn("", UNEVEN, 51, sanitizers=ASAN, **BY_MESSAGES),
+    *drawn("rdma-", UNEVEN, 57, env=FAST, driver="sim", sanitizers=ASAN, **BY_MESSAGES),
     *drawn("chunks-", PAIRS, 52, "--bytes=200000", mca={**POSED, **SMALL_SCRATCH}),
     *drawn("", namespaces(5, 2), 53, "--cases=40", **ACROSS_HOSTS),
     *drawn("staged-", UNEVEN, 54, "--gpu-percent=0", sanitizers=ASAN, **STAGED, **BY_MESSAGES),
