@@ -3,9 +3,6 @@
 #include "runtime/transfer/host_copy.h"
 #include "runtime/util/limits.h"
 
-#include "opal/runtime/opal_progress.h"
-
-#include <sched.h>
 #include <sys/param.h>
 
 enum {
@@ -84,18 +81,10 @@ static void start_piece(message_t *message, ring_piece_t *piece)
 /* The PML cannot be told to come back later, so a fragment waits here. */
 static void await_piece(message_t *message, ring_piece_t *piece)
 {
-    if (!piece->is_moving) {
-        return;
+    if (piece->is_moving) {
+        piece->is_moving = false;
+        note_result(message, onc_transfer_await(&piece->transfer));
     }
-    while (onc_transfer_result(&piece->transfer) == CUDA_ERROR_NOT_READY) {
-        if (onc_driver_forbidden()) {
-            onc_transfer_abort(CUDA_ERROR_NOT_PERMITTED);
-        }
-        (void)(opal_progress_yield_when_idle && sched_yield());
-        onc_transfers_poll();
-    }
-    piece->is_moving = false;
-    note_result(message, onc_transfer_result(&piece->transfer));
 }
 
 /* The piece for that place in a send, whose download has then at least begun. */

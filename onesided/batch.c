@@ -193,7 +193,7 @@ void batch_set_aside(access_batch_t *batch)
         }
     }
     for (pass_downloads(batch); batch->unread != NULL; pass_downloads(batch)) {
-        together_await(&batch->unread->transfer);
+        onc_transfer_await(&batch->unread->transfer);
     }
 }
 

@@ -2,10 +2,6 @@
 
 #include "runtime/transfer/host_copy.h"
 
-#include "opal/runtime/opal_progress.h"
-
-#include <sched.h>
-
 enum {
     LARGEST_BY_KERNEL = 32 << 10,
     /*
@@ -39,14 +35,4 @@ CUresult together_describe(together_t *together, onc_transfer_t *transfer, block
                           block_start(block) + bytes <= allocation->base + allocation->size &&
                           is_worth_a_kernel(together, gpu);
     return CUDA_SUCCESS;
-}
-
-CUresult together_await(const onc_transfer_t *transfer)
-{
-    for (bool is_first = true; onc_transfer_result(transfer) == CUDA_ERROR_NOT_READY;
-         is_first = false) {
-        (void)(!is_first && opal_progress_yield_when_idle && sched_yield());
-        onc_transfers_poll();
-    }
-    return onc_transfer_result(transfer);
 }

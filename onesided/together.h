@@ -17,7 +17,4 @@ typedef struct {
 CUresult together_describe(together_t *together, onc_transfer_t *transfer, block_t block,
                            const onc_pointer_t *allocation, onc_end_t host, size_t bytes);
 
-/* Waits for a submitted transfer that follows no work. It makes no MPI progress meanwhile. */
-CUresult together_await(const onc_transfer_t *transfer);
-
 #endif

@@ -117,7 +117,7 @@ static CUresult copy_image(update_t **sorted, size_t count, direction_t directio
     }
     for (size_t i = 0; i < submitted; i++) {
         if (sorted[i]->stretch_bytes > 0) {
-            CUresult own = together_await(&sorted[i]->access->transfer);
+            CUresult own = onc_transfer_await(&sorted[i]->access->transfer);
             result = result == CUDA_SUCCESS ? own : result;
         }
     }

@@ -499,6 +499,19 @@ void onc_transfer_submit(onc_transfer_t *transfer)
     }
 }
 
+CUresult onc_transfer_await(const onc_transfer_t *transfer)
+{
+    for (bool is_first = true; onc_transfer_result(transfer) == CUDA_ERROR_NOT_READY;
+         is_first = false) {
+        if (onc_driver_forbidden()) {
+            onc_transfer_abort(CUDA_ERROR_NOT_PERMITTED);
+        }
+        (void)(!is_first && opal_progress_yield_when_idle && sched_yield());
+        onc_transfers_poll();
+    }
+    return onc_transfer_result(transfer);
+}
+
 CUresult onc_transfer_run(onc_transfer_t *transfer)
 {
     queue_t queue = {0};

@@ -91,7 +91,10 @@ static inline void onc_transfer_set_result(onc_transfer_t *transfer, CUresult re
     atomic_store_explicit(&transfer->result, result, memory_order_release);
 }
 
-/* For a caller that cannot return without the data. It makes no MPI progress meanwhile. */
+/* Waits for a submitted transfer that follows no work. It makes no MPI progress meanwhile. */
+ONC_EXPORT CUresult onc_transfer_await(const onc_transfer_t *transfer);
+
+/* For a caller that cannot return without the data. It makes no MPI progress either. */
 ONC_EXPORT CUresult onc_transfer_run(onc_transfer_t *transfer);
 
 /* Loads the kernels, without which a type with gaps cannot be copied within a GPU. */
