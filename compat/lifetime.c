@@ -1,6 +1,5 @@
 #include "compat/lifetime.h"
 
-#include "ompi/errhandler/errhandler.h"
 #include "ompi/runtime/mpiruntime.h"
 #include "ompi/runtime/params.h"
 
@@ -35,11 +34,6 @@ void compat_at_finalize(void (*function)(void))
 bool compat_ranks_finalize_together(void)
 {
     return ompi_mpi_state == OMPI_MPI_STATE_INIT_COMPLETED && !ompi_async_mpi_finalize;
-}
-
-bool compat_errors_are_fatal(const ompi_communicator_t *comm)
-{
-    return comm->error_handler == MPI_ERRORS_ARE_FATAL;
 }
 
 /* Open MPI frees a failed request and then asks its communicator for the error handler. */

@@ -13,9 +13,6 @@ void compat_at_finalize(void (*function)(void));
 /* Whether no rank takes its plug-ins down before all have reached MPI_Finalize. */
 bool compat_ranks_finalize_together(void);
 
-/* Whether an error on the communicator ends the job. */
-bool compat_errors_are_fatal(const ompi_communicator_t *comm);
-
 /* Call it before a request lets go of its communicator. */
 void compat_keep_communicator_of_failed(const ompi_request_t *request);
 

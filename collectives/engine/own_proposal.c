@@ -3,6 +3,7 @@
 
 #include "collectives/agree/decision.h"
 #include "collectives/agree/edges.h"
+#include "compat/coll.h"
 #include "compat/lifetime.h"
 #include "compat/ulfm.h"
 #include "runtime/kernels/arguments.h"
@@ -126,7 +127,7 @@ static void describe_nodes(const collective_t *coll, proposal_t *proposal)
         proposal->flags |= PROPOSAL_CONFIRM | PROPOSAL_UNASSERTED;
         return;
     }
-    if (!compat_errors_are_fatal(comm) || compat_ulfm_is_on() || settings.fail_after > 0 ||
+    if (!compat_errors_end_job(comm) || compat_ulfm_is_on() || settings.fail_after > 0 ||
         !compat_ranks_finalize_together()) {
         proposal->flags |= PROPOSAL_CONFIRM;
     }
