@@ -84,9 +84,8 @@ void progress_enter(message_t *message)
         burst.has_receives = true;
         neighbour_activate(message->neighbour);
     }
-    mark_take(message,
-              message_is_send(message) &&
-                  (message->neighbour != NULL ? burst.calls == 0 : passage_may_be_on_device()));
+    mark_take(message, message_is_send(message) && burst.calls == 0 &&
+                           (message->neighbour != NULL || passage_may_be_on_device()));
     burst.calls++;
 }
 

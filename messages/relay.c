@@ -302,7 +302,7 @@ void relay_send(message_t *message)
 {
     message->line.post = post_send;
     message->below = message->block;
-    if (message->gpu != NULL && message->neighbour == NULL && !passage_may_be_on_device() &&
+    if (message->gpu != NULL && message->neighbour == NULL &&
         block_bytes(message->block) <= SHORT_BYTES) {
         send_short(message);
     } else {
