@@ -47,7 +47,7 @@ bool locate_message(block_t block, bool is_send, location_t *location)
     }
     if (block_bytes(block) == 0 || !onc_driver_started() ||
         (last->was_on_host && block.base != (uintptr_t)MPI_BOTTOM &&
-         onc_pointer_is_pageable((const void *)block_start(block)))) {
+         onc_pointer_is_plainly_on_host((const void *)block_start(block)))) {
         return false;
     }
     bool on_device = locate(block, location);

@@ -41,10 +41,10 @@ static onc_host_range_t array_of(const side_t *side)
     return (onc_host_range_t){(uintptr_t)side->buffer, side_bytes(side)};
 }
 
-static bool is_unused_or_pageable(const side_t *side, onc_host_range_t *array)
+static bool is_unused_or_on_host(const side_t *side, onc_host_range_t *array)
 {
     *array = array_of(side);
-    return side->blocks == 0 || (array->bytes > 0 && onc_pointer_is_pageable(side->buffer));
+    return side->blocks == 0 || (array->bytes > 0 && onc_pointer_is_plainly_on_host(side->buffer));
 }
 
 /* A short cut for the usual call on a communicator that has had only host buffers. */
@@ -53,8 +53,8 @@ static bool is_plainly_on_host(const coll_module_t *module, const call_t *call,
 {
     return !atomic_load_explicit(&module->channel.probes.active, memory_order_relaxed) &&
            call->send.blocks + call->receive.blocks > 0 && !patterns[call->kind].scatters_result &&
-           is_unused_or_pageable(&call->send, &located->ranges[0]) &&
-           is_unused_or_pageable(&call->receive, &located->ranges[1]);
+           is_unused_or_on_host(&call->send, &located->ranges[0]) &&
+           is_unused_or_on_host(&call->receive, &located->ranges[1]);
 }
 
 /* Open MPI asks where the buffers are again for each message and each copy of the collective. */

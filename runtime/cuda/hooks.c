@@ -7,6 +7,7 @@
 
 #include "runtime/cuda/dispatch.h"
 #include "runtime/cuda/gate.h"
+#include "runtime/cuda/host_memory.h"
 #include "runtime/cuda/idle.h"
 #include "runtime/cuda/settings.h"
 #include "runtime/cuda/side_work.h"
@@ -224,6 +225,12 @@ static CUresult on_unmap(const driver_call_t *call)
     return free_range(call, call->subject[1]);
 }
 
+static CUresult on_unpin(const driver_call_t *call)
+{
+    host_memory_forget_pinned();
+    return proceed(call);
+}
+
 static CUresult on_count_memory(const driver_call_t *call)
 {
     if (!gpu_is_entered()) {
@@ -236,6 +243,7 @@ static CUresult on_count_memory(const driver_call_t *call)
 
 static CUresult end_context(const driver_call_t *call)
 {
+    host_memory_forget_pinned();
     gate_enter();
     CUresult result = proceed(call);
     gate_leave();
@@ -337,6 +345,8 @@ static CUresult on_prepare_function(const driver_call_t *call)
     X(cuMemFree_v2, on_free, 0, false)                                                             \
     BOTH_STREAMS(X, cuMemFreeAsync, on_free, 0)                                                    \
     X(cuMemUnmap, on_unmap, 0, false)                                                              \
+    X(cuMemFreeHost, on_unpin, 0, false)                                                           \
+    X(cuMemHostUnregister, on_unpin, 0, false)                                                     \
     X(cuMemGetInfo_v2, on_count_memory, 0, false)                                                  \
     X(cuCtxDestroy_v2, on_destroy_context, 0, false)                                               \
     X(cuDevicePrimaryCtxReset, on_destroy_context, 0, false)                                       \

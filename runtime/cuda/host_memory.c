@@ -1,4 +1,7 @@
-/* Only memory that is never unmapped may be remembered, since CUDA could get its address next. */
+/*
+ * CUDA could get the address of memory that has been unmapped. So we remember only what never is,
+ * and what is pinned, whose end our hooks report.
+ */
 #include "runtime/cuda/host_memory.h"
 
 #include <link.h>
@@ -15,7 +18,9 @@ enum {
     ARENA_HEAP_BYTES = 64 << 20,
     LONGEST_HEAP_HEADER = 64,
     HEAP_CACHE_ENTRIES = 509,
-    IS_ARENA = 1
+    IS_ARENA = 1,
+    SMALLEST_PAGE = 4096,
+    PINNED_CACHE_ENTRIES = 509
 };
 
 /* A frame this far below its thread's stack top is on some other stack, such as a coroutine's. */
@@ -26,6 +31,9 @@ static onc_host_range_t static_data; /* of the program itself */
 
 /* Each word has an address at which a heap could start, plus IS_ARENA if an arena's first does. */
 static _Atomic uintptr_t heap_cache[HEAP_CACHE_ENTRIES];
+
+/* Each word has the last address of a page. */
+static _Atomic uintptr_t pinned_cache[PINNED_CACHE_ENTRIES];
 
 static _Thread_local struct {
     uintptr_t stack_top;
@@ -94,13 +102,41 @@ static _Atomic uintptr_t *heap_cache_entry(uintptr_t heap)
     return &heap_cache[heap / ARENA_HEAP_BYTES % HEAP_CACHE_ENTRIES];
 }
 
+static _Atomic uintptr_t *pinned_cache_entry(uintptr_t address)
+{
+    return &pinned_cache[address / SMALLEST_PAGE % PINNED_CACHE_ENTRIES];
+}
+
+static uintptr_t end_of_page(uintptr_t address)
+{
+    return address | (SMALLEST_PAGE - 1);
+}
+
+static bool is_pinned(uintptr_t address)
+{
+    return atomic_load_explicit(pinned_cache_entry(address), memory_order_relaxed) ==
+           end_of_page(address);
+}
+
+void host_memory_learn_pinned(uintptr_t address)
+{
+    *pinned_cache_entry(address) = end_of_page(address);
+}
+
+void host_memory_forget_pinned(void)
+{
+    for (int i = 0; i < PINNED_CACHE_ENTRIES; i++) {
+        pinned_cache[i] = 0;
+    }
+}
+
 bool host_memory_is_known(uintptr_t address)
 {
     uintptr_t heap = address - address % ARENA_HEAP_BYTES;
     return is_in(thread.buffers.ranges[0], address) || is_in(thread.buffers.ranges[1], address) ||
            (address >= heap_start && address < (uintptr_t)sbrk(0)) || is_in(static_data, address) ||
            atomic_load_explicit(heap_cache_entry(heap), memory_order_relaxed) == heap + IS_ARENA ||
-           is_on_stack(address);
+           is_on_stack(address) || is_pinned(address);
 }
 
 /*

@@ -32,4 +32,8 @@ bool host_memory_is_known(uintptr_t address);
  */
 void host_memory_learn(uintptr_t address);
 
+/* A pinned page is known until the second call, which must come before any is freed. */
+void host_memory_learn_pinned(uintptr_t address);
+void host_memory_forget_pinned(void);
+
 #endif

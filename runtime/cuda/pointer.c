@@ -1,5 +1,6 @@
 #include "runtime/cuda/pointer.h"
 
+#include "runtime/cuda/hooks.h"
 #include "runtime/cuda/host_memory.h"
 
 /* cuMemCreate can put memory on the host that only GPUs may touch. */
@@ -40,6 +41,10 @@ static bool ask_driver(const void *address, onc_pointer_t *pointer)
         host_memory_learn((uintptr_t)address);
         return false;
     }
+    if (type == CU_MEMORYTYPE_HOST && managed == 0 && pointer->context != NULL && pool == NULL &&
+        onc_application.is_hooked) {
+        host_memory_learn_pinned((uintptr_t)address);
+    }
     bool is_virtual = pointer->context == NULL && pool == NULL;
     pointer->managed = managed != 0;
     pointer->exportable = exportable != 0 && managed == 0 && pointer->context != NULL;
@@ -48,7 +53,7 @@ static bool ask_driver(const void *address, onc_pointer_t *pointer)
            (is_virtual && is_hidden_from_cpu(address));
 }
 
-bool onc_pointer_is_pageable(const void *address)
+bool onc_pointer_is_plainly_on_host(const void *address)
 {
     if (host_memory_is_known((uintptr_t)address)) {
         return true;

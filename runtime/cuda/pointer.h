@@ -32,6 +32,6 @@ ONC_EXPORT CUresult onc_host_map(void *memory, size_t bytes, CUdeviceptr *device
 ONC_EXPORT bool onc_pointer_on_device(const void *address, onc_pointer_t *pointer);
 
 /* A quicker test, once the driver has started. True implies that the address is on no device. */
-ONC_EXPORT bool onc_pointer_is_pageable(const void *address);
+ONC_EXPORT bool onc_pointer_is_plainly_on_host(const void *address);
 
 #endif

@@ -3,6 +3,8 @@
 #include "tests/sim/sim.h"
 #include "tests/unit/unit.h"
 
+#include <sys/mman.h>
+
 static void start(void)
 {
     ck_assert(onc_driver_load());
@@ -64,10 +66,45 @@ START_TEST(does_not_ask_the_driver_about_the_stack)
 }
 END_TEST
 
+static void *pin(bool by_registering)
+{
+    void *memory = NULL;
+    if (by_registering) {
+        memory = mmap(NULL, MIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        CU(cuMemHostRegister(memory, MIB, 0));
+    } else {
+        CU(cuMemHostAlloc(&memory, MIB, 0));
+    }
+    return memory;
+}
+
+START_TEST(knows_pinned_memory_until_it_is_freed)
+{
+    enum {
+        FREE,
+        UNREGISTER,
+        RESET
+    };
+    start();
+    void *memory = pin(_i == UNREGISTER);
+    ck_assert(!onc_pointer_on_device(memory, NULL));
+    uint64_t asked = sim_control()->calls("cuPointerGetAttributes");
+    ck_assert(!onc_pointer_on_device(memory, NULL) && onc_pointer_is_plainly_on_host(memory));
+    ck_assert_uint_eq(sim_control()->calls("cuPointerGetAttributes"), asked);
+
+    CU(_i == FREE         ? cuMemFreeHost(memory)
+       : _i == UNREGISTER ? cuMemHostUnregister(memory)
+                          : cuDevicePrimaryCtxReset(0));
+    ck_assert(!onc_pointer_on_device(memory, NULL));
+    ck_assert_uint_gt(sim_control()->calls("cuPointerGetAttributes"), asked);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, describes_each_kind_of_memory, 0, MEMORY_KINDS);
     tcase_add_test(tests, tells_a_new_allocation_from_a_freed_one);
     tcase_add_test(tests, takes_everything_for_host_memory_before_cuda_starts);
     tcase_add_test(tests, does_not_ask_the_driver_about_the_stack);
+    tcase_add_loop_test(tests, knows_pinned_memory_until_it_is_freed, 0, 3);
 }

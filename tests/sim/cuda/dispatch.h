@@ -20,6 +20,8 @@
     X(cuMemFree_v2)                                                                                \
     X(cuMemFreeAsync)                                                                              \
     X(cuMemUnmap)                                                                                  \
+    X(cuMemFreeHost)                                                                               \
+    X(cuMemHostUnregister)                                                                         \
     X(cuMemGetInfo_v2)                                                                             \
     X(cuCtxDestroy_v2)                                                                             \
     X(cuDevicePrimaryCtxReset_v2)                                                                  \
