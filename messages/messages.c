@@ -77,7 +77,7 @@ static int delete_communicator(ompi_communicator_t *comm)
 static compat_pml_ability_t find_ability(void)
 {
     if (staging_choice == STAGING_AUTO) {
-        return compat_pml_ability();
+        return ucx_would_stage() ? COMPAT_PML_TAKES_NONE : compat_pml_ability();
     }
     return staging_choice == STAGING_ALWAYS ? COMPAT_PML_TAKES_NONE : COMPAT_PML_TAKES_ALL;
 }

@@ -19,13 +19,14 @@ enum {
 };
 
 static compat_pml_ability_t ability;
-static bool is_ucx, fetches_are_cut_short, puts_are_cut_short;
+static bool is_ucx, transport_takes_host_memory, fetches_are_cut_short, puts_are_cut_short;
 static atomic_size_t budgeted_bytes;
 
 void passage_start(compat_pml_ability_t given, bool cuts_fetches_short)
 {
     ability = given;
     is_ucx = compat_pml_is("ucx");
+    transport_takes_host_memory = given == COMPAT_PML_COPIES_TO_HOST || ucx_would_stage();
     fetches_are_cut_short = cuts_fetches_short;
     puts_are_cut_short = compat_pml_ability() == COMPAT_PML_COPIES_TO_HOST && compat_guard_puts();
     budgeted_bytes = 0;
@@ -242,7 +243,7 @@ send_reason_t passage_reason_for_staging(const message_t *message)
     if (reason != REASON_NONE) {
         return reason;
     }
-    return ability == COMPAT_PML_COPIES_TO_HOST ? REASON_TRANSPORT : REASON_PML;
+    return transport_takes_host_memory ? REASON_TRANSPORT : REASON_PML;
 }
 
 void passage_give_back(message_t *message)

@@ -33,7 +33,12 @@ send_reason_t passage_reason_for_staging(const message_t *message);
 /* This ends a pipeline too, after whose failure the status has an error. */
 void passage_give_back(message_t *message);
 
-/* ucx.c. False if this thread has to stage the buffer for now. */
+/* ucx.c */
+
+/* Between nodes that have only sockets, UCX would make a blocking copy of each fragment. */
+bool ucx_would_stage(void);
+
+/* False if UCX would end the process, so that this thread has to stage the buffer for now. */
 bool ucx_survives(const onc_pointer_t *pointer);
 
 #endif

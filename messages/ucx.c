@@ -1,11 +1,19 @@
-/* The contiguous device buffers on which a UCX with CUDA would end the process. */
+/* When a UCX with CUDA is better not given a contiguous device buffer. */
 #include "messages/passage.h"
 
 #include "runtime/ipc/exports.h"
+#include "runtime/topology/network.h"
 
 enum {
     ROOM_FOR_STREAMS = 32 << 20
 };
+
+bool ucx_would_stage(void)
+{
+    return compat_pml_is("ucx") && compat_ucx_has_cuda() &&
+           (int)opal_process_info.num_local_peers + 1 < ompi_proc_world_size() &&
+           onc_node_has_only_sockets(ONC_RDMA_DEVICES, ONC_NVLINK_CHANNELS);
+}
 
 /* UCX makes its streams in its first copies. */
 static bool has_room(onc_gpu_t *gpu)

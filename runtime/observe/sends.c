@@ -11,8 +11,9 @@ static const onc_reason_t reasons[REASON_COUNT] = {
                               "Post receives before their messages are sent."},
     [REASON_HOST_RECEIVER] = {ONC_ALLOWED, "received into host memory",
                               "Receive into device memory."},
-    [REASON_TRANSPORT] = {ONC_ALLOWED, "the transport takes only host memory",
-                          "Between nodes, use pml/ucx or libfabric with CUDA."},
+    [REASON_TRANSPORT] =
+        {ONC_ALLOWED, "the transport takes only host memory",
+         "Between nodes, use an RDMA network, and pml/ucx or libfabric with CUDA."},
     [REASON_BACKLOG] = {ONC_ALLOWED, "too many earlier messages not yet received",
                         "Keep fewer than 4,096 device messages to a rank under way, and receive "
                         "empty ones promptly."},

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <unistd.h>
 
 static bool attribute_contains(const char *port, const char *name, const char *word)
 {
@@ -21,8 +22,7 @@ static bool attribute_contains(const char *port, const char *name, const char *w
     return found;
 }
 
-/* Cards with another link layer, such as Amazon's, need a plug-in. */
-static bool has_active_port(const char *devices)
+static bool has_active_port(const char *devices, const char *link_layer)
 {
     char pattern[PATH_MAX];
     glob_t ports = {0};
@@ -32,11 +32,16 @@ static bool has_active_port(const char *devices)
     for (size_t i = 0; !found && i < ports.gl_pathc; i++) {
         const char *port = ports.gl_pathv[i];
         found = attribute_contains(port, "state", ": ACTIVE") &&
-                (attribute_contains(port, "link_layer", "InfiniBand") ||
-                 attribute_contains(port, "link_layer", "Ethernet"));
+                attribute_contains(port, "link_layer", link_layer);
     }
     globfree(&ports);
     return found;
+}
+
+/* For cards with another link layer, such as Amazon's, it needs a plug-in. */
+static bool has_port_for_nccl(const char *devices)
+{
+    return has_active_port(devices, "InfiniBand") || has_active_port(devices, "Ethernet");
 }
 
 /* `nothing` is the value that says the same as leaving it unset. */
@@ -52,5 +57,10 @@ bool onc_nccl_has_only_sockets(const char *rdma_devices)
         return !is_set("NCCL_NET", "Socket");
     }
     return !is_set("NCCL_NET_PLUGIN", "none") &&
-           (is_set("NCCL_IB_DISABLE", "0") || !has_active_port(rdma_devices));
+           (is_set("NCCL_IB_DISABLE", "0") || !has_port_for_nccl(rdma_devices));
+}
+
+bool onc_node_has_only_sockets(const char *rdma_devices, const char *nvlink_channels)
+{
+    return !has_active_port(rdma_devices, "") && access(nvlink_channels, F_OK) != 0;
 }

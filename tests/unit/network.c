@@ -1,4 +1,4 @@
-/* Which network NCCL is taken to have, from a folder that is laid out as the kernel's. */
+/* Which network a node is taken to have, from a folder that is laid out as the kernel's. */
 #include "runtime/topology/network.h"
 #include "tests/unit/unit.h"
 
@@ -76,9 +76,20 @@ START_TEST(goes_by_the_variables_of_nccl)
 }
 END_TEST
 
+START_TEST(any_active_port_or_nvlink_is_more_than_sockets)
+{
+    add_card("mlx5_0", "1: DOWN", "InfiniBand");
+    ck_assert(onc_node_has_only_sockets(folder, "/no/such/folder"));
+    ck_assert(!onc_node_has_only_sockets(folder, folder));
+    add_card("efa_0", "4: ACTIVE", "Unknown");
+    ck_assert(!onc_node_has_only_sockets(folder, "/no/such/folder"));
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_checked_fixture(tests, set_up, tear_down);
     tcase_add_loop_test(tests, needs_an_active_port_that_nccl_can_use, 0, 2);
     tcase_add_test(tests, goes_by_the_variables_of_nccl);
+    tcase_add_test(tests, any_active_port_or_nvlink_is_more_than_sockets);
 }

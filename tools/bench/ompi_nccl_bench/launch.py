@@ -46,6 +46,7 @@ POSED = {
     "OMPI_MCA_btl_tcp_if_include": "lo",
     "NCCL_SOCKET_IFNAME": "lo",
     "NCCL_IB_DISABLE": "1",
+    "UCX_TLS": "tcp,self,cuda_copy",  # for --pml ucx, which would see through the host names
 }
 # A job with a rank for each node puts them so, in Open MPI 4 and in later ones.
 BY_NODE = ("OMPI_MCA_rmaps_base_mapping_policy", "PRTE_MCA_rmaps_default_mapping_policy")
