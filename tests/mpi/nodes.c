@@ -119,6 +119,30 @@ static void by_size(void)
     }
 }
 
+static void check_alltoall(size_t block_bytes, const char *route)
+{
+    sum_t sum = sum_new(MEMORY_DEVICE, (size_t)world_size * block_bytes);
+    uint32_t words = (uint32_t)(block_bytes / 4);
+    /* Block j of rank i goes on from where block j of rank i - 1 has ended. */
+    for (int to = 0; to < world_size; to++) {
+        buffer_t block = {sum.send.data + to * block_bytes, block_bytes, MEMORY_DEVICE, NULL};
+        buffer_set_ramp(&block, (uint32_t)to + (uint32_t)world_rank * words, 1);
+    }
+    routes_t routes = routes_now();
+    MPI_Alltoall(sum.send.data, (int)words, MPI_UINT32_T, sum.receive.data, (int)words,
+                 MPI_UINT32_T, MPI_COMM_WORLD);
+    CHECK_ROUTE(routes, route, 1);
+    buffer_check_ramp(&sum.receive, (uint32_t)world_rank, 1);
+    sum_free(&sum);
+}
+
+/* On sockets, the size of a block decides, however many there are. */
+static void alltoall_by_block(void)
+{
+    check_alltoall(64 * KIB, "nccl");
+    check_alltoall(64 * KIB - 4, "staged");
+}
+
 /* The Bcast must land after the earlier write. */
 static void small_calls_follow_legacy(void)
 {
@@ -338,6 +362,7 @@ int main(int argc, char **argv)
 {
     static const test_case_t cases[] = {{"agreements", agreements},
                                         {"by-size", by_size},
+                                        {"alltoall-by-block", alltoall_by_block},
                                         {"small-calls-follow-legacy", small_calls_follow_legacy},
                                         {"small-uneven-calls", small_uneven_calls},
                                         {"staged-by-node", staged_by_node},

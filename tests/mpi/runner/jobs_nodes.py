@@ -63,6 +63,7 @@ JOBS: list[Job] = [
     *counted("agreements", "agreements", namespaces(16, 8), seconds=400),
     *counted("sockets", "by-size --least-kib=2048", namespaces(2, 1), thresholds=True),
     *counted("sockets", "by-size --least-kib=256", namespaces(2, 2), thresholds=True),
+    *counted("sockets", "alltoall-by-block", namespaces(6, 1), thresholds=True),
     *counted("rdma", "by-size --least-kib=64", namespaces(2, 1), thresholds=True, env=FAST),
     *counted("uneven", "small-uneven-calls", namespaces(2, 2), thresholds=True),
     *counted("by-gpu", "staged-by-node", namespaces(3, 2), **WITHOUT_NCCL),
