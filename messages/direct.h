@@ -45,6 +45,9 @@ void progress_watch(void);
 /* With the lock held: a message has moved on, and may now wait for that neighbour, if given. */
 void progress_note(neighbour_t *awaited);
 
+/* Within a call: one step for the messages between neighbours, and for all copies. */
+void progress_within_node(void);
+
 /* At the start of MPI_Waitall. */
 void progress_before_waiting(void);
 

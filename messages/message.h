@@ -86,7 +86,6 @@ struct message {
     packed_t packed;
     snapshot_t snapshot;
     send_reason_t reason;
-    atomic_bool is_prepared; /* a send whose data the PML can have */
     bool is_observed;
     observation_t observation;
 

@@ -208,18 +208,23 @@ static bool expects_more(void)
     return burst.expected > 0;
 }
 
+void progress_within_node(void)
+{
+    uint64_t now = clock_now();
+    show_presence(now);
+    advance_in_call(now);
+    onc_transfers_poll();
+    take_copies();
+}
+
 static int poll_in_call(void)
 {
     messages_check_watched();
     if (onc_driver_forbidden()) {
         return 0;
     }
-    uint64_t now = clock_now();
-    show_presence(now);
     foresight_end_run();
-    advance_in_call(now);
-    onc_transfers_poll();
-    take_copies();
+    progress_within_node();
     int ended = messages_run_deferred();
     if (messages_poller.pending == 0) {
         show_presence(0);

@@ -12,7 +12,7 @@ size_t relay_eager_bytes;
 bool relay_pml_asks;
 
 static bool is_ob1;
-static atomic_int unposted_resends;
+static atomic_int unposted_resends, short_downloads;
 
 void relay_start(compat_pml_ability_t given, bool cuts_fetches_short)
 {
@@ -20,7 +20,7 @@ void relay_start(compat_pml_ability_t given, bool cuts_fetches_short)
     is_ob1 = compat_pml_is("ob1");
     relay_pml_asks = COMPAT_HAS_ACCELERATOR && !compat_pml_is("ucx");
     relay_eager_bytes = compat_pml_eager_bytes();
-    unposted_resends = 0;
+    unposted_resends = short_downloads = 0;
 }
 
 /* UCX uses the current context, and this need not be the thread that made the call. */
@@ -113,7 +113,6 @@ static void note_download(message_t *message, CUresult result)
 /* Data that is sent again needs no order. Its message may be in line still, for its envelope. */
 static void send_prepared(message_t *message)
 {
-    atomic_store_explicit(&message->is_prepared, true, memory_order_relaxed);
     if (message->direct.is_resent) {
         post_send(message);
     } else {
@@ -127,10 +126,18 @@ static void send_downloaded(message_t *message)
     send_prepared(message);
 }
 
+static bool is_short(const message_t *message)
+{
+    return message->gpu != NULL && message->neighbour == NULL &&
+           block_bytes(message->block) <= SHORT_BYTES;
+}
+
 static void end_download(onc_transfer_t *transfer, CUresult result)
 {
+    bool was_counted = is_short(message_of(transfer));
     onc_transfer_set_result(transfer, result);
     message_defer_from_engine(message_of(transfer), send_downloaded);
+    short_downloads -= was_counted;
 }
 
 /* True if a copy has to be made first. */
@@ -153,6 +160,7 @@ static void submit_download(message_t *message)
 {
     static const onc_transfer_hooks_t hooks = {.ended = end_download};
     message->transfer.hooks = &hooks;
+    short_downloads += is_short(message);
     onc_transfer_submit(&message->transfer);
 }
 
@@ -271,15 +279,23 @@ static void send_alone(message_t *message)
     }
 }
 
-/* One question settles the marks of all that have waited, and one launch downloads them. */
-static void send_with_waiting(message_t *message)
+/*
+ * One question settles the marks of all that have waited, and one launch downloads them. The halo
+ * is complete after the last of a run, so its copies within the node start meanwhile.
+ */
+static void send_waiting(message_t *latest, send_place_t place)
 {
-    if (!mark_ask(message)) {
+    if (place == SEND_WAITS || !mark_ask(latest)) {
         return;
     }
-    for (messages_run_deferred(); !message->is_prepared; messages_run_deferred()) {
+    messages_run_deferred();
+    while (short_downloads > 0) {
         onc_transfers_poll();
+        if (place == SEND_IS_LAST && burst.has_receives) {
+            progress_within_node();
+        }
     }
+    messages_run_deferred();
 }
 
 /* Unless a later send takes it along, the PML gets it within the call, as it would without us. */
@@ -291,19 +307,23 @@ static void send_short(message_t *message)
     } else {
         line_enter(message);
         relay_send_later(message);
-        if (place != SEND_WAITS) {
-            send_with_waiting(message);
-        }
+        send_waiting(message, place);
     }
     foresight_leave();
+}
+
+void relay_end_run(message_t *last)
+{
+    if (line_has_sends()) {
+        send_waiting(last, SEND_IS_LAST);
+    }
 }
 
 void relay_send(message_t *message)
 {
     message->line.post = post_send;
     message->below = message->block;
-    if (message->gpu != NULL && message->neighbour == NULL &&
-        block_bytes(message->block) <= SHORT_BYTES) {
+    if (is_short(message)) {
         send_short(message);
     } else {
         send_alone(message);

@@ -35,7 +35,10 @@ static inline void relay_restore_known(const onc_host_buffers_t *before)
 /* Within the call, for a message that has begun and, if it has a GPU, has taken its mark. */
 void relay_send(message_t *message);
 
-/* The same in a later step, for a device message that has its place in line. */
+/* Within the call of a send to a neighbour that is the last of a run: sends those that waited. */
+void relay_end_run(message_t *last);
+
+/* Like relay_send in a later step, for a device message that has its place in line. */
 void relay_send_later(message_t *message);
 
 /* With the lock held: sends a direct message's data, with the tag of its slot. */

@@ -1,6 +1,7 @@
 #include "messages/entries.h"
 
 #include "messages/direct.h"
+#include "messages/foresight.h"
 #include "messages/line.h"
 #include "messages/relay.h"
 #include "messages/snapshots.h"
@@ -43,6 +44,23 @@ static bool plan_send(message_call_t *call, send_plan_t *plan)
     return !line_is_clear_for(call->envelope);
 }
 
+static void start_direct(message_t *message)
+{
+    send_direct(message);
+    progress_leave(message);
+}
+
+/* Short sends to other nodes wait for it, so that the network does not hold up its receiver. */
+static void start_direct_in_run(message_t *message)
+{
+    send_place_t place = foresight_enter(message);
+    start_direct(message);
+    if (place == SEND_IS_LAST) {
+        relay_end_run(message);
+    }
+    foresight_leave();
+}
+
 static void start_on_device(message_t *message)
 {
     const envelope_t *envelope = &message->call.envelope;
@@ -63,11 +81,12 @@ static void start_on_device(message_t *message)
     progress_enter(message);
     if (message->neighbour == NULL) {
         relay_send(message);
-        return;
-    }
-    send_direct(message);
-    if (!message->call.blocking) {
-        progress_leave(message);
+    } else if (message->call.blocking) {
+        send_direct(message);
+    } else if (neighbours_are_all()) {
+        start_direct(message);
+    } else {
+        start_direct_in_run(message);
     }
 }
 

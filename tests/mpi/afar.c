@@ -160,6 +160,54 @@ static void recurring_halo(void)
     }
 }
 
+/*
+ * On two hosts of two ranks. Sends go to the other host and to the neighbour in turn. True if the
+ * download waited for the last, which is one to the neighbour, and began within that call.
+ */
+static bool mixed_round(halo_t *halo, int round)
+{
+    const int peers[] = {world_rank ^ 2, world_rank ^ 1};
+    const int count = 6;
+    size_t pitch = halo->bytes + GAP;
+    buffer_set_random(&halo->sent, 4 * round + world_rank);
+    fill(&halo->received);
+    for (int i = 0; i < count; i++) {
+        MPI_Irecv(halo->received.data + i * pitch, (int)halo->bytes, MPI_BYTE, peers[i % 2], 0,
+                  WORLD, &halo->receives[i]);
+    }
+    work_t before = work_now(), early = {0};
+    for (int i = 0; i < count; i++) {
+        early = work_since(before);
+        MPI_Isend(halo->sent.data + i * pitch, (int)halo->bytes, MPI_BYTE, peers[i % 2], 0, WORLD,
+                  &halo->sends[i]);
+    }
+    work_t all = work_since(before);
+    MPI_Waitall(count, halo->sends, MPI_STATUSES_IGNORE);
+    MPI_Waitall(count, halo->receives, MPI_STATUSES_IGNORE);
+
+    char *wanted = test_allocate(halo->sent.bytes, 1), *found = test_allocate(halo->sent.bytes, 1);
+    buffer_read(&halo->received, 0, found, halo->sent.bytes);
+    for (int i = 0; i < count; i++) {
+        random_fill(4 * round + peers[i % 2], wanted, halo->sent.bytes);
+        CHECK(memcmp(found + i * pitch, wanted + i * pitch, halo->bytes) == 0, "%d is wrong", i);
+    }
+    free(found);
+    free(wanted);
+    return early.launches + early.copies == 0 && all.launches + all.copies > 0;
+}
+
+static void mixed_halo(void)
+{
+    halo_t halo = halo_new(1001);
+    bool has_waited = sim_control() == NULL;
+    for (int round = 0; !both(has_waited) || round < 20; round++) {
+        test_note("round %d", round);
+        CHECK(round < MOST_ROUNDS, "the download never waited for the last send");
+        has_waited |= mixed_round(&halo, round);
+    }
+    halo_free(&halo);
+}
+
 /* Sends that have waited for a later one arrive without it, and before a host message behind them.
  */
 static void short_run(void)
@@ -353,7 +401,7 @@ int main(int argc, char **argv)
     static const test_case_t cases[] = {
         {"halo", recurring_halo},   {"short-run", short_run},       {"busy-halo", busy_halo},
         {"long", long_message},     {"bounded", bounded},           {"busy-receive", busy_receive},
-        {"truncation", truncation}, {"upload-fails", upload_fails},
+        {"truncation", truncation}, {"upload-fails", upload_fails}, {"mixed-halo", mixed_halo},
     };
     return test_main_mpi_first(argc, argv, cases, LENGTH(cases));
 }

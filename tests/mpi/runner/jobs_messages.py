@@ -86,6 +86,14 @@ JOBS: list[Job] = [
     afar("truncation-piped", "truncation", nccl(pinned_limit=0), sanitizers=ASAN),
     afar("upload-fails", "upload-fails", FEW_PINNED, driver="sim", noisy=True),
     Job(
+        "messages-afar-mixed",
+        "afar mixed-halo",
+        namespaces(2, 2),
+        env=NO_DELAY,
+        ob1=True,
+        **ACROSS_HOSTS,
+    ),
+    Job(
         "messages-afar-hosts",
         "afar halo bounded truncation",
         namespaces(2, 1),
