@@ -45,6 +45,9 @@ void progress_watch(void);
 /* With the lock held: a message has moved on, and may now wait for that neighbour, if given. */
 void progress_note(neighbour_t *awaited);
 
+/* In a long call, keeps the background thread from taking this rank to be outside MPI. */
+void progress_show_presence(void);
+
 /* Within a call: one step for the messages between neighbours, and for all copies. */
 void progress_within_node(void);
 

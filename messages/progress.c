@@ -55,6 +55,11 @@ static void show_presence(uint64_t now)
     }
 }
 
+void progress_show_presence(void)
+{
+    show_presence(clock_now());
+}
+
 /* The program may have freed the requests of its last sends. */
 static void flush_sends(void)
 {

@@ -123,6 +123,7 @@ static void send_prepared(message_t *message)
 static void send_downloaded(message_t *message)
 {
     note_download(message, onc_transfer_result(&message->transfer));
+    progress_show_presence();
     send_prepared(message);
 }
 
