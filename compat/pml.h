@@ -6,6 +6,7 @@
 
 #include "ompi/communicator/communicator.h"
 #include "ompi/datatype/ompi_datatype.h"
+#include "ompi/mca/coll/base/coll_tags.h"
 #include "ompi/mca/pml/base/base.h"
 #include "ompi/mca/pml/pml.h"
 #include "ompi/request/request.h"
@@ -46,6 +47,12 @@ static inline compat_comm_id_t compat_comm_id(const ompi_communicator_t *comm)
 static inline int compat_resend_tag(unsigned index)
 {
     return (int)index + 1 - mca_pml.pml_max_tag;
+}
+
+/* Messages with such a tag have ended when the collective that made them returns. */
+static inline bool compat_is_tag_of_blocking_collective(int tag)
+{
+    return tag <= MCA_COLL_BASE_TAG_ALLGATHER && tag >= MCA_COLL_BASE_TAG_SCATTERV;
 }
 
 /* Waits for a blocking call's request, and frees it. */

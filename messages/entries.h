@@ -13,6 +13,17 @@
     void *buffer, size_t count, ompi_datatype_t *type, ompi_message_t **matched
 #define BLOCK ((block_t){(uintptr_t)buffer, count, type})
 
+/*
+ * The usual message of a program without CUDA, which the PML gets at once. Its rank cannot have a
+ * device message before the collective returns, and until then gets no descriptor with such a tag.
+ * An empty one has to be counted.
+ */
+static inline bool entry_is_plain(int tag, block_t block)
+{
+    return compat_is_tag_of_blocking_collective(tag) && !opal_using_threads() &&
+           block_bytes(block) > 0 && !onc_driver_started();
+}
+
 /* send_entries.c */
 int entry_send(SEND_PARAMETERS);
 int entry_isend(SEND_PARAMETERS, ompi_request_t **request);

@@ -154,11 +154,8 @@ static void compare_gpu(const neighbour_t *neighbour)
 }
 
 /* Each names its GPU before it looks, so the later of two sees the earlier. */
-void neighbours_compare_gpus(const onc_gpu_t *gpu)
+static void compare_gpus(const onc_gpu_t *gpu)
 {
-    if (own == NULL || gpu->under_mps) {
-        return;
-    }
     own->gpu = gpu->uuid;
     own->lacks_mps = true;
     opal_process_name_t process = OPAL_PROC_MY_NAME;
@@ -167,6 +164,17 @@ void neighbours_compare_gpus(const onc_gpu_t *gpu)
             find(process)->inbox != NULL) {
             compare_gpu(find(process));
         }
+    }
+}
+
+void neighbours_tell_of_device_messages(const onc_gpu_t *gpu)
+{
+    if (own == NULL) {
+        return;
+    }
+    own->has_had_device_message = true;
+    if (!gpu->under_mps) {
+        compare_gpus(gpu);
     }
 }
 

@@ -65,7 +65,7 @@ bool neighbours_greet(void);
 segment_t *neighbours_own_segment(void);
 
 /* Once, in the first call with a device message. */
-void neighbours_compare_gpus(const onc_gpu_t *gpu);
+void neighbours_tell_of_device_messages(const onc_gpu_t *gpu);
 
 /* Whether one of them shares that GPU without MPS, so that the two take turns on it. */
 bool neighbours_take_turns(void);

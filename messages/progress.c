@@ -72,7 +72,7 @@ void progress_enter(message_t *message)
 {
     if (!has_begun && !atomic_exchange(&has_begun, true)) {
         compat_at_finalize(flush_sends);
-        neighbours_compare_gpus(message->gpu);
+        neighbours_tell_of_device_messages(message->gpu);
     }
     bool is_expected = !message_is_send(message) && message->neighbour != NULL;
     message_needs_polls(message);

@@ -79,7 +79,8 @@ typedef struct {
 
 /* Each rank's inbox follows, and then each rank's tray. */
 typedef struct {
-    atomic_bool uses_gpu; /* and has filled in the next */
+    atomic_bool has_had_device_message; /* in a call of its own */
+    atomic_bool uses_gpu;               /* and has filled in the next */
     segment_name_t segment;
     atomic_bool lacks_mps; /* on the GPU that it has then named */
     CUuuid gpu;

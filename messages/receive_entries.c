@@ -143,6 +143,9 @@ static int run(const message_call_t *call, const receive_plan_t *plan, ompi_stat
 
 int entry_irecv(RECEIVE_PARAMETERS, ompi_request_t **request)
 {
+    if (entry_is_plain(tag, BLOCK)) {
+        return compat_lower_pml.pml_irecv(buffer, count, type, peer, tag, comm, request);
+    }
     message_call_t call = CALL(peer, tag, comm, false);
     receive_plan_t plan;
     plan_receive(&call, &plan);
@@ -156,6 +159,9 @@ int entry_irecv(RECEIVE_PARAMETERS, ompi_request_t **request)
 /* Without threads, nothing is posted after a blocking receive, so it needs no request of ours. */
 int entry_recv(RECEIVE_PARAMETERS, ompi_status_public_t *status)
 {
+    if (entry_is_plain(tag, BLOCK)) {
+        return compat_lower_pml.pml_recv(buffer, count, type, peer, tag, comm, status);
+    }
     message_call_t call = CALL(peer, tag, comm, true);
     receive_plan_t plan;
     plan_receive(&call, &plan);

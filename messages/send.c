@@ -382,6 +382,11 @@ static send_reason_t choose_source(message_t *message)
     if (!neighbours_greet() || !neighbour_open(message->neighbour)) {
         return REASON_NO_SHARED_MEMORY;
     }
+    /* Its receive may have gone straight to the PML; see entry_is_plain. */
+    if (compat_is_tag_of_blocking_collective(message->call.envelope.tag) &&
+        !message->neighbour->mailbox->has_had_device_message) {
+        return REASON_HOST_RECEIVER;
+    }
     bool is_mappable = source_is_mappable(message);
     if (host_is_quicker(message, is_mappable)) {
         return REASON_SMALL;

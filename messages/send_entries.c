@@ -139,6 +139,9 @@ static bool is_ours_to_buffer(const message_call_t *call)
 
 int entry_isend(SEND_PARAMETERS, ompi_request_t **request)
 {
+    if (entry_is_plain(tag, BLOCK)) {
+        return compat_lower_pml.pml_isend(buffer, count, type, peer, tag, mode, comm, request);
+    }
     message_call_t call = CALL(false);
     send_plan_t plan;
     plan.snapshot = (snapshot_t){0};
@@ -155,6 +158,9 @@ int entry_isend(SEND_PARAMETERS, ompi_request_t **request)
 
 int entry_send(SEND_PARAMETERS)
 {
+    if (entry_is_plain(tag, BLOCK)) {
+        return compat_lower_pml.pml_send(buffer, count, type, peer, tag, mode, comm);
+    }
     message_call_t call = CALL(true);
     send_plan_t plan;
     plan.snapshot = (snapshot_t){0};

@@ -65,6 +65,34 @@ static void rank_without_cuda(void)
     MPI_Finalize();
 }
 
+/* On an intercommunicator, a Bcast goes as device messages. Rank 1 starts CUDA only for the last.
+ */
+static void messages_to_rank_without_cuda(void)
+{
+    static uint32_t on_host[MIB / 4];
+    MPI_Comm across;
+    MPI_Init(NULL, NULL);
+    MPI_Comm_rank(MPI_COMM_WORLD, &world_rank);
+    MPI_Intercomm_create(MPI_COMM_SELF, 0, MPI_COMM_WORLD, 1 - world_rank, 0, &across);
+    for (uint32_t round = 0; round < 4; round++) {
+        if (world_rank == 1 && round < 3) {
+            MPI_Bcast(on_host, LENGTH(on_host), MPI_UINT32_T, 0, across);
+            for (uint32_t i = 0; i < LENGTH(on_host); i++)
+                CHECK(on_host[i] == round + i, "word %u of round %u is %u", i, round, on_host[i]);
+            continue;
+        }
+        gpu_start();
+        buffer_t buffer = buffer_new(MEMORY_DEVICE, sizeof on_host);
+        buffer_set_ramp(&buffer, round, world_rank == 0);
+        MPI_Bcast(buffer.data, LENGTH(on_host), MPI_UINT32_T, world_rank == 0 ? MPI_ROOT : 0,
+                  across);
+        buffer_check_ramp(&buffer, round, 1);
+        buffer_free(&buffer);
+    }
+    MPI_Comm_free(&across);
+    MPI_Finalize();
+}
+
 static void reset_before_finalize(void)
 {
     start_both();
@@ -159,6 +187,7 @@ int main(int argc, char **argv)
     static const test_case_t cases[] = {
         {"cuda-after-mpi", cuda_after_mpi},
         {"rank-without-cuda", rank_without_cuda},
+        {"messages-to-rank-without-cuda", messages_to_rank_without_cuda},
         {"reset-before-finalize", reset_before_finalize},
         {"reset-in-mid-run", reset_in_mid_run},
         {"finalize-after-driver-exit", finalize_after_driver_exit},

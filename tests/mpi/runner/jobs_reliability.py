@@ -92,6 +92,7 @@ CONTEXTS = [
     visible("together", "shared", "1", "1,0"),
     *lifetime("cuda-after-mpi", (one_gpu(2),)),
     *lifetime("rank-without-cuda", (one_gpu(3),)),
+    *lifetime("messages-to-rank-without-cuda", (one_gpu(2),)),
     *lifetime("rank-without-cuda", (APART,), rank_env={1: {"CUDA_VISIBLE_DEVICES": ""}}),
     *lifetime("reset-before-finalize", more=GRAPHS, sanitizers=ASAN),
     *lifetime("reset-in-mid-run", (one_gpu(3), host_ids(0, 0, 1)), more=GRAPHS, sanitizers=ASAN),
