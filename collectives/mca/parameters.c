@@ -67,8 +67,8 @@ static onc_parameter_t table[] = {
     PARAMETER(
         stage_messages, CHOICE, "auto", 4,
         "Stage the point-to-point messages that the PML carries through the host: auto (unless it "
-        "takes device memory), always or never. With never, they still wait for the default "
-        "stream.",
+        "takes device memory, and is not UCX on sockets), always or never. With never, they still "
+        "wait for the default stream.",
         .choices = staging_choices),
     PARAMETER(scratch_size, SIZE, "96M", 5,
               "Device memory that a rank may take for scratch, on each GPU and when first needed: "
