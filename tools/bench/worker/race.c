@@ -98,6 +98,13 @@ static bool sends_faces(const entry_t *entry)
     return entry->collective->shape == SHAPE_FACES && entry->method->calls_mpi;
 }
 
+/* After a pause, a call over sockets can take milliseconds more, until its threads have settled. */
+static void warm_up(entry_t *entry, double budget_us)
+{
+    for (int calls = 1; calls <= WARM_UP_CALLS && calls * entry->estimate_us < budget_us; calls++)
+        time_once(entry);
+}
+
 static void run_round(entry_t *entry, bool first, double budget_us)
 {
     double round_us = budget_us / ROUNDS;
@@ -109,9 +116,8 @@ static void run_round(entry_t *entry, bool first, double budget_us)
     entry_prepare(entry);
     if (first)
         run_pilot(entry, round_us);
-    else if (!slow)
-        for (int i = 0; i < WARM_UP_CALLS; i++)
-            time_once(entry);
+    else
+        warm_up(entry, budget_us);
     double affordable = round_us / entry->sample_us;
     if (!is_very_slow(entry) || !first || !entry->sample_count)
         take_samples(entry, (int)MAX(1, MIN(affordable, MAX_SAMPLES_PER_ROUND)));
