@@ -130,11 +130,22 @@ void host_memory_forget_pinned(void)
     }
 }
 
+/*
+ * glibc keeps the end of the heap in this variable. We must not call sbrk(0) for it: UCX replaces
+ * that by code which sets the end again, and so can undo what another thread's malloc has just done.
+ */
+extern _Atomic uintptr_t heap_end __asm__("__curbrk");
+
+static bool is_in_heap(uintptr_t address)
+{
+    return address >= heap_start && address < atomic_load_explicit(&heap_end, memory_order_relaxed);
+}
+
 bool host_memory_is_known(uintptr_t address)
 {
     uintptr_t heap = address - address % ARENA_HEAP_BYTES;
     return is_in(thread.buffers.ranges[0], address) || is_in(thread.buffers.ranges[1], address) ||
-           (address >= heap_start && address < (uintptr_t)sbrk(0)) || is_in(static_data, address) ||
+           is_in_heap(address) || is_in(static_data, address) ||
            atomic_load_explicit(heap_cache_entry(heap), memory_order_relaxed) == heap + IS_ARENA ||
            is_on_stack(address) || is_pinned(address);
 }

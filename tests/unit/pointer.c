@@ -3,6 +3,7 @@
 #include "tests/sim/sim.h"
 #include "tests/unit/unit.h"
 
+#include <stdlib.h>
 #include <sys/mman.h>
 
 static void start(void)
@@ -66,6 +67,32 @@ START_TEST(does_not_ask_the_driver_about_the_stack)
 }
 END_TEST
 
+static int sbrk_calls;
+
+/* Stands in for UCX's replacement, which is not safe beside malloc in another thread. */
+__attribute__((visibility("default"))) void *counting_sbrk(intptr_t increment) __asm__("sbrk");
+
+void *counting_sbrk(intptr_t increment)
+{
+    (void)increment;
+    sbrk_calls++;
+    return MAP_FAILED;
+}
+
+START_TEST(knows_the_heap_without_sbrk)
+{
+    start();
+    onc_pointer_t pointer;
+    void *memory = malloc(16);
+    ck_assert(!onc_pointer_on_device(memory, &pointer));
+    free(memory);
+    ck_assert_int_eq(sbrk_calls, 0);
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__) /* they have their own heap */
+    ck_assert_uint_eq(sim_control()->calls("cuPointerGetAttributes"), 0);
+#endif
+}
+END_TEST
+
 static void *pin(bool by_registering)
 {
     void *memory = NULL;
@@ -106,5 +133,6 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, tells_a_new_allocation_from_a_freed_one);
     tcase_add_test(tests, takes_everything_for_host_memory_before_cuda_starts);
     tcase_add_test(tests, does_not_ask_the_driver_about_the_stack);
+    tcase_add_test(tests, knows_the_heap_without_sbrk);
     tcase_add_loop_test(tests, knows_pinned_memory_until_it_is_freed, 0, 3);
 }
