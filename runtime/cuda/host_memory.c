@@ -132,7 +132,7 @@ void host_memory_forget_pinned(void)
 
 /*
  * glibc keeps the end of the heap in this variable. We must not call sbrk(0) for it: UCX replaces
- * that by code which sets the end again, and so can undo what another thread's malloc has just done.
+ * that by code which sets the end again, and so can undo another thread's latest malloc.
  */
 extern _Atomic uintptr_t heap_end __asm__("__curbrk");
 
