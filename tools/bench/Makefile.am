@@ -4,6 +4,7 @@ pkglibexec_PROGRAMS = bench-worker
 dist_pkglibexec_SCRIPTS = pose-as-node
 
 bench_worker_SOURCES = \
+	worker/allocators.c \
 	worker/beside.c worker/collective.c worker/collective.h \
 	worker/entry.c worker/entry.h \
 	worker/exchange.c worker/exchange.h \
@@ -43,6 +44,7 @@ kernel_image.c: kernels.fatbin
 frontenddir = $(pkgdatadir)/ompi_nccl_bench
 dist_frontend_DATA = \
 	ompi_nccl_bench/__init__.py \
+	ompi_nccl_bench/allocators.py \
 	ompi_nccl_bench/cli.py \
 	ompi_nccl_bench/cluster.py \
 	ompi_nccl_bench/collectives.py \

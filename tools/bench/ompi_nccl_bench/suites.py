@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from ompi_nccl.text import counted
 
+from .allocators import ALLOCATOR_SUITES
 from .cluster import CLUSTER_SUITES
 from .collectives import COLLECTIVES, NEIGHBOR_COLLECTIVES, reduces
 from .heats import Heat, Suite, entry, rank_per_gpu, stepped, versus_stock
@@ -460,6 +461,7 @@ SUITES = {
     "arena": Suite("In allocations that fill the card", arena, (MIB,), ALLREDUCE, ranks=(8,)),
     "outstanding": Suite("Total time of many outstanding calls", outstanding, (16,), ALLREDUCE),
     "rotation": Suite("Many buffers in rotation", rotation, (4 * KIB,), ALLREDUCE),
+    **ALLOCATOR_SUITES,
     "crossover-scratch": Suite("Staging or device scratch", crossover, CROSSOVER_SIZES, ALLREDUCE),
     "crossover-nccl": Suite("Staging or NCCL", nccl_crossover, CROSSOVER_SIZES, ALLREDUCE, ()),
     "crossover-peer": Suite(
@@ -477,6 +479,7 @@ SUITE_GROUPS = {
     "one-sided": ("put-get", "allocated", "fence", "host-windows"),
     "several-gpus": ("peer", "unattended", "threads", "stream", "replay"),
     "pitfalls": ("mixed", "busy", "whole-gpu", "fresh", "arena", "outstanding", "rotation"),
+    "allocators": tuple(ALLOCATOR_SUITES),
     "cluster": tuple(CLUSTER_SUITES),
     "targets": tuple(name for name in SUITES if name not in (*CROSSOVERS, *CLUSTER_SUITES)),
     "all": tuple(name for name in SUITES if name not in CLUSTER_SUITES),

@@ -7,6 +7,7 @@ from typing import Callable, Optional
 
 from ompi_nccl.text import counted
 
+from .allocators import PIECES, PLAIN
 from .collectives import TRAFFIC
 from .model import RELEASE, release_column
 from .plan import UCC
@@ -274,6 +275,12 @@ COMPARISONS = {
     "arena": [against("plugin", "small allocation", always(1.05))],
     "outstanding": [growth(lambda calls, _: counted(calls, "call"))],
     "rotation": [Comparison("over 1 buffer", over_case(lambda _: counted(1, "buffer")))],
+    "expandable": [against(column, PLAIN, under_mps(always(1.1))) for column in PIECES],
+    "pool-calls": [against("plugin", PLAIN, under_mps(always(3)))],
+    "pool-messages": [against("plugin", PLAIN, under_mps(always(2)))],
+    "pool-window": [against("plugin", PLAIN, under_mps(always(3)))],
+    "managed": [against("plugin", "by-hand", under_mps(always(3))), speed_up(always(1))],
+    "short-lived": [against("plugin", "by-hand", under_mps(always(2))), speed_up(always(1))],
     "crossover-scratch": [against("scratch", "staged")],
     "crossover-nccl": [against("nccl", "staged")],
     "replay": [],

@@ -30,7 +30,7 @@ int receiver_of(const exchange_t *exchange, const message_t *message)
     return (job.rank + (int)message->shift) % exchange->ranks;
 }
 
-static int sender_of(const exchange_t *exchange, const message_t *message)
+int sender_of(const exchange_t *exchange, const message_t *message)
 {
     return (job.rank + exchange->ranks - (int)message->shift) % exchange->ranks;
 }

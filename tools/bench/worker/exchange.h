@@ -25,6 +25,7 @@ struct exchange {
 
 bool is_exchange(shape_t shape);
 int receiver_of(const exchange_t *exchange, const message_t *message);
+int sender_of(const exchange_t *exchange, const message_t *message);
 
 /* Given the element and the count of one message in `input`, describes both buffers. */
 exchange_t *exchange_plan(shape_t shape, pattern_t *input, pattern_t *output);

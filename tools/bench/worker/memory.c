@@ -12,19 +12,27 @@ static struct {
     size_t bytes;
 } arenas[MEMORY_KINDS][ARENA_ROLES];
 
-static CUdeviceptr map_virtual(size_t bytes)
+#define SMALL_PIECE ((size_t)2 << 20)
+#define LARGE_PIECE ((size_t)20 << 20)
+
+static CUdeviceptr map_virtual(size_t bytes, size_t piece, CUmemAllocationHandleType handle_type)
 {
     CUmemLocation here = {.type = CU_MEM_LOCATION_TYPE_DEVICE, .id = gpu.device};
-    CUmemAllocationProp properties = {.type = CU_MEM_ALLOCATION_TYPE_PINNED, .location = here};
+    CUmemAllocationProp properties = {.type = CU_MEM_ALLOCATION_TYPE_PINNED,
+                                      .requestedHandleTypes = handle_type,
+                                      .location = here};
     CUmemAccessDesc access = {.location = here, .flags = CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
     CUmemGenericAllocationHandle handle;
     CUdeviceptr address;
     size_t granule;
     CUDA(cuMemGetAllocationGranularity, &granule, &properties, CU_MEM_ALLOC_GRANULARITY_MINIMUM);
-    bytes = roundup(bytes, granule);
+    piece = roundup(piece, granule);
+    bytes = roundup(bytes, piece);
     CUDA(cuMemAddressReserve, &address, bytes, 0, 0, 0);
-    CUDA(cuMemCreate, &handle, bytes, &properties, 0);
-    CUDA(cuMemMap, address, bytes, 0, handle, 0);
+    for (size_t offset = 0; offset < bytes; offset += piece) {
+        CUDA(cuMemCreate, &handle, piece, &properties, 0);
+        CUDA(cuMemMap, address + offset, piece, 0, handle, 0);
+    }
     CUDA(cuMemSetAccess, address, bytes, &access, 1);
     return address;
 }
@@ -49,7 +57,12 @@ static char *allocate_kind(memory_t memory, size_t bytes)
         CUDA(cuStreamSynchronize, NULL);
         break;
     case MEMORY_VIRTUAL:
-        address = map_virtual(bytes);
+        address = map_virtual(bytes, bytes, CU_MEM_HANDLE_TYPE_NONE);
+        break;
+    case MEMORY_SMALL_PIECES:
+    case MEMORY_LARGE_PIECES:
+        address = map_virtual(bytes, memory == MEMORY_SMALL_PIECES ? SMALL_PIECE : LARGE_PIECE,
+                              CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR);
         break;
     case MEMORY_MANAGED:
         CUDA(cuMemAllocManaged, &address, bytes, CU_MEM_ATTACH_GLOBAL);

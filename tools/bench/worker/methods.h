@@ -21,7 +21,9 @@ extern const method_t put_method, get_method, fence_method, new_window_method, i
 extern const method_t put_allocated_method, get_allocated_method, copy_down_method, copy_up_method;
 extern const method_t computing_method, kernel_after_method, receives_first_method;
 extern const method_t sends_first_method, replace_method, bsend_method, copied_by_hand_method;
-extern const method_t many_puts_method, span_by_hand_method;
+extern const method_t many_puts_method, many_gets_method, span_by_hand_method;
+extern const method_t cpu_wrote_method, cpu_wrote_by_hand_method, kernel_wrote_method;
+extern const method_t kernel_wrote_by_hand_method, short_lived_method, short_lived_by_hand_method;
 extern const method_t floor_method, nccl_method;
 extern const method_t queued_method, graph_method, replay_method;
 void floor_stop(void);

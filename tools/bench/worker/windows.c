@@ -21,6 +21,11 @@ static bool expose_output(entry_t *entry)
     return expose(entry, &entry->output);
 }
 
+static bool expose_input(entry_t *entry)
+{
+    return expose(entry, &entry->input);
+}
+
 static bool lock_output(entry_t *entry)
 {
     return expose_output(entry) && MPI_Win_lock_all(0, entry->window) == MPI_SUCCESS;
@@ -28,7 +33,7 @@ static bool lock_output(entry_t *entry)
 
 static bool lock_input(entry_t *entry)
 {
-    return expose(entry, &entry->input) && MPI_Win_lock_all(0, entry->window) == MPI_SUCCESS;
+    return expose_input(entry) && MPI_Win_lock_all(0, entry->window) == MPI_SUCCESS;
 }
 
 static size_t window_bytes(const entry_t *entry)
@@ -157,6 +162,17 @@ static void run_many_puts(entry_t *entry)
     MPI_Win_fence(MPI_MODE_NOSUCCEED, entry->window);
 }
 
+static void run_many_gets(entry_t *entry)
+{
+    const call_t *call = &entry->call;
+    int target = sender_of(call->exchange, call->exchange->messages);
+    MPI_Win_fence(MPI_MODE_NOPRECEDE, entry->window);
+    for (size_t first = 0; first < entry->parts * entry->count; first += entry->count)
+        MPI_Get((char *)call->output + first * entry->input.pattern.element, call->count,
+                call->type, target, (MPI_Aint)first, call->count, call->type, entry->window);
+    MPI_Win_fence(MPI_MODE_NOSUCCEED, entry->window);
+}
+
 static void make_and_free(entry_t *entry)
 {
     static char memory[4096];
@@ -202,6 +218,11 @@ const method_t copy_up_method = {
 const method_t many_puts_method = {.name = "many-puts",
                                    .run = run_many_puts,
                                    .set_up = expose_output,
+                                   .tear_down = free_window,
+                                   MPI_METHOD};
+const method_t many_gets_method = {.name = "many-gets",
+                                   .run = run_many_gets,
+                                   .set_up = expose_input,
                                    .tear_down = free_window,
                                    MPI_METHOD};
 const method_t fence_method = {.name = "fence",
