@@ -56,7 +56,7 @@ bool locate_message(block_t block, bool is_send, location_t *location)
         return false;
     }
     /* The range of virtual memory is a reservation, whose parts may be anywhere. */
-    if (location->pointer.exportable && location->gpu != NULL) {
+    if ((location->pointer.exportable || location->pointer.pooled) && location->gpu != NULL) {
         *last = (allocation_t){now, location->pointer, location->gpu, false};
     }
     return true;

@@ -359,7 +359,8 @@ static bool is_backing_off(neighbour_t *receiver)
 /* The way through the host is taken only if it ends within the call. */
 static bool host_is_quicker(message_t *message, bool is_mappable)
 {
-    bool is_lone_copy = !is_mappable && message->location.dense && open_sends == 0;
+    /* A nonblocking send may be the first of many, which share their launches through scratch. */
+    bool is_lone_copy = !is_mappable && message->call.blocking && open_sends == 0;
     if (!is_eager(message) || !message->location.dense ||
         !(is_lone_copy || !message->neighbour->mailbox->uses_gpu ||
           (message->call.blocking && is_backing_off(message->neighbour)))) {

@@ -15,6 +15,7 @@ enum {
 typedef struct {
     uint64_t burst, buffer_id;
     uintptr_t base;
+    size_t size;
     int index;
 } latest_export_t;
 
@@ -25,9 +26,9 @@ static bool is_worth_mapping(message_t *message)
 {
     location_t *location = &message->location;
     if (location->pointer.exportable) {
+        size_t bytes = block_bytes(message->block);
         return message->snapshot.chunk != NULL ||
-               ((block_bytes(message->block) >= ALWAYS_MAPPED_BYTES ||
-                 onc_export_recurs(&location->pointer)) &&
+               ((bytes >= ALWAYS_MAPPED_BYTES || onc_export_recurs(&location->pointer, bytes)) &&
                 !onc_exports_obstruct(&location->pointer));
     }
     ONC_IN_CONTEXT(message->gpu);
@@ -47,7 +48,8 @@ static bool share_latest_export(message_t *message, const onc_pointer_t *pointer
 {
     GUARDED;
     bool is_same = latest.burst == burst.number && latest.buffer_id == pointer->buffer_id &&
-                   latest.base == pointer->base && sharers[latest.index] > 0;
+                   latest.base == pointer->base && latest.size == pointer->size &&
+                   sharers[latest.index] > 0;
     if (is_same) {
         sharers[message->direct.export = latest.index]++;
     }
@@ -62,7 +64,8 @@ static CUresult acquire_export(message_t *message, const onc_pointer_t *pointer)
     if (sharers[message->direct.export = index]++ > 0) {
         onc_export_release(index);
     }
-    latest = (latest_export_t){burst.number, pointer->buffer_id, pointer->base, index};
+    latest =
+        (latest_export_t){burst.number, pointer->buffer_id, pointer->base, pointer->size, index};
     return CUDA_SUCCESS;
 }
 

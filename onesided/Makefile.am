@@ -8,6 +8,7 @@ mca_osc_cuda_la_SOURCES = \
 	back_channel.c back_channel.h \
 	batch.c batch.h \
 	by_host.c by_host.h \
+	by_scratch.c by_scratch.h \
 	component.c \
 	copies.c copies.h \
 	dispatch.c \

@@ -59,7 +59,7 @@ shared_buffer_t *shared_buffer_new(size_t bytes)
 {
     shared_buffer_t *buffer = malloc(sizeof *buffer + bytes);
     if (buffer != NULL) {
-        buffer->owners = 1;
+        *buffer = (shared_buffer_t){.owners = 1};
     }
     return buffer;
 }
@@ -73,6 +73,9 @@ shared_buffer_t *shared_buffer_share(shared_buffer_t *buffer)
 void shared_buffer_release(shared_buffer_t *buffer)
 {
     if (buffer != NULL && --buffer->owners == 0) {
+        if (buffer->chunk != NULL) {
+            onc_scratch_give_back(buffer->chunk);
+        }
         free(buffer);
     }
 }

@@ -4,6 +4,7 @@
 
 #include "onesided/regions.h"
 #include "runtime/ipc/mappings.h"
+#include "runtime/memory/scratch.h"
 #include "runtime/observe/observation.h"
 #include "runtime/transfer/transfer.h"
 
@@ -47,6 +48,7 @@ typedef struct {
 /* A reply that several accesses are delivered from, by the thread that has entered their window. */
 typedef struct {
     size_t owners;
+    scratch_chunk_t *chunk; /* if the data is in scratch instead */
     char data[];
 } shared_buffer_t;
 
@@ -75,6 +77,7 @@ typedef struct access {
     ompi_datatype_t *own_type;
     ompi_request_t *awaited; /* of Open MPI's window */
     /* In a batch. `gpu` has the origin's buffer if that is to be downloaded. */
+    onc_gpu_t *scratch_gpu; /* that has its own buffer, if it could go by scratch */
     bool is_downloading;
     int error; /* of reading that buffer */
     shared_buffer_t *reply;

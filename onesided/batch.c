@@ -2,6 +2,7 @@
 
 #include "compat/request.h"
 #include "onesided/by_host.h"
+#include "onesided/by_scratch.h"
 #include "onesided/copies.h"
 #include "runtime/cuda/order.h"
 #include "runtime/datatype/survey.h"
@@ -15,6 +16,8 @@ enum {
     /* Enough to hide the cost of a message and a launch, while several batches still overlap. */
     FULL_COUNT = 1024,
     FULL_BYTES = 256 << 10,
+    FULL_BYTES_IN_SCRATCH = 8 << 20,
+    LEAST_BYTES_IN_SCRATCH = 4 << 10, /* for less, the copy engines are as quick as kernels */
     MOST_MARKS = 64
 };
 
@@ -49,13 +52,17 @@ static int allocate_sent(access_t *access)
     return access->sent != NULL ? MPI_SUCCESS : MPI_ERR_NO_MEM;
 }
 
-int batch_prepare(access_t *access, block_t target)
+int batch_prepare(access_t *access, block_t target, const backlog_t *backlog)
 {
     const rma_call_t *call = &access->call;
     const void *description = NULL;
     onc_pointer_t pointer;
     access->mapped = simplest_form(call, target);
     access->gpu = NULL;
+    /* A target that has declined so much cannot use scratch at all. */
+    if (backlog->declined_bytes >= FULL_BYTES) {
+        access->scratch_gpu = NULL;
+    }
     if (!is_known_to_all(access->mapped.type) &&
         ompi_datatype_get_pack_description(access->mapped.type, &description) != MPI_SUCCESS) {
         return MPI_ERR_NO_MEM;
@@ -70,15 +77,21 @@ int batch_prepare(access_t *access, block_t target)
                : MPI_SUCCESS;
 }
 
+static size_t bytes_of(const access_batch_t *batch)
+{
+    return batch->description_bytes + batch->sent_bytes + batch->fetched_bytes;
+}
+
 bool batch_is_full(const access_batch_t *batch)
 {
     return batch->count == FULL_COUNT ||
-           batch->description_bytes + batch->sent_bytes + batch->fetched_bytes >= FULL_BYTES;
+           bytes_of(batch) >= (batch->scratch_gpu != NULL ? FULL_BYTES_IN_SCRATCH : FULL_BYTES);
 }
 
 bool batch_takes(const access_batch_t *batch, const access_t *access)
 {
     return !batch_is_full(batch) &&
+           (access->scratch_gpu == batch->scratch_gpu || bytes_of(batch) < FULL_BYTES) &&
            (batch->downloads == 0 || access->gpu == NULL || access->gpu == batch->gpu);
 }
 
@@ -111,7 +124,8 @@ static void mark_work(access_batch_t *batch)
 void batch_add(window_t *window, access_batch_t *batch, access_t *access)
 {
     window_add(window, &batch->accesses, access);
-    batch->count++;
+    bool is_like_others = batch->count++ == 0 || access->scratch_gpu == batch->scratch_gpu;
+    batch->scratch_gpu = is_like_others ? access->scratch_gpu : NULL;
     batch->description_bytes += padded(description_bytes(access, &batch->described));
     batch->sent_bytes += by_host_sent_bytes(&access->call, access->bytes);
     if (call_fetches(&access->call)) {
@@ -166,6 +180,16 @@ static void read_origin(const access_batch_t *batch, together_t *downloads, acce
     }
 }
 
+static void copy_to_scratch(const access_batch_t *batch, access_t *access, uint64_t address)
+{
+    access->error = onc_transfer_error(batch->work_result);
+    access->is_downloading = access->error == MPI_SUCCESS;
+    if (access->is_downloading) {
+        access->transfer = scratch_transfer(access, address);
+        onc_transfer_submit(&access->transfer);
+    }
+}
+
 /* Moves on to the first access whose download has not ended. */
 static void pass_downloads(access_batch_t *batch)
 {
@@ -189,6 +213,7 @@ void batch_set_aside(access_batch_t *batch)
     for (access_t *access = batch->unread; access != NULL; access = TAILQ_NEXT(access, link)) {
         if (call_writes(&access->call) && access->sent == NULL &&
             (access->error = allocate_sent(access)) == MPI_SUCCESS) {
+            batch->scratch_gpu = NULL;
             read_origin(batch, &downloads, access, access->sent);
         }
     }
@@ -220,13 +245,14 @@ static size_t fill_entry(wire_entry_t *entry, const access_t *access, char *desc
     return entry->description_bytes;
 }
 
-static bool allocate_messages(access_batch_t *batch)
+static bool allocate_messages(access_batch_t *batch, const wire_scratch_t *offer)
 {
+    bool has_data = offer->bytes == 0;
     size_t data_offset =
         sizeof(wire_batch_t) + batch->count * sizeof(wire_entry_t) + batch->description_bytes;
-    wire_batch_t header = {data_offset + batch->sent_bytes,
-                           batch->count * sizeof(int32_t) + batch->fetched_bytes, data_offset,
-                           batch->count};
+    wire_batch_t header = {data_offset + (has_data ? batch->sent_bytes : 0),
+                           batch->count * sizeof(int32_t) + (has_data ? batch->fetched_bytes : 0),
+                           data_offset, batch->count, *offer};
     wire_batch_t *message = malloc(header.bytes);
     batch->reply = message != NULL ? shared_buffer_new(header.reply_bytes) : NULL;
     if (batch->reply == NULL) {
@@ -238,11 +264,23 @@ static bool allocate_messages(access_batch_t *batch)
     return true;
 }
 
-void batch_pack(access_batch_t *batch)
+/* A target that has declined is offered only far more, so it is not asked often. */
+static bool is_worth_scratch(const access_batch_t *batch, const backlog_t *backlog)
 {
-    if (!allocate_messages(batch)) {
+    return batch->scratch_gpu != NULL && bytes_of(batch) >= LEAST_BYTES_IN_SCRATCH &&
+           bytes_of(batch) > 2 * backlog->declined_bytes;
+}
+
+void batch_pack(access_batch_t *batch, const backlog_t *backlog)
+{
+    wire_scratch_t offer;
+    memset(&offer, 0, sizeof offer); /* its padding is sent too */
+    bool by_scratch = is_worth_scratch(batch, backlog) && scratch_offer(batch, &offer);
+    if (!allocate_messages(batch, &offer)) {
+        scratch_end_offer(&offer);
         return;
     }
+    uint64_t in_scratch = offer.sent;
     together_t downloads = {TO_PACKED, .count = batch->downloads};
     const ompi_datatype_t *described = NULL;
     wire_entry_t *entry = batch->message->entries;
@@ -253,6 +291,13 @@ void batch_pack(access_batch_t *batch)
     {
         size_t bytes = by_host_sent_bytes(&access->call, access->bytes);
         description += fill_entry(entry++, access, description, &described);
+        if (by_scratch) {
+            if (bytes > 0) {
+                copy_to_scratch(batch, access, in_scratch);
+            }
+            in_scratch += bytes;
+            continue;
+        }
         if (access->sent != NULL) {
             memcpy(data, access->sent, bytes);
             access_free_buffers(access);
@@ -311,17 +356,71 @@ bool batch_is_answered(const access_batch_t *batch)
     return true;
 }
 
-/* `failure` is that of the whole batch, which then has no reply. */
-static void end_accesses(window_t *window, access_batch_t *batch, int failure)
+static void free_messages(access_batch_t *batch)
 {
+    for (int tag = 0; tag < TAG_COUNT; tag++) {
+        if (batch->awaited[tag] != NULL) {
+            ompi_request_free(&batch->awaited[tag]);
+            batch->awaited[tag] = NULL;
+        }
+    }
+    if (batch->message != NULL) {
+        scratch_end_offer(&batch->message->scratch);
+    }
+    shared_buffer_release(batch->reply);
+    free(batch->message);
+    batch->reply = NULL;
+    batch->message = NULL;
+}
+
+/* Returns an MPI error code. After an error of the whole batch, it has no reply. */
+static int failure_of(const access_batch_t *batch)
+{
+    return batch->message != NULL ? batch->awaited[TAG_REPLY]->req_status.MPI_ERROR
+                                  : MPI_ERR_NO_MEM;
+}
+
+/* The program may have had its buffers back, so the Puts are now read from scratch. */
+bool batch_is_declined(access_batch_t *batch, backlog_t *backlog)
+{
+    if (failure_of(batch) != MPI_SUCCESS ||
+        *(const int32_t *)batch->reply->data != SCRATCH_DECLINED) {
+        return false;
+    }
+    uint64_t in_scratch = batch->message->scratch.sent;
+    access_t *access = NULL;
+    TAILQ_FOREACH(access, &batch->accesses, link)
+    {
+        if (call_writes(&access->call)) {
+            OMPI_DATATYPE_RELEASE(access->call.origin.type);
+            access->call.origin = (block_t){in_scratch, access->bytes, MPI_BYTE};
+            in_scratch += access->bytes;
+            batch->downloads++;
+        }
+    }
+    free_messages(batch);
+    batch->unread = TAILQ_FIRST(&batch->accesses);
+    batch->scratch_gpu = NULL;
+    backlog->declined_bytes = MAX(backlog->declined_bytes, bytes_of(batch));
+    return true;
+}
+
+static void end_accesses(window_t *window, access_batch_t *batch)
+{
+    int failure = failure_of(batch);
+    bool by_scratch = failure == MPI_SUCCESS && batch->message->scratch.bytes > 0;
     together_t uploads = {FROM_PACKED, .count = batch->fetches};
-    size_t offset = batch->count * sizeof(int32_t);
+    size_t offset = by_scratch ? 0 : batch->count * sizeof(int32_t);
     access_t *access = TAILQ_FIRST(&batch->accesses);
     for (size_t i = 0; access != NULL; i++) {
         access_t *next = TAILQ_NEXT(access, link);
         int error = failure != MPI_SUCCESS ? failure : ((const int32_t *)batch->reply->data)[i];
         size_t bytes = call_fetches(&access->call) ? access->bytes : 0;
-        if (error == MPI_SUCCESS && bytes > 0) {
+        access->reason = by_scratch ? REASON_NONE : access->reason;
+        if (error == MPI_SUCCESS && bytes > 0 && by_scratch) {
+            access->reply = shared_buffer_share(batch->scratch);
+            copies_deliver_from_scratch(window, access, batch->message->scratch.fetched + offset);
+        } else if (error == MPI_SUCCESS && bytes > 0) {
             access->reply = shared_buffer_share(batch->reply);
             copies_deliver(window, access,
                            end_at((uintptr_t)batch->reply->data + offset, ONC_PAGEABLE), &uploads);
@@ -335,15 +434,8 @@ static void end_accesses(window_t *window, access_batch_t *batch, int failure)
 
 void batch_end(window_t *window, access_batch_t *batch)
 {
-    end_accesses(window, batch,
-                 batch->message != NULL ? batch->awaited[TAG_REPLY]->req_status.MPI_ERROR
-                                        : MPI_ERR_NO_MEM);
-    for (int tag = 0; tag < TAG_COUNT; tag++) {
-        if (batch->awaited[tag] != NULL) {
-            ompi_request_free(&batch->awaited[tag]);
-        }
-    }
-    shared_buffer_release(batch->reply);
-    free(batch->message);
+    end_accesses(window, batch);
+    free_messages(batch);
+    shared_buffer_release(batch->scratch);
     free(batch);
 }

@@ -20,6 +20,9 @@ typedef struct access_batch {
     onc_event_t mark;     /* the end of the application's work before the latest of them */
     bool lacks_mark;      /* that has yet to be recorded */
     CUresult work_result; /* of that work */
+    /* See by_scratch.h. */
+    onc_gpu_t *scratch_gpu; /* that all its accesses have, or NULL */
+    shared_buffer_t *scratch;
     /* Both are NULL until it is packed, and if there was no memory for that. */
     wire_batch_t *message;
     shared_buffer_t *reply;
@@ -33,7 +36,7 @@ access_batch_t *batch_new(void);
  * Readies an access for any batch; `target` is its block in the target's own process. Returns an
  * MPI error code.
  */
-int batch_prepare(access_t *access, block_t target);
+int batch_prepare(access_t *access, block_t target, const backlog_t *backlog);
 
 bool batch_is_full(const access_batch_t *batch);
 bool batch_takes(const access_batch_t *batch, const access_t *access);
@@ -47,11 +50,14 @@ bool batch_may_be_read(access_batch_t *batch);
 void batch_set_aside(access_batch_t *batch);
 
 /* Begins to make its message, which can be sent once batch_is_packed has said so. */
-void batch_pack(access_batch_t *batch);
+void batch_pack(access_batch_t *batch, const backlog_t *backlog);
 bool batch_is_packed(access_batch_t *batch);
 
 void batch_send(const window_t *window, access_batch_t *batch, int rank);
 bool batch_is_answered(const access_batch_t *batch);
+
+/* Of an answered batch. If the target has declined its scratch, it is ready to be packed again. */
+bool batch_is_declined(access_batch_t *batch, backlog_t *backlog);
 
 /* Ends or delivers its accesses, and frees it. */
 void batch_end(window_t *window, access_batch_t *batch);

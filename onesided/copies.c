@@ -1,6 +1,7 @@
 #include "onesided/copies.h"
 
 #include "onesided/by_host.h"
+#include "onesided/by_scratch.h"
 #include "runtime/cuda/idle.h"
 #include "runtime/datatype/reduction.h"
 #include "runtime/datatype/survey.h"
@@ -160,6 +161,13 @@ void copies_deliver(window_t *window, access_t *access, onc_end_t fetched, toget
         return;
     }
     window_end(window, access, onc_transfer_error(error));
+}
+
+void copies_deliver_from_scratch(window_t *window, access_t *access, uint64_t address)
+{
+    access->transfer = scratch_transfer(access, address);
+    access->transfer.order = ONC_AFTER_APPLICATION;
+    submit(window, access);
 }
 
 int copies_poll(window_t *window)

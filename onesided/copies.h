@@ -18,6 +18,9 @@ void copies_start_with_host(window_t *window, access_t *access, onc_end_t own, o
 /* Takes an access that is in no list, and ends it once what it fetched is in its result buffer. */
 void copies_deliver(window_t *window, access_t *access, onc_end_t fetched, together_t *uploads);
 
+/* The same from that address in scratch. */
+void copies_deliver_from_scratch(window_t *window, access_t *access, uint64_t address);
+
 /* Ends those that have finished, and returns how many. */
 int copies_poll(window_t *window);
 

@@ -165,6 +165,10 @@ static int access_device(window_t *window, ompi_win_t *win, access_t *access, bl
     if (atomic) {
         copies_end_updates(window);
     }
+    if (unmapped == REASON_UNMAPPED && access->reach->peer != NULL && !atomic && !side.on_host &&
+        !side.beyond_kernels && block_is_dense(call_own_block(call)) && block_is_dense(target)) {
+        access->scratch_gpu = side.gpu;
+    }
     if (unmapped != REASON_NONE) {
         return remote_start(window, access, target);
     }

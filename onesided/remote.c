@@ -34,12 +34,12 @@ static access_batch_t *batch_for(window_t *window, backlog_t *backlog, const acc
 
 int remote_start(window_t *window, access_t *access, block_t target)
 {
-    int error = batch_prepare(access, target);
+    backlog_t *backlog = window_backlog(window, access->call.rank);
+    int error = backlog != NULL ? batch_prepare(access, target, backlog) : MPI_ERR_NO_MEM;
     if (error != MPI_SUCCESS) {
         return error;
     }
-    backlog_t *backlog = window_backlog(window, access->call.rank);
-    access_batch_t *batch = backlog != NULL ? batch_for(window, backlog, access) : NULL;
+    access_batch_t *batch = batch_for(window, backlog, access);
     if (batch == NULL) {
         return MPI_ERR_NO_MEM;
     }
@@ -58,6 +58,11 @@ static int advance(window_t *window, backlog_t *backlog)
     access_batch_t *batch = NULL;
     while ((batch = TAILQ_FIRST(&backlog->sent)) != NULL && batch_is_answered(batch)) {
         TAILQ_REMOVE(&backlog->sent, batch, link);
+        if (batch_is_declined(batch, backlog)) {
+            TAILQ_INSERT_TAIL(&backlog->packing, batch, link);
+            batch_pack(batch, backlog);
+            continue;
+        }
         backlog->in_flight--;
         backlog->fetches -= batch->fetches;
         answered += (int)batch->count;
@@ -68,7 +73,7 @@ static int advance(window_t *window, backlog_t *backlog)
         TAILQ_REMOVE(&backlog->waiting, batch, link);
         TAILQ_INSERT_TAIL(&backlog->packing, batch, link);
         backlog->in_flight++;
-        batch_pack(batch);
+        batch_pack(batch, backlog);
     }
     while ((batch = TAILQ_FIRST(&backlog->packing)) != NULL && batch_is_packed(batch)) {
         TAILQ_REMOVE(&backlog->packing, batch, link);

@@ -1,6 +1,7 @@
 #include "onesided/service.h"
 
 #include "onesided/by_host.h"
+#include "onesided/by_scratch.h"
 #include "onesided/together.h"
 #include "onesided/updates.h"
 
@@ -10,7 +11,8 @@ struct service {
     const wire_batch_t *batch;
     int32_t *errors; /* in the reply */
     updates_t updates;
-    size_t copied; /* the accesses before this one are no Puts or Gets that are under way */
+    size_t copied;      /* the accesses before this one are no Puts or Gets that are under way */
+    mapping_t *scratch; /* the origin's, if the data is there */
     served_t accesses[];
 };
 
@@ -97,6 +99,20 @@ static void submit_copies(service_t *service)
     onc_transfers_poll();
 }
 
+static void submit_copies_by_scratch(service_t *service)
+{
+    size_t count = service->batch->count;
+    bool accepts =
+        scratch_accept(&service->batch->scratch, service->accesses, count, &service->scratch);
+    for (served_t *access = service->accesses; access < service->accesses + count; access++) {
+        access->error = accepts ? access->error : SCRATCH_DECLINED;
+        if (is_copy(access)) {
+            onc_transfer_submit(&access->transfer);
+        }
+    }
+    onc_transfers_poll();
+}
+
 service_t *service_begin(const window_t *window, int origin, wire_batch_t *batch, char *reply)
 {
     service_t *service = malloc(sizeof *service + batch->count * sizeof(served_t));
@@ -111,7 +127,7 @@ service_t *service_begin(const window_t *window, int origin, wire_batch_t *batch
     for (size_t i = 0; i < batch->count; i++) {
         read_entry(window, &reader, &batch->entries[i], &service->accesses[i]);
     }
-    submit_copies(service);
+    (batch->scratch.bytes > 0 ? submit_copies_by_scratch : submit_copies)(service);
     return service;
 }
 
@@ -141,12 +157,16 @@ void service_end(service_t *service)
         served_t *access = &service->accesses[i];
         service->errors[i] = access->error;
         /* The reply carries nothing that happened to be in the heap. */
-        if (access->error != MPI_SUCCESS && call_fetches(&access->call)) {
+        if (access->error != MPI_SUCCESS && call_fetches(&access->call) &&
+            service->batch->scratch.bytes == 0) {
             memset(access->fetched, 0, access->bytes);
         }
         if (service->batch->entries[i].description_bytes > 0 && access->call.target.type != NULL) {
             OMPI_DATATYPE_RELEASE(access->call.target.type);
         }
+    }
+    if (service->scratch != NULL) {
+        onc_mappings_release(&service->scratch, 1);
     }
     free(service);
 }

@@ -29,10 +29,12 @@ CUresult together_describe(together_t *together, onc_transfer_t *transfer, block
 {
     onc_gpu_t *gpu = NULL;
     ONC_TRY(onc_gpu_of(allocation, &gpu));
-    *transfer = host_transfer(gpu, end_of_buffer(block), host, bytes, together->direction);
-    transfer->by_kernel = bytes <= LARGEST_BY_KERNEL && block_is_dense(block) &&
-                          !allocation->managed &&
-                          block_start(block) + bytes <= allocation->base + allocation->size &&
+    bool is_one_stretch =
+        block_is_dense(block) && block_start(block) + bytes <= allocation->base + allocation->size;
+    onc_end_t end = is_one_stretch && allocation->managed ? end_at(block_start(block), ONC_MANAGED)
+                                                          : end_of_buffer(block);
+    *transfer = host_transfer(gpu, end, host, bytes, together->direction);
+    transfer->by_kernel = bytes <= LARGEST_BY_KERNEL && is_one_stretch && !allocation->managed &&
                           is_worth_a_kernel(together, gpu);
     return CUDA_SUCCESS;
 }

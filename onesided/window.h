@@ -21,8 +21,9 @@ typedef struct backlog {
     /* See remote.c. */
     LIST_ENTRY(backlog) among_batched;
     struct batch_list waiting, packing, sent;
-    int in_flight;  /* batches in the last two */
-    size_t fetches; /* accesses in all three that fetch */
+    int in_flight;         /* batches in the last two */
+    size_t fetches;        /* accesses in all three that fetch */
+    size_t declined_bytes; /* the most that the target has declined to take from scratch */
     /* See lower.h. */
     LIST_ENTRY(backlog) among_bounced;
     struct access_list bounced, requested; /* without a request, and with one */

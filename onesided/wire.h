@@ -1,7 +1,8 @@
 /*
  * The messages of accesses that the target serves. A batch has a header, an entry for each access,
  * the descriptions of their types, and what by_host_read_origin gives for each. Its reply has an
- * int32_t error code for each access, and then all that they fetch.
+ * int32_t error code for each access, and then all that they fetch. With an offer of scratch, the
+ * data is in neither; see by_scratch.h.
  */
 #ifndef ONC_ONESIDED_WIRE_H
 #define ONC_ONESIDED_WIRE_H
@@ -41,10 +42,24 @@ typedef struct {
     uint16_t kind, op;
 } wire_entry_t;
 
+/* Where the origin has the data of its Puts, and wants that of its Gets. Each lies end to end. */
+typedef struct {
+    uint64_t bytes; /* of both; 0 if there is no such offer */
+    uint64_t sent, fetched;
+    int export;
+    segment_name_t segment;
+} wire_scratch_t;
+
+/* In place of each error code, from a target that has done nothing. */
+enum {
+    SCRATCH_DECLINED = INT32_MIN
+};
+
 typedef struct {
     uint64_t bytes, reply_bytes;
     uint64_t data_offset;
     uint64_t count;
+    wire_scratch_t scratch;
     wire_entry_t entries[];
 } wire_batch_t;
 

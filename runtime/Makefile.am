@@ -27,6 +27,7 @@ libompi_nccl_runtime_la_SOURCES = \
 	datatype/survey.c datatype/survey.h \
 	ipc/eligibility.c \
 	ipc/exports.c ipc/exports.h \
+	ipc/files.c ipc/files.h \
 	ipc/handles.c ipc/handles.h \
 	ipc/imports.c ipc/imports.h \
 	ipc/mapping_table.c ipc/mapping_table.h \

@@ -1,9 +1,12 @@
 #include "collectives/agree/decision.h"
 
+#include <sys/param.h>
+
 enum {
     KIND_SHIFT = 48,
     ROOT_SHIFT = 16,
-    OPERATOR_SHIFT = 8
+    OPERATOR_SHIFT = 8,
+    LEAST_THROUGH_QUICK_SCRATCH = 1 << 10
 };
 
 uint64_t signature_of(kind_t kind, int root, reduction_t reduction)
@@ -69,4 +72,15 @@ decision_t decide(const proposal_t *all)
         return (decision_t){.action = ACTION_WIRE_UP};
     }
     return reason != REASON_NONE ? on_host(reason) : (decision_t){.action = ACTION_GPU};
+}
+
+/* Unless ranks take turns on the GPU, scratch costs no more launches than staging does. */
+size_t least_through_scratch(const proposal_t *proposal, const settings_t *with)
+{
+    if ((proposal->flags & PROPOSAL_UNEXPORTABLE) == 0) {
+        return 0;
+    }
+    return with->scratch_is_tuned || (proposal->flags & PROPOSAL_SLOW_SCRATCH) != 0
+               ? with->scratch_min_bytes
+               : MIN(with->scratch_min_bytes, LEAST_THROUGH_QUICK_SCRATCH);
 }

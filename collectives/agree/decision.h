@@ -3,6 +3,7 @@
 #define ONC_AGREE_DECISION_H
 
 #include "collectives/agree/proposal.h"
+#include "collectives/call/settings.h"
 #include "runtime/kernels/reductions.h"
 
 /* Mistakes of the application's. */
@@ -31,7 +32,8 @@ typedef struct {
 /* Whether a GPU route could run the call, even if staging is quicker. */
 static inline bool decision_suits_gpu(decision_t decision)
 {
-    return decision.action == ACTION_GPU || decision.reason == REASON_SMALL;
+    return decision.action == ACTION_GPU || decision.reason == REASON_SMALL ||
+           decision.reason == REASON_NEW_BUFFER;
 }
 
 /* What ranks must pass alike, with the most telling difference in the highest bits. */
@@ -40,5 +42,8 @@ kind_t signature_kind(uint64_t signature);
 int signature_root(uint64_t signature);
 
 decision_t decide(const proposal_t *all);
+
+/* The size of block below which staging is quicker for the kinds of memory that it names. */
+size_t least_through_scratch(const proposal_t *proposal, const settings_t *with);
 
 #endif

@@ -30,7 +30,8 @@ enum {
     PROPOSAL_CONFIRM = 1 << 21,     /* must know that all have done their part, before it goes on */
     PROPOSAL_UNASSERTED = 1 << 22,  /* see assertion.h */
     PROPOSAL_NODE_APART = 1 << 23,  /* is on a node whose GPUs cannot work as one group */
-    PROPOSAL_OWN_NCCL = 1 << 20,    /* has a request, and a program that uses NCCL itself */
+    PROPOSAL_SLOW_SCRATCH = 1 << 24, /* takes turns on the GPU, or has managed memory */
+    PROPOSAL_OWN_NCCL = 1 << 20,     /* has a request, and a program that uses NCCL itself */
 
     /* For a new stream communicator. */
     PROPOSAL_OWN_CONTEXT = 1 << 18, /* is not in its device's primary context */

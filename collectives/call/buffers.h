@@ -30,6 +30,13 @@ static inline onc_gpu_t *buffers_gpu(const buffers_t *buffers)
     return buffers->input.gpu != NULL ? buffers->input.gpu : buffers->output.gpu;
 }
 
+static inline bool buffer_may_be_managed(const buffer_t *buffer)
+{
+    const residence_t *residence = &buffer->residence;
+    return residence->memory == MEMORY_DEVICE &&
+           (residence->pointer.managed || !residence->one_allocation);
+}
+
 /* Whether either is. */
 static inline bool buffers_are_managed(const buffers_t *buffers)
 {

@@ -38,8 +38,9 @@ typedef struct {
     bool nvtx;
 
     /* Derived from the parameters. */
-    bool is_tuned;   /* the user has set nccl_min_bytes, which then holds between nodes too */
-    bool on_sockets; /* NCCL has no other network on this machine */
+    bool is_tuned;         /* the user has set nccl_min_bytes, which then holds between nodes too */
+    bool scratch_is_tuned; /* the same for scratch_min_bytes, which then holds under MPS too */
+    bool on_sockets;       /* NCCL has no other network on this machine */
 } settings_t;
 
 extern settings_t settings;

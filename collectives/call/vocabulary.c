@@ -71,6 +71,9 @@ const onc_reason_t reasons[REASON_COUNT] = {
     [REASON_OWN_NCCL] = {SCOPE_CALL, "nonblocking call in a program that uses NCCL itself",
                          "Its NCCL kernels and ours could wait for each other. Blocking calls can "
                          "still go by NCCL."},
+    [REASON_NEW_BUFFER] = {SCOPE_SPEED, "small call on a new buffer",
+                           "This is the faster way for a buffer that is soon freed. One that is "
+                           "kept is mapped after 16 uses."},
 };
 
 bool reason_outranks(reason_t reason, reason_t other)

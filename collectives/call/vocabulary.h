@@ -80,6 +80,7 @@ typedef enum {
     REASON_OTHER_THREAD,
     REASON_OWN_NCCL,
     REASON_NO_HOOKS,
+    REASON_NEW_BUFFER,
     REASON_COUNT
 } reason_t;
 

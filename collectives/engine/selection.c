@@ -42,9 +42,7 @@ static bool is_quicker_staged(const proposal_t *all, const route_ops_t *route,
                               const settings_t *with)
 {
     size_t least = route->least_bytes != NULL ? route->least_bytes(all, with) : 0;
-    if ((all->flags & PROPOSAL_UNEXPORTABLE) != 0) {
-        least = MAX(least, with->scratch_min_bytes);
-    }
+    least = MAX(least, least_through_scratch(all, with));
     return (all->longest < least || (all->flags & PROPOSAL_SMALL) != 0) &&
            (all->flags & PROPOSAL_AVOID_HOST) == 0;
 }
@@ -55,7 +53,8 @@ decision_t select_action(const proposal_t *all, const route_ops_t *route, const 
     if (decision.action == ACTION_GPU && route == NULL) {
         return (decision_t){.action = ACTION_HOST, .reason = REASON_FORCED};
     }
-    if (decision.action == ACTION_GPU && !settings_insist_on_gpu(with) &&
+    /* A call that is staged whatever its buffers' age must be so in the same way each time. */
+    if (decision_suits_gpu(decision) && route != NULL && !settings_insist_on_gpu(with) &&
         is_quicker_staged(all, route, with)) {
         return (decision_t){.action = ACTION_HOST, .reason = REASON_SMALL};
     }

@@ -110,5 +110,6 @@ void parameters_register(const void *component)
 {
     onc_parameters_register(component, table, sizeof table / sizeof *table);
     settings.is_tuned = is_set("nccl_min_bytes");
+    settings.scratch_is_tuned = is_set("scratch_min_bytes");
     settings.on_sockets = onc_nccl_has_only_sockets(ONC_RDMA_DEVICES);
 }

@@ -196,6 +196,8 @@ static void describe_device(onc_gpu_t *gpu)
     int ordering = attribute_of(gpu->device, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING);
     gpu->primary = active_primary_context(gpu->device) == gpu->context;
     gpu->under_mps = attribute_of(gpu->device, mps_enabled) != 0;
+    gpu->shares_managed_memory =
+        attribute_of(gpu->device, CU_DEVICE_ATTRIBUTE_CONCURRENT_MANAGED_ACCESS) != 0;
     gpu->orders_rdma_for_itself = (flushes & CU_FLUSH_GPU_DIRECT_RDMA_WRITES_OPTION_HOST) != 0 &&
                                   ordering < CU_GPU_DIRECT_RDMA_WRITES_ORDERING_ALL_DEVICES;
 }

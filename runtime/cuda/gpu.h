@@ -60,9 +60,10 @@ struct onc_gpu {
     onc_gpu_t *next;
     CUcontext context;
     int device;
-    bool primary;    /* the runtime API's context, as opposed to one made by cuCtxCreate */
-    bool under_mps;  /* so that processes which share the device need not take turns */
-    uint32_t serial; /* never reused within a process, and never 0 */
+    bool primary;   /* the runtime API's context, as opposed to one made by cuCtxCreate */
+    bool under_mps; /* so that processes which share the device need not take turns */
+    bool shares_managed_memory; /* the CPU may use that while kernels run */
+    uint32_t serial;            /* never reused within a process, and never 0 */
     CUuuid uuid;
     int multiprocessors;
     bool orders_rdma_for_itself;   /* but not for other GPUs, until it is told to flush */

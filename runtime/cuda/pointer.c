@@ -47,6 +47,7 @@ static bool ask_driver(const void *address, onc_pointer_t *pointer)
     }
     bool is_virtual = pointer->context == NULL && pool == NULL;
     pointer->managed = managed != 0;
+    pointer->pooled = pool != NULL;
     pointer->exportable = exportable != 0 && managed == 0 && pointer->context != NULL;
     pointer->needs_sync_memops = synchronous == 0 && managed == 0;
     return type == CU_MEMORYTYPE_DEVICE || managed != 0 ||

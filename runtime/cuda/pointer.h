@@ -10,7 +10,7 @@
 typedef struct {
     int device;
     CUcontext context; /* NULL for pool and virtual memory, which belong to none */
-    bool managed;
+    bool managed, pooled;
     bool exportable;        /* other processes can map it; see also ipc/eligibility.c */
     bool needs_sync_memops; /* a blocking cudaMemcpy on it may return before it has finished */
     uint64_t buffer_id;     /* never reused within a process */

@@ -1,47 +1,57 @@
 #include "runtime/ipc/handles.h"
 
-#include <fcntl.h>
+#include "runtime/ipc/files.h"
+
 #include <unistd.h>
 
-/* A process often may have only 1,024 files open. */
-enum {
-    MAX_OPEN_FILES = 128
-};
+/* What CUDA says about the piece of virtual memory, or the block of a pool, at an address. */
+typedef struct {
+    uint64_t handle_types, buffer_id;
+    uint64_t base, size;
+    uint64_t reservation, reserved_bytes;
+    int device;
+} piece_t;
 
 static const CUmemAllocationHandleType by_file = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
 
-static struct {
-    const export_t *export; /* NULL if the slot is free */
-    CUmemoryPool pool;
-} open_files[MAX_OPEN_FILES];
+static CUmemoryPool pools[EXPORTS]; /* of the exports that are from one */
 
-static CUmemoryPool pool_of(uintptr_t address)
+static export_t *own_exports(void)
 {
-    CUmemoryPool pool = NULL;
-    pointer_attribute(address, CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE, (void *)&pool);
-    return pool;
+    return segment_own_if_any()->segment->exports;
+}
+
+static bool find_shareable(uintptr_t address, int device, piece_t *piece)
+{
+    *piece = (piece_t){0};
+    CUpointer_attribute attributes[] = {
+        CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES, CU_POINTER_ATTRIBUTE_BUFFER_ID,
+        CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR,    CU_POINTER_ATTRIBUTE_MAPPING_SIZE,
+        CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,     CU_POINTER_ATTRIBUTE_RANGE_SIZE,
+        CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL};
+    void *values[] = {&piece->handle_types, &piece->buffer_id,      &piece->base,  &piece->size,
+                      &piece->reservation,  &piece->reserved_bytes, &piece->device};
+    ONC_CUDA(cuPointerGetAttributes, sizeof values / sizeof *values, attributes, values, address);
+    return (piece->handle_types & by_file) != 0 && piece->device == device;
 }
 
 bool handle_covers(onc_pointer_t *pointer, uintptr_t low, uintptr_t high)
 {
-    uint64_t types = 0;
-    uint64_t buffer_id = 0;
-    uint64_t base = 0;
-    uint64_t size = 0;
-    CUpointer_attribute attributes[] = {
-        CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES, CU_POINTER_ATTRIBUTE_BUFFER_ID,
-        CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR, CU_POINTER_ATTRIBUTE_MAPPING_SIZE};
-    void *values[] = {&types, &buffer_id, &base, &size};
-    ONC_CUDA(cuPointerGetAttributes, sizeof values / sizeof *values, attributes, values, low);
-    if ((types & by_file) == 0 || buffer_id != pointer->buffer_id) {
+    piece_t first;
+    if (!find_shareable(low, pointer->device, &first) || low < pointer->base ||
+        high > pointer->base + pointer->size) {
         return false;
     }
-    /* A pool's mapping holds many allocations, and a reservation many mappings. */
-    if (pool_of(low) == NULL) {
-        pointer->base = base;
-        pointer->size = size;
+    if (pointer->pooled) {
+        return true;
     }
-    return high <= pointer->base + pointer->size;
+    piece_t last = first;
+    if (high > first.base + first.size && !find_shareable(high - 1, pointer->device, &last)) {
+        return false;
+    }
+    pointer->base = first.base;
+    pointer->size = last.base + last.size - first.base;
+    return true;
 }
 
 bool export_was_freed(uint64_t base, uint64_t buffer_id)
@@ -51,76 +61,86 @@ bool export_was_freed(uint64_t base, uint64_t buffer_id)
     return result != CUDA_ERROR_NOT_PERMITTED && now_there != buffer_id;
 }
 
-static CUresult export_virtual(export_t *export, uintptr_t base)
+static CUresult keep_copy(export_t *export, int file)
 {
-    CUmemGenericAllocationHandle memory = 0;
-    ONC_TRY(ONC_CUDA(cuMemRetainAllocationHandle, &memory, (void *)base));
-    CUresult result = ONC_CUDA(cuMemExportToShareableHandle, &export->file, memory, by_file, 0);
-    ONC_CUDA(cuMemRelease, memory);
+    export->file = files_keep((int)(export - own_exports()), file);
+    return export->file >= 0 ? CUDA_SUCCESS : CUDA_ERROR_OPERATING_SYSTEM;
+}
+
+static CUresult keep_and_close(export_t *export, int file)
+{
+    CUresult result = keep_copy(export, file);
+    close(file);
     return result;
+}
+
+CUresult handle_make_piece(export_t *export, uintptr_t base, int device, uint64_t *buffer_id)
+{
+    piece_t piece;
+    if (!files_have_room() || !find_shareable(base, device, &piece) || piece.base != base) {
+        return CUDA_ERROR_NOT_SUPPORTED;
+    }
+    export->kind = EXPORT_PIECE;
+    export->base = base;
+    export->size = piece.size;
+    export->reservation = (reservation_t){piece.reservation, piece.reserved_bytes};
+    *buffer_id = piece.buffer_id;
+    CUmemGenericAllocationHandle memory = 0;
+    int file = -1;
+    ONC_TRY(ONC_CUDA(cuMemRetainAllocationHandle, &memory, (void *)base));
+    CUresult result = ONC_CUDA(cuMemExportToShareableHandle, &file, memory, by_file, 0);
+    ONC_CUDA(cuMemRelease, memory);
+    return result == CUDA_SUCCESS ? keep_and_close(export, file) : result;
 }
 
 /* A new pool may get the handle of a destroyed one, but not while that has an allocation. */
 static const export_t *living_export_from(CUmemoryPool pool)
 {
-    for (int i = 0; i < MAX_OPEN_FILES; i++) {
-        const export_t *export = open_files[i].export;
-        if (export != NULL && open_files[i].pool == pool &&
-            !export_was_freed(export->base, export->buffer_id)) {
+    for (int i = 0, end = files_end(); i < end; i++) {
+        const export_t *export = &own_exports()[i];
+        if (pools[i] == pool && !export_was_freed(export->base, export->buffer_id)) {
             return export;
         }
     }
     return NULL;
 }
 
-static CUresult export_pooled(export_t *export, const onc_pointer_t *pointer, CUmemoryPool pool)
+static CUresult export_pool(export_t *export, CUmemoryPool pool)
 {
-    const export_t *sibling = living_export_from(pool);
-    export->pool_id = sibling != NULL ? sibling->pool_id : pointer->buffer_id;
-    if (sibling == NULL) {
-        ONC_TRY(ONC_CUDA(cuMemPoolExportToShareableHandle, &export->file, pool, by_file, 0));
-    } else if ((export->file = fcntl(sibling->file, F_DUPFD_CLOEXEC, 0)) < 0) {
-        return CUDA_ERROR_OPERATING_SYSTEM;
-    }
-    CUresult result = ONC_CUDA(cuMemPoolExportPointer, &export->in_pool, pointer->base);
-    if (result != CUDA_SUCCESS) {
-        close(export->file);
-    }
-    return result;
+    int file = -1;
+    ONC_TRY(ONC_CUDA(cuMemPoolExportToShareableHandle, &file, pool, by_file, 0));
+    return keep_and_close(export, file);
 }
 
-static int slot_of(const export_t *export)
+static CUresult export_pooled(export_t *export, const onc_pointer_t *pointer)
 {
-    int slot = 0;
-    while (slot < MAX_OPEN_FILES && open_files[slot].export != export) {
-        slot++;
+    CUmemoryPool pool = NULL;
+    ONC_TRY(files_have_room() ? CUDA_SUCCESS : CUDA_ERROR_NOT_SUPPORTED);
+    ONC_TRY(pointer_attribute(pointer->base, CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE, (void *)&pool));
+    const export_t *sibling = living_export_from(pool);
+    export->pool_id = sibling != NULL ? sibling->pool_id : pointer->buffer_id;
+    ONC_TRY(sibling != NULL ? keep_copy(export, sibling->file) : export_pool(export, pool));
+    pools[export - own_exports()] = pool;
+    CUresult result = ONC_CUDA(cuMemPoolExportPointer, &export->in_pool, pointer->base);
+    if (result != CUDA_SUCCESS) {
+        handle_drop(export);
     }
-    return slot;
+    return result;
 }
 
 CUresult handle_make(export_t *export, const onc_pointer_t *pointer)
 {
-    if (pointer->context != NULL) {
-        export->kind = EXPORT_PLAIN;
-        return ONC_CUDA(cuIpcGetMemHandle, &export->handle, pointer->base);
-    }
-    int slot = slot_of(NULL);
-    if (slot == MAX_OPEN_FILES) {
-        return CUDA_ERROR_OUT_OF_MEMORY;
-    }
-    CUmemoryPool pool = pool_of(pointer->base);
-    export->kind = pool != NULL ? EXPORT_POOLED : EXPORT_VIRTUAL;
-    CUresult result =
-        pool != NULL ? export_pooled(export, pointer, pool) : export_virtual(export, pointer->base);
-    open_files[slot].export = result == CUDA_SUCCESS ? export : NULL;
-    open_files[slot].pool = pool;
-    return result;
+    export->kind = pointer->pooled ? EXPORT_POOLED : EXPORT_PLAIN;
+    export->base = pointer->base;
+    export->size = pointer->size;
+    return pointer->pooled ? export_pooled(export, pointer)
+                           : ONC_CUDA(cuIpcGetMemHandle, &export->handle, pointer->base);
 }
 
 void handle_drop(export_t *export)
 {
-    if (export->kind != EXPORT_PLAIN) {
-        open_files[slot_of(export)].export = NULL;
-        close(export->file);
+    if (export->kind == EXPORT_POOLED || export->kind == EXPORT_PIECE) {
+        pools[export - own_exports()] = NULL;
+        files_drop((int)(export - own_exports()));
     }
 }

@@ -14,10 +14,21 @@ typedef struct imported_pool {
     int users;
 } pool_t;
 
+/* Addresses of ours for all of a peer's reservation, where its pieces are mapped as needed. */
+typedef struct mirror {
+    LIST_ENTRY(mirror) link;
+    const peer_t *peer;
+    reservation_t theirs;
+    const onc_gpu_t *gpu;
+    CUdeviceptr base;
+    int users;
+} mirror_t;
+
 static const CUmemAllocationHandleType by_file = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
 
 static onc_mutex_t lock = ONC_MUTEX(ONC_LOCK_POOLS);
 static LIST_HEAD(, imported_pool) pools;
+static LIST_HEAD(, mirror) mirrors;
 
 static CUmemAccessDesc access_from(const onc_gpu_t *gpu)
 {
@@ -37,13 +48,51 @@ static CUresult map_virtual(const onc_gpu_t *gpu, CUmemGenericAllocationHandle m
     return result;
 }
 
-static CUresult open_virtual(const onc_gpu_t *gpu, int file, imported_t *imported)
+static CUresult take_mirror(const onc_gpu_t *gpu, const peer_t *peer, reservation_t theirs,
+                            mirror_t **taken)
+{
+    ONC_LOCKED(&lock);
+    mirror_t *mirror = LIST_FIRST(&mirrors);
+    while (mirror != NULL && (mirror->peer != peer || mirror->gpu != gpu ||
+                              memcmp(&mirror->theirs, &theirs, sizeof theirs) != 0)) {
+        mirror = LIST_NEXT(mirror, link);
+    }
+    if (mirror == NULL) {
+        CUdeviceptr base = 0;
+        ONC_TRY(ONC_CUDA(cuMemAddressReserve, &base, theirs.size, 0, 0, 0));
+        if ((mirror = malloc(sizeof *mirror)) == NULL) {
+            ONC_CUDA(cuMemAddressFree, base, theirs.size);
+            return CUDA_ERROR_OUT_OF_MEMORY;
+        }
+        *mirror = (mirror_t){.peer = peer, .theirs = theirs, .gpu = gpu, .base = base};
+        LIST_INSERT_HEAD(&mirrors, mirror, link);
+    }
+    mirror->users++;
+    *taken = mirror;
+    return CUDA_SUCCESS;
+}
+
+static void release_mirror(mirror_t *mirror)
+{
+    ONC_LOCKED(&lock);
+    if (--mirror->users == 0) {
+        ONC_CUDA(cuMemAddressFree, mirror->base, mirror->theirs.size);
+        LIST_REMOVE(mirror, link);
+        free(mirror);
+    }
+}
+
+static CUresult open_piece(const onc_gpu_t *gpu, const peer_t *peer, const export_t *export,
+                           int file, imported_t *imported)
 {
     CUmemGenericAllocationHandle memory = 0;
     ONC_TRY(ONC_CUDA(cuMemImportFromShareableHandle, &memory, (void *)(intptr_t)file, by_file));
-    CUresult result = ONC_CUDA(cuMemAddressReserve, &imported->address, imported->size, 0, 0, 0);
-    if (result == CUDA_SUCCESS && (result = map_virtual(gpu, memory, imported)) != CUDA_SUCCESS) {
-        ONC_CUDA(cuMemAddressFree, imported->address, imported->size);
+    CUresult result = take_mirror(gpu, peer, export->reservation, &imported->mirror);
+    if (result == CUDA_SUCCESS) {
+        imported->address = imported->mirror->base + (export->base - export->reservation.base);
+        if ((result = map_virtual(gpu, memory, imported)) != CUDA_SUCCESS) {
+            release_mirror(imported->mirror);
+        }
     }
     ONC_CUDA(cuMemRelease, memory);
     return result;
@@ -104,8 +153,8 @@ static CUresult open_by_file(const onc_gpu_t *gpu, const peer_t *peer, const exp
         return CUDA_ERROR_OPERATING_SYSTEM;
     }
     CUresult result = CUDA_ERROR_OUT_OF_MEMORY;
-    if (export->kind == EXPORT_VIRTUAL) {
-        result = open_virtual(gpu, file, imported);
+    if (export->kind == EXPORT_PIECE) {
+        result = open_piece(gpu, peer, export, file, imported);
     } else {
         ONC_LOCKED(&lock);
         imported->pool = take_pool(gpu, peer, export->pool_id);
@@ -147,9 +196,9 @@ void import_close(onc_gpu_t *gpu, const imported_t *imported)
 {
     bool alive = onc_gpu_alive(gpu);
     bool switched = alive && onc_gpu_enter(gpu);
-    if (imported->kind == EXPORT_VIRTUAL) {
+    if (imported->kind == EXPORT_PIECE) {
         ONC_CUDA(cuMemUnmap, imported->address, imported->size);
-        ONC_CUDA(cuMemAddressFree, imported->address, imported->size);
+        release_mirror(imported->mirror);
     } else if (imported->kind == EXPORT_POOLED) {
         ONC_CUDA(cuMemFree, imported->address);
         ONC_LOCKED(&lock);

@@ -9,8 +9,10 @@ typedef struct {
     CUdeviceptr address;
     uint64_t size;
     struct imported_pool *pool;
+    struct mirror *mirror;
 } imported_t;
 
+/* Of any kind but a span. Pieces of one reservation keep their distances from each other. */
 CUresult import_open(onc_gpu_t *gpu, const peer_t *peer, const export_t *export,
                      imported_t *imported);
 

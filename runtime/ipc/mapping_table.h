@@ -22,6 +22,9 @@ struct mapping {
     bool listed; /* it is in the table */
     bool stale;  /* its owner has withdrawn it, or its context is gone */
     imported_t imported;
+    /* A span has nothing imported but its place, and is a user of each of its pieces. */
+    mapping_t **pieces;
+    size_t piece_count;
 };
 
 static inline export_t *export_of(const mapping_t *mapping)

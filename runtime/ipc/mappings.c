@@ -15,57 +15,136 @@ static const uint64_t longest_wait_to_map = 10 * MILLISECOND;
 
 static onc_mutex_t lock = ONC_MUTEX(ONC_LOCK_MAPPINGS);
 
-static CUresult add_mapping(onc_gpu_t *gpu, peer_t *peer, int index, mapping_t **added)
+/* Whoever takes this knows that what another thread was unmapping is closed. */
+static onc_mutex_t one_at_a_time = ONC_MUTEX(ONC_LOCK_UNMAPPING);
+
+static void release(mapping_t *mapping)
 {
-    export_t *export = &peer->segment->exports[index];
-    mapping_t *mapping = malloc(sizeof *mapping);
-    if (mapping == NULL || !segment_introduce(peer)) {
+    INVARIANT(mapping->users > 0);
+    if (--mapping->users == 0 && !mapping->listed) {
         free(mapping);
+    }
+}
+
+static void release_pieces(const mapping_t *span)
+{
+    for (size_t i = 0; i < span->piece_count; i++) {
+        release(span->pieces[i]);
+    }
+    free((void *)span->pieces);
+}
+
+static mapping_t describe(onc_gpu_t *gpu, peer_t *peer, int index)
+{
+    return (mapping_t){.peer = peer,
+                       .export = index,
+                       .buffer_id = peer->segment->exports[index].buffer_id,
+                       .gpu = gpu};
+}
+
+static void list(mapping_t *mapping)
+{
+    mapping->shift = mapping->imported.address - export_of(mapping)->base;
+    export_of(mapping)->importers++;
+    mapping_table_add(mapping);
+}
+
+static CUresult add_import(onc_gpu_t *gpu, peer_t *peer, int index, mapping_t **added)
+{
+    mapping_t *mapping = malloc(sizeof *mapping);
+    if (mapping == NULL) {
         return CUDA_ERROR_OUT_OF_MEMORY;
     }
-    imported_t imported;
-    CUresult result = import_open(gpu, peer, export, &imported);
+    *mapping = describe(gpu, peer, index);
+    CUresult result = import_open(gpu, peer, export_of(mapping), &mapping->imported);
     if (result != CUDA_SUCCESS) {
         free(mapping);
         return result;
     }
-    *mapping = (mapping_t){.peer = peer,
-                           .export = index,
-                           .buffer_id = export->buffer_id,
-                           .gpu = gpu,
-                           .shift = imported.address - export->base,
-                           .imported = imported};
-    export->importers++;
-    mapping_table_add(mapping);
+    list(mapping);
     onc_usage.mapped_bytes += mapping->imported.size;
     *added = mapping;
     return CUDA_SUCCESS;
 }
 
-static CUresult acquire(onc_gpu_t *gpu, peer_t *peer, int export, mapping_t **mapping)
+/* The chain is broken only if the owner has freed the memory while it was in use. */
+static CUresult take_pieces(mapping_t *span, uint64_t base, uint64_t bytes)
+{
+    int index = export_of(span)->next_piece;
+    for (uint64_t address = base; address < base + bytes;) {
+        const export_t *export = &span->peer->segment->exports[(unsigned)index % EXPORTS];
+        if (export->kind != EXPORT_PIECE || export->base != address || export->buffer_id == 0 ||
+            export->size < MAPPING_GRANULE) {
+            return CUDA_ERROR_INVALID_VALUE;
+        }
+        mapping_t *piece = mapping_table_find(span->gpu, span->peer, index);
+        ONC_TRY(piece == NULL ? add_import(span->gpu, span->peer, index, &piece) : CUDA_SUCCESS);
+        piece->users++;
+        span->pieces[span->piece_count++] = piece;
+        span->imported.address = base + piece->shift;
+        address += export->size;
+        index = export->next_piece;
+    }
+    return CUDA_SUCCESS;
+}
+
+static CUresult add_span(onc_gpu_t *gpu, peer_t *peer, int index, mapping_t **added)
+{
+    mapping_t span = describe(gpu, peer, index);
+    span.imported = (imported_t){.kind = EXPORT_SPAN, .size = export_of(&span)->size};
+    span.pieces =
+        (mapping_t **)calloc(howmany(span.imported.size, MAPPING_GRANULE), sizeof(void *));
+    CUresult result = span.pieces != NULL
+                          ? take_pieces(&span, export_of(&span)->base, span.imported.size)
+                          : CUDA_ERROR_OUT_OF_MEMORY;
+    if (result == CUDA_SUCCESS && (*added = malloc(sizeof span)) != NULL) {
+        **added = span;
+        list(*added);
+        return CUDA_SUCCESS;
+    }
+    release_pieces(&span);
+    return result != CUDA_SUCCESS ? result : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+static CUresult find_or_add(onc_gpu_t *gpu, peer_t *peer, int export, mapping_t **mapping)
 {
     ONC_LOCKED(&lock);
     mapping_t *found = mapping_table_find(gpu, peer, export);
-    ONC_TRY(found == NULL ? add_mapping(gpu, peer, export, &found) : CUDA_SUCCESS);
+    if (found == NULL) {
+        bool is_span = peer->segment->exports[export].kind == EXPORT_SPAN;
+        ONC_TRY(segment_introduce(peer) ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY);
+        ONC_TRY((is_span ? add_span : add_import)(gpu, peer, export, &found));
+    }
     found->users++;
     *mapping = found;
     return CUDA_SUCCESS;
 }
 
-/* Closing is slow, so this releases the lock and takes it again. */
+/* A piece has only one place, which another thread may still be vacating. */
+static CUresult acquire(onc_gpu_t *gpu, peer_t *peer, int export, mapping_t **mapping)
+{
+    ONC_LOCKED(&one_at_a_time);
+    return find_or_add(gpu, peer, export, mapping);
+}
+
+/* Closing is slow, so this may release the lock and take it again. */
 static void unmap(mapping_t *mapping)
 {
-    INVARIANT(onc_usage.mapped_bytes >= mapping->imported.size);
     mapping_table_remove(mapping);
-    onc_usage.mapped_bytes -= mapping->imported.size;
     mapping_t closing = *mapping;
     if (mapping->users == 0) {
         free(mapping);
     }
-    onc_unlock(&lock);
-    import_close(closing.gpu, &closing.imported);
+    if (closing.imported.kind == EXPORT_SPAN) {
+        release_pieces(&closing);
+    } else {
+        INVARIANT(onc_usage.mapped_bytes >= closing.imported.size);
+        onc_usage.mapped_bytes -= closing.imported.size;
+        onc_unlock(&lock);
+        import_close(closing.gpu, &closing.imported);
+        onc_lock(&lock);
+    }
     export_of(&closing)->importers--;
-    onc_lock(&lock);
 }
 
 /* Each of these picks the next of a GPU's mappings to close, or NULL. */
@@ -95,9 +174,6 @@ static mapping_t *pick_any(const onc_gpu_t *gpu)
     mapping_t *stale = pick_stale(gpu);
     return stale != NULL ? stale : first_on(gpu, mapping_table_oldest(), true);
 }
-
-/* Whoever takes this knows that what another thread was unmapping is closed. */
-static onc_mutex_t one_at_a_time = ONC_MUTEX(ONC_LOCK_UNMAPPING);
 
 static bool has_unwanted(const onc_gpu_t *gpu, pick_fn pick)
 {
@@ -139,10 +215,7 @@ void onc_mappings_release(mapping_t **mappings, int count)
 {
     onc_lock(&lock);
     for (int i = 0; i < count; i++) {
-        INVARIANT(mappings[i]->users > 0);
-        if (--mappings[i]->users == 0 && !mappings[i]->listed) {
-            free(mappings[i]);
-        }
+        release(mappings[i]);
     }
     onc_unlock(&lock);
 }
@@ -154,7 +227,7 @@ static bool is_obstructed(const peer_t *peer, const export_t *export)
     onc_lock(&lock);
     const mapping_t *stale = mapping_table_stale();
     while (stale != NULL &&
-           (stale->peer != peer ||
+           (stale->peer != peer || stale->imported.kind == EXPORT_SPAN ||
             !ranges_share_granule(stale->imported.address - stale->shift, stale->imported.size,
                                   export->base, export->size))) {
         stale = TAILQ_NEXT(stale, link);

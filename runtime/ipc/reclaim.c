@@ -24,7 +24,7 @@ static uint64_t held_in(const peer_t *owner, const CUuuid *gpu)
     const segment_t *segment = owner->segment;
     for (const export_t *export = segment->exports;
          export < segment->exports + segment->exports_used; export ++) {
-        if (export->buffer_id == 0 && export->importers > 0 &&
+        if (export->buffer_id == 0 && export->importers > 0 && export->kind != EXPORT_SPAN &&
             (gpu == NULL || memcmp(gpu, &export->gpu, sizeof *gpu) == 0)) {
             bytes += roundup(export->size, MAPPING_GRANULE);
         }

@@ -28,7 +28,7 @@
 
 static const uint64_t magic = UINT64_C(0x6c63636e69706d6f);
 /* Raise the number with any change to what segments hold. */
-static const uint64_t version = (UINT64_C(7) << 32) + sizeof(segment_t);
+static const uint64_t version = (UINT64_C(8) << 32) + sizeof(segment_t);
 
 static onc_mutex_t lock = ONC_MUTEX(ONC_LOCK_SEGMENTS);
 static peer_t *_Atomic own;

@@ -38,11 +38,21 @@ typedef struct {
     _Atomic uint64_t serial, count;
 } tally_t;
 
+/*
+ * A framework maps virtual memory piece by piece into one reservation of addresses, and its buffers
+ * begin and end anywhere in that. Each piece is exported once. A buffer is given to peers as the
+ * span of pieces that it lies in, and spans may overlap.
+ */
 typedef enum {
-    EXPORT_PLAIN,   /* a cuMemAlloc allocation */
-    EXPORT_VIRTUAL, /* one mapping of virtual memory */
-    EXPORT_POOLED   /* an allocation from a pool that can be shared */
+    EXPORT_PLAIN,  /* a cuMemAlloc allocation */
+    EXPORT_POOLED, /* an allocation from a pool that can be shared */
+    EXPORT_PIECE,
+    EXPORT_SPAN
 } export_kind_t;
+
+typedef struct {
+    uint64_t base, size;
+} reservation_t;
 
 /* One of the owner's allocations that peers may map. */
 typedef struct {
@@ -51,11 +61,15 @@ typedef struct {
     uint64_t base, size;
     CUuuid gpu;
     export_kind_t kind;
-    int file;         /* unless it is plain: the owner's descriptor of the memory or its pool */
+    int file;         /* the owner's descriptor of the piece or the pool */
     uint64_t pool_id; /* the same for exports from one pool, while they overlap in time */
     union {
         CUipcMemHandle handle;
         CUmemPoolPtrExportData in_pool;
+        struct {
+            reservation_t reservation; /* of a piece */
+            int next_piece;            /* a span's first, or the one after this in its spans */
+        };
     };
 } export_t;
 

@@ -319,7 +319,9 @@ static void share_kernel(const transfer_batch_t *batch)
 static CUresult enqueue_copies(transfer_batch_t *batch, CUresult kernels, bool *needs_kernels)
 {
     copier_t copier = {.stream = stream_for_copies(batch),
-                       .avoids_compute_engine = takes_turns(batch)};
+                       .avoids_compute_engine = takes_turns(batch),
+                       .may_use_cpu = batch->gpu->shares_managed_memory &&
+                                      !onc_stream_is_ordered(batch->stream)};
     for (batch_part_t *part = batch->parts; part < batch->parts + batch->count; part++) {
         locate(batch->gpu, &part->transfer->from);
         locate(batch->gpu, &part->transfer->to);

@@ -5,10 +5,11 @@
 #include "runtime/cuda/region.h"
 #include "runtime/transfer/end.h"
 
-/* Give only the first two. The stream's context is current until copier_finish. */
+/* Give only the first three. The stream's context is current until copier_finish. */
 typedef struct {
     CUstream stream;
     bool avoids_compute_engine; /* at the price of a slower small upload */
+    bool may_use_cpu; /* for managed memory; the application's earlier work must have finished */
     bool has_queued;
     /* The copy that the next stretch may still lengthen. */
     const pinned_t *pinned;

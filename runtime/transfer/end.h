@@ -7,7 +7,7 @@
 
 typedef enum {
     ONC_DEVICE,   /* the GPU's kernels reach all of it */
-    ONC_MANAGED,  /* a kernel would move its pages, or miss it, so copy engines come first */
+    ONC_MANAGED,  /* a kernel would move its pages, so the CPU and copy engines come first */
     ONC_ANYWHERE, /* a block whose type may also reach host memory or another GPU */
     ONC_MIXED,    /* one that has been found to */
     ONC_PINNED,   /* this and the next are contiguous host memory */

@@ -34,7 +34,7 @@ typedef enum {
     ONC_LOCK_EXPORTS,      /* the table of exports */
     ONC_LOCK_UNMAPPING,    /* held while mappings are closed, so that others can wait for that */
     ONC_LOCK_MAPPINGS,     /* the mapping cache */
-    ONC_LOCK_POOLS,        /* the pools imported from peers */
+    ONC_LOCK_POOLS,        /* the pools and reservations imported from peers */
     ONC_LOCK_CLAIMS,       /* the withdrawn kernels of one GPU */
     ONC_LOCK_PINNED,       /* the pool of pinned memory */
     ONC_LOCK_HOST_SCRATCH, /* the room in this process's scratch on the host */

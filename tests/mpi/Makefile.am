@@ -37,7 +37,7 @@ noinst_PROGRAMS = bad_input collectives contexts faults full_shm handover histor
 	requests scale segments shareable smoke soak streams unagreed
 
 noinst_PROGRAMS += background enqueue enqueue_faults floods matching messages_property mpi4 \
-	adjoining afar intrusion nodes peer unattended uploads
+	adjoining afar allocators intrusion nodes peer unattended uploads
 
 include $(srcdir)/accelerator.am
 include $(srcdir)/safety.am

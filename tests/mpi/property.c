@@ -24,7 +24,7 @@ static int run_draw(long seed, long number)
 {
     appetite_t appetite = {.most_bytes = (int)option_number("bytes", 64 * KIB),
                            .staging_percent = 8,
-                           .unexported_percent = 25};
+                           .unexported_percent = (int)option_number("unexported-percent", 25)};
     uint64_t own_seed = random_fork((uint64_t)seed, (uint64_t)number);
     team_kind_t kind = draw_team_kind(own_seed);
     test_replay("--seed=%ld --case=%ld", seed, number);

@@ -621,10 +621,61 @@ static void threads_share_batches(void)
     window_free(&window);
 }
 
+/*
+ * Accesses of odd sizes, of which no two adjoin. The origin changes its buffer once they are
+ * locally complete, so a batch that the target declines cannot be read from there again.
+ */
+static void data_goes_by_scratch(void)
+{
+    enum {
+        ACCESSES = 40,
+        WORDS = 4001,
+        PITCH = 4004
+    };
+    window_t window = window_new((size_t)ACCESSES * PITCH);
+    buffer_t own = ramp_new(MEMORY_POOL, (size_t)ACCESSES * PITCH, 0, 0);
+    uint32_t *expected = test_allocate((size_t)ACCESSES * PITCH, 4);
+    size_t direct = 0;
+    for (uint32_t step = 0; step < 4; step++) {
+        direct = plugin_level("osc_cuda_direct_calls");
+        for (uint32_t i = 0; i < ACCESSES * PITCH; i++) {
+            expected[i] = i % PITCH < WORDS ? step + 3 * i : 0;
+        }
+        buffer_set_ramp(&own, step, 3);
+        MPI_Win_lock_all(0, window.win);
+        if (world_rank == 0) {
+            for (size_t i = 0; i < (size_t)ACCESSES * PITCH; i += PITCH) {
+                MPI_Put(own.data + 4 * i, WORDS, MPI_UINT32_T, TARGET, (MPI_Aint)i, WORDS,
+                        MPI_UINT32_T, window.win);
+            }
+            MPI_Win_flush_local(TARGET, window.win);
+            buffer_set_ramp(&own, 0, 0);
+            MPI_Win_flush(TARGET, window.win);
+            for (size_t i = 0; i < (size_t)ACCESSES * PITCH; i += PITCH) {
+                MPI_Get(own.data + 4 * i, WORDS, MPI_UINT32_T, TARGET, (MPI_Aint)i, WORDS,
+                        MPI_UINT32_T, window.win);
+            }
+        }
+        MPI_Win_unlock_all(window.win);
+        MPI_Barrier(WORLD);
+        if (world_rank == 0 || world_rank == TARGET) {
+            check_words(world_rank == 0 ? &own : &window.memory, expected, "the last step");
+        }
+        MPI_Barrier(WORLD);
+    }
+    direct = plugin_level("osc_cuda_direct_calls") - direct;
+    CHECK(world_rank != 0 || direct == (option_number("declined", 0) ? 0 : 2 * ACCESSES),
+          "%zu accesses stayed on the GPU", direct);
+    free(expected);
+    buffer_free(&own);
+    window_free(&window);
+}
+
 int main(int argc, char **argv)
 {
     static const test_case_t cases[] = {
         {"many", many_share_messages_and_launches},
+        {"scratch", data_goes_by_scratch},
         {"chain", updates_keep_their_order},
         {"types", types_in_a_batch},
         {"errors", errors_go_to_their_access},

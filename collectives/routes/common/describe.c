@@ -1,20 +1,24 @@
 /* Fills in the descriptors of this rank's buffers. */
 #include "collectives/routes/common/group.h"
 
+#include "collectives/agree/decision.h"
 #include "runtime/ipc/exports.h"
 
-static bool is_mapped_by_others(const group_t *group)
+static bool is_mapped_by_others(const group_t *group, bool output)
 {
-    return group->team->member_count > 1 && !(group->fixed_leader && group_leads(group));
+    return group->team->member_count > 1 && !(group->fixed_leader && group_leads(group)) &&
+           !(group->pulls && output);
 }
 
 /* In place, these write where other ranks have yet to read. */
-static bool input_is_overwritten(const collective_t *coll)
+static bool input_is_overwritten(const group_t *group)
 {
+    const collective_t *coll = group->coll;
     const call_t *call = &coll->call;
     const pattern_t *pattern = &patterns[call->kind];
     return coll->buffers.overlap == OVERLAP_IN_PLACE &&
-           (pattern->sends_each || (pattern->scatters_result && call->result_start > 0));
+           (pattern->sends_each || (pattern->scatters_result && call->result_start > 0) ||
+            (pattern->reduces && group->pulls));
 }
 
 static bool is_exportable(onc_gpu_t *gpu, buffer_t *buffer)
@@ -43,14 +47,17 @@ static bool needs_scratch(group_t *group, buffer_t *buffer, bool output)
         return false;
     }
     if ((!residence->dense && !patterns[coll->call.kind].reduces) ||
-        (!output && input_is_overwritten(coll))) {
+        (!output && input_is_overwritten(group))) {
         return true;
     }
-    bool unreachable = is_mapped_by_others(group)
+    bool unreachable = is_mapped_by_others(group, output)
                            ? !is_exportable(coll->start.gpu, buffer)
-                           : residence->pointer.managed && !group->reaches_managed;
+                           : buffer_may_be_managed(buffer) && !group->reaches_managed;
     if (unreachable && residence->dense && !must_reduce_on_gpu(coll, buffer)) {
         coll->start.own.flags |= PROPOSAL_UNEXPORTABLE;
+    }
+    if (unreachable && (residence->pointer.managed || collective_takes_turns(coll))) {
+        coll->start.own.flags |= PROPOSAL_SLOW_SCRATCH;
     }
     return unreachable;
 }
@@ -118,7 +125,7 @@ static void describe(group_t *group, const buffer_t *buffer, bool output, descri
     }
     if (buffer->residence.memory != MEMORY_DEVICE ||
         (view->in_scratch && !move_to_scratch(group, output, view, &pointer)) ||
-        !is_mapped_by_others(group)) {
+        !is_mapped_by_others(group, output)) {
         return;
     }
     CUresult result = onc_export_acquire(group->coll->start.gpu, &pointer, &descriptor->export);
@@ -127,6 +134,35 @@ static void describe(group_t *group, const buffer_t *buffer, bool output, descri
     if (collective_try(group->coll, result, reason, "Exporting a buffer")) {
         group->exports[group->export_count++] = descriptor->export;
     }
+}
+
+static bool is_too_new_to_map(const group_t *group, const buffer_t *buffer)
+{
+    const call_t *call = &group->coll->call;
+    const residence_t *residence = &buffer->residence;
+    return residence->memory == MEMORY_DEVICE && residence->pointer.context != NULL &&
+           residence->pointer.exportable && group->may_stage_new && call->form != FORM_PERSISTENT &&
+           group->team->member_count > 1 && call->common_bytes < settings.scratch_min_bytes &&
+           onc_export_is_premature(&residence->pointer, call->common_bytes);
+}
+
+/*
+ * Saves allocating scratch, or mapping a buffer, for a call that is quicker staged. One rank can
+ * tell that only where all have blocks of one size.
+ */
+static reason_t why_stage(const group_t *group)
+{
+    const collective_t *coll = group->coll;
+    if (patterns[coll->call.kind].uneven || coll->call.kind == KIND_ALLGATHERV ||
+        settings_insist_on_gpu(&settings)) {
+        return REASON_NONE;
+    }
+    if (coll->start.own.longest < least_through_scratch(&coll->start.own, &settings)) {
+        return REASON_SMALL;
+    }
+    bool has_new_input = is_too_new_to_map(group, &coll->buffers.input);
+    return is_too_new_to_map(group, &coll->buffers.output) || has_new_input ? REASON_NEW_BUFFER
+                                                                            : REASON_NONE;
 }
 
 void describe_buffers(group_t *group)
@@ -138,6 +174,11 @@ void describe_buffers(group_t *group)
     if (group_uses_own_scratch(group)) {
         coll->start.own.flags |= PROPOSAL_SCRATCH;
         coll->start.needs_lock = true;
+    }
+    reason_t reason = why_stage(group);
+    if (reason != REASON_NONE) {
+        collective_decline(coll, reason, NULL, NULL);
+        return;
     }
     /* Scratch needs the launch lock, so a leader that decides alone will decline the call. */
     if (!coll->start.leader_decides || !group_uses_own_scratch(group)) {

@@ -249,6 +249,7 @@ static status_t run_from(collective_t *coll, direct_state_t state)
 
 status_t direct_propose(collective_t *coll)
 {
+    state_of(coll)->group.may_stage_new = true;
     group_post(&state_of(coll)->group);
     return coll->start.leader_decides ? STATUS_DONE : run_from(coll, DIRECT_MAP);
 }

@@ -70,7 +70,7 @@ static status_t launch(group_t *group)
 
 status_t direct_launch(group_t *group, onc_stream_t stream)
 {
-    if (group->launchers != 0) {
+    if (group->launchers != 0 && !group->pulls) {
         take_slice(group);
     }
     group->launched = true;

@@ -51,13 +51,6 @@ static CUresult copy_fragment(group_t *group, span_t fragment, bool output, bool
     return rows.count > 0 ? onc_rows_launch(&rows, &launcher, flag) : CUDA_SUCCESS;
 }
 
-static bool may_be_managed(const buffer_t *buffer)
-{
-    const residence_t *residence = &buffer->residence;
-    return residence->memory == MEMORY_DEVICE &&
-           (residence->pointer.managed || !residence->one_allocation);
-}
-
 static span_t next_fragment(const group_t *group)
 {
     span_t last = group->work.fragment;
@@ -74,8 +67,8 @@ static CUresult start_copies(group_t *group)
     bool fills =
         next.begin < group->coll->start.all.longest && group->descriptors.input.view.in_scratch;
     /* The host sees a flag sooner than an event, but a flag does not cover managed pages. */
-    if ((drains || fills) && !may_be_managed(&group->coll->buffers.input) &&
-        !may_be_managed(&group->coll->buffers.output)) {
+    if ((drains || fills) && !buffer_may_be_managed(&group->coll->buffers.input) &&
+        !buffer_may_be_managed(&group->coll->buffers.output)) {
         group->flag = onc_flag_take(gpu, ONC_STREAM_KERNELS, &group->copied);
     }
     ONC_TRY(drains ? copy_fragment(group, group->work.fragment, true, !fills) : CUDA_SUCCESS);

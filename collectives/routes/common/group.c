@@ -101,8 +101,15 @@ status_t group_map(group_t *group)
         return STATUS_DECLINED;
     }
     group->work.small_pages = group->control->small_pages;
-    return sizes_match(group) ? STATUS_DONE
-                              : collective_decline(coll, REASON_UNEQUAL_ENDS, NULL, NULL);
+    if (!sizes_match(group)) {
+        return collective_decline(coll, REASON_UNEQUAL_ENDS, NULL, NULL);
+    }
+    for (int i = 0; group->pulls && i < group->control->count; i++) {
+        if (i != group->control->self) {
+            group->control->views[i].output.blocks = 0;
+        }
+    }
+    return STATUS_DONE;
 }
 
 status_t group_claim(group_t *group)

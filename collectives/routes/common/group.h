@@ -22,6 +22,8 @@ typedef struct {
     control_t *control;
     uint32_t launchers; /* a bit for each member that takes a slice, or 0 if the leader does all */
     bool fixed_leader;  /* so that nobody needs to map the leader's buffers */
+    bool pulls;         /* every member launches, and writes only its own output */
+    bool may_stage_new; /* staging gives the route's bits, so a small call need not map anything */
     bool reaches_managed; /* the route's completion also covers managed pages on the host */
 
     descriptors_t descriptors;

@@ -28,9 +28,11 @@ void neighbors_add_moves(const work_t *work, launcher_t *launcher)
         if (!work_sends_for(work, edge.from)) {
             continue;
         }
-        targets[count++] = view_piece(&work->members[edge.to].output, edge.received, work->fragment,
-                                      work->fragment)
-                               .address;
+        piece_t target = view_piece(&work->members[edge.to].output, edge.received, work->fragment,
+                                    work->fragment);
+        if (target.bytes > 0) {
+            targets[count++] = target.address;
+        }
         bool has_more_targets = !patterns[work->kind].sends_each && i + 1 < edges->count &&
                                 edges->list[i + 1].from == edge.from;
         if (!has_more_targets || count == MOST_RANKS_PER_GPU) {

@@ -37,6 +37,18 @@ static bool reads_receive_buffer(const stage_t *stage)
            stage->may_have_room;
 }
 
+static onc_memory_t memory_of(const side_t *side, block_t block)
+{
+    onc_pointer_t pointer;
+    if (residence_may_be_mixed(side, block)) {
+        return ONC_ANYWHERE;
+    }
+    return block_is_dense(block) && onc_pointer_on_device((void *)block_start(block), &pointer) &&
+                   pointer.managed
+               ? ONC_MANAGED
+               : ONC_DEVICE;
+}
+
 static void submit_blocks(stage_t *stage, const side_t *side, const mirror_t *mirror,
                           direction_t direction)
 {
@@ -53,8 +65,7 @@ static void submit_blocks(stage_t *stage, const side_t *side, const mirror_t *mi
         block_t block = side_block(&joined, i);
         size_t bytes = block_bytes(block);
         if (bytes > 0 && !side_lacks(&joined, i)) {
-            onc_memory_t memory =
-                residence_may_be_mixed(&joined, block) ? ONC_ANYWHERE : ONC_DEVICE;
+            onc_memory_t memory = memory_of(&joined, block);
             onc_transfer_t *transfer = &stage->transfers[stage->started++];
             *transfer = host_transfer(packed->gpu, end_of_block(block, memory),
                                       end_in_pinned(packed, offset), bytes, direction);

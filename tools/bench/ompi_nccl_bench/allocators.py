@@ -56,7 +56,7 @@ def pool_window(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
 
 
 def beside_hand(setup: Setup, method: str, memory: str, case: str = "") -> Heat:
-    by_hand = entry("by-hand", method=f"{method}-by-hand", memory=memory)
+    by_hand = entry("by-hand", "plugin", method=f"{method}-by-hand", memory=memory)
     return heat(setup, [*versus_stock(method=method, memory=memory), by_hand], case)
 
 

@@ -11,7 +11,8 @@
 #include <sys/param.h>
 
 static const char *const form_names[] = {"blocking", "nonblocking", "persistent"};
-static const char *const memory_names[] = {"device", "pool", "virtual", "small-pieces", "large-pieces", "managed", "pinned", "host"};
+static const char *const memory_names[] = {"device",       "pool",    "virtual", "small-pieces",
+                                           "large-pieces", "managed", "pinned",  "host"};
 static const char *const element_names[] = {"int8", "float16", "float32", "float64"};
 
 #define CHOICE(names, word) choice(names, COUNT_OF(names), word)

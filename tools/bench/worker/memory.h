@@ -8,7 +8,8 @@ typedef enum {
     MEMORY_DEVICE,
     MEMORY_POOL,
     MEMORY_VIRTUAL,
-    MEMORY_SMALL_PIECES, /* virtual memory that can be shared, as in PyTorch's expandable segments */
+    MEMORY_SMALL_PIECES, /* virtual memory that can be shared, as in PyTorch's expandable segments
+                          */
     MEMORY_LARGE_PIECES,
     MEMORY_MANAGED,
     MEMORY_PINNED,
