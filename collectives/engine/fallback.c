@@ -15,7 +15,8 @@ static bool is_final(const collective_t *coll, reason_t reason)
 {
     return coll->call.form == FORM_PERSISTENT && coll->start.number != 0 &&
            (reason != REASON_SMALL || !collective_confirms(coll)) && reason != REASON_GPU_BUSY &&
-           reason != REASON_OTHER_THREAD && !coll->start.in_rank_order;
+           reason != REASON_OTHER_THREAD && reason != REASON_NEW_BUFFER &&
+           !coll->start.in_rank_order;
 }
 
 /* From here on this rank neither sends nor receives notices that the call has failed. */
@@ -114,7 +115,8 @@ static bool needs_rank_order(const operation_t *op, reason_t reason)
            ((route != NULL && route->reduces_in_rank_order) ||
             coll->channel->node.state == NODE_UNCHECKED) &&
            coll->channel->team.size <= MOST_RANKS_PER_GPU &&
-           (reasons[reason].severity == SCOPE_TEAM || reason == REASON_OTHER_THREAD) &&
+           (reasons[reason].severity == SCOPE_TEAM || reason == REASON_OTHER_THREAD ||
+            reason == REASON_NEW_BUFFER) &&
            coll->start.reduction.op != OPERATOR_COUNT;
 }
 
