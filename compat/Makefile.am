@@ -1,6 +1,6 @@
 # Each of these is linked into the library or plug-in that needs it.
 noinst_LTLIBRARIES = libcoll.la libpml.la
-noinst_HEADERS = counts.h datatype.h help.h info.h puts.h rdma.h request.h ulfm.h version.h
+noinst_HEADERS = counts.h datatype.h help.h info.h op.h puts.h rdma.h request.h ulfm.h version.h
 
 libcoll_la_SOURCES = coll.c coll.h lifetime.c lifetime.h modex.c modex.h
 libpml_la_SOURCES = imports.c imports.h lifetime.c lifetime.h modex.c modex.h pml.c pml.h \

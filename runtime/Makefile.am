@@ -25,6 +25,7 @@ libompi_nccl_runtime_la_SOURCES = \
 	datatype/packing.c datatype/packing.h \
 	datatype/reduction.c datatype/reduction.h \
 	datatype/survey.c datatype/survey.h \
+	datatype/totals.c datatype/totals.h \
 	ipc/eligibility.c \
 	ipc/exports.c ipc/exports.h \
 	ipc/files.c ipc/files.h \
@@ -37,6 +38,7 @@ libompi_nccl_runtime_la_SOURCES = \
 	ipc/reaper.c ipc/reaper.h \
 	ipc/reclaim.c ipc/reclaim.h \
 	kernels/arguments.h \
+	kernels/bfloat16.h \
 	kernels/exchange.c kernels/exchange.h kernels/exchange_arguments.h \
 	kernels/launcher.c kernels/launcher.h \
 	kernels/module.c kernels/module.h \
@@ -73,6 +75,7 @@ libompi_nccl_runtime_la_SOURCES = \
 	transfer/flags.c transfer/flags.h \
 	transfer/stalls.c transfer/stalls.h \
 	transfer/takeover.c transfer/takeover.h \
+	transfer/takeover_bfloat16.c transfer/takeover_bfloat16.h \
 	transfer/transfer.c transfer/transfer.h \
 	util/abi.c util/abi.h \
 	util/clock.h \
@@ -92,7 +95,7 @@ AM_CFLAGS = $(WARNING_CFLAGS) $(LTO_FLAGS) $(HWLOC_CFLAGS) -fvisibility=hidden -
 	-Wa,-I$(top_srcdir)
 
 kernel_headers = kernels/access.cuh kernels/elements.cuh kernels/platform.cuh kernels/arguments.h \
-	kernels/reductions.h
+	kernels/reductions.h kernels/bfloat16.cuh kernels/bfloat16.h
 
 # Without fused multiply-add, complex products round as they do on the host.
 compile_kernels = $(NVCC) $(NVCC_ARCH_FLAGS) --threads 0 -std=c++17 -fmad=false \
@@ -101,7 +104,8 @@ compile_kernels = $(NVCC) $(NVCC_ARCH_FLAGS) --threads 0 -std=c++17 -fmad=false 
 kernels.fatbin: kernels/kernels.cu $(kernel_headers)
 	$(AM_V_GEN)$(compile_kernels) $(srcdir)/kernels/kernels.cu
 
-exchange_headers = kernels/exchange_chunks.cuh kernels/exchange_links.cuh kernels/exchange_packets.cuh
+exchange_headers = kernels/exchange_chunks.cuh kernels/exchange_links.cuh kernels/exchange_packets.cuh \
+	kernels/exchange_convert.cuh
 exchange.fatbin: kernels/exchange.cu kernels/exchange_arguments.h $(exchange_headers) $(kernel_headers)
 	$(AM_V_GEN)$(compile_kernels) $(srcdir)/kernels/exchange.cu
 

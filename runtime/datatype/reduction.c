@@ -3,6 +3,8 @@
 #include "compat/version.h"
 #include "runtime/kernels/module.h"
 
+#include <string.h>
+
 typedef enum {
     FAMILY_NONE,
     FAMILY_UNSIGNED,
@@ -103,11 +105,34 @@ static operator_t find_operator(const ompi_op_t *op)
     return found;
 }
 
+/* libompi_nccl_stream has the plug-in give its ops these names. */
+static operator_t find_bfloat16_operator(const ompi_op_t *op)
+{
+#define MATCH(which, name)                                                                         \
+    if (strcmp(op->o_name, "MPIX_BFLOAT16_" #name) == 0) {                                         \
+        return OPERATOR_##which;                                                                   \
+    }
+    ONC_BFLOAT16_OPS(MATCH)
+#undef MATCH
+    return OPERATOR_COUNT;
+}
+
+/* The op says what the two bytes mean, so a duplicate of MPIX_BFLOAT16 does as well. */
+static bool is_bfloat16(const ompi_datatype_t *type)
+{
+    return !ompi_datatype_is_predefined(type) && type->super.size == 2 && type_extent(type) == 2 &&
+           type->super.true_lb == 0 && type->super.true_ub == 2;
+}
+
 bool onc_reduction_find(const ompi_op_t *op, const ompi_datatype_t *type, reduction_t *reduction)
 {
     *reduction = (reduction_t){OPERATOR_COUNT, ELEMENT_COUNT, op, type};
     if ((op->o_flags & OMPI_OP_FLAGS_INTRINSIC) == 0) {
-        return false;
+        reduction->op = find_bfloat16_operator(op);
+        if (reduction->op != OPERATOR_COUNT && is_bfloat16(type)) {
+            reduction->element = ELEMENT_bf16;
+        }
+        return reduction->element == ELEMENT_bf16;
     }
     reduction->op = find_operator(op);
     if (reduction->op == OPERATOR_COUNT || !ompi_datatype_is_predefined(type) ||

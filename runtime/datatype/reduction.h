@@ -7,7 +7,10 @@
 
 #include "ompi/op/op.h"
 
-/* False if no kernel does that, as for every user-defined op. */
+/*
+ * False if no kernel does that, as for every user-defined op but those of bfloat16. If only the
+ * type is at fault, the operator is set all the same.
+ */
 ONC_EXPORT bool onc_reduction_find(const ompi_op_t *op, const ompi_datatype_t *type,
                                    reduction_t *reduction);
 

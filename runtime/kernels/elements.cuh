@@ -14,6 +14,11 @@ struct pair_of {
     Location location;
 };
 
+// It has no operators of its own, because bfloat16.cuh reduces it in wider totals.
+struct bf16 {
+    uint16_t bits;
+};
+
 using u8 = uint8_t;
 using i8 = int8_t;
 using u16 = uint16_t;

@@ -19,6 +19,8 @@ static CUresult create_module(onc_gpu_t *gpu, void *part)
     exchange_kernels_t *loaded = part;
     ONC_TRY(ONC_CUDA(cuModuleLoadData, &loaded->module, exchange_image));
     ONC_TRY(ONC_CUDA(cuModuleGetFunction, &loaded->chunks, loaded->module, "onc_exchange_chunks"));
+    ONC_TRY(
+        ONC_CUDA(cuModuleGetFunction, &loaded->convert, loaded->module, "onc_exchange_convert"));
     return ONC_CUDA(cuModuleGetFunction, &loaded->packets, loaded->module, "onc_exchange_packets");
 }
 
@@ -58,4 +60,14 @@ CUresult onc_exchange_launch(const exchange_kernels_t *kernels, CUstream stream,
     CUfunction kernel = even && items <= PACKET_VECTORS ? kernels->packets : kernels->chunks;
     return ONC_CUDA(cuLaunchKernel, kernel, (unsigned)blocks, 1, 1, (unsigned)threads, 1, 1, 0,
                     stream, (void *[]){arguments}, NULL);
+}
+
+CUresult onc_exchange_launch_conversion(const exchange_kernels_t *kernels, CUstream stream,
+                                        conversion_t *conversion, uint64_t rows)
+{
+    uint64_t vectors = howmany(conversion->bytes, VECTOR_BYTES);
+    uint64_t threads = MIN(roundup(vectors, WARP), KERNEL_THREADS);
+    return ONC_CUDA(cuLaunchKernel, kernels->convert, (unsigned)howmany(vectors, threads),
+                    (unsigned)rows, 1, (unsigned)threads, 1, 1, 0, stream, (void *[]){conversion},
+                    NULL);
 }

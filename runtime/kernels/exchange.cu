@@ -1,3 +1,4 @@
-// The only kernels that wait for other ranks on the GPU.
+// The kernels of stream order. No others wait for other ranks on the GPU.
 #include "runtime/kernels/exchange_chunks.cuh"
+#include "runtime/kernels/exchange_convert.cuh"
 #include "runtime/kernels/exchange_packets.cuh"

@@ -7,7 +7,7 @@
 
 typedef struct {
     CUmodule module;
-    CUfunction chunks, packets;
+    CUfunction chunks, packets, convert;
 } exchange_kernels_t;
 
 /* The first call waits for all of the context's work. */
@@ -20,5 +20,10 @@ ONC_EXPORT CUresult onc_exchange_load(onc_gpu_t *gpu, exchange_kernels_t *kernel
  */
 ONC_EXPORT CUresult onc_exchange_launch(const exchange_kernels_t *kernels, CUstream stream,
                                         exchange_arguments_t *arguments, bool even);
+
+/* Needs the GPU's context to be current. */
+ONC_EXPORT CUresult onc_exchange_launch_conversion(const exchange_kernels_t *kernels,
+                                                   CUstream stream, conversion_t *conversion,
+                                                   uint64_t rows);
 
 #endif

@@ -63,4 +63,13 @@ typedef struct {
     } peers[EXCHANGE_RANKS];
 } exchange_arguments_t;
 
+/*
+ * Between bfloat16 and its totals, whose address is marked as bfloat16.h says. Each row of the grid
+ * has `bytes` of bfloat16. The rows adjoin in `to`.
+ */
+typedef struct {
+    uint64_t from, from_stride, to, bytes;
+    uint64_t op; /* an operator_t */
+} conversion_t;
+
 #endif

@@ -59,6 +59,11 @@ DEVICE void copy_chunks(const call_t &call, const lane_t &lane, uint64_t start, 
 // In rank order, as on the other routes.
 DEVICE words reduce_vector(const call_t &call, const lane_t &lane, uint64_t within)
 {
+    if (reduces_bfloat16(call)) {
+        return fold_bfloat16(call, [&](unsigned peer) {
+            return *memory<words>(slot(call, call.self, peer, lane.received[peer]) + within);
+        });
+    }
     words total{};
     ROLLED
     for (unsigned first = 0; first < call.ranks; first += loads_in_flight) {

@@ -1,7 +1,7 @@
 // What both exchange kernels do with links and buffers; exchange_arguments.h has the layout.
 #pragma once
 
-#include "runtime/kernels/access.cuh"
+#include "runtime/kernels/bfloat16.cuh"
 #include "runtime/kernels/exchange_arguments.h"
 #include "runtime/kernels/reductions.h"
 
@@ -131,11 +131,30 @@ DEVICE words fold(unsigned reduction, const words &total, const words &next)
 #define FOLD(op, element)                                                                          \
     case OPERATOR_##op *ELEMENT_COUNT + ELEMENT_##element:                                         \
         return combine<op_##op, aligned_access<element>>(total, next);
-        ONC_REDUCTIONS(FOLD)
+        ONC_PLAIN_REDUCTIONS(FOLD)
 #undef FOLD
     default:
         return total;
     }
+}
+
+DEVICE bool reduces_bfloat16(const call_t &call)
+{
+    return call.reduction != NO_REDUCTION && call.reduction % ELEMENT_COUNT == ELEMENT_bf16;
+}
+
+// Folds the vectors of all ranks, in rank order, and rounds once.
+template <class VectorOf>
+DEVICE words fold_bfloat16(const call_t &call, VectorOf vector_of)
+{
+    using totals = totals_of<aligned_access<bf16>>;
+    auto op = static_cast<operator_t>(call.reduction / ELEMENT_COUNT);
+    totals total = totals::widened(op, vector_of(0));
+    ROLLED
+    for (unsigned peer = 1; peer < call.ranks; peer++) {
+        total.take_in(op, totals::widened(op, vector_of(peer)));
+    }
+    return total.narrowed(op);
 }
 
 DEVICE uint64_t consumed_word(const call_t &call, unsigned owner, unsigned peer)

@@ -125,10 +125,17 @@ DEVICE void deliver(const call_t &call, item_t item, const words *received)
     if (item.within >= message.received_bytes || (reduces && item.peer != 0)) {
         return;
     }
+    auto vector_of = [&](unsigned peer) {
+        return received[uint64_t{peer} * vectors_per_peer(call)];
+    };
     words total = received[0];
-    ROLLED
-    for (unsigned peer = 1; reduces && peer < call.ranks; peer++) {
-        total = fold(call.reduction, total, received[uint64_t{peer} * vectors_per_peer(call)]);
+    if (reduces_bfloat16(call)) {
+        total = fold_bfloat16(call, vector_of);
+    } else {
+        ROLLED
+        for (unsigned peer = 1; reduces && peer < call.ranks; peer++) {
+            total = fold(call.reduction, total, vector_of(peer));
+        }
     }
     store_masked(message.target + item.within, mask_of(call, message.received_bytes - item.within),
                  total);

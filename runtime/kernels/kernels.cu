@@ -1,5 +1,6 @@
 // Copies, reductions and scans over several ranks' buffers, and copies between datatypes.
 #include "runtime/kernels/access.cuh"
+#include "runtime/kernels/bfloat16.cuh"
 #include "runtime/kernels/reductions.h"
 
 #include <stddef.h>
@@ -126,7 +127,9 @@ DEVICE share share_of(const task_t &task)
 template <class Op, class Access, class Batch>
 DEVICE void fold_at(const Batch &batch, const task_t &task, uint64_t offset)
 {
-    if (task.fold == FOLD_TOTAL) {
+    if constexpr (is_of_bfloat16<Access>) {
+        fold_bfloat16_at<Op, Access, loads_in_flight>(batch.addresses, task, offset);
+    } else if (task.fold == FOLD_TOTAL) {
         reduce_at<Op, Access>(batch, task, offset);
     } else {
         scan_at<Op, Access>(batch, task, offset);

@@ -24,7 +24,8 @@
     X(f32_i32, 8)                                                                                  \
     X(f64_i32, 16)                                                                                 \
     X(f32_f32, 8)                                                                                  \
-    X(f64_f64, 16)
+    X(f64_f64, 16)                                                                                 \
+    X(bf16, 2)
 
 typedef enum {
 #define ONC_ENUMERATE(name, extent) ELEMENT_##name,
@@ -60,7 +61,7 @@ typedef enum {
     X(op, f64_f64)
 
 /* Only min and max care for the sign; signed integers otherwise use the unsigned kernels. */
-#define ONC_REDUCTIONS(X)                                                                          \
+#define ONC_PLAIN_REDUCTIONS(X)                                                                    \
     ONC_UNSIGNED(X, sum) ONC_REAL(X, sum) ONC_COMPLEX(X, sum)                                      \
     ONC_UNSIGNED(X, prod) ONC_REAL(X, prod) ONC_COMPLEX(X, prod)                                   \
     ONC_UNSIGNED(X, min) ONC_SIGNED(X, min) ONC_REAL(X, min)                                       \
@@ -68,12 +69,19 @@ typedef enum {
     ONC_UNSIGNED(X, land) ONC_UNSIGNED(X, lor) ONC_UNSIGNED(X, lxor)                               \
     ONC_UNSIGNED(X, band) ONC_UNSIGNED(X, bor) ONC_UNSIGNED(X, bxor)                               \
     ONC_PAIRS(X, minloc) ONC_PAIRS(X, maxloc)
+
+/* The running total of those is an element. That of bfloat16 is wider; see bfloat16.h. */
+#define ONC_REDUCTIONS(X)                                                                          \
+    ONC_PLAIN_REDUCTIONS(X) X(sum, bf16) X(prod, bf16) X(min, bf16) X(max, bf16)
+
+/* Each operator of bfloat16, and how the name of its MPI op ends. */
+#define ONC_BFLOAT16_OPS(X) X(sum, SUM) X(prod, PROD) X(min, MIN) X(max, MAX)
 /* clang-format on */
 
 typedef struct {
     operator_t op;
     element_t element;
-    /* Predefined ones with which the host can do the same. */
+    /* Those with which the host can do the same. */
     const struct ompi_op_t *mpi_op;
     const struct ompi_datatype_t *mpi_type;
 } reduction_t;

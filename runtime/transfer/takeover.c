@@ -2,6 +2,7 @@
 
 #include "runtime/datatype/reduction.h"
 #include "runtime/transfer/copier.h"
+#include "runtime/transfer/takeover_bfloat16.h"
 
 #include <string.h>
 #include <sys/param.h>
@@ -141,6 +142,9 @@ static CUresult fold_step(bench_t *bench, const reduction_t *reduction, const ta
 static CUresult run_task(onc_gpu_t *gpu, const reduction_t *reduction, const task_t *task,
                          const uint64_t *addresses)
 {
+    if (reduction != NULL && reduction->element == ELEMENT_bf16) {
+        return takeover_bfloat16(gpu, reduction, task, addresses);
+    }
     OPEN_BENCH(gpu);
     for (uint64_t first = 0; first < task->bytes; first += STEP_BYTES) {
         ONC_TRY(fold_step(&bench, reduction, task, addresses, first));

@@ -1,4 +1,4 @@
-/* The launcher and every copy and reduction kernel, against a plain reference. */
+/* The launcher and every copy and reduction kernel but bfloat16's, against a plain reference. */
 #include "runtime/kernels/launcher.h"
 #include "tests/sim/sim.h"
 #include "tests/unit/operand.h"
@@ -32,7 +32,7 @@ static const struct {
     reduction_t reduction;
 } kernels[] = {
 #define LIST(op, element) {#op " " #element, {OPERATOR_##op, ELEMENT_##element, NULL, NULL}},
-    ONC_REDUCTIONS(LIST)};
+    ONC_PLAIN_REDUCTIONS(LIST)};
 
 static onc_gpu_t *gpu;
 

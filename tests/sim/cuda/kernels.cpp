@@ -53,6 +53,7 @@ const sim_kernel_t sim_kernels[] = {
     ONC_REDUCTIONS(LIST_REDUCTION)
     LIST_IN_STEPS(onc_exchange_chunks, exchange_arguments_t)
     LIST_IN_STEPS(onc_exchange_packets, exchange_arguments_t)
+    LIST(onc_exchange_convert, conversion_t)
     {"hold", sizeof(uint64_t), nullptr},
     {},
 };
