@@ -85,12 +85,14 @@ libcollectives_la_SOURCES = \
 	routes/staged/rank_order.c routes/staged/rank_order.h \
 	routes/staged/short_axes.c \
 	routes/staged/stage.c routes/staged/stage.h \
-	routes/staged/staged.c
+	routes/staged/staged.c \
+	routes/staged/widened.c routes/staged/widened.h
 
 libcollectives_la_LIBADD = $(top_builddir)/compat/libcoll.la \
 	$(top_builddir)/messages/libompi_nccl_messages.la
 
 mca_coll_nccl_la_SOURCES = \
+	mca/bfloat16.c mca/bfloat16.h \
 	mca/component.c \
 	mca/entries.c \
 	mca/lower.c mca/lower.h \
@@ -100,6 +102,7 @@ mca_coll_nccl_la_SOURCES = \
 	ordered/arguments.c \
 	ordered/by_kernels.c \
 	ordered/by_nccl.c \
+	ordered/by_nccl_bfloat16.c \
 	ordered/inboxes.c \
 	ordered/ordered.c ordered/ordered.h \
 	ordered/setup.c ordered/parts.h \

@@ -57,10 +57,10 @@ static void make_keyvals(void)
     keyval = made;
 }
 
-static const stream_plugin_t *find_plugin(void)
+const void *find_in_plugin(const char *table)
 {
     void *plugin = dlopen(STREAM_PLUGIN_FILE, RTLD_LAZY | RTLD_NOLOAD);
-    return plugin != NULL ? dlsym(plugin, STREAM_PLUGIN_TABLE) : NULL;
+    return plugin != NULL ? dlsym(plugin, table) : NULL;
 }
 
 /* The ranks go on together only if all can. */
@@ -98,7 +98,8 @@ int MPIX_Stream_comm_create(MPI_Comm comm, MPIX_Stream stream, MPI_Comm *newcomm
     }
     pthread_once(&once, make_keyvals);
     attachment_t *attachment = malloc(sizeof *attachment);
-    attachment_t made = {.comm = *newcomm, .stream = stream, .plugin = find_plugin()};
+    attachment_t made = {
+        .comm = *newcomm, .stream = stream, .plugin = find_in_plugin(STREAM_PLUGIN_TABLE)};
     error = attach(&made, attachment != NULL);
     if (error != MPI_SUCCESS || attachment == NULL) {
         free(attachment);

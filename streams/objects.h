@@ -29,6 +29,9 @@ typedef struct attachment {
 
 void stream_release(MPIX_Stream stream);
 
+/* One of the tables of plugin.h, or NULL if the plug-in is not loaded. */
+const void *find_in_plugin(const char *table);
+
 /* NULL for any other communicator. */
 attachment_t *attachment_of(MPI_Comm comm);
 

@@ -9,6 +9,7 @@
 
 #define STREAM_PLUGIN_FILE "mca_coll_nccl.so"
 #define STREAM_PLUGIN_TABLE "onc_stream_plugin_1"
+#define BFLOAT16_PLUGIN_TABLE "onc_bfloat16_plugin_1"
 
 typedef enum {
     ENQUEUE_ALLREDUCE,
@@ -46,5 +47,10 @@ typedef struct {
     void (*close)(stream_comm_t *self);
     int (*enqueue)(stream_comm_t *self, const enqueue_call_t *call);
 } stream_plugin_t;
+
+/* The plug-in knows the ops of bfloat16 by their names, which MPI has no call to set. */
+typedef struct {
+    void (*name_op)(MPI_Op op, const char *name);
+} bfloat16_plugin_t;
 
 #endif

@@ -61,6 +61,19 @@ reason_t peer_mismatch(ompi_communicator_t *comm, int rank)
     return mismatch_of(published_by(comm, rank));
 }
 
+bool peers_all_have_plugin(ompi_communicator_t *comm)
+{
+    bool all = true;
+    for (int rank = 0; all && rank < ompi_comm_size(comm); rank++) {
+        all = peer_mismatch(comm, rank) != REASON_NO_PLUGIN;
+    }
+    for (int rank = 0; all && rank < ompi_comm_remote_size(comm); rank++) {
+        opal_process_name_t name = ompi_group_get_proc_name(comm->c_remote_group, rank);
+        all = mismatch_of(compat_modex_look_up(&modex, name)) != REASON_NO_PLUGIN;
+    }
+    return all;
+}
+
 bool peer_has_driver(ompi_communicator_t *comm, int rank)
 {
     const published_t *other = published_by(comm, rank);

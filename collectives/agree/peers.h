@@ -17,6 +17,9 @@ void peers_publish(void);
 /* REASON_NONE, REASON_NO_PLUGIN or REASON_SETTINGS_DIFFER. It does not wait for that rank. */
 reason_t peer_mismatch(ompi_communicator_t *comm, int rank);
 
+/* Whether every rank has it, in both groups of an intercommunicator. */
+bool peers_all_have_plugin(ompi_communicator_t *comm);
+
 /* These two are false for a rank with a mismatch. One without a CUDA driver never listens. */
 bool peer_has_driver(ompi_communicator_t *comm, int rank);
 

@@ -33,6 +33,7 @@ struct call {
     bool within_intercomm;     /* on the communicator that Open MPI keeps for one side of that */
     bool within_window;        /* all ranks make it as a part of making a window */
     bool neighbors_agree;      /* all ranks make this call, and could be on one GPU */
+    bool widens;               /* it reduces bfloat16, which the host does as 32-bit totals */
 
     /* What call_describe adds, besides the sides' numbers of blocks. */
     bool in_place;

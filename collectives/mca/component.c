@@ -50,7 +50,7 @@ static mca_coll_base_module_t *module_query(ompi_communicator_t *comm, int *prio
         return NULL;
     }
     channel_open(&module->channel, comm, CHANNEL_TAG);
-    module->within_intercomm = module->knows_node = false;
+    module->within_intercomm = module->knows_node = module->knows_plugins = false;
     module->super.coll_module_enable = enable;
     *priority = settings.priority;
     return &module->super;

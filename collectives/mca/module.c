@@ -2,6 +2,7 @@
 
 #include "collectives/call/topology.h"
 #include "collectives/engine/progress.h"
+#include "collectives/mca/bfloat16.h"
 #include "runtime/cuda/host_memory.h"
 #include "runtime/kernels/arguments.h"
 #include "runtime/runtime.h"
@@ -19,7 +20,7 @@ static bool needs_holding(const call_t *call)
 /* Whether a call without device buffers can go to the modules below with no operation of ours. */
 static bool passes_at_once(const coll_module_t *module, const call_t *call)
 {
-    return !observing && call->form != FORM_PERSISTENT && !needs_holding(call) &&
+    return !observing && call->form != FORM_PERSISTENT && !needs_holding(call) && !call->widens &&
            (!call->keeps_order || call_queue_is_empty(&module->channel.queue));
 }
 
@@ -132,7 +133,9 @@ int module_dispatch(mca_coll_base_module_t *base, call_t *call, ompi_request_t *
     call->within_window = call->form == FORM_BLOCKING && onc_is_making_window();
     call->neighbors_agree = patterns[call->kind].neighbors && !may_miss_a_rank(call) &&
                             may_share_gpu(module, call->comm);
-    int error = address_lower(module, call);
+    bool has_user_op = call->op != NULL && !ompi_op_is_intrinsic(call->op);
+    int error = has_user_op ? bfloat16_admit(module, call) : MPI_SUCCESS;
+    error = error != MPI_SUCCESS ? error : address_lower(module, call);
     if (error != MPI_SUCCESS) {
         return error;
     }

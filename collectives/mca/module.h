@@ -11,8 +11,9 @@ typedef struct {
     mca_coll_base_module_t super;
     lower_t lower;
     channel_t channel;
-    bool within_intercomm;          /* see call_t */
-    bool knows_node, may_share_gpu; /* found by the first neighbourhood collective */
+    bool within_intercomm;               /* see call_t */
+    bool knows_node, may_share_gpu;      /* found by the first neighbourhood collective */
+    bool knows_plugins, all_have_plugin; /* found by the first reduction of bfloat16 */
 } coll_module_t;
 
 /* Every entry point ends here. `request` is NULL for a blocking call. */

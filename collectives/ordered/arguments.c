@@ -61,7 +61,8 @@ static int check_reduction(const call_t *call, reduction_t *reduction)
     }
     if (call_reduction(call, reduction) != REASON_NONE) {
         return refuse(call, MPI_ERR_OP,
-                      "the GPU has only predefined ops, on numbers of up to 64 bits");
+                      "the GPU has only predefined ops, on numbers of up to 64 bits, and "
+                      "the MPIX_BFLOAT16 ops on that type");
     }
     return MPI_SUCCESS;
 }

@@ -71,35 +71,33 @@ static void want_connections(const stream_comm_t *self, connections_t *known)
 }
 
 /* NCCL connects in the first call that needs it, and blocks meanwhile. So those are made now. */
-static bool rehearse(stream_comm_t *self, CUdeviceptr scratch)
+static bool rehearse(stream_comm_t *self)
 {
     nccl_comm_t *comm = self->nccl;
     comm->stream = self->stream;
     want_connections(self, &comm->connections);
-    nccl_rehearsal_start(comm, comm->parent, scratch);
+    nccl_rehearsal_start(comm, comm->parent, self->nccl_scratch);
     if (!await_jobs(self, "Connecting")) {
         return false;
     }
-    nccl_rehearsal_start(comm, comm->child, scratch);
+    nccl_rehearsal_start(comm, comm->child, self->nccl_scratch);
     return await_jobs(self, "A first NCCL call");
 }
 
 bool by_nccl_open(stream_comm_t *self)
 {
-    CUdeviceptr scratch = 0;
-    CUresult result = ONC_CUDA(cuMemAlloc, &scratch, REHEARSED_BYTES + (size_t)self->size);
+    /* Only bfloat16 needs these, so other calls run without them. */
+    (void)onc_exchange_load(self->gpu, &self->nccl_kernels);
+    CUresult result = ONC_CUDA(cuMemAlloc, &self->nccl_scratch, NCCL_SCRATCH_BYTES);
     bool opened =
-        await_success(self, "Allocating scratch", result) && start(self) && rehearse(self, scratch);
+        await_success(self, "Allocating scratch", result) && start(self) && rehearse(self);
     if (!opened) {
         by_nccl_close(self);
-    }
-    if (result == CUDA_SUCCESS) {
-        ONC_CUDA(cuMemFree, scratch);
     }
     return opened;
 }
 
-int by_nccl_check(const ordered_call_t *call)
+int by_nccl_check(const stream_comm_t *self, const ordered_call_t *call)
 {
     const pattern_t *pattern = &patterns[call->call.kind];
     if (call->buffers.overlap == OVERLAP_IN_PLACE &&
@@ -109,6 +107,12 @@ int by_nccl_check(const ordered_call_t *call)
     }
     if (!pattern->reduces) {
         return MPI_SUCCESS;
+    }
+    if (call->reduction.element == ELEMENT_bf16) {
+        return self->nccl_kernels.convert == NULL
+                   ? refuse(&call->call, MPI_ERR_OP,
+                            "bfloat16 needs our kernels, which could not be loaded")
+                   : MPI_SUCCESS;
     }
     native_t native = find_native(call->reduction);
     if (!native.exists) {
@@ -194,7 +198,8 @@ const char *by_nccl_enqueue(stream_comm_t *self, const ordered_call_t *call)
     ONC_LOCKED(&self->nccl_lock);
     CUresult result = mark_wait(self, true);
     if (self->nccl != NULL && result == CUDA_SUCCESS) {
-        problem = problem_of(run(self, call));
+        problem = call->reduction.element == ELEMENT_bf16 ? by_nccl_reduce_bfloat16(self, call)
+                                                          : problem_of(run(self, call));
         result = mark_wait(self, false);
     }
     return result != CUDA_SUCCESS ? onc_cuda_failure(result) : problem;
@@ -227,4 +232,8 @@ void by_nccl_close(stream_comm_t *self)
     by_nccl_abort(self);
     nccl_await_abort(self->nccl_abort);
     self->nccl_abort = NULL;
+    if (self->nccl_scratch != 0 && onc_gpu_alive(self->gpu)) {
+        ONC_CUDA(cuMemFree, self->nccl_scratch);
+    }
+    self->nccl_scratch = 0;
 }

@@ -50,7 +50,7 @@ static int put_on_stream(stream_comm_t *self, const ordered_call_t *call)
     if (self->way == WAY_KERNELS) {
         return fail_unless_null(self, problem_of(by_kernels_enqueue(self, call)));
     }
-    int error = by_nccl_check(call);
+    int error = by_nccl_check(self, call);
     return error != MPI_SUCCESS ? error : fail_unless_null(self, by_nccl_enqueue(self, call));
 }
 

@@ -61,7 +61,7 @@ CUresult by_kernels_enqueue(const stream_comm_t *self, const ordered_call_t *cal
 bool by_nccl_open(stream_comm_t *self);
 
 /* Refuses a call that NCCL cannot do. Returns an MPI error code. */
-int by_nccl_check(const ordered_call_t *call);
+int by_nccl_check(const stream_comm_t *self, const ordered_call_t *call);
 
 /* These return NULL, or what has gone wrong. */
 const char *by_nccl_enqueue(stream_comm_t *self, const ordered_call_t *call);
@@ -72,6 +72,9 @@ void by_nccl_abort(stream_comm_t *self);
 
 /* Once the watchdog has stopped. */
 void by_nccl_close(stream_comm_t *self);
+
+/* by_nccl_bfloat16.c. Returns NULL, or what has gone wrong. */
+const char *by_nccl_reduce_bfloat16(const stream_comm_t *self, const ordered_call_t *call);
 
 /* watchdog.c */
 

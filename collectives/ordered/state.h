@@ -8,6 +8,11 @@
 #include "runtime/progress/worklist.h"
 #include "streams/plugin.h"
 
+/* A graph may be captured at any time, so a communicator on NCCL has its scratch from the start. */
+enum {
+    NCCL_SCRATCH_BYTES = 8 << 20
+};
+
 /* What runs the calls on all ranks: our kernels on the shared and peer routes, or NCCL. */
 typedef enum {
     WAY_NONE,
@@ -60,7 +65,9 @@ struct stream_comm {
 
     inboxes_t inboxes;
     onc_mutex_t nccl_lock;
-    nccl_comm_t *nccl; /* NULL once it has been aborted */
+    nccl_comm_t *nccl;               /* NULL once it has been aborted */
+    CUdeviceptr nccl_scratch;        /* for rehearsals, and then for the totals of bfloat16 */
+    exchange_kernels_t nccl_kernels; /* zeroed if they could not be loaded */
     onc_job_t *nccl_abort;
     job_wait_t nccl_jobs;
     const char *nccl_job_name;

@@ -1,5 +1,7 @@
 #include "collectives/routes/nccl/program.h"
 
+#include "runtime/datatype/totals.h"
+
 bool program_is_ok(const program_t *program)
 {
     return program->cuda_result == CUDA_SUCCESS && program->nccl_result == ncclSuccess &&
@@ -37,6 +39,7 @@ void program_combine(const program_t *program, launcher_t *launcher, span_t rang
 {
     uint64_t inputs[MOST_RANKS_PER_GPU];
     work_inputs(&program->work, range, first, count, inputs);
+    target = totals_for_task(program->work.reduction, target);
     onc_launcher_add(launcher, FOLD_TOTAL, range.end - range.begin, inputs, (unsigned)count,
                      &target, 1);
 }
@@ -44,7 +47,10 @@ void program_combine(const program_t *program, launcher_t *launcher, span_t rang
 void program_fold(launcher_t *launcher, uint64_t bytes, uint64_t lower, uint64_t upper,
                   uint64_t into)
 {
-    const uint64_t sources[] = {lower, upper};
+    const reduction_t *reduction = launcher->reduction;
+    const uint64_t sources[] = {totals_for_task(reduction, lower),
+                                totals_for_task(reduction, upper)};
+    into = totals_for_task(reduction, into);
     onc_launcher_add(launcher, FOLD_TOTAL, bytes, sources, 2, &into, 1);
 }
 

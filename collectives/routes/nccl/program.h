@@ -73,11 +73,11 @@ typedef struct {
  */
 void program_pipeline(program_t *program, const pipeline_t *steps, span_t range, uint64_t chunk);
 
-/* Queues the reduction of the inputs of `count` members from `first` into `target`. */
+/* Queues the reduction of the inputs of `count` members from `first` into totals at `target`. */
 void program_combine(const program_t *program, launcher_t *launcher, span_t range, int first,
                      int count, uint64_t target);
 
-/* Queues `into` = `lower` op `upper`. */
+/* Queues `into` = `lower` op `upper`, which all hold the totals of `bytes` of input. */
 void program_fold(launcher_t *launcher, uint64_t bytes, uint64_t lower, uint64_t upper,
                   uint64_t into);
 

@@ -1,10 +1,12 @@
 /*
  * Reductions across GPUs. With one rank per GPU, NCCL works on the caller's buffers. Otherwise,
  * chunk by chunk, a kernel combines the group's inputs in scratch, the leaders reduce that, and a
- * kernel gives each member its share.
+ * kernel gives each member its share. bfloat16 always goes that way, as 32-bit totals, because
+ * NCCL's own sums of it round at every hop.
  */
 #include "collectives/routes/nccl/native.h"
 #include "collectives/routes/nccl/program.h"
+#include "runtime/datatype/totals.h"
 #include "runtime/memory/scratch.h"
 
 #include <sys/param.h>
@@ -72,10 +74,15 @@ static void reduce_by_tree(program_t *program, uint64_t total, uint64_t incoming
     PROGRAM_CALL(program, ncclBroadcast, (const void *)total, (void *)total, bytes, ncclUint8, 0);
 }
 
+static native_t native_for_totals(const work_t *work)
+{
+    return find_native(onc_totals_reduction(*work->reduction));
+}
+
 /* The tree needs a second one for what comes in. */
 static int buffers_for(const work_t *work)
 {
-    return find_native(*work->reduction).exists ? 1 : 2;
+    return native_for_totals(work).exists ? 1 : 2;
 }
 
 static uint64_t total_of(const program_t *program, int turn)
@@ -91,18 +98,19 @@ static void combine(program_t *program, launcher_t *launcher, span_t chunk, int 
 
 static void reduce_totals(program_t *program, span_t chunk, int turn)
 {
-    native_t native = find_native(*program->work.reduction);
+    native_t native = native_for_totals(&program->work);
     uint64_t total = total_of(program, turn);
+    uint64_t bytes = (chunk.end - chunk.begin) * totals_growth(program->work.reduction);
     if (native.exists) {
-        reduce_natively(program, native, total, total, chunk.end - chunk.begin);
+        reduce_natively(program, native, total, total, bytes);
     } else {
-        reduce_by_tree(program, total, total_of(program, 2), chunk.end - chunk.begin);
+        reduce_by_tree(program, total, total_of(program, 2), bytes);
     }
 }
 
 static void give_results(program_t *program, launcher_t *launcher, span_t chunk, int turn)
 {
-    uint64_t total = total_of(program, turn);
+    uint64_t total = totals_for_task(program->work.reduction, total_of(program, turn));
     work_add_results(&program->work, launcher, chunk, &total, 1);
 }
 
@@ -114,7 +122,7 @@ void program_reduce(program_t *program)
         reduce_directly(program, find_native(*work->reduction));
     } else {
         program_pipeline(program, &steps, work_reduced_range(work),
-                         program_chunk_bytes(buffers_for(work)));
+                         program_chunk_bytes(buffers_for(work)) / totals_growth(work->reduction));
     }
 }
 
@@ -134,12 +142,13 @@ static void tree_wants(const team_t *team, connections_t *known)
 
 void reduce_wants(const work_t *work, uint64_t longest, connections_t *known)
 {
-    native_t native = find_native(*work->reduction);
+    native_t native = native_for_totals(work);
     if (!native.exists) {
         tree_wants(work->team, known);
         return;
     }
-    bool may_be_direct = work->team->largest_group == 1;
+    bool may_be_direct = work->team->largest_group == 1 && find_native(*work->reduction).exists;
+    longest *= totals_growth(work->reduction);
     nccl_shape_t shape = {work->kind == KIND_REDUCE ? CALL_REDUCE : CALL_ALLREDUCE, native.type,
                           native.op, native.number_bytes};
     bool whole = may_be_direct && work->kind == KIND_ALLREDUCE;

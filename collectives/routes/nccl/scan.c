@@ -3,6 +3,7 @@
  * distances, until each has the carry of all runs before it; a kernel then scans within the run.
  */
 #include "collectives/routes/nccl/program.h"
+#include "runtime/datatype/totals.h"
 #include "runtime/memory/scratch.h"
 
 #include <sys/param.h>
@@ -57,16 +58,17 @@ static void pass_totals(program_t *program, const local_runs_t *local, int dista
 {
     const team_t *team = program->work.team;
     const local_run_t *end = local->runs + local->count;
+    uint64_t sent = bytes * totals_growth(program->work.reduction);
     program_check(program, onc_nccl.ncclGroupStart());
     for (const local_run_t *run = local->runs; run < end; run++) {
         /* The first round lands in the carry, which has nothing to keep yet. */
         uint64_t landing = distance == 1 ? run->carry : run->incoming;
         if (run->index + distance < team->run_count) {
-            PROGRAM_CALL(program, ncclSend, (const void *)run->total, bytes, ncclUint8,
+            PROGRAM_CALL(program, ncclSend, (const void *)run->total, sent, ncclUint8,
                          group_of_run(team, run->index + distance));
         }
         if (run->index >= distance) {
-            PROGRAM_CALL(program, ncclRecv, (void *)landing, bytes, ncclUint8,
+            PROGRAM_CALL(program, ncclRecv, (void *)landing, sent, ncclUint8,
                          group_of_run(team, run->index - distance));
         }
     }
@@ -99,7 +101,7 @@ static void scan_chunk(program_t *program, const local_runs_t *local, span_t ran
     program_open(program, &launcher);
     for (const local_run_t *run = local->runs; run < end; run++) {
         work_add_scan(&program->work, &launcher, range, run->first_member, run->members,
-                      run->index > 0 ? run->carry : 0);
+                      run->index > 0 ? totals_for_task(program->work.reduction, run->carry) : 0);
     }
     program_close(program, &launcher);
 }
@@ -108,7 +110,7 @@ void program_scan(program_t *program)
 {
     local_runs_t local;
     find_local_runs(program, &local);
-    uint64_t chunk = chunk_bytes(program->work.team);
+    uint64_t chunk = chunk_bytes(program->work.team) / totals_growth(program->work.reduction);
     span_t all = work_reduced_range(&program->work);
     for (uint64_t begin = all.begin; begin < all.end && program_is_ok(program); begin += chunk) {
         scan_chunk(program, &local, (span_t){begin, MIN(begin + chunk, all.end)});

@@ -8,6 +8,7 @@
 #include "collectives/routes/common/group.h"
 #include "collectives/routes/machine.h"
 #include "collectives/routes/staged/rank_order.h"
+#include "runtime/datatype/totals.h"
 #include "runtime/memory/pinned.h"
 
 #include <stdlib.h>
@@ -30,7 +31,7 @@ typedef enum {
 
 /* A leader's. */
 typedef struct {
-    pinned_t *image; /* of the chunk's result */
+    pinned_t *image; /* of the chunk's totals */
     call_t call;     /* among the leaders, on that */
     rank_order_t exchange;
     bool is_exchanging;
@@ -75,7 +76,8 @@ static next_t post(by_node_t *self)
 static CUresult take_host_part(by_node_t *self)
 {
     onc_gpu_t *gpu = self->group.work.gpu;
-    size_t bytes = MIN(CHUNK_BYTES, self->group.coll->start.all.longest);
+    size_t bytes = MIN(CHUNK_BYTES, self->group.coll->start.all.longest) *
+                   totals_growth(self->group.work.reduction);
     self->host = calloc(1, sizeof *self->host);
     if (self->host == NULL || (self->host->image = onc_pinned_take(gpu, bytes)) == NULL) {
         return CUDA_ERROR_OUT_OF_MEMORY;
@@ -145,7 +147,7 @@ static CUresult launch(group_t *group)
 {
     const by_node_t *self = (by_node_t *)group;
     onc_gpu_t *gpu = group->work.gpu;
-    uint64_t image = self->host->image->device_address;
+    uint64_t image = totals_for_task(group->work.reduction, self->host->image->device_address);
     launcher_t launcher;
     ONC_IN_CONTEXT(gpu);
     onc_launcher_open(&launcher, gpu, ONC_STREAM_KERNELS, group->work.reduction);
@@ -175,16 +177,20 @@ static call_t call_among_leaders(const by_node_t *self)
 {
     const call_t *call = &self->group.coll->call;
     const pattern_t *pattern = &patterns[call->kind];
-    ompi_datatype_t *type = pattern->reduces ? call->send.type : MPI_BYTE;
+    const reduction_t *reduction = self->group.work.reduction;
+    reduction_t of_totals =
+        reduction != NULL ? onc_totals_reduction(*reduction) : (reduction_t){.mpi_type = MPI_BYTE};
+    ompi_datatype_t *type = (ompi_datatype_t *)of_totals.mpi_type;
+    uint64_t bytes = (self->chunk.end - self->chunk.begin) * totals_growth(reduction);
     side_t image = {.buffer = self->host->image->memory,
                     .blocks = 1,
-                    .count = (self->chunk.end - self->chunk.begin) / (size_t)type_extent(type),
+                    .count = bytes / (size_t)type_extent(type),
                     .type = type};
     bool has_root = pattern->from_root || pattern->to_root;
     return (call_t){.kind = has_root ? call->kind : KIND_ALLREDUCE,
                     .send = image,
                     .receive = image,
-                    .op = call->op,
+                    .op = (ompi_op_t *)of_totals.mpi_op,
                     .root = has_root ? self->group.team->group_of[call->root] : 0,
                     .comm = call->comm};
 }

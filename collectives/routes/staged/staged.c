@@ -4,6 +4,7 @@
 #include "collectives/routes/machine.h"
 #include "collectives/routes/staged/rank_order.h"
 #include "collectives/routes/staged/stage.h"
+#include "collectives/routes/staged/widened.h"
 #include "compat/request.h"
 #include "runtime/transfer/claim.h"
 
@@ -29,6 +30,7 @@ enum {
 typedef struct {
     ompi_request_t *persistent;
     onc_gpu_t *input_gpu, *output_gpu; /* NULL for a buffer that has no mirror */
+    widened_t *widened;                /* if the call widens */
     size_t count;
     stage_t stages[];
 } mirrors_t;
@@ -135,6 +137,11 @@ static status_t start_download(staged_t *self, size_t chunk)
             return fail_to_mirror(self, error);
         }
     }
+    /* No chunk is longer than the first. */
+    if (self->coll->call.widens && self->mirrors->widened == NULL &&
+        (self->mirrors->widened = widened_new(&stage->host_call)) == NULL) {
+        return fail_to_mirror(self, MPI_ERR_NO_MEM);
+    }
     stage->may_use_kernel = may_copy_by_kernel(self->coll);
     stage->may_have_room = may_have_room(self->coll);
     stage_download(stage);
@@ -150,6 +157,22 @@ static next_t download(staged_t *self)
 {
     status_t status = self->machine.entering ? start_download(self, 0) : STATUS_DONE;
     return status == STATUS_DONE ? poll_copies(self, 0) : status;
+}
+
+/* Once a stage has come down, this gives the call that the host is to run. */
+static const call_t *begin_on_host(const staged_t *self, stage_t *stage)
+{
+    widened_t *widened = self->mirrors->widened;
+    stage_spread(stage);
+    return widened != NULL ? widened_fill(widened, &stage->host_call) : &stage->host_call;
+}
+
+static void end_on_host(const staged_t *self, stage_t *stage)
+{
+    if (self->mirrors->widened != NULL) {
+        widened_drain(self->mirrors->widened, &stage->host_call);
+    }
+    stage_upload(stage);
 }
 
 /* Calls on host buffers stay as Open MPI has them. */
@@ -188,14 +211,13 @@ static next_t start_lower(staged_t *self)
     if (status != STATUS_DONE) {
         return status;
     }
-    stage_spread(stage);
+    const call_t *call = begin_on_host(self, stage);
     /* A blocking call may come back to us; nonblocking ones are matched by the order of starts. */
     if (coll->call.form == FORM_BLOCKING) {
         collective_release_channel(coll);
     }
-    coll->start.error = coll->call.form == FORM_PERSISTENT
-                            ? start_persistent(self, &stage->host_call)
-                            : hand_down(self, &stage->host_call, &self->request);
+    coll->start.error = coll->call.form == FORM_PERSISTENT ? start_persistent(self, call)
+                                                           : hand_down(self, call, &self->request);
     collective_release_channel(coll);
     return coll->start.error == MPI_SUCCESS ? STAGED_AWAIT_LOWER : STATUS_DONE;
 }
@@ -213,7 +235,7 @@ static next_t await_lower(staged_t *self)
     if (start->error != MPI_SUCCESS) {
         return STATUS_DONE;
     }
-    stage_upload(stage_of(self, self->chunks_done++));
+    end_on_host(self, stage_of(self, self->chunks_done++));
     return self->chunks_done < self->chunks ? STAGED_START_LOWER : STAGED_AWAIT_UPLOADS;
 }
 
@@ -222,8 +244,7 @@ static next_t reduce_in_order(staged_t *self)
 {
     stage_t *stage = stage_of(self, 0);
     if (self->machine.entering) {
-        stage_spread(stage);
-        rank_order_begin(&self->rank_order, &stage->host_call, NULL,
+        rank_order_begin(&self->rank_order, begin_on_host(self, stage), NULL,
                          self->coll->channel->agreement.exchange.tag);
     }
     status_t status = rank_order_test(&self->rank_order);
@@ -232,7 +253,7 @@ static next_t reduce_in_order(staged_t *self)
                                "out of host memory, or a message could not be delivered");
     }
     if (status == STATUS_DONE) {
-        stage_upload(stage);
+        end_on_host(self, stage);
     }
     return then(status, STAGED_AWAIT_UPLOADS);
 }
@@ -271,6 +292,7 @@ static void free_mirrors(mirrors_t *mirrors)
     for (size_t i = 0; i < mirrors->count; i++) {
         stage_close(&mirrors->stages[i]);
     }
+    free(mirrors->widened);
     free(mirrors);
 }
 
