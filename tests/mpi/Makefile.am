@@ -40,6 +40,7 @@ noinst_PROGRAMS += background enqueue enqueue_faults floods matching messages_pr
 	adjoining afar allocators intrusion nodes peer unattended uploads
 
 include $(srcdir)/accelerator.am
+include $(srcdir)/bfloat16.am
 include $(srcdir)/safety.am
 
 RUNNER = runner/__init__.py runner/command.py runner/execute.py runner/hosts.sh runner/job.py \

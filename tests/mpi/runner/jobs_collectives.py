@@ -12,6 +12,7 @@ from .job import (
     BY_MESSAGES,
     GRAPHS,
     PAIRS,
+    PEER,
     ROUND_ROBIN,
     SHARED,
     TWO_DEVICES,
@@ -173,4 +174,54 @@ LARGE = [
     ),
 ]
 
-JOBS = [*SMOKE, *PROPERTY, *NAMED, *NEIGHBORHOODS, *LARGE]
+
+def bfloat16(name: str, layout: Layout, words: str, **options: Any) -> Job:
+    return Job(f"bfloat16-{name}{layout.name}", f"bfloat16 {words}", layout, **options)
+
+
+def bfloat16_in_order(name: str, layout: Layout, way: str, more: str, **options: Any) -> Job:
+    says = [f"stream order by {way}; .* return at once"]
+    words = f"stream-order {more}"
+    return bfloat16(f"enqueue-{name}", layout, words, mca=nccl(verbose=1), says=says, **options)
+
+
+BY_NODE: dict[str, Any] = {
+    "mca": nccl(library="libmissing.so"),
+    "says": ["NCCL missing"],
+    "route": "staged",
+}
+ON_ITS_OWN = "property between-groups --host --stepwise --cases=60"
+
+BFLOAT16 = [
+    bfloat16("", SHARED, "property between-groups local --seed=1", quick=True, sanitizers=ASAN),
+    bfloat16("", one_gpu(1), "property --seed=2 --cases=40", route="any"),
+    bfloat16("peer-", one_gpu(6), "property --seed=3 --cases=60", mca=PEER),
+    bfloat16("", APART, "property --seed=4"),
+    bfloat16("windows-", UNEVEN, "property --seed=5 --count=30000", mca=WINDOWS, sanitizers=ASAN),
+    bfloat16("staged-", one_gpu(3), "property long --seed=6", mca=nccl(route="staged")),
+    bfloat16("by-node-", PAIRS, "property long --seed=7 --long=2200000", **BY_NODE),
+    bfloat16("defaults-", APART, "property --seed=8 --cases=60", thresholds=True, **BY_MESSAGES),
+    bfloat16("busy-", one_gpu(3), "busy", alone=True),
+    bfloat16_in_order("", one_gpu(3), "our kernels", "--count=200000", mps=True),
+    bfloat16_in_order("", APART, "NCCL", "--seed=2"),
+    bfloat16_in_order("long-", APART, "NCCL", "--seed=3 --cases=2 --long=2200000"),
+    bfloat16("refusals-", one_gpu(2), "refusals", says=["MPIX_BFLOAT16_SUM was given another"]),
+    bfloat16("no-plugin-", SHARED, ON_ITS_OWN, no_plugins=True),
+    bfloat16(
+        "one-without-plugin-",
+        SHARED,
+        ON_ITS_OWN,
+        rank_env={2: {"OMPI_MCA_coll": "^nccl"}},
+        noisy=True,
+    ),
+    bfloat16(
+        "wrong-type-",
+        one_gpu(1),
+        "wrong-type",
+        no_plugins=True,
+        fails=True,
+        says=["Use MPIX_BFLOAT16"],
+    ),
+]
+
+JOBS = [*SMOKE, *PROPERTY, *NAMED, *NEIGHBORHOODS, *LARGE, *BFLOAT16]
