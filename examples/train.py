@@ -1,8 +1,12 @@
 """Data-parallel training of a two-layer network, with mpi4py and CuPy.
 
-It knows nothing of ompi-nccl. Each step sums 16 MiB of gradients over the ranks, on the GPU.
+Each step sums 16 MiB of float32 gradients over the ranks, on the GPU, or 8 MiB of bfloat16. Only
+`--gradients bfloat16` needs ompi-nccl.
 """
 
+from __future__ import annotations
+
+import argparse
 import os
 import sys
 
@@ -14,6 +18,17 @@ FEATURES, HIDDEN = 1024, 2048
 BATCH = 256
 STEPS = 60
 LEARNING_RATE = 0.01
+
+# A bfloat16 is the upper half of a float32, so these keep it in a uint16. Ties round to even.
+to_bfloat16 = cupy.ElementwiseKernel(
+    "float32 x",
+    "uint16 y",
+    "unsigned b = __float_as_uint(x); y = x == x ? (b + 0x7fff + (b >> 16 & 1)) >> 16 : 0x7fc0",
+    "to_bfloat16",
+)
+from_bfloat16 = cupy.ElementwiseKernel(
+    "uint16 x", "float32 y", "y = __uint_as_float((unsigned)x << 16)", "from_bfloat16"
+)
 
 
 def random_matrix(seed: int, rows: int, columns: int, scale: float = 1.0) -> cupy.ndarray:
@@ -39,24 +54,47 @@ def backpropagate(
     return errors
 
 
-def main() -> int:
-    world = MPI.COMM_WORLD
-    local_rank = int(os.getenv("OMPI_COMM_WORLD_LOCAL_RANK", os.getenv("SLURM_LOCALID", "0")))
-    gpu = cupy.cuda.Device(local_rank % cupy.cuda.runtime.getDeviceCount())
-    gpu.use()
+def sum_on_host(addend: MPI.buffer, total: MPI.buffer, _: MPI.Datatype) -> None:
+    """The user op with which programs sum bfloat16 where MPI has no such type."""
+    halves = [numpy.frombuffer(buffer, numpy.uint16) for buffer in (addend, total)]
+    first, second = ((half.astype(numpy.uint32) << 16).view(numpy.float32) for half in halves)
+    bits = (first + second).view(numpy.uint32)
+    halves[1][:] = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
 
+
+def type_and_op(mode: str) -> tuple[MPI.Datatype, MPI.Op]:
+    if mode == "bfloat16":
+        from mpix_bfloat16 import BFLOAT16, SUM
+
+        return BFLOAT16, SUM
+    if mode == "user-op":
+        return MPI.UINT16_T, MPI.Op.Create(sum_on_host, commute=True)
+    return MPI.FLOAT, MPI.SUM
+
+
+def train(world: MPI.Intracomm, gpu: cupy.cuda.Device, mode: str) -> bool:
+    """Prints one line, and returns whether the loss has fallen."""
     # Each rank has its own samples of one hidden linear map, and its own first guess.
     inputs = random_matrix(2 * world.rank + 1, BATCH, FEATURES)
     targets = inputs @ random_matrix(0, FEATURES, FEATURES, FEATURES**-0.5)
     weights = random_matrix(2 * world.rank + 2, 2, FEATURES * HIDDEN, HIDDEN**-0.5)
     gradients = cupy.empty_like(weights)
+    summed = gradients if mode == "float32" else cupy.empty(weights.shape, cupy.uint16)
+    datatype, op = type_and_op(mode)
+    allreduce_seconds = []
     gpu.synchronize()
     world.Bcast(weights)
 
     def step() -> cupy.ndarray:
         errors = backpropagate(weights, gradients, inputs, targets)
+        if summed is not gradients:
+            to_bfloat16(gradients, summed)
         gpu.synchronize()
-        world.Allreduce(MPI.IN_PLACE, gradients)
+        began = MPI.Wtime()
+        world.Allreduce(MPI.IN_PLACE, [summed, datatype], op)
+        allreduce_seconds.append(MPI.Wtime() - began)
+        if summed is not gradients:
+            from_bfloat16(summed, gradients)
         cupy.subtract(weights, gradients * (LEARNING_RATE / (BATCH * world.size)), out=weights)
         return errors
 
@@ -70,11 +108,31 @@ def main() -> int:
         errors = step()
     last_loss = loss(errors)
     seconds = MPI.Wtime() - start
+    # The rank that comes last to a call waits for no other, so its time is that of the call.
+    allreduce_ms = 1e3 * numpy.median(numpy.min(world.allgather(allreduce_seconds[1:]), axis=0))
 
     if world.rank == 0:
         print(f"ranks={world.size} seconds={seconds:.3f} result={last_loss:.8g}", end=" ")
-        print(f"first_loss={first_loss:.8g} steps={STEPS}")
-    return 0 if last_loss < first_loss else 1
+        print(f"first_loss={first_loss:.8g} steps={STEPS}", end=" ")
+        print(f"gradients={mode} allreduce_ms={allreduce_ms:.3f}", flush=True)
+    return last_loss < first_loss
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--gradients",
+        nargs="+",
+        choices=("float32", "bfloat16", "user-op"),
+        default=["float32"],
+        help="how gradients are summed; it trains once for each (user-op: bfloat16 on the host)",
+    )
+    modes = parser.parse_args().gradients
+    local_rank = int(os.getenv("OMPI_COMM_WORLD_LOCAL_RANK", os.getenv("SLURM_LOCALID", "0")))
+    gpu = cupy.cuda.Device(local_rank % cupy.cuda.runtime.getDeviceCount())
+    gpu.use()
+    have_fallen = [train(MPI.COMM_WORLD, gpu, mode) for mode in modes]
+    return 0 if all(have_fallen) else 1
 
 
 if __name__ == "__main__":
