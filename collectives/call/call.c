@@ -5,6 +5,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 static uint64_t absent_among(ompi_communicator_t *comm, towards_t towards, int blocks)
 {
@@ -110,6 +111,17 @@ side_t call_output(const call_t *call)
         output.blocks = 0;
     }
     return output;
+}
+
+call_t call_part(const call_t *call, size_t first, size_t count)
+{
+    call_t part = *call;
+    size_t offset = first * (size_t)type_extent(part.send.type);
+    part.send.count = part.receive.count = MIN(count, part.send.count - first);
+    /* A side has one block, or none if its buffer is MPI_IN_PLACE or is not significant. */
+    part.send.buffer = (void *)((uintptr_t)part.send.buffer + part.send.blocks * offset);
+    part.receive.buffer = (void *)((uintptr_t)part.receive.buffer + part.receive.blocks * offset);
+    return part;
 }
 
 reason_t call_reduction(const call_t *call, reduction_t *reduction)

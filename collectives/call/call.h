@@ -68,6 +68,9 @@ static inline bool call_is_empty(const call_t *call)
 side_t call_input(const call_t *call);
 side_t call_output(const call_t *call);
 
+/* At most `count` elements from `first`, of a reduction whose result is not scattered. */
+call_t call_part(const call_t *call, size_t first, size_t count);
+
 /* The kernel for a call that reduces. Returns REASON_NONE, or why there is none. */
 reason_t call_reduction(const call_t *call, reduction_t *reduction);
 

@@ -18,8 +18,22 @@ static bool all_ranks_widen(coll_module_t *module, ompi_communicator_t *comm)
     return module->all_have_plugin;
 }
 
+/* Such a call gets here only if Open MPI's own checks are off, and it would crash below. */
+static int check_predefined_op(const call_t *call)
+{
+    ompi_datatype_t *type = call->send.type;
+    if (type->super.size != 2 || ompi_datatype_get_single_predefined_type_from_args(type) != NULL) {
+        return MPI_SUCCESS;
+    }
+    say("predefined op on bfloat16", patterns[call->kind].name, call->op->o_name);
+    return MPI_ERR_OP;
+}
+
 int bfloat16_admit(coll_module_t *module, call_t *call)
 {
+    if (ompi_op_is_intrinsic(call->op)) {
+        return check_predefined_op(call);
+    }
     reduction_t reduction;
     bool has_kernel = call_reduction(call, &reduction) == REASON_NONE;
     if (!has_kernel && reduction.op != OPERATOR_COUNT) {

@@ -4,7 +4,7 @@
 
 #include "collectives/mca/module.h"
 
-/* For a call with a user-defined op. Sets `widens`, and returns an MPI error code. */
+/* For a reduction by a user's op or type. Sets `widens`, and returns an MPI error code. */
 int bfloat16_admit(coll_module_t *module, call_t *call);
 
 #endif

@@ -133,8 +133,9 @@ int module_dispatch(mca_coll_base_module_t *base, call_t *call, ompi_request_t *
     call->within_window = call->form == FORM_BLOCKING && onc_is_making_window();
     call->neighbors_agree = patterns[call->kind].neighbors && !may_miss_a_rank(call) &&
                             may_share_gpu(module, call->comm);
-    bool has_user_op = call->op != NULL && !ompi_op_is_intrinsic(call->op);
-    int error = has_user_op ? bfloat16_admit(module, call) : MPI_SUCCESS;
+    bool may_be_bfloat16 = call->op != NULL && !(ompi_op_is_intrinsic(call->op) &&
+                                                 ompi_datatype_is_predefined(call->send.type));
+    int error = may_be_bfloat16 ? bfloat16_admit(module, call) : MPI_SUCCESS;
     error = error != MPI_SUCCESS ? error : address_lower(module, call);
     if (error != MPI_SUCCESS) {
         return error;

@@ -231,7 +231,7 @@ static void property(void)
     for_each_draw(one_on_the_world, option_number("cases", 120));
 }
 
-/* Longer than a chunk of staging, or with --long of any route. */
+/* Several chunks of staging, or with --long=N as many numbers. */
 static void long_calls(void)
 {
     uint64_t state = 5;
@@ -242,6 +242,24 @@ static void long_calls(void)
         reduction_run(&self, BLOCKING, MPI_COMM_WORLD);
         reduction_free(&self);
     }
+}
+
+/* The host cuts a long call into pieces, on a rank whose result overlaps its input too. */
+static void long_overlap(void)
+{
+    uint64_t state = 6;
+    reduction_t self = reduction_draw(ALLREDUCE, 600001, &state);
+    self.in_place = false;
+    self.input = array_new(MEMORY_HOST, self.count + GUARD_BYTES, 0);
+    self.output = array_new(world_rank == 0 ? MEMORY_HOST : MEMORY_DEVICE, self.count, 0);
+    reduction_load(&self);
+    char *shifted = self.input.buffer.data + GUARD_BYTES;
+    call_make(&self.call, BLOCKING, send_buffer(&self),
+              world_rank == 0 ? shifted : data_of(&self.output), MPI_COMM_WORLD, NULL);
+    if (world_rank == 0)
+        array_write(&self.output, (uint16_t *)shifted, self.count);
+    free(reduction_check(&self));
+    reduction_free(&self);
 }
 
 static MPI_Comm other_comm;
@@ -412,6 +430,16 @@ static void refuse_accumulates(const array_t *origin, MPI_Datatype pair)
     MPI_Win_free(&window);
 }
 
+/* With mpi_param_check off, this reaches the plug-in. */
+static void predefined_op(void)
+{
+    MPI_Comm comm = world_copy();
+    uint16_t one = 0x3f80;
+    errors_record(comm);
+    CHECK_ERROR(MPI_Allreduce(MPI_IN_PLACE, &one, 1, MPIX_BFLOAT16, MPI_SUM, comm), MPI_ERR_OP);
+    MPI_Comm_free(&comm);
+}
+
 static void refusals(void)
 {
     MPI_Comm comm = world_copy();
@@ -452,10 +480,12 @@ int main(int argc, char **argv)
     static const test_case_t cases[] = {{"busy", busy_gpu},
                                         {"property", property},
                                         {"long", long_calls},
+                                        {"long-overlap", long_overlap},
                                         {"between-groups", between_groups},
                                         {"stream-order", stream_order},
                                         {"local", local},
                                         {"refusals", refusals},
+                                        {"predefined-op", predefined_op},
                                         {"wrong-type", wrong_type_without_plugin}};
     return test_main(argc, argv, cases, LENGTH(cases));
 }

@@ -53,17 +53,9 @@ static stage_t *stage_of(const staged_t *self, size_t chunk)
 
 static call_t chunk_of(const staged_t *self, size_t chunk)
 {
-    call_t part = self->coll->call;
-    if (self->chunks > 1) {
-        size_t first = chunk * self->chunk_elements;
-        size_t offset = first * (size_t)type_extent(part.send.type);
-        part.send.count = part.receive.count = MIN(self->chunk_elements, part.send.count - first);
-        /* A side has one block, or none if its buffer is MPI_IN_PLACE or is not significant. */
-        part.send.buffer = (void *)((uintptr_t)part.send.buffer + part.send.blocks * offset);
-        part.receive.buffer =
-            (void *)((uintptr_t)part.receive.buffer + part.receive.blocks * offset);
-    }
-    return part;
+    const call_t *call = &self->coll->call;
+    return self->chunks > 1 ? call_part(call, chunk * self->chunk_elements, self->chunk_elements)
+                            : *call;
 }
 
 /*
@@ -123,6 +115,12 @@ static status_t fail_to_mirror(const staged_t *self, int error)
                                                   : "out of host memory");
 }
 
+/* Whether one blocking call of the modules below does the host's work on a chunk. */
+static bool blocks_below(const staged_t *self)
+{
+    return self->coll->call.form == FORM_BLOCKING && !self->coll->start.in_rank_order;
+}
+
 static status_t start_download(staged_t *self, size_t chunk)
 {
     stage_t *stage = stage_of(self, chunk);
@@ -138,9 +136,11 @@ static status_t start_download(staged_t *self, size_t chunk)
         }
     }
     /* No chunk is longer than the first. */
-    if (self->coll->call.widens && self->mirrors->widened == NULL &&
-        (self->mirrors->widened = widened_new(&stage->host_call)) == NULL) {
-        return fail_to_mirror(self, MPI_ERR_NO_MEM);
+    if (self->coll->call.widens && self->mirrors->widened == NULL) {
+        self->mirrors->widened = widened_new(&stage->host_call, !blocks_below(self));
+        if (self->mirrors->widened == NULL) {
+            return fail_to_mirror(self, MPI_ERR_NO_MEM);
+        }
     }
     stage->may_use_kernel = may_copy_by_kernel(self->coll);
     stage->may_have_room = may_have_room(self->coll);
@@ -164,20 +164,24 @@ static const call_t *begin_on_host(const staged_t *self, stage_t *stage)
 {
     widened_t *widened = self->mirrors->widened;
     stage_spread(stage);
-    return widened != NULL ? widened_fill(widened, &stage->host_call) : &stage->host_call;
+    return widened != NULL && !blocks_below(self) ? widened_fill(widened, &stage->host_call)
+                                                  : &stage->host_call;
 }
 
 static void end_on_host(const staged_t *self, stage_t *stage)
 {
-    if (self->mirrors->widened != NULL) {
+    if (self->mirrors->widened != NULL && !blocks_below(self)) {
         widened_drain(self->mirrors->widened, &stage->host_call);
     }
     stage_upload(stage);
 }
 
-/* Calls on host buffers stay as Open MPI has them. */
+/* The axes of calls on host buffers stay as Open MPI has them. */
 static int hand_down(const staged_t *self, const call_t *call, ompi_request_t **request)
 {
+    if (call->widens && blocks_below(self)) {
+        return widened_run(self->mirrors->widened, call);
+    }
     return self->coll->buffers.on_device && short_axes_need_mending(call)
                ? short_axes_call_lower(call, request)
                : call_lower(call, request);

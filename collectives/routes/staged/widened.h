@@ -10,17 +10,21 @@
 typedef struct {
     call_t call; /* on the totals */
     operator_t op;
-    char *input, *output; /* which are the same for a call in place */
+    size_t room; /* elements of an input that it holds at once */
     uint32_t totals[];
 } widened_t;
 
-/* With room for the call, or a shorter part of it. NULL if out of memory; `free` frees it. */
-widened_t *widened_new(const call_t *narrow);
+/*
+ * For that call, or a shorter one like it. Unless `whole` is set, it serves only widened_run. NULL
+ * if out of memory; `free` frees it.
+ */
+widened_t *widened_new(const call_t *narrow, bool whole);
 
-/* Takes the input of a call on host buffers, and returns the call to run in its place. */
+/* Makes a blocking call in the modules below, and returns an MPI error code. */
+int widened_run(widened_t *self, const call_t *narrow);
+
+/* For any other way: the first takes the input, and the second rounds the result of its call. */
 const call_t *widened_fill(widened_t *self, const call_t *narrow);
-
-/* Rounds the result into the output of that call. */
 void widened_drain(const widened_t *self, const call_t *narrow);
 
 #endif
