@@ -9,6 +9,7 @@ from __future__ import annotations
 import argparse
 import os
 import sys
+from typing import Any
 
 import cupy
 import numpy
@@ -54,7 +55,7 @@ def backpropagate(
     return errors
 
 
-def sum_on_host(addend: MPI.buffer, total: MPI.buffer, _: MPI.Datatype) -> None:
+def sum_on_host(addend: Any, total: Any, _: MPI.Datatype) -> None:
     """The user op with which programs sum bfloat16 where MPI has no such type."""
     halves = [numpy.frombuffer(buffer, numpy.uint16) for buffer in (addend, total)]
     first, second = ((half.astype(numpy.uint32) << 16).view(numpy.float32) for half in halves)
