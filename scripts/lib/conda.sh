@@ -27,6 +27,8 @@ copy_conda_openmpi() {
         LD_LIBRARY_PATH=$1/lib xargs -0 ldd |
         awk -v conda="$1/" 'index($3, conda) == 1 { print $1 } END { print "libmpi.so.40" }' |
         sort -u | xargs -I{} cp --dereference "$1/lib/{}" "$2/lib"
+    # mpi4py opens this name first, and would otherwise find the node's own MPI.
+    ln -s libmpi.so.40 "$2/lib/libmpi.so"
 
     find "$2/bin" "$2/lib" -type f -exec strip --strip-debug {} +
 }
