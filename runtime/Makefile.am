@@ -49,9 +49,12 @@ libompi_nccl_runtime_la_SOURCES = \
 	memory/scratch.c memory/scratch.h \
 	observe/call_site.c \
 	observe/counters.c observe/counters.h \
+	observe/cuda_use.c observe/cuda_use.h \
 	observe/journal.c observe/journal.h \
 	observe/observation.h \
 	observe/observer.c observe/observer.h \
+	observe/python_site.c observe/python_site.h \
+	observe/python_stack.c observe/python_stack.h \
 	observe/recorder.c observe/recorder.h \
 	observe/records.h \
 	observe/send_reasons.h \
@@ -82,6 +85,7 @@ libompi_nccl_runtime_la_SOURCES = \
 	util/export.h \
 	util/hash.h \
 	util/help.c util/help.h \
+	util/history.c util/history.h \
 	util/invariant.h \
 	util/limits.c util/limits.h \
 	util/lock.c util/lock.h \

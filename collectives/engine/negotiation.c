@@ -5,6 +5,7 @@
 #include "collectives/call/messages.h"
 #include "collectives/engine/selection.h"
 #include "runtime/util/clock.h"
+#include "runtime/util/history.h"
 
 /* A call is staged if another thread's reservation keeps it from the launch lock for this long. */
 static const uint64_t longest_lock_wait = 100 * MILLISECOND;
@@ -234,6 +235,7 @@ next_t step_wire_up(operation_t *op)
     wireup_attach_agreement(channel,
                             route == NULL || !route->leader_can_decide || check_is_due(coll));
     op->engine.wired_up = true;
+    onc_history.set_ups++;
     log_detail("%s: %d ranks on %d GPUs; rank %d is one of %d on device %d",
                call_communicator_name(&coll->call), team->size, team->groups,
                team->members[team->self], team->member_count, channel->gpu->device);
@@ -243,6 +245,7 @@ next_t step_wire_up(operation_t *op)
 next_t step_check_peers(operation_t *op)
 {
     op->engine.wired_up = true;
+    onc_history.set_ups++;
     return then(routes_verify(&op->coll, op->machine.entering), OP_PROPOSE);
 }
 

@@ -4,6 +4,7 @@
 #include "runtime/cuda/idle.h"
 #include "runtime/cuda/settings.h"
 #include "runtime/cuda/streams.h"
+#include "runtime/util/history.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -253,6 +254,7 @@ static CUresult add_gpu(CUcontext context, onc_gpu_t **added)
     gpu->next = registry;
     registry = gpu;
     *added = gpu;
+    onc_history.set_ups++;
     return CUDA_SUCCESS;
 }
 
@@ -417,6 +419,7 @@ CUresult onc_gpu_make_part(onc_gpu_t *gpu, onc_part_t which, const onc_part_clas
     if (result == CUDA_SUCCESS) {
         gpu->part_classes[which] = class;
         gpu->parts[which] = part;
+        onc_history.set_ups++;
     } else {
         class->destroy(part, true);
         free(part);

@@ -12,6 +12,7 @@
 #include "runtime/cuda/settings.h"
 #include "runtime/cuda/side_work.h"
 #include "runtime/util/clock.h"
+#include "runtime/util/history.h"
 
 #include <dlfcn.h>
 #include <pthread.h>
@@ -181,6 +182,7 @@ static CUresult on_end_capture(const driver_call_t *call)
 static CUresult allocate(const driver_call_t *call, size_t bytes)
 {
     CUresult result = proceed(call);
+    onc_history_note(&onc_history.has_allocated);
     bool goes_on = result == CUDA_ERROR_OUT_OF_MEMORY && !gpu_is_entered();
     for (uint64_t since = goes_on ? clock_now() : 0; goes_on;) {
         goes_on = false;

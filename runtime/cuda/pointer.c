@@ -2,6 +2,7 @@
 
 #include "runtime/cuda/hooks.h"
 #include "runtime/cuda/host_memory.h"
+#include "runtime/util/history.h"
 
 /* cuMemCreate can put memory on the host that only GPUs may touch. */
 static bool is_hidden_from_cpu(const void *address)
@@ -72,8 +73,12 @@ bool onc_pointer_is_plainly_on_host(const void *address)
 bool onc_pointer_on_device(const void *address, onc_pointer_t *pointer)
 {
     onc_pointer_t unused;
-    return onc_driver_started() && !host_memory_is_known((uintptr_t)address) &&
-           ask_driver(address, pointer != NULL ? pointer : &unused);
+    bool on_device = onc_driver_started() && !host_memory_is_known((uintptr_t)address) &&
+                     ask_driver(address, pointer != NULL ? pointer : &unused);
+    if (on_device) {
+        onc_history_note(&onc_history.has_met_device_buffer);
+    }
+    return on_device;
 }
 
 CUresult onc_host_map(void *memory, size_t bytes, CUdeviceptr *device_address)

@@ -11,7 +11,10 @@ enum {
     ONC_NAME_SIZE = 40
 };
 
-/* Why a call took a slow route, and what the user can do about it. */
+/*
+ * Why a call took a slow route, and what the user can do about it. A report knows that there is
+ * nothing to mend by how the remedy begins: see NOTHING_TO_MEND in tools/ompi_nccl/text_report.py.
+ */
 typedef struct {
     int severity; /* on the plug-in's own scale */
     const char *text, *remedy;
@@ -38,6 +41,7 @@ typedef struct {
     uint64_t nvtx_range;
     uint32_t recording; /* which opening of the record files the next two refer to */
     uint32_t site, event;
+    unsigned set_ups; /* the count in onc_history when the call began */
 } observation_t;
 
 /* How a call ended. */

@@ -1,7 +1,10 @@
 #include "runtime/observe/recorder.h"
 
+#include "runtime/observe/cuda_use.h"
+#include "runtime/observe/python_site.h"
 #include "runtime/util/clock.h"
 #include "runtime/util/help.h"
+#include "runtime/util/history.h"
 #include "runtime/util/lock.h"
 
 #include "opal_config.h"
@@ -17,6 +20,12 @@ enum {
     REPORT_LIMIT = 8 << 20,
     TRACE_LIMIT = 48 << 20 /* a million calls */
 };
+
+/* Where a call was made. */
+typedef struct {
+    call_site_t native;
+    python_site_t python;
+} call_origin_t;
 
 static onc_mutex_t lock = ONC_MUTEX(ONC_LOCK_RECORDER);
 
@@ -101,29 +110,57 @@ bool recorder_start(recorder_t *recorder, const onc_vocabulary_t *vocabulary,
     return recorder->recording != 0;
 }
 
+static void write_fact(journal_t *report, uint32_t fact)
+{
+    journal_intern(report, TAG_FACT, &fact, sizeof fact, sizeof fact);
+}
+
+/* Every call brings these up to date, since the process may not live to finalize MPI. */
+static void write_facts(journal_t *report, bool has_used_cuda)
+{
+    if (report->header && onc_history.has_met_device_buffer)
+        write_fact(report, FACT_MET_DEVICE_BUFFER);
+    if (report->header && has_used_cuda)
+        write_fact(report, FACT_USED_CUDA);
+}
+
 void recorder_stop(recorder_t *recorder)
 {
+    bool has_used_cuda = recorder->recording && application_has_used_cuda();
     ONC_LOCKED(&lock);
+    write_facts(&recorder->report, has_used_cuda);
     recorder->recording = 0;
     journal_close(&recorder->report);
     journal_close(&recorder->trace);
 }
 
-static uint32_t intern_site(journal_t *journal, const observation_t *observation, call_site_t place)
+/* False if the file has no room for the names. */
+static bool intern_line(journal_t *journal, const python_line_t *line, line_record_t *record)
 {
-    site_record_t site = {.key = {.address = place.address,
-                                  .object = intern_text(journal, place.object),
+    if (!line->number)
+        return true;
+    *record = (line_record_t){intern_text(journal, line->file),
+                              intern_text(journal, line->function), (uint32_t)line->number};
+    return record->file && record->function;
+}
+
+static uint32_t intern_site(journal_t *journal, const observation_t *observation,
+                            const call_origin_t *origin)
+{
+    site_record_t site = {.key = {.address = origin->native.address,
+                                  .object = intern_text(journal, origin->native.object),
                                   .kind = observation->kind,
                                   .form = observation->form}};
-    if (!site.key.object)
+    if (!site.key.object || !intern_line(journal, &origin->python.own, &site.key.own) ||
+        !intern_line(journal, &origin->python.library, &site.key.library))
         return 0;
     return journal_intern(journal, TAG_SITE, &site, sizeof site.key, sizeof site);
 }
 
 static uint32_t begin_in_report(journal_t *report, const observation_t *observation,
-                                call_site_t place)
+                                const call_origin_t *origin)
 {
-    uint32_t site = intern_site(report, observation, place);
+    uint32_t site = intern_site(report, observation, origin);
     if (site)
         ((site_record_t *)journal_at(report, site))->begun++;
     else
@@ -132,11 +169,11 @@ static uint32_t begin_in_report(journal_t *report, const observation_t *observat
 }
 
 static uint32_t begin_in_trace(journal_t *trace, const observation_t *observation,
-                               call_site_t place)
+                               const call_origin_t *origin)
 {
     event_record_t event = {.begin_ns = observation->begin_ns,
                             .bytes = observation->bytes,
-                            .site = intern_site(trace, observation, place),
+                            .site = intern_site(trace, observation, origin),
                             .communicator = intern_text(trace, observation->communicator)};
     uint32_t offset = 0;
     if (event.site && event.communicator)
@@ -153,13 +190,18 @@ void recorder_begin(recorder_t *recorder, observation_t *observation)
         observation->begin_ns = clock_now();
         return;
     }
-    call_site_t place = call_site_find();
+    call_origin_t origin;
+    origin.native = call_site_find();
+    python_site_find(&origin.python);
+    bool has_used_cuda = application_has_used_cuda();
     ONC_LOCKED(&lock);
+    write_facts(&recorder->report, has_used_cuda);
+    observation->set_ups = onc_history.set_ups;
     observation->begin_ns = clock_now();
     observation->site =
-        recorder->report.header ? begin_in_report(&recorder->report, observation, place) : 0;
+        recorder->report.header ? begin_in_report(&recorder->report, observation, &origin) : 0;
     observation->event =
-        recorder->trace.header ? begin_in_trace(&recorder->trace, observation, place) : 0;
+        recorder->trace.header ? begin_in_trace(&recorder->trace, observation, &origin) : 0;
 }
 
 static void end_in_report(journal_t *report, const observation_t *observation,
@@ -178,6 +220,10 @@ static void end_in_report(journal_t *report, const observation_t *observation,
     tally->nanoseconds += outcome->nanoseconds;
     tally->errors += outcome->mpi_error != 0;
     tally->waited_ns += observation->waited_ns;
+    if (observation->set_ups != onc_history.set_ups) {
+        tally->set_up_calls++;
+        tally->set_up_ns += outcome->nanoseconds;
+    }
 }
 
 static void end_in_trace(journal_t *trace, const observation_t *observation,

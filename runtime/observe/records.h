@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 #define RECORDS_MAGIC "ompinccl"
-#define RECORDS_VERSION 2
+#define RECORDS_VERSION 3
 
 typedef struct {
     char magic[8];
@@ -28,7 +28,8 @@ typedef enum {
     TAG_WORD,
     TAG_SITE,
     TAG_TALLY,
-    TAG_EVENT
+    TAG_EVENT,
+    TAG_FACT /* a fact_t, as a uint32_t; from version 3 */
 } tag_t;
 
 /* The body follows, padded to 8 bytes. */
@@ -50,11 +51,23 @@ typedef struct {
     uint32_t table, index, text;
 } word_record_t;
 
+/* What is true of the whole process. */
+typedef enum {
+    FACT_USED_CUDA,
+    FACT_MET_DEVICE_BUFFER
+} fact_t;
+
+/* A line of Python, or zeros. */
+typedef struct {
+    uint32_t file, function, number;
+} line_record_t;
+
 typedef struct {
     struct {
         uint64_t address;
         uint32_t object;
         uint16_t kind, form;
+        line_record_t own, library; /* as in python_site_t; from version 3 */
     } key;
     uint64_t begun;
 } site_record_t;
@@ -65,7 +78,8 @@ typedef struct {
         uint16_t route, reason;
     } key;
     uint64_t calls, bytes, nanoseconds, errors;
-    uint64_t waited_ns; /* not in version 1 */
+    uint64_t waited_ns;               /* from version 2 */
+    uint64_t set_up_calls, set_up_ns; /* those of the calls that saw set-up; from version 3 */
 } tally_record_t;
 
 typedef struct {

@@ -4,22 +4,24 @@ from __future__ import annotations
 
 import struct
 from collections import defaultdict
+from enum import Enum
 from pathlib import Path
 from typing import Iterator, NamedTuple
 
 from .errors import UserError, warn
 
 MAGIC = b"ompinccl"
-VERSION = 2
+VERSION = 3
 
 FILE_HEADER = struct.Struct("=8sIIiiQQqQ64s64s")
 RECORD_HEADER = struct.Struct("=II")
 WORD = struct.Struct("=III")
-SITE = struct.Struct("=QIHHQ")
-TALLY_BY_VERSION = {1: struct.Struct("=IHHQQQQ"), 2: struct.Struct("=IHHQQQQQ")}
+SITE_BY_VERSION = {1: "=QIHHQ", 2: "=QIHHQ", 3: "=QIHH6IQ"}
+TALLY_BY_VERSION = {1: "=IHH4Q", 2: "=IHH5Q", 3: "=IHH7Q"}
+FACT = struct.Struct("=I")
 EVENT = struct.Struct("=QQQIIHHi")
 
-TAG_END, TAG_TEXT, TAG_WORD, TAG_SITE, TAG_TALLY, TAG_EVENT = range(6)
+TAG_END, TAG_TEXT, TAG_WORD, TAG_SITE, TAG_TALLY, TAG_EVENT, TAG_FACT = range(7)
 TABLE_FORM, TABLE_CALL, TABLE_ROUTE, TABLE_REASON, TABLE_REMEDY = range(5)
 
 
@@ -44,12 +46,27 @@ class RankFile(NamedTuple):
     program: str
 
 
+class Fact(Enum):
+    """What is true of the whole process."""
+
+    USED_CUDA = 0
+    MET_DEVICE_BUFFER = 1
+
+
+class PythonLine(NamedTuple):
+    file: str
+    function: str
+    number: int
+
+
 class Site(NamedTuple):
     call: str
     form: str
     object_path: bytes
     address: int
     begun: int
+    own_line: PythonLine | None  # the innermost in the user's own files
+    library_line: PythonLine | None  # the innermost of all, unless that is the user's own
 
 
 class Route(NamedTuple):
@@ -66,6 +83,8 @@ class Tally(NamedTuple):
     nanoseconds: int
     errors: int
     waited_ns: int = 0  # for the default stream
+    set_up_calls: int = 0
+    set_up_ns: int = 0
 
 
 class Event(NamedTuple):
@@ -111,7 +130,8 @@ class Decoder:
     """Keeps the records that later ones refer to."""
 
     def __init__(self, version: int) -> None:
-        self.tally = TALLY_BY_VERSION[version]
+        self.site = struct.Struct(SITE_BY_VERSION[version])
+        self.tally = struct.Struct(TALLY_BY_VERSION[version])
         self.texts: dict[int, bytes] = {}
         self.words: dict[int, dict[int, str]] = defaultdict(dict)
         self.sites: dict[int, Site] = {}
@@ -123,7 +143,12 @@ class Decoder:
             self.words[TABLE_REMEDY].get(reason),
         )
 
-    def decode(self, tag: int, offset: int, body: bytes) -> Site | Tally | Event | None:
+    def line(self, file: int = 0, function: int = 0, number: int = 0) -> PythonLine | None:
+        if not number:
+            return None
+        return PythonLine(as_text(self.texts[file]), as_text(self.texts[function]), number)
+
+    def decode(self, tag: int, offset: int, body: bytes) -> Site | Tally | Event | Fact | None:
         if tag == TAG_EVENT:
             begin, end, size, site, name, route, reason, error = EVENT.unpack(body)
             text = as_text(self.texts[name])
@@ -132,11 +157,14 @@ class Decoder:
             site, route, reason, *totals = self.tally.unpack(body)
             return Tally(self.sites[site], self.route(route, reason), *totals)
         if tag == TAG_SITE:
-            address, path, kind, form, begun = SITE.unpack(body)
+            address, path, kind, form, *lines, begun = self.site.unpack(body)
             forms = self.words[TABLE_FORM]
             call = self.words[TABLE_CALL][kind * len(forms) + form]
-            self.sites[offset] = Site(call, forms[form], self.texts[path], address, begun)
+            python = self.line(*lines[:3]), self.line(*lines[3:])
+            self.sites[offset] = Site(call, forms[form], self.texts[path], address, begun, *python)
             return self.sites[offset]
+        if tag == TAG_FACT:
+            return Fact(*FACT.unpack(body))
         if tag == TAG_WORD:
             table, index, word = WORD.unpack(body)
             self.words[table][index] = as_text(self.texts[word])
@@ -147,7 +175,7 @@ class Decoder:
         return None
 
 
-def read_records(file: RankFile) -> Iterator[Site | Tally | Event]:
+def read_records(file: RankFile) -> Iterator[Site | Tally | Event | Fact]:
     data = file.path.read_bytes()
     decoder = Decoder(file.version)
     position = FILE_HEADER.size
@@ -160,5 +188,5 @@ def read_records(file: RankFile) -> Iterator[Site | Tally | Event]:
             if record := decoder.decode(tag, body, struct.unpack_from(f"{size}s", data, body)[0]):
                 yield record
             position = body + (size + 7) // 8 * 8
-    except (struct.error, KeyError):
+    except (struct.error, KeyError, ValueError):
         warn(f"{file.path} is damaged at byte {position}; the rest of it is left out")

@@ -7,6 +7,7 @@
 #include "runtime/observe/usage.h"
 #include "runtime/util/clock.h"
 #include "runtime/util/hash.h"
+#include "runtime/util/history.h"
 
 #include <sched.h>
 #include <stdlib.h>
@@ -222,6 +223,7 @@ nccl_comm_t *nccl_comm_start(const team_t *team, onc_gpu_t *gpu, const ncclUniqu
     comm->replaced = cached ? make_room(team) : NULL;
     comm->job = onc_job_start(run_start, comm, gpu->context);
     if (comm->job != NULL) {
+        onc_history.set_ups++;
         if (cached) {
             list_first(comm);
         }

@@ -1,0 +1,3 @@
+#include "runtime/util/history.h"
+
+onc_history_t onc_history;
