@@ -7,6 +7,7 @@ dist_package_DATA = \
 	ompi_nccl/cli.py \
 	ompi_nccl/environment.py \
 	ompi_nccl/errors.py \
+	ompi_nccl/frameworks.py \
 	ompi_nccl/installation.py \
 	ompi_nccl/mps.py \
 	ompi_nccl/options.py \
@@ -26,7 +27,11 @@ dist_doctor_package_DATA = \
 	ompi_nccl/doctor/facts.py \
 	ompi_nccl/doctor/finding.py \
 	ompi_nccl/doctor/job.py \
-	ompi_nccl/doctor/machine.py
+	ompi_nccl/doctor/machine.py \
+	ompi_nccl/doctor/program.py
+
+# Reports point to this page. Packagers may compress or drop what is in the folder for documents.
+pkgdata_DATA = $(top_srcdir)/docs/frameworks.md
 
 pkglibexec_PROGRAMS = doctor/doctor
 doctor_doctor_SOURCES = \

@@ -45,8 +45,13 @@ def place_in_job() -> tuple[str, str, str]:
     return "mpirun", get("OMPI_COMM_WORLD_RANK", "0"), get("OMPI_COMM_WORLD_SIZE", "1")
 
 
+def command_in(options: argparse.Namespace) -> list[str]:
+    words: list[str] = options.command
+    return words[1:] if words[:1] == ["--"] else words
+
+
 def run(installation: Installation, options: argparse.Namespace) -> int:
-    command = options.command[1:] if options.command[:1] == ["--"] else options.command
+    command = command_in(options)
     if not command or not command[0]:
         raise UserError("run needs a command, as in: ompi-nccl run mpirun -np 4 ./app")
     variables = job_variables(installation, options)
@@ -78,10 +83,13 @@ def report(_: Installation, options: argparse.Namespace) -> int:
     return 0
 
 
-def doctor(installation: Installation, _: argparse.Namespace) -> int:
-    from .doctor import examine
+def doctor(installation: Installation, options: argparse.Namespace) -> int:
+    from .doctor import examine, examine_program
 
-    return examine(installation)
+    command = command_in(options)
+    if command and not command[0]:
+        raise UserError("the command is empty; try: ompi-nccl doctor mpirun -np 4 ./app")
+    return examine_program(installation, command) if command else examine(installation)
 
 
 def main(installation: Installation, arguments: list[str]) -> int:

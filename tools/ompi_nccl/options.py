@@ -10,6 +10,7 @@ EXAMPLES = """examples:
   ompi-nccl run --report --trace solver.json mpirun -np 4 ./solver
   eval "$(ompi-nccl env)"
   mpirun -np 4 ompi-nccl doctor
+  ompi-nccl doctor mpirun -np 4 python3 solver.py
 
 'ompi-nccl COMMAND --help' lists a command's options."""
 
@@ -81,6 +82,11 @@ def make_parser(version: str) -> Parser:
     report = add_command("report", "summarise a folder of records, or print a JSON report again")
     add_results(report, "standard output")
     report.add_argument("path", help="the folder of --report-dir or --trace-dir, or a JSON report")
-    add_command("doctor", "check this machine or, under mpirun, the whole job")
+    doctor = add_command("doctor", "check this machine, a job under mpirun, or a program")
+    doctor.add_argument(
+        "command",
+        nargs=argparse.REMAINDER,
+        help="run this command, and check that its program gives MPI device buffers",
+    )
     add_command("tune", "measure size thresholds and write them to a parameter file")
     return parser

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Dict
 
 from .errors import UserError
-from .records import RankFile, Route, Site, Tally, read_records
+from .records import Fact, RankFile, Route, Site, Tally, read_records
 from .symbols import Place, place_of
 
 FORMAT = "ompi-nccl-report"
@@ -19,9 +19,10 @@ Json = Dict[str, Any]
 
 class Totals:
     def __init__(self) -> None:
-        self.calls = self.size = self.errors = 0
+        self.calls = self.size = self.errors = self.set_up_calls = 0
         self.nanoseconds: Counter[tuple[int, int]] = Counter()  # by job and rank
         self.waited_ns: Counter[tuple[int, int]] = Counter()
+        self.set_up_ns: Counter[tuple[int, int]] = Counter()
 
     def add(self, file: RankFile, tally: Tally) -> None:
         self.calls += tally.calls
@@ -29,6 +30,8 @@ class Totals:
         self.errors += tally.errors
         self.nanoseconds[file.job, file.rank] += tally.nanoseconds
         self.waited_ns[file.job, file.rank] += tally.waited_ns
+        self.set_up_calls += tally.set_up_calls
+        self.set_up_ns[file.job, file.rank] += tally.set_up_ns
 
     def fields(self) -> Json:
         fields = {
@@ -42,11 +45,19 @@ class Totals:
         if waited_ns := sum(self.waited_ns.values()):
             fields["waited_seconds"] = waited_ns / 1e9
             fields["max_waited_seconds"] = max(self.waited_ns.values()) / 1e9
+        if self.set_up_calls:
+            steady_ns = self.nanoseconds - self.set_up_ns
+            fields["set_up_calls"] = self.set_up_calls
+            fields["set_up_seconds"] = sum(self.set_up_ns.values()) / 1e9
+            fields["max_set_up_seconds"] = max(self.set_up_ns.values()) / 1e9
+            fields["max_steady_seconds"] = max(steady_ns.values(), default=0) / 1e9
         return fields
 
 
 def place_fields(place: Place) -> Json:
     fields = place._asdict()
+    if not place.via:
+        del fields["via"]
     return {"site": fields.pop("label"), **fields}
 
 
@@ -59,6 +70,7 @@ class Merger:
         self.collectives: dict[tuple[str, str], Totals] = defaultdict(Totals)
         self.sites: dict[tuple[Place, str, Route], Totals] = defaultdict(Totals)
         self.unfinished: dict[tuple[Place, str, int], set[int]] = defaultdict(set)
+        self.ranks: dict[tuple[int, Fact], set[int]] = defaultdict(set)  # by job and fact
 
     def add(self, file: RankFile) -> None:
         open_calls: Counter[Site] = Counter()
@@ -70,8 +82,16 @@ class Merger:
                 open_calls[site] -= record.calls
                 self.collectives[site.call, record.route.name].add(file, record)
                 self.sites[place_of(site), site.call, record.route].add(file, record)
+            elif isinstance(record, Fact):
+                self.ranks[file.job, record].add(file.rank)
         for site in +open_calls:
             self.unfinished[place_of(site), site.call, file.job].add(file.rank)
+
+    def cuda_fields(self, job: int) -> Json:
+        served = self.ranks[job, Fact.MET_DEVICE_BUFFER]
+        unserved = self.ranks[job, Fact.USED_CUDA] - served
+        lists = {"device_ranks": served, "host_only_ranks": unserved}
+        return {name: sorted(ranks) for name, ranks in lists.items() if ranks}
 
     def fields(self) -> Json:
         collectives = [
@@ -122,7 +142,7 @@ def summarise(jobs: list[list[RankFile]]) -> Json:
     return {
         "format": FORMAT,
         "version": VERSION,
-        "jobs": [job_fields(files) for files in jobs],
+        "jobs": [{**job_fields(files), **merger.cuda_fields(files[0].job)} for files in jobs],
         **merger.fields(),
     }
 

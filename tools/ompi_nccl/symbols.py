@@ -1,4 +1,4 @@
-"""Turns an address in a program into a source line, with GNU binutils."""
+"""Names the source line of a call site. GNU binutils finds those of compiled code."""
 
 from __future__ import annotations
 
@@ -8,7 +8,10 @@ import subprocess
 from functools import lru_cache
 from typing import NamedTuple
 
-from .records import Site, as_text
+from .records import PythonLine, Site, as_text
+
+# Compiled code that only passes on a call from Python.
+BINDINGS = re.compile(rb"/(site-packages/|dist-packages/|mpi4py/|libffi[.-])")
 
 
 class Place(NamedTuple):
@@ -17,6 +20,7 @@ class Place(NamedTuple):
     line: int | None
     function: str | None
     object: str | None
+    via: str | None = None  # the line in a Python package that made the call for the user's
 
 
 def output_of(*command: str | bytes) -> list[str]:
@@ -53,5 +57,19 @@ def place_at(path: bytes, address: int) -> Place:
     return Place(f"{os.path.basename(name)}+{address:#x}", None, None, None, name)
 
 
+def label_of(line: PythonLine) -> str:
+    return f"{os.path.basename(line.file)}:{line.number}"
+
+
 def place_of(site: Site) -> Place:
-    return place_at(site.object_path, site.address)
+    line = site.own_line or site.library_line
+    if not line:
+        return place_at(site.object_path, site.address)
+    # Compiled code of the user's own is nearer to the call than the Python that ran it.
+    if not BINDINGS.search(site.object_path):
+        compiled = place_at(site.object_path, site.address)
+        if compiled.line:
+            return compiled
+    via = label_of(site.library_line) if site.own_line and site.library_line else None
+    name = as_text(site.object_path) or None
+    return Place(label_of(line), line.file, line.number, line.function, name, via)

@@ -33,11 +33,10 @@ class Lanes:
 
 
 def slice_of(event: Event, shift_ns: int) -> Json:
-    details: Json = {
-        "site": place_of(event.site).label,
-        "communicator": event.communicator,
-        "bytes": event.size,
-    }
+    place = place_of(event.site)
+    details: Json = {"site": place.label, "communicator": event.communicator, "bytes": event.size}
+    if place.via:
+        details["via"] = place.via
     fields = {"name": event.site.call, "ts": (event.begin_ns + shift_ns) / 1e3, "args": details}
     if not event.end_ns:
         return {**fields, "ph": "B", "cat": "unfinished"}

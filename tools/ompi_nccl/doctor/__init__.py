@@ -16,6 +16,7 @@ from .facts import Rank, add_send_routes, parse_facts
 from .finding import NOTE, PROBLEM, Finding
 from .job import gpu_of, judge_self_test, placement, rank_map
 from .machine import judge_machine, plugins
+from .program import judge_command
 
 SELF_TEST_SECONDS = 60
 
@@ -127,6 +128,12 @@ def examine_job(installation: Installation, helper: str, environment: dict[str, 
     findings += judge_self_test(ranks) + crash
     show(findings)
     print("", *rank_map(ranks), sep="\n")
+    return conclude(findings)
+
+
+def examine_program(installation: Installation, command: list[str]) -> int:
+    findings = judge_command(command, plugins_on(installation, {}))
+    show(findings)
     return conclude(findings)
 
 
