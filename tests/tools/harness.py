@@ -15,11 +15,13 @@ from typing import Any
 
 TIMEOUT = 120
 SUM_BYTES = 4096  # of each call in workload.c
+SOLVER = Path(__file__).with_name("solver.py")
 
 
 class Setup:
     programs: Path
     sim_lib: Path | None
+    pythons: list[str]
 
 
 def mpirun(ranks: int = 2, **parameters: object) -> list[str]:
@@ -33,6 +35,10 @@ def workload(*arguments: str) -> list[str]:
     return [str(Setup.programs / "workload"), *arguments]
 
 
+def solver(*steps: str) -> list[str]:
+    return [Setup.pythons[0], str(SOLVER), *steps]
+
+
 def sites_in(output: str) -> dict[str, str]:
     """Where workload.c says that its calls are."""
     return {name: f"workload.c:{line}" for name, line in re.findall(r"site (\w+) (\d+)", output)}
@@ -41,6 +47,18 @@ def sites_in(output: str) -> dict[str, str]:
 @lru_cache(maxsize=None)
 def is_open_mpi_5() -> bool:
     return "Open MPI 4." not in subprocess.check_output(["ompi-nccl", "--version"], text=True)
+
+
+@lru_cache(maxsize=None)
+def has_mpi4py() -> bool:
+    probe = [Setup.pythons[0], "-c", "from mpi4py import __version__ as v; exit(v < '4')"]
+    return subprocess.run(probe, capture_output=True, check=False).returncode == 0
+
+
+@lru_cache(maxsize=None)
+def open_mpi_libraries() -> str:
+    listing = subprocess.check_output(["ompi_info", "--parsable", "--path", "libdir"], text=True)
+    return listing.strip().split(":", 2)[2]
 
 
 @lru_cache(maxsize=None)
@@ -69,10 +87,18 @@ class ToolTest(unittest.TestCase):
         self.addCleanup(shutil.rmtree, folder)
         return folder
 
+    def prepend(self, variable: str, folder: object) -> None:
+        path = [str(folder), self.environment.get(variable)]
+        self.environment[variable] = ":".join(filter(None, path))
+
+    def use_mpi4py(self) -> None:
+        if not has_mpi4py():
+            self.skipTest("needs mpi4py 4; give --python an interpreter that has it")
+        self.prepend("LD_LIBRARY_PATH", open_mpi_libraries())
+
     def use_gpu(self) -> None:
         if Setup.sim_lib:
-            path = [str(Setup.sim_lib), os.environ.get("LD_LIBRARY_PATH")]
-            self.environment["LD_LIBRARY_PATH"] = ":".join(filter(None, path))
+            self.prepend("LD_LIBRARY_PATH", Setup.sim_lib)
         elif not has_real_gpu():
             self.skipTest("no GPU")
 

@@ -1,8 +1,10 @@
 """`run --report`: what it says of known jobs."""
 
+import json
+import re
 import shutil
 
-from harness import SUM_BYTES, Setup, ToolTest, mpirun, sites_in, workload
+from harness import SUM_BYTES, Setup, ToolTest, is_open_mpi_5, mpirun, sites_in, workload
 
 
 class Report(ToolTest):
@@ -40,6 +42,42 @@ class Report(ToolTest):
         self.assertRegex(
             done.stderr, rf"{sites['user']}: user-defined op, staged through the host.*\n    \w"
         )
+
+    def test_text_leads_with_what_can_be_mended(self):
+        steps = workload("routes", "messages", "window") if is_open_mpi_5() else workload("routes")
+        _, sites = self.report_of(*mpirun(), *steps)
+        text = self.tool("report", "report.json").stdout
+        parts = re.split(r"\n\n(?=\S)", text)[1:]
+        sections = dict(part.split("\n", 1) for part in parts)
+        self.assertEqual(next(iter(sections)), "Slow routes")
+        self.assertEqual(re.findall(r"workload.c:\d+", sections["Slow routes"]), [sites["user"]])
+        self.assertGreater(text.index(sites["host"]), text.index("Calls on host memory"))
+        self.assertLess(text.rindex(sites["sum"]), text.index("Calls on host memory"))
+        for name in sites.keys() & {"small", "fetch"}:
+            self.assertIn(f"{sites[name]}: small ", sections["Staged, with nothing to mend"])
+
+    def test_set_up_is_told_apart(self):
+        for route in ("shared", "nccl") if Setup.sim_lib else ("shared",):
+            job = mpirun(coll_nccl_route="auto" if route == "shared" else route)
+            report, sites = self.report_of(*job, *workload("routes"))
+            row = self.only(report["sites"], site=sites["sum"], route=route, calls=20)
+            self.assertIn(row["set_up_calls"], range(2, 7))
+            self.assertTrue(0 < row["max_set_up_seconds"] < row["set_up_seconds"] < row["seconds"])
+            self.assertTrue(0 < row["max_steady_seconds"] < row["max_seconds"])
+            self.assertNotIn("set_up_calls", self.only(report["sites"], site=sites["host"]))
+
+    def test_text_ranks_sites_without_their_set_up(self):
+        report, sites = self.report_of(*mpirun(), *workload("routes"))
+        for name, steady, set_up in ("sum", 1, 9), ("user", 2, 3):
+            self.only(report["sites"], site=sites[name]).update(
+                set_up_calls=2,
+                max_seconds=steady + set_up,
+                max_steady_seconds=steady,
+                max_set_up_seconds=set_up,
+            )
+        self.write("edited.json", json.dumps(report))
+        rows = rf" +{sites['user']} .* 2.00 s +3.00 s\n +{sites['sum']} .* 1.00 s +9.00 s"
+        self.assertRegex(self.tool("report", "edited.json").stdout, rf"Time +Set-up\n{rows}")
 
     def test_messages_are_counted_at_their_senders(self):
         report, sites = self.report_of(*mpirun(), *workload("messages"))

@@ -33,10 +33,10 @@ class Records(ToolTest):
 
     def test_waits_add_up_by_site(self):
         self.assertNotIn("Waited", self.tool("report", "r").stdout)
-        # The last field of a file's last record is the wait of the last call site.
+        # A file's last record is the last call site's. It ends in the wait and two more fields.
         for rank, nanoseconds in enumerate((2_000_000, 5_000_000)):
             (path,) = self.folder.glob(f"r/*-rank{rank}-*.report")
-            path.write_bytes(path.read_bytes()[:-8] + struct.pack("=Q", nanoseconds))
+            path.write_bytes(path.read_bytes()[:-24] + struct.pack("=3Q", nanoseconds, 0, 0))
         self.tool("report", "r", "-o", "saved.json")
         report = self.load("saved.json")
         waits = dict(collective="MPI_Bcast", waited_seconds=0.007, max_waited_seconds=0.005)
@@ -72,7 +72,11 @@ class EarlierReleases(ToolTest):
     def test_report_opens_whole(self):
         report = self.saved / "report.json"
         text = self.tool("report", str(report)).stdout
-        self.assertEqual(text, (self.saved / "report.txt").read_text())
+        # The sections have moved since, but every line of them is still there.
+        lines = [line.split() for line in text.splitlines()]
+        for line in (self.saved / "report.txt").read_text().splitlines():
+            self.assertIn(line.split(), lines)
+        self.assertRegex(text, "(?s)Slow routes.*user-defined op.*nothing to mend.*small message")
         again = self.tool("report", "--report=json", str(report)).stdout
         self.assertEqual(json.loads(again), json.loads(report.read_bytes()))
 
