@@ -74,11 +74,12 @@ def die() -> None:
     os.kill(os.getpid(), signal.SIGKILL)
 
 
-def check_cuda_is_not_started() -> None:
+def say_if_cuda_is_started() -> None:
     not_initialized = 3
     MPI.Finalize()
     result = ctypes.CDLL("libcuda.so.1").cuCtxGetCurrent(ctypes.byref(ctypes.c_void_p()))
-    sys.exit(result != not_initialized)
+    if result != not_initialized:
+        print("CUDA is started")
 
 
 for step in sys.argv[1:]:

@@ -54,10 +54,10 @@ class HostOnly(ToolTest):
         self.assertEqual(self.ranks_of("reduce"), (None, None))
 
     def test_report_does_not_start_cuda(self) -> None:
-        steps = "reduce check_cuda_is_not_started"
-        if self.tool("run", *mpirun(), *solver(*steps.split()), status=None).returncode:
+        job = [*mpirun(), *solver("reduce", "say_if_cuda_is_started")]
+        if "CUDA is started" in self.tool("run", *job).stdout:
             self.skipTest("CUDA is started here without a report too, as UCX does")
-        self.assertEqual(self.ranks_of(steps), (None, None))
+        self.assertNotIn("CUDA is started", self.tool("run", "--report", *job).stdout)
 
     def test_counting_gpus_is_not_using_them(self) -> None:
         self.assertEqual(self.ranks_of("count_gpus reduce"), (None, None))
