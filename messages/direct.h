@@ -92,6 +92,7 @@ void receive_resent_data(message_t *message);
 
 /* These need the lock. */
 void receive_expect_nothing(message_t *message);
+/* `now` is 0 outside MPI, and in a call that only posts a message. */
 void receives_advance(uint64_t now);
 
 /* Without the lock: replies to the senders of those that the engine has copied. */

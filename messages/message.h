@@ -131,6 +131,7 @@ struct message {
         unsigned slot;
         int export;
         bool has_export, is_resent, is_paired, in_fragments;
+        bool follows_side_work; /* of a receive that was posted while the program had some */
         bool is_being_copied, has_early_reply; /* of a send whose receiver need not wait for that */
         uint8_t early_reply;
     } direct;

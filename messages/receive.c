@@ -3,6 +3,7 @@
 
 #include "messages/marks.h"
 #include "messages/relay.h"
+#include "runtime/cuda/hooks.h"
 #include "runtime/cuda/idle.h"
 #include "runtime/ipc/mappings.h"
 #include "runtime/memory/host_scratch.h"
@@ -34,6 +35,7 @@ static worklist_t copied;
 void receive_prepare(message_t *message)
 {
     const location_t *location = &message->location;
+    message->direct.follows_side_work = onc_application.has_side_work;
     if (!neighbours_greet()) {
         message->reason = REASON_NO_SHARED_MEMORY;
     } else if (!location_holds(location, 1)) {
@@ -340,6 +342,17 @@ static bool can_begin(const message_t *message)
            descriptor->bytes_on_host >= (message->gpu != NULL ? 1 : wanted_bytes(message));
 }
 
+/*
+ * Some programs, such as PyFR, post a receive while kernels on their own stream have yet to read
+ * its buffer, and wait for those before their next MPI call. That works without us, because
+ * Open MPI writes the buffer only in a call that makes progress. So we do the same beside such
+ * work.
+ */
+static bool may_still_be_read(const message_t *message, uint64_t now)
+{
+    return now == 0 && message->direct.follows_side_work && onc_application.has_side_work;
+}
+
 static void gather(uint64_t now)
 {
     for (message_t *message = TAILQ_FIRST(&waiting), *next = NULL; message != NULL;
@@ -349,7 +362,8 @@ static void gather(uint64_t now)
             atomic_load_explicit(&message->direct.descriptor->state, memory_order_acquire);
         if (state == DATA_RESENT) {
             decline(message, REASON_NONE);
-        } else if (state == DATA_READY && mark_is_passed(message) && can_begin(message)) {
+        } else if (state == DATA_READY && mark_is_passed(message) && can_begin(message) &&
+                   !may_still_be_read(message, now)) {
             add_to_gathered(message);
             receive_expect_nothing(message);
             last_gathered = now;

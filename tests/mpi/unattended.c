@@ -125,6 +125,48 @@ static void arrive_outside_mpi(const shape_t *shape)
     MPI_Win_free(&window);
 }
 
+/* As PyFR does: the receive is posted while the program's own stream has yet to read its buffer. */
+static void early_receive_waits_for_mpi(void)
+{
+    MPI_Win window;
+    _Atomic int *step = shared_counter(&window);
+    const size_t bytes = 28 * KIB;
+    buffer_t halo = buffer_new(MEMORY_DEVICE, bytes), read = buffer_new(MEMORY_DEVICE, bytes);
+    hold_t *hold = hold_new();
+    CUstream stream;
+    CU(cuStreamCreate(&stream, CU_STREAM_DEFAULT));
+    buffer_set_ramp(&halo, 0, 1);
+    for (int pass = 0; pass < WARM_UPS + 4; pass++) {
+        MPI_Request request;
+        bool is_early = !SENDS && pass >= WARM_UPS, leads = pass % 2 == world_rank;
+        if (SENDS) {
+            buffer_set_ramp(&halo, pass + 1, 1);
+        }
+        MPI_Barrier(WORLD);
+        if (is_early) {
+            hold_start(hold, stream);
+            CU(cuMemcpyDtoDAsync(device_address(read.data), device_address(halo.data), bytes,
+                                 stream));
+        }
+        await(step, 2 * pass + !leads);
+        SENDS ? MPI_Isend(halo.data, (int)bytes, MPI_BYTE, 1, 0, WORLD, &request)
+              : MPI_Irecv(halo.data, (int)bytes, MPI_BYTE, 0, 0, WORLD, &request);
+        ++*step;
+        if (is_early) {
+            usleep(50000); /* in which the background thread finds the message */
+            hold_release(hold);
+            buffer_check_ramp(&read, pass, 1);
+        }
+        MPI_Wait(&request, MPI_STATUS_IGNORE);
+        buffer_check_ramp(&halo, pass + 1, 1);
+    }
+    hold_free(hold);
+    CU(cuStreamDestroy(stream));
+    buffer_free(&halo);
+    buffer_free(&read);
+    MPI_Win_free(&window);
+}
+
 static void small_arrives(void)
 {
     arrive_outside_mpi(&small);
@@ -474,6 +516,7 @@ int main(int argc, char **argv)
         {"large", large_arrives},
         {"subarray", subarray_arrives},
         {"pool", pool_memory_arrives},
+        {"early-receive", early_receive_waits_for_mpi},
         {"burst", burst_from_absent_sender},
         {"held-burst", burst_behind_kernel},
         {"later-kernel", later_kernel_holds_nothing_up},

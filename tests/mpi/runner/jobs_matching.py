@@ -80,6 +80,7 @@ JOBS: list[Job] = [
     unattended("large", "large subarray", quick=True, sanitizers=BOTH_SANITIZERS),
     unattended("beyond-scratch", "pool", mca=nccl(scratch_size="1M"), sanitizers=ASAN),
     unattended("in-turns", "pool burst later-kernel", mps=False, sanitizers=BOTH_SANITIZERS),
+    unattended("early-receive", "early-receive", sanitizers=ASAN),
     unattended("burst", "burst", sanitizers=ASAN),
     unattended("held-burst", "held-burst", sanitizers=BOTH_SANITIZERS),
     unattended("later-kernel", "later-kernel"),
