@@ -162,7 +162,7 @@ def job_environment(job: Job, setup: Setup, library_path: str) -> dict[str, obje
         settings["ONC_SIM_DEVICES"] = max(job.layout.devices) + 1
     if setup.sanitizer:
         settings.update(SANITIZER_ENVIRONMENT[setup.sanitizer])
-    if setup.release == 6 and "thread" in job.sanitizers:
+    if setup.release == 6 and ("thread" in job.sanitizers or "threads" in job.command.split()):
         # Its btl/sm can hang if several threads send while it sets up a fast box.
         settings["OMPI_MCA_btl_sm_fbox_max"] = 0
     parameters = {**({} if job.thresholds else NO_THRESHOLDS), **job.mca}

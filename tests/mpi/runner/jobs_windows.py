@@ -54,7 +54,6 @@ JOBS: list[Job] = [
         "unmapped",
         "counter contended threads together attach order long --staged --draws=100",
         env={"ONC_SIM_FAIL": "cuIpcGetMemHandle"},
-        mca={"btl_sm_fbox_max": 0},  # its threads can hang with Open MPI 6's fast boxes
         driver="sim",
         sanitizers=ASAN,
     ),
