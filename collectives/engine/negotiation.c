@@ -230,10 +230,13 @@ next_t step_wire_up(operation_t *op)
     if (status != STATUS_DONE) {
         return status;
     }
-    /* Where the leader decides, ranks hardly ever need a full agreement. */
+    /*
+     * Where the leader decides, only calls through scratch need a full agreement. Persistent
+     * requests may be many, and so do not each keep shared memory for that.
+     */
     const route_ops_t *route = select_route(channel, &settings, NULL);
-    wireup_attach_agreement(channel,
-                            route == NULL || !route->leader_can_decide || check_is_due(coll));
+    wireup_attach_agreement(channel, coll->call.form != FORM_PERSISTENT || route == NULL ||
+                                         !route->leader_can_decide || check_is_due(coll));
     op->engine.wired_up = true;
     onc_history.set_ups++;
     log_detail("%s: %d ranks on %d GPUs; rank %d is one of %d on device %d",
