@@ -96,6 +96,7 @@ mca_coll_nccl_la_SOURCES = \
 	mca/component.c \
 	mca/entries.c \
 	mca/lower.c mca/lower.h \
+	mca/managed.c mca/managed.h \
 	mca/module.c mca/module.h \
 	mca/parameters.c \
 	mca/request.c \

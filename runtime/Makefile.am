@@ -13,6 +13,7 @@ libompi_nccl_runtime_la_SOURCES = \
 	cuda/host_memory.c cuda/host_memory.h \
 	cuda/idle.c cuda/idle.h \
 	cuda/job.c cuda/job.h \
+	cuda/managed.c cuda/managed.h \
 	cuda/nccl_library.c cuda/nccl_library.h \
 	cuda/order.c cuda/order.h \
 	cuda/pointer.c cuda/pointer.h \

@@ -3,6 +3,7 @@
 #include "collectives/call/topology.h"
 #include "collectives/engine/progress.h"
 #include "collectives/mca/bfloat16.h"
+#include "collectives/mca/managed.h"
 #include "runtime/cuda/host_memory.h"
 #include "runtime/kernels/arguments.h"
 #include "runtime/runtime.h"
@@ -72,6 +73,17 @@ static onc_host_range_t range_on_host(const buffer_t *buffer)
 {
     return buffer->residence.memory == MEMORY_HOST ? array_of(&buffer->side)
                                                    : (onc_host_range_t){0};
+}
+
+static int pass_copied(coll_module_t *module, const managed_copy_t *copy, const buffers_t *buffers)
+{
+    onc_host_buffers_t located = {{{(uintptr_t)copy->send, sizeof copy->send},
+                                   {(uintptr_t)copy->receive, sizeof copy->receive}}};
+    int error = pass_located(module, &copy->call, located, NULL);
+    if (error == MPI_SUCCESS) {
+        managed_copy_out(copy, buffers);
+    }
+    return error;
 }
 
 static int make_persistent(coll_module_t *module, call_t *call, const buffers_t *buffers,
@@ -162,6 +174,10 @@ int module_dispatch(mca_coll_base_module_t *base, call_t *call, ompi_request_t *
         located =
             (onc_host_buffers_t){{range_on_host(&buffers.input), range_on_host(&buffers.output)}};
         return pass_located(module, call, located, request);
+    }
+    managed_copy_t copy;
+    if (passes && managed_copy_in(&copy, call, &buffers)) {
+        return pass_copied(module, &copy, &buffers);
     }
     if (call->form == FORM_PERSISTENT) {
         return make_persistent(module, call, &buffers, request);

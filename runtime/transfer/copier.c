@@ -1,14 +1,13 @@
 #include "runtime/transfer/copier.h"
 
+#include "runtime/cuda/managed.h"
+
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/param.h>
-#include <unistd.h>
 
 enum {
     SMALLEST_IN_ROWS = 4,
-    SMALLEST_BY_COPY_ENGINE = 32 << 10,
-    MOST_PAGES_BY_CPU = 257 /* a chunk of the staged route, wherever it begins */
+    SMALLEST_BY_COPY_ENGINE = 32 << 10
 };
 
 /*
@@ -75,26 +74,6 @@ static void copy_by_cpu(copier_t *copier, void *own, size_t bytes)
     copier->host += bytes;
 }
 
-/*
- * Managed pages are in the CPU's page tables only while they are on the host. A driver's copy would
- * take ten microseconds then, and could draw them to the GPU, from where the program's next access
- * would have to fetch them again.
- */
-static bool has_pages_on_host(uintptr_t address, size_t bytes)
-{
-    unsigned char states[MOST_PAGES_BY_CPU];
-    size_t page = (size_t)getpagesize();
-    size_t pages = howmany(address % page + bytes, page);
-    if (pages > MOST_PAGES_BY_CPU ||
-        mincore((void *)(address - address % page), pages * page, states) != 0) {
-        return false;
-    }
-    while (pages > 0 && (states[pages - 1] & 1) != 0) {
-        pages--;
-    }
-    return pages == 0;
-}
-
 /* The CPU also takes small managed pieces of a mixed type, which may have millions of them. */
 static bool add_piece(void *state, uintptr_t address, size_t bytes)
 {
@@ -132,7 +111,7 @@ void copier_add(copier_t *copier, const onc_end_t *end, size_t first, size_t byt
     if (end->block.type == NULL) {
         uintptr_t address = end->data.base + end->data.first + first;
         if (end->memory == ONC_MANAGED && copier->may_use_cpu &&
-            has_pages_on_host(address, bytes)) {
+            onc_managed_is_on_host(address, bytes)) {
             copy_by_cpu(copier, (void *)address, bytes);
         } else {
             add_stretch(copier, address, bytes);

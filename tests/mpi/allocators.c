@@ -1,4 +1,5 @@
 /* Memory as frameworks' allocators hand it out. All ranks are on one GPU. */
+#include "tests/mpi/support/hold.h"
 #include "tests/mpi/support/sums.h"
 #include "tests/sim/sim.h"
 
@@ -239,18 +240,52 @@ static void short_lived_buffers(void)
           routes_since(before).shared);
 }
 
+/* It has a job of its own, since asking for a counter closes the short cut of small calls. */
 static void managed_pages_on_host(void)
 {
-    buffer_t buffer = buffer_new(MEMORY_MANAGED, 8);
-    volatile int *values = (int *)buffer.data;
-    uint64_t copies = sim_control() ? sim_control()->calls("cuMemcpyAsync") : 0;
-    for (int step = 0; step < 20; step++) {
-        values[0] = step;
-        MPI_Allreduce(buffer.data, buffer.data + 4, 1, MPI_INT, MPI_SUM, WORLD);
-        CHECK(values[1] == step * world_size, "the sum is %d", values[1]);
+    enum {
+        MOST = 1000
+    };
+    buffer_t buffer = buffer_new(MEMORY_MANAGED, 2 * MOST * sizeof(int));
+    int *input = (int *)buffer.data, *output = input + MOST;
+    uint64_t copies = 0;
+    for (int step = 0; step < 24; step++) {
+        if (step == 2 && sim_control()) /* set-up has made copies of its own */
+            copies = sim_control()->calls("cuMemcpyAsync");
+        int count = step % 2 == 0 ? 3 : MOST, kind = step / 2 % 4;
+        bool is_root = world_rank == 1;
+        for (int i = 0; i < MOST; i++) {
+            input[i] = step + i;
+            output[i] = kind == 1 ? input[i] : -1;
+        }
+        if (kind <= 1)
+            MPI_Allreduce(kind == 1 ? MPI_IN_PLACE : input, output, count, MPI_INT, MPI_SUM, WORLD);
+        else if (kind == 2)
+            MPI_Reduce(input, is_root ? output : NULL, count, MPI_INT, MPI_SUM, 1, WORLD);
+        else
+            MPI_Exscan(input, output, count, MPI_INT, MPI_SUM, WORLD);
+        int terms = kind == 3 ? world_rank : kind == 2 && !is_root ? 0 : world_size;
+        for (int i = 0; i < MOST; i++) {
+            int untouched = kind == 1 ? step + i : -1;
+            CHECK(output[i] == (i < count && terms > 0 ? terms * (step + i) : untouched),
+                  "result %d of step %d is %d", i, step, output[i]);
+        }
     }
     CHECK(!sim_control() || sim_control()->calls("cuMemcpyAsync") == copies,
           "the driver copied pages that the CPU had");
+
+    /* The pages are on the host, but one rank's default stream has yet to write them. */
+    hold_t *hold = hold_new();
+    input[0] = 1;
+    if (world_rank == 0) {
+        hold_briefly(hold, NULL);
+        CU(cuMemsetD8Async(device_address(input), 0, sizeof *input, NULL));
+    }
+    MPI_Allreduce(input, output, 1, MPI_INT, MPI_SUM, WORLD);
+    CHECK(output[0] == world_size - 1, "the sum is %d", output[0]);
+    if (world_rank == 0)
+        hold_release(hold);
+    hold_free(hold);
     buffer_free(&buffer);
 }
 

@@ -2,6 +2,7 @@
  *
  *   --seed=N --cases=N   what to draw      --case=N         replay one draw
  *   --bytes=N            largest block     --gpu-percent=N  least share of calls on the GPU
+ *   --unexported-percent=N  share of calls with pool, virtual or managed memory
  *   --host               host buffers only, which tests this program and Open MPI alone
  *   --verbose            print each draw first
  */

@@ -215,7 +215,7 @@ BFLOAT16 = [
         mca={"mpi_param_check": 0},
         says=["use MPIX_BFLOAT16_SUM"],
     ),
-    bfloat16("no-plugin-", SHARED, ON_ITS_OWN, no_plugins=True),
+    bfloat16("no-plugin-", SHARED, ON_ITS_OWN, no_plugins=True, noisy=True),
     bfloat16(
         "one-without-plugin-",
         SHARED,

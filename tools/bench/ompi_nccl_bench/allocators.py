@@ -34,7 +34,9 @@ def expandable(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
 
 
 def pool_calls(setup: Setup, collective: str, size: int) -> Iterator[Heat]:
-    yield heat(setup, pooled())
+    yield heat(setup, pooled(), "back to back")
+    if size <= MIB:
+        yield stepped(heat(setup, pooled(), "after a kernel"))
 
 
 def pool_messages(setup: Setup, collective: str, size: int) -> Iterator[Heat]:

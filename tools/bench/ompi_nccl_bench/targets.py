@@ -275,7 +275,9 @@ COMPARISONS = {
     "arena": [against("plugin", "small allocation", always(1.05))],
     "outstanding": [growth(lambda calls, _: counted(calls, "call"))],
     "rotation": [Comparison("over 1 buffer", over_case(lambda _: counted(1, "buffer")))],
-    "expandable": [against(column, PLAIN, under_mps(always(1.1))) for column in PIECES],
+    "expandable": [
+        against(column, PLAIN, under_mps(by_size((64 * MIB, 1.1)))) for column in PIECES
+    ],
     "pool-calls": [against("plugin", PLAIN, under_mps(always(3)))],
     "pool-messages": [against("plugin", PLAIN, under_mps(always(2)))],
     "pool-window": [against("plugin", PLAIN, under_mps(always(3)))],

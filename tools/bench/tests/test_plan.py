@@ -122,7 +122,7 @@ class Planning(unittest.TestCase):
     def test_a_kernel_comes_before_each_sample_of_device_messages(self) -> None:
         of_messages = (*SUITE_GROUPS["messages"], "cluster-messages", "pool-messages")
         for race in races(EVERYTHING):
-            expected = 1 if race.suite in of_messages else None
+            expected = 1 if race.suite in of_messages or race.case == "after a kernel" else None
             self.assertEqual({e.fields.get("stepped") for e in race.entries}, {expected})
 
     def test_rings_have_their_baselines_in_the_same_job(self) -> None:

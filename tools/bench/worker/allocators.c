@@ -18,6 +18,12 @@ static void touch(const buffer_t *buffer)
     *first = *first;
 }
 
+static void bring_to_host(entry_t *entry)
+{
+    touch(&entry->input);
+    touch(&entry->output);
+}
+
 /* The CPU writes the input and reads the result, so their pages are on the host. */
 static void run_on_cpu(entry_t *entry)
 {
@@ -85,9 +91,12 @@ static void run_short_lived_by_hand(entry_t *entry)
 
 #define BY_HAND(memory) .bounces = true, .bounce_memory = (memory), MPI_METHOD
 
-const method_t cpu_wrote_method = {.name = "cpu-wrote", .run = run_on_cpu, MPI_METHOD};
-const method_t cpu_wrote_by_hand_method = {
-    .name = "cpu-wrote-by-hand", .run = run_on_cpu_by_hand, BY_HAND(MEMORY_HOST)};
+const method_t cpu_wrote_method = {
+    .name = "cpu-wrote", .run = run_on_cpu, .begin_round = bring_to_host, MPI_METHOD};
+const method_t cpu_wrote_by_hand_method = {.name = "cpu-wrote-by-hand",
+                                           .run = run_on_cpu_by_hand,
+                                           .begin_round = bring_to_host,
+                                           BY_HAND(MEMORY_HOST)};
 const method_t kernel_wrote_method = {
     .name = "kernel-wrote", .run = run_mpi, .begin_sample = write_on_gpu, MPI_METHOD};
 const method_t kernel_wrote_by_hand_method = {.name = "kernel-wrote-by-hand",
