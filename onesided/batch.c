@@ -383,8 +383,8 @@ static int failure_of(const access_batch_t *batch)
 /* The program may have had its buffers back, so the Puts are now read from scratch. */
 bool batch_is_declined(access_batch_t *batch, backlog_t *backlog)
 {
-    if (failure_of(batch) != MPI_SUCCESS ||
-        *(const int32_t *)batch->reply->data != SCRATCH_DECLINED) {
+    int32_t answer = failure_of(batch) == MPI_SUCCESS ? *(const int32_t *)batch->reply->data : 0;
+    if (answer != SCRATCH_DECLINED && answer != SCRATCH_PUT_OFF) {
         return false;
     }
     uint64_t in_scratch = batch->message->scratch.sent;
@@ -401,7 +401,9 @@ bool batch_is_declined(access_batch_t *batch, backlog_t *backlog)
     free_messages(batch);
     batch->unread = TAILQ_FIRST(&batch->accesses);
     batch->scratch_gpu = NULL;
-    backlog->declined_bytes = MAX(backlog->declined_bytes, bytes_of(batch));
+    if (answer == SCRATCH_DECLINED) {
+        backlog->declined_bytes = MAX(backlog->declined_bytes, bytes_of(batch));
+    }
     return true;
 }
 

@@ -1,5 +1,6 @@
 #include "onesided/by_host.h"
 
+#include "runtime/datatype/reduction.h"
 #include "runtime/transfer/host_copy.h"
 
 #include <sys/param.h>
@@ -55,7 +56,7 @@ CUresult by_host_combine(const rma_call_t *call, size_t bytes, char *sent, char 
     char *out = elements_from(old, bytes, element);
     bool has_room = in != NULL && out != NULL;
     if (has_room) {
-        ompi_op_reduce(call->op, in, out, count, element);
+        onc_reduce_on_host(call->op, in, out, count, element);
         onc_cpu_copy((block_t){(uintptr_t)out, count, element}, bytes, sent, TO_PACKED);
     }
     free(in);

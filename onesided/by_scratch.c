@@ -1,5 +1,6 @@
 #include "onesided/by_scratch.h"
 
+#include "runtime/cuda/idle.h"
 #include "runtime/ipc/exports.h"
 #include "runtime/ipc/reaper.h"
 #include "runtime/memory/scratch.h"
@@ -82,8 +83,8 @@ static bool takes_turns(const onc_gpu_t *gpu, const export_t *export)
     return !gpu->under_mps && memcmp(&export->gpu, &gpu->uuid, sizeof gpu->uuid) == 0;
 }
 
-bool scratch_accept(const wire_scratch_t *offer, served_t *accesses, size_t count,
-                    mapping_t **mapping)
+int scratch_accept(const wire_scratch_t *offer, served_t *accesses, size_t count,
+                   mapping_t **mapping)
 {
     onc_gpu_t *gpu = find_gpu(accesses, count);
     peer_t *origin = onc_segment_attach(&offer->segment);
@@ -91,10 +92,15 @@ bool scratch_accept(const wire_scratch_t *offer, served_t *accesses, size_t coun
     if (gpu == NULL || origin == NULL ||
         (offer->bytes < LEAST_WITH_TURNS &&
          takes_turns(gpu, &origin->segment->exports[offer->export])) ||
-        onc_segment_own() == NULL || !onc_reaper_start() ||
-        onc_transfer_load_kernels(gpu) != CUDA_SUCCESS ||
-        onc_mapping_acquire(gpu, origin, offer->export, mapping, &sent) != CUDA_SUCCESS) {
-        return false;
+        onc_segment_own() == NULL || !onc_reaper_start()) {
+        return SCRATCH_DECLINED;
+    }
+    CUresult result = onc_transfer_load_kernels(gpu);
+    if (result == CUDA_SUCCESS) {
+        result = onc_mapping_acquire(gpu, origin, offer->export, mapping, &sent);
+    }
+    if (result != CUDA_SUCCESS) {
+        return result == ONC_ERROR_BUSY ? SCRATCH_PUT_OFF : SCRATCH_DECLINED;
     }
     uint64_t fetched = sent + (offer->fetched - offer->sent);
     for (served_t *access = accesses; access < accesses + count; access++) {
@@ -106,5 +112,5 @@ bool scratch_accept(const wire_scratch_t *offer, served_t *accesses, size_t coun
         }
         *(writes ? &sent : &fetched) += access->bytes;
     }
-    return true;
+    return MPI_SUCCESS;
 }

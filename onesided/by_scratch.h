@@ -23,10 +23,10 @@ onc_transfer_t scratch_transfer(const access_t *access, uint64_t address);
 /* At the target. */
 
 /*
- * Maps the scratch, and describes the copy of each access that has no error. False if the target
- * declines. `*mapping` is set if it has to be released.
+ * Maps the scratch, and describes the copy of each access that has no error. Returns
+ * MPI_SUCCESS, SCRATCH_DECLINED or SCRATCH_PUT_OFF. `*mapping` is set if it has to be released.
  */
-bool scratch_accept(const wire_scratch_t *offer, served_t *accesses, size_t count,
-                    mapping_t **mapping);
+int scratch_accept(const wire_scratch_t *offer, served_t *accesses, size_t count,
+                   mapping_t **mapping);
 
 #endif

@@ -102,10 +102,10 @@ static void submit_copies(service_t *service)
 static void submit_copies_by_scratch(service_t *service)
 {
     size_t count = service->batch->count;
-    bool accepts =
+    int refusal =
         scratch_accept(&service->batch->scratch, service->accesses, count, &service->scratch);
     for (served_t *access = service->accesses; access < service->accesses + count; access++) {
-        access->error = accepts ? access->error : SCRATCH_DECLINED;
+        access->error = refusal != MPI_SUCCESS ? refusal : access->error;
         if (is_copy(access)) {
             onc_transfer_submit(&access->transfer);
         }

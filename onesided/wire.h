@@ -52,7 +52,8 @@ typedef struct {
 
 /* In place of each error code, from a target that has done nothing. */
 enum {
-    SCRATCH_DECLINED = INT32_MIN
+    SCRATCH_DECLINED = INT32_MIN,
+    SCRATCH_PUT_OFF /* only because its GPU was busy */
 };
 
 typedef struct {

@@ -43,6 +43,11 @@ int signature_root(uint64_t signature);
 
 decision_t decide(const proposal_t *all);
 
+/* A reduction of up to this many bytes on managed memory counts as unexportable on every route. */
+enum {
+    TINY_MANAGED_BYTES = 256
+};
+
 /* The size of block below which staging is quicker for the kinds of memory that it names. */
 size_t least_through_scratch(const proposal_t *proposal, const settings_t *with);
 

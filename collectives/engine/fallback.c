@@ -15,8 +15,7 @@ static bool is_final(const collective_t *coll, reason_t reason)
 {
     return coll->call.form == FORM_PERSISTENT && coll->start.number != 0 &&
            (reason != REASON_SMALL || !collective_confirms(coll)) && reason != REASON_GPU_BUSY &&
-           reason != REASON_OTHER_THREAD && reason != REASON_NEW_BUFFER &&
-           !coll->start.in_rank_order;
+           reason != REASON_OTHER_THREAD && !coll->start.in_rank_order;
 }
 
 /* From here on this rank neither sends nor receives notices that the call has failed. */

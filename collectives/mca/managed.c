@@ -1,6 +1,5 @@
 #include "collectives/mca/managed.h"
 
-#include "collectives/agree/decision.h"
 #include "runtime/cuda/managed.h"
 #include "runtime/cuda/order.h"
 
@@ -13,8 +12,7 @@ static bool would_be_staged(const call_t *call)
     size_t bytes = call->common_bytes;
     return call->form == FORM_BLOCKING && pattern->reduces && !pattern->scatters_result &&
            call->kind != KIND_REDUCE_LOCAL && !OMPI_COMM_IS_INTER(call->comm) &&
-           bytes <= LARGEST_MANAGED_COPY && bytes < settings.nccl_min_bytes &&
-           bytes < least_through_scratch(&unexportable, &settings) &&
+           bytes <= TINY_MANAGED_BYTES && bytes < least_through_scratch(&unexportable, &settings) &&
            !settings_insist_on_gpu(&settings) && ompi_datatype_is_predefined(call->send.type) &&
            call->send.type->super.size == (size_t)type_extent(call->send.type);
 }

@@ -6,16 +6,13 @@
 #ifndef ONC_MCA_MANAGED_H
 #define ONC_MCA_MANAGED_H
 
+#include "collectives/agree/decision.h"
 #include "collectives/call/buffers.h"
-
-enum {
-    LARGEST_MANAGED_COPY = 256
-};
 
 typedef struct {
     call_t call; /* on the two arrays below */
-    _Alignas(64) char send[LARGEST_MANAGED_COPY];
-    char receive[LARGEST_MANAGED_COPY];
+    _Alignas(64) char send[TINY_MANAGED_BYTES];
+    char receive[TINY_MANAGED_BYTES];
 } managed_copy_t;
 
 /* False if the call has to go the usual way. */

@@ -62,7 +62,8 @@ static onc_parameter_t table[] = {
               "measures it."),
     PARAMETER(scratch_min_bytes, SIZE, "1M", 5,
               "Smaller messages in memory that other ranks cannot map (pools, virtual and managed "
-              "memory) are staged rather than copied through device scratch. `ompi-nccl tune` "
+              "memory) are staged rather than copied through device scratch. Unless this is set, "
+              "the limit is 1K under MPS for all but managed memory. `ompi-nccl tune` "
               "measures it."),
     PARAMETER(
         stage_messages, CHOICE, "auto", 4,

@@ -1,9 +1,12 @@
 #include "runtime/datatype/reduction.h"
 
+#include "compat/op.h"
 #include "compat/version.h"
 #include "runtime/kernels/module.h"
 
+#include <limits.h>
 #include <string.h>
+#include <sys/param.h>
 
 typedef enum {
     FAMILY_NONE,
@@ -153,9 +156,24 @@ bool onc_reduction_find(const ompi_op_t *op, const ompi_datatype_t *type, reduct
     return false;
 }
 
+void onc_reduce_on_host(const ompi_op_t *op, const void *lower, void *upper, size_t count,
+                        const ompi_datatype_t *type)
+{
+    ompi_op_base_handler_fn_t loop = compat_op_plain_loop(op, type);
+    ompi_datatype_t *handle = (ompi_datatype_t *)type;
+    if (loop == NULL) {
+        ompi_op_reduce((ompi_op_t *)op, (void *)lower, upper, count, handle);
+        return;
+    }
+    for (size_t first = 0; first < count; first += INT_MAX) {
+        size_t offset = first * (size_t)type_extent(type);
+        int length = (int)MIN(count - first, INT_MAX);
+        loop((char *)lower + offset, (char *)upper + offset, &length, &handle, NULL);
+    }
+}
+
 void reduction_apply(reduction_t reduction, const void *lower, void *upper, size_t bytes)
 {
-    ompi_op_reduce((ompi_op_t *)reduction.mpi_op, (void *)lower, upper,
-                   bytes / onc_element_extent(reduction.element),
-                   (ompi_datatype_t *)reduction.mpi_type);
+    onc_reduce_on_host(reduction.mpi_op, lower, upper,
+                       bytes / onc_element_extent(reduction.element), reduction.mpi_type);
 }

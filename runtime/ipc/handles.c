@@ -10,7 +10,7 @@ typedef struct {
     uint64_t base, size;
     uint64_t reservation, reserved_bytes;
     int device;
-} piece_t;
+} backing_t;
 
 static const CUmemAllocationHandleType by_file = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
 
@@ -21,9 +21,9 @@ static export_t *own_exports(void)
     return segment_own_if_any()->segment->exports;
 }
 
-static bool find_shareable(uintptr_t address, int device, piece_t *piece)
+static bool find_shareable(uintptr_t address, int device, backing_t *piece)
 {
-    *piece = (piece_t){0};
+    *piece = (backing_t){0};
     CUpointer_attribute attributes[] = {
         CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES, CU_POINTER_ATTRIBUTE_BUFFER_ID,
         CU_POINTER_ATTRIBUTE_MAPPING_BASE_ADDR,    CU_POINTER_ATTRIBUTE_MAPPING_SIZE,
@@ -37,7 +37,7 @@ static bool find_shareable(uintptr_t address, int device, piece_t *piece)
 
 bool handle_covers(onc_pointer_t *pointer, uintptr_t low, uintptr_t high)
 {
-    piece_t first;
+    backing_t first;
     if (!find_shareable(low, pointer->device, &first) || low < pointer->base ||
         high > pointer->base + pointer->size) {
         return false;
@@ -45,7 +45,7 @@ bool handle_covers(onc_pointer_t *pointer, uintptr_t low, uintptr_t high)
     if (pointer->pooled) {
         return true;
     }
-    piece_t last = first;
+    backing_t last = first;
     if (high > first.base + first.size && !find_shareable(high - 1, pointer->device, &last)) {
         return false;
     }
@@ -76,7 +76,7 @@ static CUresult keep_and_close(export_t *export, int file)
 
 CUresult handle_make_piece(export_t *export, uintptr_t base, int device, uint64_t *buffer_id)
 {
-    piece_t piece;
+    backing_t piece;
     if (!files_have_room() || !find_shareable(base, device, &piece) || piece.base != base) {
         return CUDA_ERROR_NOT_SUPPORTED;
     }

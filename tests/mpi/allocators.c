@@ -4,6 +4,7 @@
 #include "tests/sim/sim.h"
 
 #include <glob.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -227,6 +228,36 @@ static uint32_t use_new_buffers(int uses)
     return bits;
 }
 
+/* Vector instructions on the host would saturate the sum, and let the NaN win. */
+static void reduce_edge_cases(int uses)
+{
+    enum {
+        COUNT = 512
+    };
+    uint8_t bytes[COUNT];
+    float reals[COUNT];
+    for (int i = 0; i < COUNT; i++) {
+        bytes[i] = 200;
+        reals[i] = world_rank == 0 ? 1 : NAN;
+    }
+    buffer_t sums = buffer_new(MEMORY_DEVICE, sizeof bytes);
+    buffer_t maxima = buffer_new(MEMORY_DEVICE, sizeof reals);
+    for (int use = 0; use < uses; use++) {
+        uint8_t sum = 0;
+        float maximum = 0;
+        buffer_write(&sums, 0, bytes, sizeof bytes);
+        buffer_write(&maxima, 0, reals, sizeof reals);
+        MPI_Allreduce(MPI_IN_PLACE, sums.data, COUNT, MPI_UINT8_T, MPI_SUM, WORLD);
+        MPI_Allreduce(MPI_IN_PLACE, maxima.data, COUNT, MPI_FLOAT, MPI_MAX, WORLD);
+        buffer_read(&sums, 0, &sum, sizeof sum);
+        buffer_read(&maxima, 0, &maximum, sizeof maximum);
+        CHECK(sum == (uint8_t)(200 * world_size) && maximum == 1, "use %d gave %d and %g", use, sum,
+              maximum);
+    }
+    buffer_free(&sums);
+    buffer_free(&maxima);
+}
+
 static void short_lived_buffers(void)
 {
     uint32_t mapped_bits = use_new_buffers(4);
@@ -238,6 +269,7 @@ static void short_lived_buffers(void)
     CHECK(use_new_buffers(40) == mapped_bits, "a kept buffer's sum has other bits");
     CHECK(routes_since(before).shared == 25, "%ld of 40 calls on a kept buffer were on the GPU",
           routes_since(before).shared);
+    reduce_edge_cases(20);
 }
 
 /* It has a job of its own, since asking for a counter closes the short cut of small calls. */
@@ -246,7 +278,7 @@ static void managed_pages_on_host(void)
     enum {
         MOST = 1000
     };
-    buffer_t buffer = buffer_new(MEMORY_MANAGED, 2 * MOST * sizeof(int));
+    buffer_t buffer = buffer_new(MEMORY_MANAGED, sizeof(int) * 2 * MOST);
     int *input = (int *)buffer.data, *output = input + MOST;
     uint64_t copies = 0;
     for (int step = 0; step < 24; step++) {

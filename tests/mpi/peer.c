@@ -10,16 +10,21 @@ static void sum_by(memory_t kind, size_t bytes, const char *route)
 }
 
 /* With coll_nccl_peer_max_bytes=256k. */
+/* The small buffers are kept, since a small call on a new one is staged once others were freed. */
 static void by_size(void)
 {
+    sum_t small = sum_new(MEMORY_DEVICE, 16);
     for (int round = 0; round < 2; round++) {
         sum_by(MEMORY_DEVICE, 256 * KIB + 4, "nccl");
-        sum_by(MEMORY_DEVICE, 16, "peer");
+        routes_t before = routes_now();
+        sum_run(&small, MPI_COMM_WORLD, (uint32_t)round);
+        CHECK_ROUTE(before, "peer", 1);
         sum_by(MEMORY_HOST, 16, "pass");
         sum_by(MEMORY_DEVICE, 256 * KIB, "peer");
         sum_by(MEMORY_POOL, 64 * KIB, "nccl");
         sum_by(MEMORY_POOL, 16, "staged");
     }
+    sum_free(&small);
 }
 
 static long launches(void)

@@ -140,6 +140,20 @@ static void recurring_pool_memory(void)
     reduction_free(&reduction);
 }
 
+/* A counter that is being read closes the short cut of managed pages that are on the host. */
+static void managed_on_one_rank(void)
+{
+    memory_t kind = world_rank == 0 ? MEMORY_MANAGED : MEMORY_DEVICE;
+    reduction_t reduction = reduction_new(ALLREDUCE, BLOCKING, kind, 60);
+    for (int i = 0; i < 6; i++) {
+        if (i == 3)
+            routes_now();
+        reduce(&reduction, MPI_COMM_WORLD);
+        compare_with_first(&reduction, i);
+    }
+    reduction_free(&reduction);
+}
+
 static void large_alltoallv_after_host_calls(void)
 {
     enum {
@@ -204,6 +218,7 @@ int main(int argc, char **argv)
     static const test_case_t cases[] = {{"busy", beside_a_kernel_and_after},
                                         {"after-host", after_host_calls},
                                         {"pool", recurring_pool_memory},
+                                        {"managed", managed_on_one_rank},
                                         {"alltoallv", large_alltoallv_after_host_calls},
                                         {"mixed", ranks_differ_in_memory}};
     return test_main_mpi_first(argc, argv, cases, LENGTH(cases));

@@ -623,7 +623,8 @@ static void threads_share_batches(void)
 
 /*
  * Accesses of odd sizes, of which no two adjoin. The origin changes its buffer once they are
- * locally complete, so a batch that the target declines cannot be read from there again.
+ * locally complete, so a batch that the target declines cannot be read from there again. The target
+ * is busy in the first step, which must not keep later ones from scratch.
  */
 static void data_goes_by_scratch(void)
 {
@@ -636,7 +637,14 @@ static void data_goes_by_scratch(void)
     buffer_t own = ramp_new(MEMORY_POOL, (size_t)ACCESSES * PITCH, 0, 0);
     uint32_t *expected = test_allocate((size_t)ACCESSES * PITCH, 4);
     size_t direct = 0;
+    CUstream stream;
+    CU(cuStreamCreate(&stream, CU_STREAM_NON_BLOCKING));
+    hold_t *hold = hold_new();
     for (uint32_t step = 0; step < 4; step++) {
+        if (step == 0 && world_rank == TARGET) {
+            hold_start(hold, stream);
+        }
+        MPI_Barrier(WORLD);
         direct = plugin_level("osc_cuda_direct_calls");
         for (uint32_t i = 0; i < ACCESSES * PITCH; i++) {
             expected[i] = i % PITCH < WORDS ? step + 3 * i : 0;
@@ -658,6 +666,9 @@ static void data_goes_by_scratch(void)
         }
         MPI_Win_unlock_all(window.win);
         MPI_Barrier(WORLD);
+        if (step == 0 && world_rank == TARGET) {
+            hold_release(hold);
+        }
         if (world_rank == 0 || world_rank == TARGET) {
             check_words(world_rank == 0 ? &own : &window.memory, expected, "the last step");
         }
@@ -666,6 +677,8 @@ static void data_goes_by_scratch(void)
     direct = plugin_level("osc_cuda_direct_calls") - direct;
     CHECK(world_rank != 0 || direct == (option_number("declined", 0) ? 0 : 2 * ACCESSES),
           "%zu accesses stayed on the GPU", direct);
+    hold_free(hold);
+    CU(cuStreamDestroy(stream));
     free(expected);
     buffer_free(&own);
     window_free(&window);

@@ -53,7 +53,10 @@ static bool needs_scratch(group_t *group, buffer_t *buffer, bool output)
     bool unreachable = is_mapped_by_others(group, output)
                            ? !is_exportable(coll->start.gpu, buffer)
                            : buffer_may_be_managed(buffer) && !group->reaches_managed;
-    if (unreachable && residence->dense && !must_reduce_on_gpu(coll, buffer)) {
+    /* Such a call is staged while its pages are on the host, and must have the same bits always. */
+    bool is_tiny_managed = residence->pointer.managed && patterns[coll->call.kind].reduces &&
+                           coll->call.common_bytes <= TINY_MANAGED_BYTES;
+    if (is_tiny_managed || (unreachable && residence->dense && !must_reduce_on_gpu(coll, buffer))) {
         coll->start.own.flags |= PROPOSAL_UNEXPORTABLE;
     }
     if (unreachable && (residence->pointer.managed || collective_takes_turns(coll))) {
@@ -136,12 +139,13 @@ static void describe(group_t *group, const buffer_t *buffer, bool output, descri
     }
 }
 
+/* A request is left out, since staging would keep it from running while the program computes. */
 static bool is_too_new_to_map(const group_t *group, const buffer_t *buffer)
 {
     const call_t *call = &group->coll->call;
     const residence_t *residence = &buffer->residence;
     return residence->memory == MEMORY_DEVICE && residence->pointer.context != NULL &&
-           residence->pointer.exportable && group->may_stage_new && call->form != FORM_PERSISTENT &&
+           residence->pointer.exportable && group->may_stage_new && call->form == FORM_BLOCKING &&
            group->team->member_count > 1 && call->common_bytes < settings.scratch_min_bytes &&
            onc_export_is_premature(&residence->pointer, call->common_bytes);
 }

@@ -1,6 +1,7 @@
 #include "collectives/routes/staged/rank_order.h"
 
 #include "compat/request.h"
+#include "runtime/datatype/reduction.h"
 
 #include "ompi/mca/pml/pml.h"
 
@@ -106,8 +107,8 @@ static void reduce_and_share(rank_order_t *self)
     size_t own = slice_of(self, me).count;
     bool reduces = patterns[call->kind].reduces && own > 0;
     for (size_t rank = 1; reduces && rank < (size_t)self->size; rank++) {
-        ompi_op_reduce(call->op, element_at(call, self->parts, (rank - 1) * own),
-                       element_at(call, self->parts, rank * own), own, call->send.type);
+        onc_reduce_on_host(call->op, element_at(call, self->parts, (rank - 1) * own),
+                           element_at(call, self->parts, rank * own), own, call->send.type);
     }
     for (int rank = 0; rank < self->size; rank++) {
         slice_t slice = slice_of(self, rank);

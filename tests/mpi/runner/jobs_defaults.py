@@ -51,6 +51,7 @@ ORDER = [
 BITS = [
     *jobs([FIVE], "bits", "same_bits", route="shared", sanitizers=ASAN),
     *jobs([THREE], "bits-shareable", "same_bits pool --shareable"),
+    *jobs([host_ids(0, 1, 0, 1)], "bits-managed", "same_bits managed"),
     *jobs([devices(0, 1, 2)], "bits", "same_bits", env=NVLINK, route="peer"),
     *jobs([APART, PAIRS], "bits", "same_bits after-host alltoallv mixed --calls=40"),
     *jobs([APART], "bits-messages", "same_bits after-host mixed --calls=40", **BY_MESSAGES),

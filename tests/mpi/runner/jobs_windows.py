@@ -69,7 +69,8 @@ JOBS: list[Job] = [
     ),
     # On one node, osc/ucx gets the accumulates that are out of range, and hangs after the first.
     served("errors", "errors", ob1=True, sanitizers=ASAN),
-    served("mps", "many scratch chain types counter", mps=True),
+    served("mps", "many chain types counter", mps=True),
+    served("scratch", "scratch", mps=True, sanitizers=ASAN),
     served("origin-holds", "whole-gpu", one_gpu(2), alone=True, mps=True),
     served("target-holds", "whole-gpu --target-holds", one_gpu(2), alone=True),
     served("threads", "threads", sanitizers=("address", "thread")),
