@@ -10,10 +10,12 @@ static void sum_by(memory_t kind, size_t bytes, const char *route)
 }
 
 /* With coll_nccl_peer_max_bytes=256k. */
-/* The small buffers are kept, since a small call on a new one is staged once others were freed. */
+/* Other buffers have been freed by now, so a small one is staged until it has proved to last. */
 static void by_size(void)
 {
     sum_t small = sum_new(MEMORY_DEVICE, 16);
+    for (uint32_t use = 0; use < 16; use++)
+        sum_run(&small, MPI_COMM_WORLD, use);
     for (int round = 0; round < 2; round++) {
         sum_by(MEMORY_DEVICE, 256 * KIB + 4, "nccl");
         routes_t before = routes_now();
@@ -51,7 +53,7 @@ static void checked_once(void)
     size_t late = plugin_level("late_launches");
     for (int i = 0; i < 3; i++) {
         MPI_Comm copy = world_copy();
-        sum_once(copy, MEMORY_DEVICE, 4 * KIB, expected_route());
+        sum_once(copy, MEMORY_DEVICE, 64 * KIB, expected_route());
         MPI_Comm_free(&copy);
     }
     CHECK(sim_control()->calls("cuMemcpyAsync") == uploads || plugin_level("late_launches") > late,
