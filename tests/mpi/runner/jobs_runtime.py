@@ -53,7 +53,7 @@ JOBS = [
     allocator("many-pieces", "many-pieces", 2, since=5, real_arguments="--pieces=2100"),
     allocator("short-lived", "short-lived", 4),
     allocator("managed", "managed"),
-    allocator("default-pool", "default-pool", 4),
+    allocator("default-pool", "default-pool", 4, since=5),
     pulled("property", f"property --seed=31 --cases=300 {POOLED}", sanitizers=ASAN),
     pulled("fragments", f"property --seed=32 --cases=150 {POOLED}", mca=nccl(scratch_size="48k")),
     pulled("neighbors", "neighbors topologies one-array same-buffer --unprimed"),
