@@ -15,20 +15,20 @@ typedef struct imported_pool {
 } pool_t;
 
 /* Addresses of ours for all of a peer's reservation, where its pieces are mapped as needed. */
-typedef struct mirror {
-    LIST_ENTRY(mirror) link;
+typedef struct address_mirror {
+    LIST_ENTRY(address_mirror) link;
     const peer_t *peer;
     reservation_t theirs;
     const onc_gpu_t *gpu;
     CUdeviceptr base;
     int users;
-} mirror_t;
+} address_mirror_t;
 
 static const CUmemAllocationHandleType by_file = CU_MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR;
 
 static onc_mutex_t lock = ONC_MUTEX(ONC_LOCK_POOLS);
 static LIST_HEAD(, imported_pool) pools;
-static LIST_HEAD(, mirror) mirrors;
+static LIST_HEAD(, address_mirror) mirrors;
 
 static CUmemAccessDesc access_from(const onc_gpu_t *gpu)
 {
@@ -49,10 +49,10 @@ static CUresult map_virtual(const onc_gpu_t *gpu, CUmemGenericAllocationHandle m
 }
 
 static CUresult take_mirror(const onc_gpu_t *gpu, const peer_t *peer, reservation_t theirs,
-                            mirror_t **taken)
+                            address_mirror_t **taken)
 {
     ONC_LOCKED(&lock);
-    mirror_t *mirror = LIST_FIRST(&mirrors);
+    address_mirror_t *mirror = LIST_FIRST(&mirrors);
     while (mirror != NULL && (mirror->peer != peer || mirror->gpu != gpu ||
                               memcmp(&mirror->theirs, &theirs, sizeof theirs) != 0)) {
         mirror = LIST_NEXT(mirror, link);
@@ -64,7 +64,7 @@ static CUresult take_mirror(const onc_gpu_t *gpu, const peer_t *peer, reservatio
             ONC_CUDA(cuMemAddressFree, base, theirs.size);
             return CUDA_ERROR_OUT_OF_MEMORY;
         }
-        *mirror = (mirror_t){.peer = peer, .theirs = theirs, .gpu = gpu, .base = base};
+        *mirror = (address_mirror_t){.peer = peer, .theirs = theirs, .gpu = gpu, .base = base};
         LIST_INSERT_HEAD(&mirrors, mirror, link);
     }
     mirror->users++;
@@ -72,7 +72,7 @@ static CUresult take_mirror(const onc_gpu_t *gpu, const peer_t *peer, reservatio
     return CUDA_SUCCESS;
 }
 
-static void release_mirror(mirror_t *mirror)
+static void release_mirror(address_mirror_t *mirror)
 {
     ONC_LOCKED(&lock);
     if (--mirror->users == 0) {

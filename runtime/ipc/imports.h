@@ -9,7 +9,7 @@ typedef struct {
     CUdeviceptr address;
     uint64_t size;
     struct imported_pool *pool;
-    struct mirror *mirror;
+    struct address_mirror *mirror;
 } imported_t;
 
 /* Of any kind but a span. Pieces of one reservation keep their distances from each other. */
